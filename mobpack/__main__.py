@@ -1,0 +1,3 @@
+from mobpack.cli import main
+
+main(prog_name="mobpack")

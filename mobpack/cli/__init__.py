@@ -1,0 +1,91 @@
+"""The `mobpack` command. A command's module is imported only when that command runs."""
+
+import sys
+from importlib import import_module
+
+import click
+
+from mobpack.cli.output import note, print_json
+from mobpack_signing.errors import MobpackError
+
+# Section, then command: the module that holds `<command>_command`, and its line in --help.
+COMMANDS = {
+    "Write a team": {
+        "init": ("authoring", "Start a team from a starter."),
+        "validate": ("authoring", "Report every problem in a folder or pack."),
+        "schema": ("authoring", "Print the JSON Schema of mobpack.toml."),
+        "test": ("testing", "Replay a team's recorded cases."),
+    },
+    "Pack and share it": {
+        "build": ("packing", "Pack a folder into one file."),
+        "unpack": ("packing", "Write a pack's files to a folder."),
+        "inspect": ("inspecting", "Show a pack's team, flows, signers and powers."),
+        "diff": ("inspecting", "Show what changed between two packs."),
+        "push": ("registry", "Upload a pack to an OCI registry."),
+        "pull": ("registry", "Download and verify a pack."),
+        "web": ("web", "Build or serve a static site that runs a pack."),
+    },
+    "Sign and trust": {
+        "keygen": ("signing", "Make a signing key."),
+        "sign": ("signing", "Add a signature to a pack."),
+        "verify": ("signing", "Check a pack's signatures and every byte of it."),
+        "trust": ("signing", "Add, revoke or list trusted keys."),
+    },
+    "Run it": {
+        "run": ("running", "Run a pack or a source folder."),
+        "runs": ("running", "List stored runs."),
+        "resume": ("running", "Carry on with an interrupted run."),
+        "cancel": ("running", "End a run for good."),
+        "logs": ("running", "Show or follow a run's events."),
+    },
+}
+_MODULES = {name: entry[0] for section in COMMANDS.values() for name, entry in section.items()}
+
+
+class _Commands(click.Group):
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        return list(_MODULES)
+
+    def get_command(self, ctx: click.Context, name: str) -> click.Command | None:
+        if name not in _MODULES:
+            return None
+        module = import_module(f"mobpack.cli.{_MODULES[name]}")
+        command: click.Command = getattr(module, f"{name}_command")
+        return command
+
+    def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
+        for title, section in COMMANDS.items():
+            with formatter.section(title):
+                formatter.write_dl([(name, entry[1]) for name, entry in section.items()])
+
+    def invoke(self, ctx: click.Context) -> object:
+        wants_json = "--json" in ctx.args
+        try:
+            return super().invoke(ctx)
+        except MobpackError as error:
+            failure = error
+        except BrokenPipeError:
+            raise  # click ends quietly when the reader has gone
+        except OSError as error:
+            where = f"{error.filename}: " if error.filename else ""
+            failure = MobpackError(f"{where}{error.strerror or error}", code="os_error")
+            failure.exit_status = 2
+        except (KeyboardInterrupt, click.Abort):
+            note("Interrupted.")
+            sys.exit(130)
+        if wants_json:
+            print_json({"error": {"code": failure.code, "message": str(failure)}})
+        note(f"error: {failure}")
+        sys.exit(failure.exit_status)
+
+
+@click.group(cls=_Commands, context_settings={"help_option_names": ["-h", "--help"]})
+@click.version_option(package_name="mobpack")
+def main() -> None:
+    """Pack a team of LLM agents into one signed file, and run it.
+
+    \b
+    Example:
+      mobpack init team
+      mobpack run team --model rehearsal --prompt "Checkout errors doubled"
+    """

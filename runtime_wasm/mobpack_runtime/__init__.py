@@ -1,0 +1,1 @@
+"""The mob runtime: the same code on CPython and Pyodide."""

@@ -1,0 +1,1 @@
+"""Mob definitions: their types, parsing and diagnostics."""

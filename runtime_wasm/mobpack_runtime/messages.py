@@ -1,0 +1,76 @@
+"""The parts of a conversation, the same for every model API. They are stored as they are here."""
+
+from typing import Literal
+
+from msgspec import UNSET, Raw, Struct, UnsetType
+
+
+class Text(Struct, tag="text", frozen=True):
+    text: str
+
+
+class Image(Struct, tag="image", frozen=True, omit_defaults=True):
+    """Base64 `data`, or the `path` of a pack asset, which is read before a model sees it."""
+
+    media_type: str = ""
+    data: str = ""
+    path: str = ""
+
+
+class Reasoning(Struct, tag="reasoning", frozen=True):
+    """Thinking, for display. What an API wants back is in `Message.native`."""
+
+    text: str
+
+
+class ToolCall(Struct, tag="tool_call", frozen=True):
+    id: str
+    name: str
+    arguments: str  # JSON as the model wrote it, so possibly invalid
+
+
+class ToolResult(Struct, tag="tool_result", frozen=True, omit_defaults=True):
+    call_id: str
+    name: str
+    content: str
+    is_error: bool = False
+
+
+Block = Text | Image | Reasoning | ToolCall | ToolResult
+
+
+class Native(Struct, frozen=True):
+    """What `api` must get back unchanged with this message, such as signed thinking."""
+
+    api: str
+    data: Raw
+
+
+class Message(Struct, omit_defaults=True):
+    """A `tool` message holds results only. Several messages in a row may have the same role."""
+
+    role: Literal["user", "assistant", "tool"]
+    blocks: tuple[Block, ...]
+    native: Native | None = None
+    id: int | UnsetType = UNSET  # its number in the mob's journal, once stored
+
+    @classmethod
+    def user(cls, text: str) -> "Message":
+        return cls("user", (Text(text),))
+
+    @property
+    def text(self) -> str:
+        return "".join([block.text for block in self.blocks if type(block) is Text])
+
+    @property
+    def tool_calls(self) -> list[ToolCall]:
+        return [block for block in self.blocks if type(block) is ToolCall]
+
+
+class Usage(Struct, frozen=True, omit_defaults=True):
+    """Input includes cached tokens; output includes reasoning."""
+
+    input_tokens: int = 0
+    output_tokens: int = 0
+    cached_tokens: int = 0
+    reasoning_tokens: int = 0

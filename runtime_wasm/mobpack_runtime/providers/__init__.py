@@ -1,0 +1,1 @@
+"""Model APIs as pure codecs, and the client that drives them."""

@@ -1,0 +1,52 @@
+"""The one interface between a member and any model."""
+
+from collections.abc import Callable, Sequence
+from typing import Any, Literal, Protocol
+
+from msgspec import Struct
+
+from mobpack_runtime.definition.types import ProviderParams
+from mobpack_runtime.messages import Message, Usage
+
+# `restart` withdraws the deltas so far, because the call is being tried again.
+DeltaKind = Literal["text", "reasoning", "restart"]
+OnDelta = Callable[[DeltaKind, str], None]
+
+StopReason = Literal["end_turn", "tool_use", "max_tokens", "refusal"]
+
+
+class ToolSpec(Struct, frozen=True):
+    name: str
+    description: str
+    input_schema: dict[str, Any]
+
+
+class ModelRequest(Struct, kw_only=True):
+    """`messages` is the session's own list, lent for the call: copy what you keep."""
+
+    model: str
+    system: str = ""
+    messages: Sequence[Message]
+    tools: Sequence[ToolSpec] = ()
+    may_call_tools: bool = True
+    output_schema: dict[str, Any] | None = None
+    params: ProviderParams | None = None
+    # Who asks, for scripts, recordings and traces. Never sent to a provider.
+    member: str = ""
+    role: str = ""
+
+
+class ModelReply(Struct):
+    """A reply that was cut off (`max_tokens`) holds no tool call."""
+
+    message: Message
+    usage: Usage
+    stop_reason: StopReason
+
+
+class Model(Protocol):
+    def check(self, model: str) -> None:
+        """Raise InputError if `model` cannot be called, as when its key is missing."""
+
+    async def complete(self, request: ModelRequest, on_delta: OnDelta) -> ModelReply:
+        """Stream one reply. Cancelling closes the stream. Raises ModelError."""

@@ -1,0 +1,1 @@
+"""Digests, signature envelopes, keys and trust decisions."""

@@ -1,0 +1,1 @@
+"""Starter teams, and the page and console of a web bundle."""
