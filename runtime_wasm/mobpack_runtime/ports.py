@@ -63,3 +63,16 @@ class Store(Protocol):
         """Take a lock that ends with its holder. Return its release, or None if it is held."""
 
     async def close(self) -> None: ...
+
+
+class Span(Protocol):
+    def end(self, attributes: Mapping[str, object] | None = None, error: str | None = None) -> None:
+        """`error` names the kind of failure, if there was one."""
+
+
+class Tracer(Protocol):
+    def span(
+        self, name: str, attributes: Mapping[str, object], parent: Span | None = None
+    ) -> Span: ...
+
+    def flush(self) -> None: ...

@@ -1,0 +1,1 @@
+"""One member's session: its turn loop, tools and compaction."""

@@ -1,0 +1,66 @@
+"""When to summarise a conversation, where to cut it, and how to ask for the summary."""
+
+from collections.abc import Iterator, Sequence
+
+from mobpack_runtime.agent.session import SessionState
+from mobpack_runtime.definition.defaults import Compaction
+from mobpack_runtime.limits.runs import (
+    COMPACT_KEEP_TURNS,
+    COMPACT_SPACING_TURNS,
+    COMPACT_THRESHOLD_TOKENS,
+)
+from mobpack_runtime.messages import Message, Text, ToolCall, ToolResult
+
+INSTRUCTIONS = (
+    "You shorten a conversation so that its assistant can carry on without it. Keep the task and "
+    "its constraints, decisions and their reasons, facts learnt from tools, exact names, numbers "
+    "and ids, and whatever is still open. Answer with the summary alone."
+)
+SUMMARY_HEADING = "[Summary of the earlier conversation]\n"
+
+# A turn with this many replies is treated as several, so that one long turn can be compacted.
+_REPLIES_IN_A_LONG_TURN = 16
+
+
+def is_due(state: SessionState, settings: Compaction) -> bool:
+    if state.tokens <= (settings.auto_compact_threshold or COMPACT_THRESHOLD_TOKENS):
+        return False
+    spacing = settings.min_turns_between_compactions or COMPACT_SPACING_TURNS
+    return (
+        state.turns_since_compaction is None
+        or state.turns_since_compaction >= spacing
+        or state.replies_since_compaction >= _REPLIES_IN_A_LONG_TURN
+    )
+
+
+def find_cut(
+    state: SessionState, context: Sequence[Message], settings: Compaction, *, overflowed: bool
+) -> int:
+    """How many leading messages to summarise, or 0. No tool result ever follows the cut."""
+    keep = 1 if overflowed else settings.recent_turn_budget or COMPACT_KEEP_TURNS
+    cut = state.turn_starts[-keep] if len(state.turn_starts) >= keep else 0
+    replies = [at for at in range(cut, len(context)) if context[at].role == "assistant"]
+    if len(replies) >= (2 if overflowed else _REPLIES_IN_A_LONG_TURN):
+        cut = replies[-keep] if len(replies) >= keep else cut
+    return cut if cut > 1 else 0
+
+
+def _lines(messages: Sequence[Message]) -> Iterator[str]:
+    for message in messages:
+        for block in message.blocks:
+            match block:
+                case Text(text):
+                    yield f"{message.role}: {text}"
+                case ToolCall(_, name, arguments):
+                    yield f"assistant calls {name}: {arguments}"
+                case ToolResult(_, name, content):
+                    yield f"{name} returns: {content}"
+
+
+def as_prose(messages: Sequence[Message], halvings: int) -> Message:
+    """One plain message, which any model takes. Each halving drops more of its middle."""
+    text = "\n\n".join(_lines(messages))
+    if halvings:
+        edge = max(len(text) >> (halvings + 1), 1)
+        text = f"{text[:edge]}\n\n[...]\n\n{text[-edge:]}"
+    return Message.user(text)

@@ -1,0 +1,112 @@
+"""`SessionService`: the only seam between a mob and its members."""
+
+from collections.abc import Collection, Mapping, Sequence
+from typing import Any, Literal, Protocol
+
+from msgspec import Struct
+
+from mobpack_runtime.agent.tools import Tool
+from mobpack_runtime.definition.defaults import Compaction
+from mobpack_runtime.definition.types import ProviderParams
+from mobpack_runtime.limits.runs import Limits
+from mobpack_runtime.messages import Message, ToolCall, Usage
+from mobpack_runtime.ports import Span
+from mobpack_runtime.providers.model import DeltaKind, ToolSpec
+
+TurnStatus = Literal["completed", "failed", "canceled", "timed_out", "budget_exhausted"]
+
+
+class Toolbox(Struct, frozen=True):
+    """A model sees `listed`. A call to one that is not `permitted` gets `access_denied`."""
+
+    tools: Mapping[str, Tool]
+    listed: Sequence[ToolSpec]
+    permitted: Collection[str]
+
+    @classmethod
+    def of(cls, tools: Sequence[Tool], permitted: Collection[str]) -> "Toolbox":
+        by_name = {tool.name: tool for tool in tools}
+        listed = [ToolSpec(t.name, t.description, t.input_schema) for t in by_name.values()]
+        return cls(by_name, listed, frozenset(by_name).intersection(permitted))
+
+    def without(self, names: Collection[str]) -> "Toolbox":
+        return self.of([t for t in self.tools.values() if t.name not in names], self.permitted)
+
+
+class SessionSpec(Struct, frozen=True, kw_only=True):
+    """A session keeps the model and parameters that it began with, but for `resume_overrides`."""
+
+    session_id: str
+    identity: str
+    role: str
+    model: str
+    params: ProviderParams | None = None
+    resume_overrides: Collection[str] = ()
+    new: bool = False
+    seed: Sequence[Message] = ()  # what a new session starts with
+    resume_from_role: str | None = None
+
+
+class TurnRequest(Struct, kw_only=True):
+    session_id: str
+    turn_id: str
+    inputs: Sequence[Message]
+    system: str
+    toolbox: Toolbox
+    model: str | None  # beats the session's own
+    output_schema: dict[str, Any] | None
+    max_output_tokens: int | None  # unless the session's parameters say
+    timeout: float
+    compaction: Compaction
+    limits: Limits
+    span: Span | None = None
+
+
+class TurnResult(Struct, frozen=True):
+    """`reply` is the member's last word in the turn, whatever the status."""
+
+    status: TurnStatus
+    reply: Message | None = None
+    error: str = ""
+
+
+class TurnLink(Protocol):
+    """A running turn's line back to its mob: messages, live output, budget and control."""
+
+    def halted(self) -> TurnStatus | None:
+        """Why the turn must end at this boundary, if it must."""
+
+    def admit_call(self) -> TurnStatus | None:
+        """Like `halted`, just before a model call, which also needs budget."""
+
+    def steering(self) -> Sequence[Message]:
+        """Take the messages that join this turn."""
+
+    def may_call_tools(self) -> bool: ...
+
+    def spend(self, usage: Usage, calls: Sequence[ToolCall]) -> int:
+        """Charge a reply. Return how many of its tool calls the budget allows."""
+
+    def delta(self, kind: DeltaKind, text: str) -> None: ...
+
+    def message(self, message: Message) -> None:
+        """Announce a message that has entered the conversation."""
+
+
+class SessionService(Protocol):
+    """Every call may be repeated: a turn that has begun goes on, and an ended one is reported."""
+
+    async def open(self, spec: SessionSpec) -> None:
+        """Create or revive a session. Raises MobError if it is absent or has another role."""
+
+    async def run_turn(self, request: TurnRequest, link: TurnLink) -> TurnResult:
+        """Cancelling the call suspends the turn without ending it. Raises StoreError."""
+
+    async def interrupt(self, session_id: str, turn_id: str) -> None:
+        """End that turn at once, if it is the one under way."""
+
+    async def history(self, session_id: str, start: int, limit: int) -> tuple[list[Message], int]:
+        """A page of the whole transcript, and its length."""
+
+    async def archive(self, session_id: str) -> None:
+        """Free what the session holds. Its transcript stays."""

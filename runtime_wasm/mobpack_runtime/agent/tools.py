@@ -1,0 +1,78 @@
+"""Tools, and what happens when a model calls one."""
+
+from collections.abc import Awaitable, Callable, Collection
+from typing import Any
+
+import msgspec
+from msgspec import Struct
+
+from mobpack_runtime.errors import MobpackError, StoreError
+from mobpack_runtime.messages import ToolCall, ToolResult
+from mobpack_runtime.schemas import schema_errors
+from mobpack_runtime.store.journal import encode
+
+
+class ToolError(MobpackError):
+    """Raise this in a tool to give the model an error that it can act on."""
+
+    code = "tool_error"
+
+
+class CallContext(Struct, frozen=True):
+    """`key` names this one call, and is the same when the call is made again after a crash."""
+
+    key: str
+    mob_id: str
+    identity: str
+    permitted: Collection[str]  # the tools that the caller may run in this turn
+
+
+class Tool(Struct, frozen=True):
+    """`run` returns text, or any value that can be written as JSON.
+
+    A call that was under way at a crash is made again only if the tool is `read_only` or
+    `idempotent`. A `journaled` tool has no effect but on the mob's journal, so its effect and its
+    result share a commit. With `arguments_type`, `run` gets that type instead of a dict.
+    """
+
+    name: str
+    description: str
+    input_schema: dict[str, Any]
+    run: Callable[[Any, CallContext], Awaitable[object]]
+    read_only: bool = False
+    idempotent: bool = False
+    journaled: bool = False
+    arguments_type: type[Struct] | None = None
+
+
+def failed(call: ToolCall, code: str, message: str) -> ToolResult:
+    return ToolResult(call.id, call.name, encode({"error": code, "message": message}).decode(), True)
+
+
+def parse_arguments(tool: Tool, call: ToolCall) -> object:
+    """Raises ToolError."""
+    text = call.arguments.strip() or "{}"
+    try:
+        if tool.arguments_type is not None:
+            return msgspec.json.decode(text, type=tool.arguments_type)
+        arguments = msgspec.json.decode(text, type=dict[str, Any])
+    except (msgspec.DecodeError, RecursionError) as error:
+        raise ToolError(str(error), code="invalid_arguments") from None
+    if problems := schema_errors(tool.input_schema, arguments):
+        raise ToolError("; ".join(problems), code="invalid_arguments")
+    return arguments
+
+
+async def run_tool(tool: Tool, call: ToolCall, context: CallContext) -> ToolResult:
+    """Whatever goes wrong in the tool becomes a result for the model. Raises StoreError."""
+    try:
+        value = await tool.run(parse_arguments(tool, call), context)
+        content = value if isinstance(value, str) else encode(value).decode()
+        content.encode()  # the journal cannot hold a lone surrogate
+    except StoreError:
+        raise
+    except MobpackError as error:
+        return failed(call, error.code, str(error))
+    except Exception as error:
+        return failed(call, "tool_error", repr(error))
+    return ToolResult(call.id, call.name, content)

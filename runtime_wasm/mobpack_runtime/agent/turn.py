@@ -1,0 +1,302 @@
+"""One turn: call the model, run its tools, and go round until it answers.
+
+The loop keeps no state of its own. It reads where it stands from the session, so a turn that is
+run again after a crash carries on from the last commit.
+"""
+
+import asyncio
+from collections.abc import Sequence
+
+from msgspec import Struct, structs
+
+from mobpack_runtime.agent import compaction
+from mobpack_runtime.agent.replies import schema_mismatch
+from mobpack_runtime.agent.service import TurnLink, TurnRequest, TurnResult, TurnStatus
+from mobpack_runtime.agent.session import (
+    Heard,
+    ReadImage,
+    Replied,
+    Session,
+    ToolAnswered,
+    ToolStarted,
+    TurnBegan,
+    TurnEnded,
+)
+from mobpack_runtime.agent.tools import CallContext, Tool, failed, run_tool
+from mobpack_runtime.definition.types import ProviderParams
+from mobpack_runtime.errors import ModelError, MobpackError, StoreError
+from mobpack_runtime.limits.runs import COMPACT_SUMMARY_TOKENS
+from mobpack_runtime.messages import Message, ToolCall, ToolResult
+from mobpack_runtime.ports import Tracer
+from mobpack_runtime.providers.model import Model, ModelReply, ModelRequest, OnDelta
+from mobpack_runtime.store.blobs import BlobStore, keep_blob
+from mobpack_runtime.store.journal import Journal
+
+_MAX_HALVINGS = 4
+
+
+class Surroundings(Struct, frozen=True):
+    """What all the turns in one mob share."""
+
+    mob_id: str
+    journal: Journal
+    model: Model
+    blobs: BlobStore
+    read_image: ReadImage
+    tracer: Tracer | None
+
+
+class _Halted(Exception):
+    def __init__(self, status: TurnStatus) -> None:
+        self.status = status
+
+
+class Turn:
+    __slots__ = ("_around", "_interrupted", "_link", "_scope", "_session", "request")
+
+    def __init__(
+        self, around: Surroundings, session: Session, request: TurnRequest, link: TurnLink
+    ) -> None:
+        self._around = around
+        self._session = session
+        self.request = request
+        self._link = link
+        self._scope: asyncio.Timeout | None = None
+        self._interrupted = False
+
+    def interrupt(self) -> None:
+        if self._scope is not None and not self._scope.expired():
+            self._interrupted = True
+            self._scope.reschedule(0)
+
+    async def run(self) -> TurnResult:
+        """Raises StoreError."""
+        session, state = self._session, self._session.state
+        if state.ended is None or state.ended.turn != self.request.turn_id:
+            if state.turn != self.request.turn_id:
+                await self._close_open_calls()
+                session.record(TurnBegan(self.request.turn_id))
+                self._hear(self.request.inputs)
+            status, error = await self._attempt()
+            if state.asking:
+                await self._close_open_calls()
+            # An empty final reply is the answer, even if words came before a tool call.
+            reply = state.context[-1] if status == "completed" else state.last_word
+            session.record(TurnEnded(self.request.turn_id, reply, status, error))
+        ended = state.ended
+        assert ended is not None
+        message = (await session.messages.fetch([ended.reply]))[0] if ended.reply else None
+        return TurnResult(ended.status, message, ended.error)
+
+    async def _attempt(self) -> tuple[TurnStatus, str]:
+        scope = asyncio.timeout(self.request.timeout)
+        try:
+            async with scope:
+                self._scope = scope
+                await self._converse()
+        except _Halted as halt:
+            return halt.status, ""
+        except StoreError:
+            raise
+        except MobpackError as error:
+            return "failed", str(error)
+        except Exception as error:  # a model supplied by the caller may raise anything
+            if not scope.expired():
+                return "failed", f"the model raised {error!r}"
+            if self._interrupted:
+                return self._link.halted() or "canceled", ""
+            return "timed_out", f"no answer within {self.request.timeout:g} s"
+        finally:
+            self._scope = None
+        return "completed", ""
+
+    async def _converse(self) -> None:
+        session, request, link = self._session, self.request, self._link
+        state = session.state
+        while True:
+            if status := link.halted():
+                raise _Halted(status)
+            if state.asking:
+                await self._answer_calls()
+                continue
+            if joining := link.steering():
+                self._hear(joining)
+            may_call_tools = link.may_call_tools()
+            reply = await self._ask(may_call_tools)
+            message, usage = reply.message, reply.usage
+            calls, text = message.tool_calls, message.text
+            allowed = link.spend(usage, calls)
+            tokens = usage.input_tokens + usage.output_tokens
+            session.record(Replied(session.messages.keep(message), tokens, bool(text), len(calls)))
+            link.message(message)
+            if calls:
+                for position in range(allowed, len(calls)):
+                    refusal = "the run has no tool calls left; answer with what you have"
+                    self._answer(position, failed(calls[position], "budget_exhausted", refusal))
+                if not may_call_tools:
+                    raise _Halted("budget_exhausted")
+            elif self._is_final(reply, text):
+                return
+
+    def _is_final(self, reply: ModelReply, text: str) -> bool:
+        """If not, the model has been told why. Raises ModelError."""
+        if reply.stop_reason == "max_tokens":
+            raise ModelError(
+                "the reply was cut off at the output limit; raise the profile's "
+                "provider_params.max_output_tokens or ask for less"
+            )
+        if reply.stop_reason == "refusal":
+            raise ModelError(f"the model refused: {text[:300]}")
+        schema = self.request.output_schema
+        if schema is None or not (problem := schema_mismatch(text, schema)):
+            return True
+        if self._session.state.repairs >= self.request.limits.schema_repairs:
+            raise ModelError(f"the reply does not fit its schema: {problem}")
+        repair = f"That does not fit the required JSON schema: {problem}\nSend only the JSON again."
+        self._hear([Message.user(repair)], repair=True)
+        return False
+
+    def _hear(self, messages: Sequence[Message], *, repair: bool = False) -> None:
+        for message in messages:
+            self._session.record(Heard(self._session.messages.number(message), repair))
+            self._link.message(message)
+
+    async def _ask(self, may_call_tools: bool) -> ModelReply:
+        request, state = self.request, self._session.state
+        if compaction.is_due(state, request.compaction):
+            await self._compact(overflowed=False)
+        params = state.params
+        if request.max_output_tokens and not (params and params.max_output_tokens):
+            limit = request.max_output_tokens
+            params = structs.replace(params or ProviderParams(), max_output_tokens=limit)
+        overflowed = False
+        while True:
+            question = ModelRequest(
+                model=request.model or state.model,
+                system=request.system,
+                messages=await self._session.context(self._around.read_image),
+                tools=request.toolbox.listed,
+                may_call_tools=may_call_tools,
+                output_schema=request.output_schema,
+                params=params,
+                member=state.identity,
+                role=state.role,
+            )
+            try:
+                return await self._call_model(question, self._link.delta)
+            except ModelError as error:
+                if error.code != "context_overflow" or overflowed:
+                    raise
+                overflowed = True
+                if not await self._compact(overflowed=True):
+                    raise
+
+    async def _call_model(self, question: ModelRequest, on_delta: OnDelta) -> ModelReply:
+        around = self._around
+        await around.journal.sync()
+        if status := self._link.admit_call():
+            raise _Halted(status)
+        if around.tracer is None:
+            return await around.model.complete(question, on_delta)
+        from mobpack_runtime.agent.tracing import traced_model_call
+
+        return await traced_model_call(
+            around.tracer, self.request, question, around.model.complete(question, on_delta)
+        )
+
+    async def _compact(self, *, overflowed: bool) -> bool:
+        session, settings = self._session, self.request.compaction
+        context = await session.context(self._around.read_image)
+        cut = compaction.find_cut(session.state, context, settings, overflowed=overflowed)
+        if not cut:
+            return False
+        size = settings.max_summary_tokens or COMPACT_SUMMARY_TOKENS
+        halvings = 0
+        while True:
+            question = ModelRequest(
+                model=self.request.model or session.state.model,
+                system=compaction.INSTRUCTIONS,
+                messages=[compaction.as_prose(context[:cut], halvings)],
+                params=ProviderParams(max_output_tokens=size),
+                member=session.state.identity,
+                role=session.state.role,
+            )
+            try:
+                reply = await self._call_model(question, lambda kind, text: None)
+                break
+            except ModelError as error:
+                halvings += 1
+                if error.code != "context_overflow" or halvings > _MAX_HALVINGS:
+                    raise
+        self._link.spend(reply.usage, ())
+        if not reply.message.text.strip():
+            return False  # an empty summary would lose the conversation
+        session.compact(Message.user(compaction.SUMMARY_HEADING + reply.message.text), cut)
+        return True
+
+    async def _open_calls(self) -> list[tuple[int, ToolCall]]:
+        state = self._session.state
+        if not state.asking:
+            return []
+        (reply,) = await self._session.messages.fetch([state.asking])
+        return [(at, call) for at, call in enumerate(reply.tool_calls) if not state.answers[at]]
+
+    async def _close_open_calls(self) -> None:
+        """Model APIs refuse a conversation in which a call has no result."""
+        for position, call in await self._open_calls():
+            if position in self._session.state.started:
+                result = failed(call, "outcome_unknown", "interrupted; it may have taken effect")
+            else:
+                result = failed(call, "canceled", "the turn ended before this call ran")
+            self._answer(position, result)
+
+    async def _answer_calls(self) -> None:
+        """Journaled tools run in order, so that messages keep theirs. The rest run together."""
+        toolbox, state = self.request.toolbox, self._session.state
+        outside: list[tuple[int, ToolCall, Tool]] = []
+        for position, call in await self._open_calls():
+            tool = toolbox.tools.get(call.name)
+            if position in state.started and not (tool and (tool.read_only or tool.idempotent)):
+                unknown = "the process stopped during this call; check before you repeat it"
+                self._answer(position, failed(call, "outcome_unknown", unknown))
+            elif tool is None:
+                self._answer(position, failed(call, "unknown_tool", "you have no such tool"))
+            elif call.name not in toolbox.permitted:
+                self._answer(position, failed(call, "access_denied", "you may not use this tool"))
+            elif tool.journaled:
+                await self._run_call(position, call, tool)
+            else:
+                outside.append((position, call, tool))
+        if not outside or self._link.halted():
+            return
+        for position, _, _ in outside:
+            self._session.record(ToolStarted(position))
+        await self._around.journal.sync()
+        try:
+            async with asyncio.TaskGroup() as group:
+                for position, call, tool in outside:
+                    group.create_task(self._run_call(position, call, tool))
+        except ExceptionGroup as errors:
+            raise errors.exceptions[0] from None
+
+    async def _run_call(self, position: int, call: ToolCall, tool: Tool) -> None:
+        around, request, state = self._around, self.request, self._session.state
+        key = f"{request.session_id}.{state.asking}.{position}"
+        context = CallContext(key, around.mob_id, state.identity, request.toolbox.permitted)
+        running = run_tool(tool, call, context)
+        if around.tracer is not None:
+            from mobpack_runtime.agent.tracing import traced_tool_call
+
+            running = traced_tool_call(around.tracer, request, call, running)
+        result = await running
+        limit = request.limits.max_tool_result_chars
+        if len(result.content) > limit:
+            reference = await keep_blob(around.blobs, result.content.encode())
+            rest = f"\n[cut after {limit} of {len(result.content)} characters; all is in {reference}]"
+            result = structs.replace(result, content=result.content[:limit] + rest)
+        self._answer(position, result)
+
+    def _answer(self, position: int, result: ToolResult) -> None:
+        message = Message("tool", (result,))
+        self._session.record(ToolAnswered(position, self._session.messages.keep(message)))
+        self._link.message(message)

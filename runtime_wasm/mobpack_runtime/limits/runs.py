@@ -1,0 +1,60 @@
+"""Limits on runs, members and the journal."""
+
+from typing import Annotated
+
+from msgspec import Meta, Struct
+
+Amount = Annotated[int, Meta(ge=0)]
+
+
+class Limits(Struct, frozen=True, omit_defaults=True, forbid_unknown_fields=True):
+    """What the operator may change. A pack can only lower these."""
+
+    # One budget for a run, shared by its members and helpers and kept across resumes.
+    max_tokens: Amount = 2_000_000
+    max_tool_calls: Amount = 10_000
+    max_seconds: Amount = 6 * 3600
+    # Peer messages in a row, each caused by the last, with no outside input and no other tool.
+    max_hops: Amount = 30
+    max_delegation_depth: Amount = 3
+    max_helpers: Amount = 100
+    max_loop_iterations: Amount = 100_000
+    max_step_retries: Amount = 10
+    step_seconds: Amount = 600  # for a step that names no timeout
+    schema_repairs: Amount = 2
+    max_members: Amount = 100_000
+    max_queued: Amount = 20_000  # for each member
+    max_message_chars: Amount = 4_000_000
+    max_tool_result_chars: Amount = 100_000  # the rest goes to the blob store
+
+
+MAX_IDENTITY_CHARS = 200
+MAX_LABELS = 100
+MAX_PAGE = 1_000  # events or messages in one answer
+MAX_RPC_FRAME_BYTES = 16 << 20
+MAX_STREAMS = 256  # for each RPC connection
+
+DRAIN_SECONDS = 2.0  # between force-cancel and hard cancel when a member retires
+CANCEL_GRACE_SECONDS = 5.0
+KICKOFF_SECONDS = 600.0
+READY_SECONDS = 60.0
+LOCK_SECONDS = 0.5  # a listing holds a mob's lock for an instant, so one try is too few
+STORE_BUSY_SECONDS = 30.0
+POLL_SECONDS = 0.2  # for what another process wrote
+STREAM_WAIT_SECONDS = 25.0
+IDLE_SWEEP_SECONDS = 10.0
+IDLE_RETIRE_SECONDS = 300.0
+LEASE_SECONDS = 30.0
+
+COMPACT_THRESHOLD_TOKENS = 100_000
+COMPACT_KEEP_TURNS = 4
+COMPACT_SPACING_TURNS = 3
+COMPACT_SUMMARY_TOKENS = 4_096
+
+COMMIT_DELAY_SECONDS = 0.02  # for events that nobody waits for
+ENTRIES_PER_ROW = 64
+SNAPSHOT_EVENTS = 10_000
+REMEMBERED_WORK = 1_000  # outcomes kept for late waiters and repeated submissions
+CACHED_MESSAGES = 4_096
+CACHED_SESSIONS = 1_024
+SUBSCRIPTION_BUFFER = 10_000

@@ -1,0 +1,1 @@
+"""The journal: append-only streams with group commit, over a platform's `Store`."""

@@ -1,0 +1,52 @@
+"""A store that ends with the process."""
+
+from bisect import bisect_right
+from collections.abc import Callable, Mapping, Sequence
+from functools import partial
+
+from mobpack_runtime.errors import StoreError
+from mobpack_runtime.ports import Row
+
+
+class MemoryStore:
+    def __init__(self) -> None:
+        self._streams: dict[str, list[tuple[int, bytes]]] = {}
+        self._documents: dict[str, bytes] = {}
+        self._locks: set[str] = set()
+
+    async def commit(self, rows: Sequence[Row], documents: Mapping[str, bytes | None]) -> None:
+        for name, number, _ in rows:
+            if name in self._streams and self._streams[name][-1][0] >= number:
+                raise StoreError(f"{name} has a row {number} already", code="store_conflict")
+        for name, number, data in rows:
+            self._streams.setdefault(name, []).append((number, data))
+        for key, value in documents.items():
+            if value is None:
+                self._documents.pop(key, None)
+            else:
+                self._documents[key] = value
+
+    async def read(self, stream: str, after: int, limit: int) -> list[tuple[int, bytes]]:
+        rows = self._streams.get(stream, [])
+        start = bisect_right(rows, after, key=lambda row: row[0])
+        return rows[start : start + limit]
+
+    async def get(self, key: str) -> bytes | None:
+        return self._documents.get(key)
+
+    async def scan(self, prefix: str) -> list[tuple[str, bytes]]:
+        return sorted(item for item in self._documents.items() if item[0].startswith(prefix))
+
+    async def erase(self, prefix: str) -> None:
+        for table in self._streams, self._documents:
+            for name in [name for name in table if name.startswith(prefix)]:
+                del table[name]
+
+    async def lock(self, name: str) -> Callable[[], None] | None:
+        if name in self._locks:
+            return None
+        self._locks.add(name)
+        return partial(self._locks.discard, name)
+
+    async def close(self) -> None:
+        """The content stays, so that another runtime can open it."""
