@@ -1,0 +1,1 @@
+"""Static sites that run a pack in the browser."""

@@ -1,0 +1,25 @@
+"""Put the console in a site.
+
+What the folder `mobpack_templates/console/` must hold, and what it can count on:
+
+- All of it but `libraries.json` is copied as it is to `static/console-HASH/`. `console.js` is an
+  ES module that defines `<mob-console>`. It finds its own files through `import.meta.url`. The
+  site's root is `../../`. Scripts end in `.js`, since some hosts call `.mjs` plain text.
+- `libraries.json` lists npm packages. `files` maps a name under `vendor/` to a path in the
+  package. Each package's licence file goes into the site's `licenses.txt`.
+
+      [{"name": "marked", "version": "1.2.3", "integrity": "sha512-...",
+        "files": {"marked.js": "lib/marked.esm.js"}}]
+
+- The policy of the page allows scripts, styles and fonts from the site only, and images also from
+  `data:` and `blob:`. So no inline script, `<style>` or `style` attribute, and no `eval`;
+  `<link>`, adopted style sheets and `element.style` work.
+- The page starts the runtime first, and imports `console.js` meanwhile. It sets two properties of
+  the element, perhaps before the element is upgraded: `mob`, a `Mob` or a promise of one (see
+  `mobpack_runtime/browser/js/mobpack.d.ts`), and `progress`, again at each step of the start. The
+  element's children are a shell to paint until then, which the console hides when it draws.
+- An element that is given no `mob` calls `loadMob` of `../../mobpack.js` itself.
+- The console shows why `mob` was rejected or `mob.closed` resolved, offers to resume interrupted
+  runs, and keeps keys if the visitor asks. The page, above the element, speaks only of what keeps
+  the console from starting: a file or plain HTTP address, scripts that do not load, a refused store.
+"""
