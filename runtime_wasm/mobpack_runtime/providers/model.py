@@ -30,6 +30,8 @@ class ModelRequest(Struct, kw_only=True):
     tools: Sequence[ToolSpec] = ()
     may_call_tools: bool = True
     output_schema: dict[str, Any] | None = None
+    # The last reply missed `output_schema`. Some servers enforce one only if tools are off.
+    repairing: bool = False
     params: ProviderParams | None = None
     # Who asks, for scripts, recordings and traces. Never sent to a provider.
     member: str = ""

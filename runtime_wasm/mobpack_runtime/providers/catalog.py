@@ -1,0 +1,92 @@
+"""The providers that a model id can name, and where each is reached."""
+
+from collections.abc import Iterator
+
+from msgspec import Struct
+
+from mobpack_runtime.errors import InputError
+from mobpack_runtime.limits.models import CONCURRENT_CALLS, CONCURRENT_LOCAL_CALLS
+
+REHEARSAL = "rehearsal"
+
+
+class Endpoint(Struct, frozen=True):
+    """The operator's settings for one provider. A field left out takes its default."""
+
+    base_url: str | None = None
+    api_key: str | None = None
+    concurrency: int | None = None
+    idle_seconds: float | None = None
+
+    def __repr__(self) -> str:
+        # A URL can hold a password too.
+        return f"Endpoint({', '.join(f'{name}=...' for name, _ in self.__rich_repr__())})"
+
+    def __rich_repr__(self) -> Iterator[tuple[str, str]]:  # type: ignore[override]
+        return ((name, "...") for name in self.__struct_fields__ if getattr(self, name))
+
+
+class Provider(Struct, frozen=True):
+    account: str  # the key in `endpoints`; OpenAI's two APIs share one
+    codec: str
+    base_url: str
+    url_variable: str
+    key_variables: tuple[str, ...]
+    needs_key: bool = True
+    concurrency: int = CONCURRENT_CALLS
+
+
+_OPENAI = ("https://api.openai.com/v1", "OPENAI_BASE_URL", ("OPENAI_API_KEY",))
+
+PROVIDERS = {
+    "anthropic": Provider(
+        "anthropic",
+        f"{__package__}.anthropic",
+        "https://api.anthropic.com",
+        "ANTHROPIC_BASE_URL",
+        ("ANTHROPIC_API_KEY",),
+    ),
+    "openai": Provider("openai", f"{__package__}.chat", *_OPENAI),
+    "openai-responses": Provider("openai", f"{__package__}.responses", *_OPENAI),
+    "gemini": Provider(
+        "gemini",
+        f"{__package__}.gemini",
+        "https://generativelanguage.googleapis.com",
+        "GOOGLE_GEMINI_BASE_URL",
+        ("GEMINI_API_KEY", "GOOGLE_API_KEY"),
+    ),
+    "ollama": Provider(
+        "ollama",
+        f"{__package__}.chat",
+        "http://127.0.0.1:11434",
+        "OLLAMA_HOST",
+        ("OLLAMA_API_KEY",),
+        needs_key=False,
+        concurrency=CONCURRENT_LOCAL_CALLS,
+    ),
+}
+
+# What the router imports on first use, and so what a bundler cannot find by importing it.
+LAZY_MODULES = (
+    f"{__package__}.client",
+    f"{__package__}.rehearsal",
+    *dict.fromkeys(provider.codec for provider in PROVIDERS.values()),
+)
+
+_IMPLIED = {"claude": "anthropic", "gpt": "openai", "gemini": "gemini"}
+
+
+def split_model(model: str) -> tuple[str, str]:
+    """The provider, and its own name for the model. Raises InputError."""
+    provider, slash, name = model.partition("/")
+    if not slash:
+        family, dash, _ = model.partition("-")
+        provider, name = _IMPLIED.get(family, "") if dash else "", model
+    if provider not in PROVIDERS or not name:
+        raise InputError(
+            f"the model {model!r} is not PROVIDER/NAME with a provider among "
+            f"{', '.join(PROVIDERS)}. For any compatible server, set OPENAI_BASE_URL and use "
+            f"openai/NAME; to try the team with no model, use --model {REHEARSAL}",
+            code="unknown_model",
+        )
+    return provider, name

@@ -1,0 +1,295 @@
+"""OpenAI Chat Completions, as OpenAI, Ollama, vLLM, llama.cpp and OpenRouter each speak it."""
+
+from collections.abc import Iterable, Sequence
+from itertools import groupby
+from operator import attrgetter
+from typing import Any
+
+import msgspec
+from msgspec import Raw, Struct
+
+from mobpack_runtime.messages import Image, Message, Native, Text, ToolCall, ToolResult, Usage
+from mobpack_runtime.providers.codec import (
+    Call,
+    Json,
+    StreamDecoder,
+    Target,
+    instructions,
+    keep_native,
+    object_arguments,
+    parameters,
+    present,
+    settings,
+)
+from mobpack_runtime.providers.failures import Failure, failure_from
+from mobpack_runtime.providers.model import ModelRequest, OnDelta, StopReason
+from mobpack_runtime.providers.structured import may_use_tools, openai_format
+
+API = "openai-chat"
+
+_KNOBS = (
+    "reasoning_effort",
+    "seed",
+    "frequency_penalty",
+    "presence_penalty",
+    "verbosity",
+    "store",
+    "prompt_cache_key",
+    "prompt_cache_retention",
+    # Extensions of compatible servers.
+    "top_k",
+    "reasoning",
+    "thinking",
+    "chat_template_kwargs",
+)
+_STOPS: dict[str, StopReason] = {"length": "max_tokens", "content_filter": "refusal"}
+
+
+class _Kept(Struct, omit_defaults=True):
+    """Fields that go back on the reply's message, and on each of its calls."""
+
+    message: dict[str, Raw] = {}
+    calls: list[dict[str, Raw]] = []
+
+
+_decode_kept = msgspec.json.Decoder(_Kept).decode
+
+
+def encode(request: ModelRequest, target: Target) -> Call:
+    params, knobs = settings(request, ("open_ai", "openai"), _KNOBS)
+    is_ollama = target.provider == "ollama"
+    body = present(
+        model=target.model,
+        messages=_history(instructions(request), request.messages),
+        stream=True,
+        stream_options={"include_usage": True},
+        temperature=params.temperature,
+        top_p=params.top_p,
+        reasoning_effort="none" if params.reasoning == "off" else None,
+    )
+    if params.max_output_tokens:
+        body["max_tokens" if is_ollama else "max_completion_tokens"] = params.max_output_tokens
+    body |= {name: knobs[name] for name in _KNOBS if name in knobs}
+    may_call = may_use_tools(request, target)
+    if request.tools and (may_call or not is_ollama):  # Ollama ignores `tool_choice`
+        body["tools"] = [
+            {
+                "type": "function",
+                "function": {
+                    "name": tool.name,
+                    "description": tool.description,
+                    "parameters": parameters(tool),
+                },
+            }
+            for tool in request.tools
+        ]
+        if not may_call:
+            body["tool_choice"] = "none"
+    if schema := openai_format(request, target):
+        body["response_format"] = {"type": "json_schema", "json_schema": schema}
+    base = target.base_url.removesuffix("/v1") + "/v1" if is_ollama else target.base_url
+    headers = {"authorization": f"Bearer {target.api_key}"} if target.api_key else {}
+    return Call(f"{base}/chat/completions", headers, body)
+
+
+def _history(system: str, messages: Sequence[Message]) -> list[Json]:
+    """Many chat templates insist that roles alternate, so a run of user messages becomes one."""
+    history: list[Json] = [{"role": "system", "content": system}] if system else []
+    for role, run in groupby(messages, attrgetter("role")):
+        if role == "user":
+            history.append({"role": "user", "content": _user_content(run)})
+        elif role == "assistant":
+            history += map(_reply, run)
+        else:
+            history += [
+                {"role": "tool", "tool_call_id": block.call_id, "content": block.content}
+                for message in run
+                for block in message.blocks
+                if type(block) is ToolResult
+            ]
+    return history
+
+
+def _user_content(messages: Iterable[Message]) -> str | list[Json]:
+    blocks = [block for message in messages for block in message.blocks]
+    texts = [block.text for block in blocks if type(block) is Text]
+    if len(texts) == len(blocks):
+        return "\n\n".join(texts)
+    parts: list[Json] = []
+    for block in blocks:
+        if type(block) is Text:
+            parts.append({"type": "text", "text": block.text})
+        elif type(block) is Image:
+            url = f"data:{block.media_type};base64,{block.data}"
+            parts.append({"type": "image_url", "image_url": {"url": url}})
+    return parts
+
+
+def _reply(message: Message) -> Json:
+    reply: Json = {"role": "assistant", "content": message.text}
+    if calls := message.tool_calls:
+        reply["tool_calls"] = [
+            {
+                "id": call.id,
+                "type": "function",
+                "function": {"name": call.name, "arguments": object_arguments(call)},
+            }
+            for call in calls
+        ]
+    if message.native is not None and message.native.api == API:
+        kept = _decode_kept(message.native.data)
+        reply |= kept.message
+        for call, fields in zip(reply.get("tool_calls", ()), kept.calls, strict=False):
+            call |= fields
+    return reply
+
+
+class _Function(Struct):
+    name: str | None = None
+    arguments: str | Json | None = None
+
+
+class _CallPiece(Struct):
+    index: int | None = None
+    id: str | None = None
+    function: _Function | None = None
+    extra_content: Any = None  # where Gemini's compatible endpoint puts a thought signature
+
+
+class _Delta(Struct, gc=False):
+    content: str | None = None
+    refusal: str | None = None
+    reasoning: str | None = None
+    reasoning_content: str | None = None
+    reasoning_details: list[Any] | None = None
+    tool_calls: list[_CallPiece] | None = None
+
+
+class _Choice(Struct, gc=False):
+    delta: _Delta | None = None
+    finish_reason: str | None = None
+    error: Any = None
+
+
+class _Details(Struct):
+    cached_tokens: int | None = None
+    reasoning_tokens: int | None = None
+
+
+class _Usage(Struct):
+    prompt_tokens: int | None = None
+    completion_tokens: int | None = None
+    prompt_tokens_details: _Details | None = None
+    completion_tokens_details: _Details | None = None
+
+
+class _Chunk(Struct, gc=False):
+    choices: list[_Choice] | None = None
+    usage: _Usage | None = None
+    error: Any = None
+
+
+_decode_chunk = msgspec.json.Decoder(_Chunk).decode
+
+
+class _OpenCall(Struct):
+    id: str
+    name: str = ""
+    arguments: list[str] = []
+    fields: Json = {}
+
+    def is_whole(self) -> bool:
+        if not (self.name and self.arguments and self.arguments[-1].rstrip().endswith("}")):
+            return False
+        try:
+            msgspec.json.decode("".join(self.arguments))
+        except msgspec.DecodeError:
+            return False
+        return True
+
+
+class Decoder(StreamDecoder):
+    def __init__(self, on_delta: OnDelta) -> None:
+        super().__init__(on_delta)
+        self._calls: list[_OpenCall] = []
+        self._by_index: dict[int | None, _OpenCall] = {}
+        self._by_id: dict[tuple[int | None, str], _OpenCall] = {}
+        self._reasoning_field = ""
+        self._details: list[Any] = []
+        self._refused = False
+
+    def _event(self, data: bytes) -> None:
+        if data.startswith(b"[DONE]"):
+            self.ended = True
+            return
+        chunk = _decode_chunk(data)
+        if chunk.error:
+            raise failure_from(data)
+        if chunk.choices:
+            choice = chunk.choices[0]
+            if delta := choice.delta:
+                if thought := delta.reasoning_content or delta.reasoning:
+                    field = "reasoning_content" if delta.reasoning_content else "reasoning"
+                    self._reasoning_field = field
+                    self._think(thought)
+                if delta.content:
+                    self._say(delta.content)
+                if delta.refusal:
+                    self._refused = True
+                    self._say(delta.refusal)
+                if delta.reasoning_details:
+                    self._details += delta.reasoning_details
+                if delta.tool_calls:
+                    for piece in delta.tool_calls:
+                        self._add_to_call(piece)
+            if choice.error:
+                raise failure_from(msgspec.json.encode(choice.error))
+            if reason := choice.finish_reason:
+                if reason in ("error", "abort", "insufficient_system_resource"):
+                    raise Failure(f"the server gave up on the reply ({reason})", "provider_error")
+                self.stop = "refusal" if self._refused else _STOPS.get(reason, "end_turn")
+        if usage := chunk.usage:
+            self._usage = Usage(
+                usage.prompt_tokens or 0,
+                usage.completion_tokens or 0,
+                (usage.prompt_tokens_details or _Details()).cached_tokens or 0,
+                (usage.completion_tokens_details or _Details()).reasoning_tokens or 0,
+            )
+
+    def _add_to_call(self, piece: _CallPiece) -> None:
+        """Some servers repeat an index or send none, so a new id, or a new name, starts a call."""
+        function = piece.function or _Function()
+        call = self._by_index.get(piece.index)
+        if piece.id and call and call.id:
+            call = self._by_id.get((piece.index, piece.id))
+            if call is None and not function.name:  # a few give each piece an id of its own
+                call = self._by_index[piece.index]
+        elif call and function.name and call.is_whole():
+            call = None
+        if call is None:
+            call = _OpenCall("")
+            self._calls.append(call)
+        self._by_index[piece.index] = self._by_index[None] = call
+        if piece.id and not call.id:
+            call.id = piece.id
+            self._by_id[piece.index, piece.id] = self._by_id[None, piece.id] = call
+        if function.name and function.name != call.name:
+            call.name += function.name
+        if isinstance(function.arguments, dict):
+            call.arguments.append(msgspec.json.encode(function.arguments).decode())
+        elif function.arguments:
+            call.arguments.append(function.arguments)
+        if piece.extra_content:
+            call.fields["extra_content"] = piece.extra_content
+
+    def _rest(self) -> tuple[list[ToolCall], Native | None]:
+        calls = [ToolCall(c.id, c.name, "".join(c.arguments).strip() or "{}") for c in self._calls]
+        fields: Json = {}
+        if self._details:
+            fields["reasoning_details"] = self._details
+        elif calls and self._reasoning:  # a model carries its thinking across its own tool calls
+            fields[self._reasoning_field] = "".join(self._reasoning)
+        on_calls = [call.fields for call in self._calls]
+        if not fields and not any(on_calls):
+            return calls, None
+        return calls, keep_native(API, {"message": fields, "calls": on_calls})

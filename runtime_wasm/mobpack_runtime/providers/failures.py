@@ -1,0 +1,100 @@
+"""What a provider's complaint means, and whether to try again."""
+
+import re
+from typing import Any
+
+import msgspec
+
+from mobpack_runtime.errors import ModelError
+
+_OVERFLOW = re.compile(
+    r"context[ _](length|window)[ _]exceeded|exceed_context_size|maximum context length"
+    r"|exceeds? (the )?(available |model's )?context|context size has been exceeded"
+    r"|(prompt|input) (is )?too long|input token count.{0,40}exceeds|maximum model length",
+    re.IGNORECASE,
+)
+_NO_CREDIT = re.compile(r"insufficient_quota|credit balance is too low|billing_error")
+
+# An error inside HTTP 200 has a name where others have a status.
+_STATUS_BY_NAME = {
+    "invalid_request_error": 400,
+    "invalid_prompt": 400,
+    "INVALID_ARGUMENT": 400,
+    "authentication_error": 401,
+    "invalid_api_key": 401,
+    "permission_error": 403,
+    "not_found_error": 404,
+    "request_too_large": 413,
+    "rate_limit_error": 429,
+    "rate_limit_exceeded": 429,
+    "RESOURCE_EXHAUSTED": 429,
+}
+
+
+class Failure(ModelError):
+    """One failed attempt. Its text is the server's, so it may hold the key."""
+
+    def __init__(
+        self, message: str, code: str = "bad_reply", *, retry: bool = True, status: int = 0
+    ) -> None:
+        super().__init__(message, code=code)
+        self.retry = retry
+        self.status = status
+        self.wait: float | None = None  # what the server asked for, in seconds
+
+
+def _innermost(document: Any) -> dict[str, Any]:
+    if isinstance(document, list) and document:  # Gemini wraps some errors in a list
+        document = document[0]
+    if not isinstance(document, dict):
+        return {"message": document}
+    return _innermost(document["error"]) if document.get("error") else document
+
+
+def failure_from(body: bytes, status: int = 0) -> Failure:
+    """Read an error's body, or with no `status` an error inside a stream."""
+    text = body.decode(errors="replace")
+    try:
+        error = _innermost(msgspec.json.decode(body))
+    except (ValueError, RecursionError):
+        error = {}
+    message = str(error.get("message") or error.get("detail") or text).strip()
+    names = [str(error.get(field)) for field in ("code", "status", "type")]
+    if status:
+        message = f"HTTP {status}: {message or 'no reason given'}"
+    else:
+        given = [int(name) for name in names if re.fullmatch(r"[45]\d\d", name)]
+        status = (given + [_STATUS_BY_NAME[n] for n in names if n in _STATUS_BY_NAME] + [500])[0]
+
+    clues = " ".join([*names, message])
+    if _NO_CREDIT.search(clues):
+        code, retry = "out_of_credit", False
+    elif status == 429:
+        code, retry = "rate_limited", True
+    elif _OVERFLOW.search(clues) or status == 413:  # llama.cpp may call an overflow 500
+        code, retry = "context_overflow", False
+    elif status in (401, 403):
+        code, retry = "unauthorized", False
+    elif status in (408, 409) or status >= 500:
+        code, retry = "provider_error", True
+    else:
+        code, retry = "bad_request", False
+    failure = Failure(message, code, retry=retry, status=status)
+    if delay := re.search(r'"retryDelay":\s*"(\d{1,9}(?:\.\d+)?)s"', text):  # Gemini's Retry-After
+        failure.wait = float(delay[1])
+    return failure
+
+
+def asked_wait(milliseconds: str | None, retry_after: str | None, now: float) -> float | None:
+    """Seconds to wait by the headers `retry-after-ms` and `Retry-After`, if either can be read."""
+    for value, unit in (milliseconds, 0.001), (retry_after, 1.0):
+        if value and re.fullmatch(r"\s*\d+(\.\d+)?\s*", value):
+            return float(value) * unit
+    if not retry_after:
+        return None
+    from email.utils import parsedate_to_datetime
+
+    try:
+        return max(parsedate_to_datetime(retry_after).timestamp() - now, 0.0)
+    except (ValueError, OverflowError):
+        return None
