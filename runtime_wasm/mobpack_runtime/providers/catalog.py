@@ -67,6 +67,7 @@ PROVIDERS = {
 }
 
 # What the router imports on first use, and so what a bundler cannot find by importing it.
+# A rehearsal with a schema also imports `examples`, which needs jsonschema.
 LAZY_MODULES = (
     f"{__package__}.client",
     f"{__package__}.rehearsal",

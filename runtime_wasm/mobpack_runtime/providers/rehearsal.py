@@ -12,9 +12,9 @@ _QUOTED_CHARS = 160
 def rehearse(request: ModelRequest, on_delta: OnDelta) -> ModelReply:
     """Raises ModelError for a schema that no reasonable value fits."""
     if request.output_schema is not None:
-        from mobpack_runtime.providers.examples import example_of
+        from mobpack_runtime.providers.examples import example_json
 
-        text = msgspec.json.encode(example_of(request.output_schema, NOTICE)).decode()
+        text = example_json(msgspec.json.encode(request.output_schema), NOTICE)
     else:
         asked = request.messages[-1].text if request.messages else ""
         quote = " ".join(asked[:_QUOTED_CHARS].split()) + "..." * (len(asked) > _QUOTED_CHARS)
