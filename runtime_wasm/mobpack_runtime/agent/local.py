@@ -1,6 +1,12 @@
 """The `SessionService` for members that run in this process, on the mob's own journal."""
 
-from mobpack_runtime.agent.service import SessionSpec, TurnLink, TurnRequest, TurnResult
+from mobpack_runtime.agent.service import (
+    SessionSpec,
+    TurnLink,
+    TurnRequest,
+    TurnResult,
+    check_migration,
+)
 from mobpack_runtime.agent.session import Heard, Opened, Session
 from mobpack_runtime.agent.turn import Surroundings, Turn
 from mobpack_runtime.errors import MobError
@@ -35,7 +41,7 @@ class LocalSessions:
                 f"session {spec.session_id} belongs to '{state.identity}', not '{spec.identity}'",
                 code="session_identity_mismatch",
             )
-        _check_role(spec, state.role)
+        check_migration(spec.identity, state.role, spec.role, spec.resume_from_role)
         migrated, overrides = state.role != spec.role, spec.resume_overrides
         model = spec.model if "model" in overrides or "provider" in overrides else state.model
         params = spec.params if "provider_params" in overrides else state.params
@@ -89,18 +95,3 @@ class LocalSessions:
             self._evict_at = max(self._capacity, 2 * len(self._sessions))
         self._sessions[session_id] = session
         return session
-
-
-def _check_role(spec: SessionSpec, stored: str) -> None:
-    if spec.resume_from_role is None and stored != spec.role:
-        raise MobError(
-            f"'{spec.identity}' was stored as a '{stored}'; to resume it as a '{spec.role}', "
-            f"pass resume_from_role='{stored}' from the host program",
-            code="MemberRoleMigrationRequired",
-        )
-    # A declaration is inert once the roles match, so that a boot can be repeated.
-    if stored not in (spec.role, spec.resume_from_role):
-        raise MobError(
-            f"'{spec.identity}' was stored as a '{stored}', not a '{spec.resume_from_role}'",
-            code="MemberRoleMigrationRejected",
-        )

@@ -8,6 +8,7 @@ from msgspec import Struct
 from mobpack_runtime.agent.tools import Tool
 from mobpack_runtime.definition.defaults import Compaction
 from mobpack_runtime.definition.types import ProviderParams
+from mobpack_runtime.errors import MobError
 from mobpack_runtime.limits.runs import Limits
 from mobpack_runtime.messages import Message, ToolCall, Usage
 from mobpack_runtime.ports import Span
@@ -47,6 +48,21 @@ class SessionSpec(Struct, frozen=True, kw_only=True):
     resume_from_role: str | None = None
 
 
+def check_migration(identity: str, stored: str, wanted: str, declared: str | None) -> None:
+    """A declaration is inert once the roles match, so a boot can be repeated. Raises MobError."""
+    if declared is None and stored != wanted:
+        raise MobError(
+            f"'{identity}' was stored as a '{stored}'; to resume it as a '{wanted}', the host "
+            f"program must pass resume_from_role='{stored}'",
+            code="MemberRoleMigrationRequired",
+        )
+    if stored not in (wanted, declared):
+        raise MobError(
+            f"'{identity}' was stored as a '{stored}', not a '{declared}'",
+            code="MemberRoleMigrationRejected",
+        )
+
+
 class TurnRequest(Struct, kw_only=True):
     session_id: str
     turn_id: str
@@ -79,7 +95,7 @@ class TurnLink(Protocol):
     def admit_call(self) -> TurnStatus | None:
         """Like `halted`, just before a model call, which also needs budget."""
 
-    def steering(self) -> Sequence[Message]:
+    async def steering(self) -> Sequence[Message]:
         """Take the messages that join this turn."""
 
     def may_call_tools(self) -> bool: ...

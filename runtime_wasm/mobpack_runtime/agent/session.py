@@ -32,7 +32,7 @@ class SessionState(Struct):
     ended: "TurnEnded | None" = None
 
 
-class _Event(Struct, array_like=True, omit_defaults=True, frozen=True, gc=False):
+class _Event(Struct, array_like=True, frozen=True, gc=False):
     def apply(self, state: SessionState) -> None:
         """Change the state as this event says."""
 

@@ -46,7 +46,9 @@ class Tool(Struct, frozen=True):
 
 
 def failed(call: ToolCall, code: str, message: str) -> ToolResult:
-    return ToolResult(call.id, call.name, encode({"error": code, "message": message}).decode(), True)
+    return ToolResult(
+        call.id, call.name, encode({"error": code, "message": message}).decode(), True
+    )
 
 
 def parse_arguments(tool: Tool, call: ToolCall) -> object:

@@ -24,7 +24,7 @@ from mobpack_runtime.agent.session import (
 )
 from mobpack_runtime.agent.tools import CallContext, Tool, failed, run_tool
 from mobpack_runtime.definition.types import ProviderParams
-from mobpack_runtime.errors import ModelError, MobpackError, StoreError
+from mobpack_runtime.errors import MobpackError, ModelError, StoreError
 from mobpack_runtime.limits.runs import COMPACT_SUMMARY_TOKENS
 from mobpack_runtime.messages import Message, ToolCall, ToolResult
 from mobpack_runtime.ports import Tracer
@@ -119,7 +119,7 @@ class Turn:
             if state.asking:
                 await self._answer_calls()
                 continue
-            if joining := link.steering():
+            if joining := await link.steering():
                 self._hear(joining)
             may_call_tools = link.may_call_tools()
             reply = await self._ask(may_call_tools)
@@ -292,7 +292,9 @@ class Turn:
         limit = request.limits.max_tool_result_chars
         if len(result.content) > limit:
             reference = await keep_blob(around.blobs, result.content.encode())
-            rest = f"\n[cut after {limit} of {len(result.content)} characters; all is in {reference}]"
+            rest = (
+                f"\n[cut after {limit} of {len(result.content)} characters; all is in {reference}]"
+            )
             result = structs.replace(result, content=result.content[:limit] + rest)
         self._answer(position, result)
 

@@ -36,6 +36,7 @@ MAX_STREAMS = 256  # for each RPC connection
 
 DRAIN_SECONDS = 2.0  # between force-cancel and hard cancel when a member retires
 CANCEL_GRACE_SECONDS = 5.0
+HOOK_SECONDS = 120.0  # for a host's hooks and providers
 KICKOFF_SECONDS = 600.0
 READY_SECONDS = 60.0
 LOCK_SECONDS = 0.5  # a listing holds a mob's lock for an instant, so one try is too few
@@ -57,4 +58,5 @@ SNAPSHOT_EVENTS = 10_000
 REMEMBERED_WORK = 1_000  # outcomes kept for late waiters and repeated submissions
 CACHED_MESSAGES = 4_096
 CACHED_SESSIONS = 1_024
+QUIET_MOBS_KEPT_OPEN = 32
 SUBSCRIPTION_BUFFER = 10_000

@@ -29,7 +29,9 @@ def decode(decoder: "msgspec.json.Decoder[T]", data: bytes, where: str) -> T:
     try:
         return decoder.decode(data)
     except msgspec.DecodeError as error:
-        raise StoreError(f"the store is damaged at {where}: {error}", code="store_damaged") from None
+        raise StoreError(
+            f"the store is damaged at {where}: {error}", code="store_damaged"
+        ) from None
 
 
 async def check_format(store: Store) -> bool:

@@ -1,0 +1,38 @@
+"""Events as lines of text."""
+
+import textwrap
+from typing import Any
+
+from mobpack_runtime.mob.feed import PublicEvent
+from mobpack_runtime.mob.members import FLOW_PREFIX
+
+_SUBJECTS = ("step_id", "loop_id", "agent_identity", "run_id", "a", "b", "from_role", "to_role")
+_DETAILS = ("status", "role", "phase", "iteration", "reason", "error")
+_BOOKKEEPING = ("budget_opened", "work_started", "usage_forwarded", "helper_charged")
+
+
+def member_name(identity: str) -> str:
+    """A flow's own member is known by its role."""
+    if identity.startswith(FLOW_PREFIX):
+        return identity.removeprefix(FLOW_PREFIX).rpartition("_")[0]
+    return identity
+
+
+def step_name(kind: dict[str, Any]) -> str:
+    rounds = [str(int(number) + 1) for number in kind["place"].split(".") if number]
+    return f"{kind['step_id']} (round {'.'.join(rounds)})" if rounds else str(kind["step_id"])
+
+
+def log_line(event: PublicEvent) -> str:
+    """Empty for events that tell a person nothing."""
+    kind = event["kind"]
+    if kind["type"] in _BOOKKEEPING:
+        return ""
+    names = [name for name in _SUBJECTS if name != "run_id" or kind["type"].startswith("flow_")]
+    words = [str(kind[name]) for name in (*names, *_DETAILS) if kind.get(name) not in (None, "")]
+    if "target" in kind:
+        words.insert(1, f"-> {kind['target']['identity']}")
+    if kind["type"] == "usage_recorded":
+        words.append(f"{kind['input_tokens']} in, {kind['output_tokens']} out")
+    line = f"{event['timestamp'][11:23]} {kind['type']} {' '.join(words)}".rstrip()
+    return f"{line}\n{textwrap.indent(kind['text'], '    ')}" if kind.get("text") else line

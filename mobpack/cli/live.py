@@ -1,0 +1,76 @@
+"""A run on a terminal: finished replies scroll by, and those being written stream below them."""
+
+from collections.abc import Callable
+from typing import Any, Self
+
+from rich.console import Console, Group, RenderableType
+from rich.live import Live
+from rich.padding import Padding
+from rich.spinner import Spinner
+from rich.text import Text
+
+from mobpack.cli.events import member_name
+from mobpack.cli.output import printable
+from mobpack_runtime.mob.feed import PublicEvent
+
+_MEMBERS_SHOWN = 6
+_ARGUMENT_CHARS = 200
+
+
+class LiveView:
+    def __init__(self, milestone: Callable[[PublicEvent], str]) -> None:
+        self._milestone = milestone
+        self._console = Console(stderr=True)
+        self._writing: dict[str, str] = {}  # the end of each busy member's reply so far
+        self._spinner = Spinner("dots")
+        self._live = Live(console=self._console, transient=True, get_renderable=self._draw)
+
+    def __enter__(self) -> Self:
+        self._live.start()
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._live.stop()
+
+    def show(self, event: PublicEvent) -> None:
+        kind = event["kind"]
+        match kind["type"]:
+            case "turn_started" | "reply_restarted":
+                self._writing[kind["identity"]] = ""
+            case "text_delta":
+                text = self._writing.get(kind["identity"], "") + kind["delta"]
+                self._writing[kind["identity"]] = text[
+                    -self._console.width * self._console.height :
+                ]
+            case "message" if kind["message"]["role"] != "user":
+                self._writing[kind["identity"]] = ""
+                self._print_blocks(member_name(kind["identity"]), kind["message"]["blocks"])
+            case "work_finished":
+                self._writing.pop(kind["agent_identity"], None)
+        if line := self._milestone(event):
+            self._console.print(Text(printable(line), "red" if "failed" in kind["type"] else "dim"))
+
+    def _print_blocks(self, name: str, blocks: list[dict[str, Any]]) -> None:
+        for block in blocks:
+            if block["type"] == "text" and block["text"].strip():
+                self._console.print(Text(printable(name), "bold cyan"))
+                self._console.print(Padding(Text(printable(block["text"].strip())), (0, 0, 1, 2)))
+            elif block["type"] == "tool_call":
+                call = f"{name} calls {block['name']} {block['arguments'][:_ARGUMENT_CHARS]}"
+                self._console.print(Text(printable(call), "dim"))
+            elif block["type"] == "tool_result" and block.get("is_error"):
+                failure = f"{block['name']} failed: {block['content'][:_ARGUMENT_CHARS]}"
+                self._console.print(Text(printable(failure), "yellow"))
+
+    def _draw(self) -> RenderableType:
+        busy = list(self._writing.items())  # a copy, as drawing has its own thread
+        shown, frame = busy[:_MEMBERS_SHOWN], self._spinner.render(self._console.get_time())
+        room = max((self._console.height - 3) // max(len(shown), 1) - 1, 1)
+        parts: list[RenderableType] = []
+        for identity, text in shown:
+            parts.append(Text(f"{frame} {printable(member_name(identity))}", "bold cyan"))
+            lines = Text(printable(text.strip())).wrap(self._console, self._console.width - 2)
+            parts += [Padding(line, (0, 0, 0, 2)) for line in list(lines)[-room:] if text]
+        if len(busy) > len(shown):
+            parts.append(Text(f"and {len(busy) - len(shown)} more members", "dim"))
+        return Group(*parts)

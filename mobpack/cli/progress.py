@@ -1,0 +1,41 @@
+"""What a run shows on stderr while it goes: a line a step, or on a terminal each member live."""
+
+import sys
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+
+from mobpack.cli.events import step_name
+from mobpack.cli.output import note
+from mobpack_runtime.mob.feed import PublicEvent
+
+
+def milestone(event: PublicEvent) -> str:
+    kind = event["kind"]
+    match kind["type"]:
+        case "flow_started":
+            return f"Run {kind['run_id']} started"
+        case "step_completed":
+            return f"step {step_name(kind)} completed"
+        case "step_failed" | "step_skipped":
+            return f"step {step_name(kind)} {kind['type'][5:]}: {kind['reason']}"
+        case "work_queued" if kind["peer"] and kind["peer"][0]:
+            return f"{kind['peer'][0]} wrote to {kind['agent_identity']}"
+    return ""
+
+
+def _print_milestone(event: PublicEvent) -> None:
+    if line := milestone(event):
+        note(line)
+
+
+@contextmanager
+def progress_display(quiet: bool) -> Iterator[Callable[[PublicEvent], None] | None]:
+    if quiet:
+        yield None
+    elif not sys.stderr.isatty():
+        yield _print_milestone
+    else:
+        from mobpack.cli.live import LiveView
+
+        with LiveView(milestone) as view:
+            yield view.show

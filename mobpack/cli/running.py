@@ -1,0 +1,295 @@
+"""run, runs, resume, cancel and logs."""
+
+import shlex
+import signal
+import sys
+from collections.abc import Callable, Coroutine
+from pathlib import Path
+from typing import Any
+
+import click
+import msgspec
+
+from mobpack import running
+from mobpack.bootstrap import open_providers
+from mobpack.cli.events import log_line
+from mobpack.cli.options import trust_options
+from mobpack.cli.output import json_option, note, print_json, print_table, say
+from mobpack.cli.progress import progress_display
+from mobpack_runtime.errors import InputError, StoreError
+from mobpack_runtime.flows.reports import RunReport
+from mobpack_runtime.limits.runs import Limits
+from mobpack_runtime.mob.feed import PublicEvent
+from mobpack_signing.trust import TrustPolicy
+
+# Given again to `resume`, because trust and grants are checked again then.
+_REPEATED_OPTIONS = ("--key", "--trust-policy", "--threshold", "--allow")
+
+allow_option = click.option(
+    "--allow", multiple=True, metavar="POWER", help="Grant a power that `inspect` lists."
+)
+limit_option = click.option(
+    "--limit",
+    "limits",
+    multiple=True,
+    metavar="NAME=N",
+    callback=lambda _, __, pairs: parse_limits(pairs),
+    help=f"Change a limit: {', '.join(Limits.__struct_fields__)}.",
+)
+quiet_option = click.option("--quiet", "-q", is_flag=True, help="Show no progress.")
+
+
+def parse_pairs(option: str, pairs: tuple[str, ...]) -> dict[str, Any]:
+    """A value is JSON if it parses, and text otherwise."""
+    values = {}
+    for pair in pairs:
+        name, equals, text = pair.partition("=")
+        if not (name and equals):
+            raise InputError(f"{option} takes NAME=VALUE, not {pair!r}")
+        try:
+            values[name] = msgspec.json.decode(text)
+        except (msgspec.DecodeError, RecursionError, UnicodeError):
+            values[name] = text
+    return values
+
+
+def parse_limits(pairs: tuple[str, ...]) -> Limits:
+    values = {k.replace("-", "_"): v for k, v in parse_pairs("--limit", pairs).items()}
+    try:
+        return msgspec.convert(values, Limits)
+    except msgspec.ValidationError as error:
+        names = ", ".join(Limits.__struct_fields__)
+        raise InputError(f"--limit: {error}. Give a whole number for one of: {names}") from None
+
+
+@click.command()
+@click.argument("pack")
+@click.option("--prompt", "-p", help="The task; '-' reads it from standard input.")
+@click.option("--flow", help="The flow to run. Default: main, or the only one.")
+@click.option("--param", "params", multiple=True, metavar="K=V", help="An input, JSON or text.")
+@click.option("--model", "-m", help="provider/model for every member, or 'rehearsal'.")
+@click.option("--mob", metavar="NAME", help="Keep the members, so that they remember this run.")
+@allow_option
+@limit_option
+@click.option(
+    "--record", type=Path, metavar="FILE", help="Save the model's answers as a test case."
+)
+@click.option("--replay", type=Path, metavar="FILE", help="Answer from a recording, offline.")
+@trust_options
+@quiet_option
+@json_option
+def run_command(
+    pack: str,
+    prompt: str | None,
+    flow: str | None,
+    params: tuple[str, ...],
+    model: str | None,
+    mob: str | None,
+    allow: tuple[str, ...],
+    limits: Limits,
+    record: Path | None,
+    replay: Path | None,
+    trust: TrustPolicy,
+    quiet: bool,
+    as_json: bool,
+) -> None:
+    """Run a signed pack, or a source folder.
+
+    \b
+    Example:
+      mobpack run team.mobpack --prompt "Checkout errors doubled" --model openai/gpt-5.5
+    """
+    if prompt == "-":
+        prompt = sys.stdin.buffer.read().decode("utf-8-sig", errors="surrogateescape")
+    values = ({} if prompt is None else {"prompt": prompt}) | parse_pairs("--param", params)
+
+    async def start(watch: running.ResumeOptions) -> RunReport:
+        options: running.RunOptions = {
+            **watch,
+            "flow": flow,
+            "params": values,
+            "model": model,
+            "mob": mob,
+            "allow": allow,
+            "limits": limits,
+            "trust": trust,
+        }
+        if record or replay:
+            return await _run_with_recording(pack, options, record, replay)
+        return await running.run_async(pack, **options)
+
+    _drive(start, quiet, as_json)
+
+
+async def _run_with_recording(
+    pack: str, options: running.RunOptions, record: Path | None, replay: Path | None
+) -> RunReport:
+    from mobpack_runtime.providers.replay import RecordingModel, ReplayModel
+
+    from mobpack.testing import load_recording, save_case
+
+    if record is not None and not record.parent.is_dir():
+        record.parent.mkdir(parents=True)
+    async with open_providers() as providers:
+        replayer = ReplayModel(load_recording(replay)) if replay else None
+        recorder = RecordingModel(replayer or providers)
+        options["client"] = recorder if record else replayer or providers
+        report = await running.run_async(pack, **options)
+    if replayer is not None and replayer.drifts:
+        note(f"warning: {len(replayer.drifts)} prompts differ from the recording; see mobpack test")
+    if record is not None:
+        save_case(
+            record, recorder.recording, report, options["flow"], dict(options["params"] or {})
+        )
+    return report
+
+
+@click.command()
+@click.argument("run_id")
+@allow_option
+@limit_option
+@trust_options
+@quiet_option
+@json_option
+def resume_command(
+    run_id: str,
+    allow: tuple[str, ...],
+    limits: Limits,
+    trust: TrustPolicy,
+    quiet: bool,
+    as_json: bool,
+) -> None:
+    """Carry on with an interrupted run, or print an ended one's result.
+
+    \b
+    Example:
+      mobpack resume 3f9a1c07be42
+    """
+    _drive(
+        lambda watch: running.resume_async(
+            run_id, **{**watch, "allow": allow, "limits": limits, "trust": trust}
+        ),
+        quiet,
+        as_json,
+    )
+
+
+def _drive(
+    start: Callable[[running.ResumeOptions], Coroutine[Any, Any, RunReport]],
+    quiet: bool,
+    as_json: bool,
+) -> None:
+    started: list[str] = []
+    signal.signal(signal.SIGTERM, lambda *_: signal.raise_signal(signal.SIGINT))
+    try:
+        with progress_display(quiet) as display:
+            report = running.wait_for(start({"on_event": display, "on_start": started.append}))
+    except KeyboardInterrupt:
+        if not started:
+            raise
+        note(f"Interrupted. To carry on: {_resume_command_line(started[0])}")
+        if as_json:
+            print_json(running.get_run(started[0]))
+        sys.exit(130)
+    except StoreError:
+        if started:
+            note(f"The run has stopped. To carry on: {_resume_command_line(started[0])}")
+        raise
+    if as_json:
+        print_json(report)
+    elif isinstance(report.result, str):
+        say(report.result)
+    elif report.result is not None:
+        say(msgspec.json.format(msgspec.json.encode(report.result), indent=2).decode())
+    if report.error or not quiet:
+        note(_closing_line(report))
+    sys.exit(report.status != "completed")
+
+
+def _resume_command_line(run_id: str) -> str:
+    words, given = ["mobpack", "resume", run_id], sys.argv[1:]
+    for position, word in enumerate(given):
+        if word.partition("=")[0] in _REPEATED_OPTIONS:
+            words += given[position : position + (1 if "=" in word else 2)]
+    return shlex.join(words)
+
+
+def _closing_line(report: RunReport) -> str:
+    usage = report.accounting["usage_total"]
+    spent = f"{usage['total_tokens']:,} tokens in {usage['model_calls']:,} model calls"
+    line = f"Run {report.run_id} {report.status} ({spent})"
+    return f"{line}: {report.error.message}" if report.status == "failed" and report.error else line
+
+
+@click.command()
+@json_option
+def runs_command(as_json: bool) -> None:
+    """List stored runs, newest first.
+
+    \b
+    Example:
+      mobpack runs --json
+    """
+    runs = running.runs()
+    if as_json:
+        print_json(runs)
+    elif runs:
+        print_table(
+            ("RUN", "STATUS", "STARTED (UTC)", "TEAM", "MOB", "PROMPT"),
+            [
+                (
+                    r.run_id,
+                    r.status,
+                    r.started_at[:19].replace("T", " "),
+                    r.name,
+                    r.mob_id,
+                    r.title[:40],
+                )
+                for r in runs
+            ],
+        )
+    else:
+        note("No runs yet. Start one with: mobpack run PACK --prompt TEXT")
+
+
+@click.command()
+@click.argument("run_id")
+@json_option
+def cancel_command(run_id: str, as_json: bool) -> None:
+    """End a run for good, even one that another process drives.
+
+    \b
+    Example:
+      mobpack cancel 3f9a1c07be42
+    """
+    report = running.cancel(run_id)
+    if as_json:
+        print_json(report)
+    else:
+        say(_closing_line(report))
+
+
+@click.command()
+@click.argument("run_id")
+@click.option("--follow", "-f", is_flag=True, help="Keep printing until the run stops.")
+@click.option("--json", "as_json", is_flag=True, help="Print one JSON array of events.")
+def logs_command(run_id: str, follow: bool, as_json: bool) -> None:
+    """Show a run's events, with what each member was asked and answered.
+
+    \b
+    Example:
+      mobpack logs 3f9a1c07be42 --follow
+    """
+    printed = 0
+
+    def show(event: PublicEvent) -> None:
+        nonlocal printed
+        if as_json:  # an event a line, so that a follower can read as it comes
+            click.echo((b"," if printed else b"[") + msgspec.json.encode(event))
+        elif line := log_line(event):
+            say(line)
+        printed += 1
+
+    running.logs(run_id, show, follow=follow)
+    if as_json:
+        click.echo("]" if printed else "[]")

@@ -1,0 +1,177 @@
+"""Runs, as plain functions. The CLI calls these. All raise MobpackError."""
+
+import asyncio
+from collections.abc import AsyncIterator, Callable, Collection, Coroutine, Mapping, Sequence
+from contextlib import asynccontextmanager
+from typing import Any, TypedDict, TypeVar, Unpack
+
+from mobpack.bootstrap import Host, Storage, TeamSource, open_runtime, open_team
+from mobpack_runtime.agent.tools import Tool
+from mobpack_runtime.errors import InputError
+from mobpack_runtime.flows.mob import Mob
+from mobpack_runtime.flows.reports import RunReport, RunSummary
+from mobpack_runtime.flows.starting import plan_run
+from mobpack_runtime.limits.runs import Limits
+from mobpack_runtime.mob.feed import PublicEvent
+from mobpack_runtime.mob.setup import MobOptions
+from mobpack_runtime.providers.model import Model
+from mobpack_signing.trust import TrustPolicy
+
+T = TypeVar("T")
+OnEvent = Callable[[PublicEvent], None]
+
+
+class ResumeOptions(TypedDict, total=False):
+    model: str | Model | None  # an id overrides every profile; an object answers every call
+    allow: Collection[str]
+    trust: TrustPolicy | None
+    limits: Limits
+    tools: Sequence[Tool]
+    storage: Storage | None
+    on_event: OnEvent | None
+    on_start: Callable[[str], None]  # gets the run's id once the run is stored
+
+
+class RunOptions(ResumeOptions, total=False):
+    flow: str | None
+    params: Mapping[str, Any] | None
+    mob: str | None  # a mob to keep, whose members remember earlier runs
+    client: Model  # answers every call, whichever id `model` gives
+
+
+def _host(options: ResumeOptions, client: Model | None = None) -> Host:
+    model = options.get("model")
+    return Host(
+        storage=options.get("storage"),
+        default_llm_client=client if model is None or isinstance(model, str) else model,
+        options=MobOptions(limits=options.get("limits") or Limits()),
+        tools=options.get("tools", ()),
+        allow=options.get("allow", ()),
+        trust=options.get("trust"),
+    )
+
+
+def _check_names(given: Mapping[str, object], known: Collection[str]) -> None:
+    if unknown := given.keys() - known:
+        raise TypeError(f"unexpected argument '{min(unknown)}'; choose from {', '.join(known)}")
+
+
+@asynccontextmanager
+async def _watched(mob: Mob, on_event: OnEvent | None) -> AsyncIterator[None]:
+    if on_event is None:
+        yield
+        return
+    subscription = mob.subscribe()
+
+    async def relay() -> None:
+        async for event in subscription:
+            on_event(event)
+
+    relaying = asyncio.create_task(relay())
+    try:
+        yield
+    finally:
+        subscription.close()
+        await relaying
+
+
+async def run_async(
+    pack: TeamSource, prompt: str | None = None, **options: Unpack[RunOptions]
+) -> RunReport:
+    """Run a pack or a source folder to its end. A failed run is reported, not raised.
+
+    Cancelling this leaves the run interrupted, to be resumed.
+    """
+    _check_names(options, RunOptions.__annotations__)
+    host, model = _host(options, options.get("client")), options.get("model")
+    override = model if isinstance(model, str) else None
+    async with open_team(pack, host.trust) as team:
+        plan = plan_run(
+            team, options.get("flow"), prompt, options.get("params"), host.options.limits
+        )
+        async with open_runtime(host) as runtime:
+            mob = await runtime.mob_for_run(team, plan, override, options.get("mob"))
+            async with _watched(mob, options.get("on_event")):
+                run_id = await mob.begin_run(plan, override)
+                if on_start := options.get("on_start"):
+                    on_start(await mob.committed(run_id))
+                return await mob.wait_run(run_id)
+
+
+async def resume_async(run_id: str, **options: Unpack[ResumeOptions]) -> RunReport:
+    """Carry on with a run, on the pack and model that it began with. Trust is checked again."""
+    _check_names(options, ResumeOptions.__annotations__)
+    if isinstance(options.get("model"), str):
+        raise InputError("a resumed run keeps its model; pass only a model object")
+    async with open_runtime(_host(options)) as runtime:
+        mob = await runtime.resume_run(run_id)
+        if mob is None:
+            return await runtime.get_run(run_id)
+        async with _watched(mob, options.get("on_event")):
+            if on_start := options.get("on_start"):
+                on_start(run_id)
+            return await mob.wait_run(run_id)
+
+
+def wait_for(work: Coroutine[Any, Any, T]) -> T:
+    try:
+        asyncio.get_running_loop()
+    except RuntimeError:
+        pass
+    else:
+        work.close()
+        raise InputError("an event loop is running; use run_async, resume_async or open_runtime")
+    return asyncio.run(work)
+
+
+def run(pack: TeamSource, prompt: str | None = None, **options: Unpack[RunOptions]) -> RunReport:
+    """`run_async` for a program without an event loop."""
+    return wait_for(run_async(pack, prompt, **options))
+
+
+def resume(run_id: str, **options: Unpack[ResumeOptions]) -> RunReport:
+    """`resume_async` for a program without an event loop."""
+    return wait_for(resume_async(run_id, **options))
+
+
+def runs(*, storage: Storage | None = None) -> list[RunSummary]:
+    """Every stored run, newest first."""
+
+    async def read() -> list[RunSummary]:
+        async with open_runtime(Host(storage=storage)) as runtime:
+            return await runtime.runs()
+
+    return wait_for(read())
+
+
+def get_run(run_id: str, *, storage: Storage | None = None) -> RunReport:
+    """A run's report as it stands."""
+
+    async def read() -> RunReport:
+        async with open_runtime(Host(storage=storage)) as runtime:
+            return await runtime.get_run(run_id)
+
+    return wait_for(read())
+
+
+def cancel(run_id: str, *, storage: Storage | None = None) -> RunReport:
+    """End a run for good, even one that another process drives."""
+
+    async def end() -> RunReport:
+        async with open_runtime(Host(storage=storage)) as runtime:
+            return await runtime.cancel_run(run_id)
+
+    return wait_for(end())
+
+
+def logs(
+    run_id: str, on_event: OnEvent, *, follow: bool = False, storage: Storage | None = None
+) -> None:
+    """Pass each stored event of a run to `on_event`; with `follow`, until the run stops."""
+
+    async def read() -> None:
+        async with open_runtime(Host(storage=storage)) as runtime:
+            async for event in runtime.run_events(run_id, follow=follow):
+                on_event(event)
+
+    wait_for(read())

@@ -1,0 +1,1 @@
+"""Runs: the step scheduler, conditions and templates."""

@@ -1,0 +1,180 @@
+"""The whole mob, as callers hold it: members, lifecycle and runs."""
+
+import asyncio
+from collections.abc import Mapping
+from typing import Any, Self
+
+import msgspec
+from msgspec import structs
+
+from mobpack_runtime.errors import MobError, MobpackError
+from mobpack_runtime.flows import reports
+from mobpack_runtime.flows.reports import RunReport
+from mobpack_runtime.flows.run import Run
+from mobpack_runtime.flows.starting import RunPlan, member_specs, opening_message, plan_run
+from mobpack_runtime.limits.runs import POLL_SECONDS
+from mobpack_runtime.messages import Message
+from mobpack_runtime.mob import events as ev
+from mobpack_runtime.mob.budgets import CANCEL_REQUESTED, lowered
+from mobpack_runtime.mob.lifecycle import MobLifecycle
+from mobpack_runtime.mob.log import MobLog, new_id
+from mobpack_runtime.mob.setup import MobSetup
+from mobpack_runtime.mob.state import RunState
+from mobpack_runtime.store.journal import encode
+from mobpack_runtime.team import Team
+
+
+class Mob(MobLifecycle):
+    """A team's members and their work. Changes are committed before a method returns.
+
+    Methods raise MobError or InputError, whose `code` says why, and StoreError.
+    """
+
+    def __init__(self, team: Team, log: MobLog, setup: MobSetup, parent: Self | None) -> None:
+        super().__init__(team, log, setup, parent)
+        self._runs: dict[str, Run] = {}
+        self._poll: asyncio.TimerHandle | None = None
+
+    async def run(
+        self,
+        prompt: str | None = None,
+        *,
+        flow: str | None = None,
+        params: Mapping[str, Any] | None = None,
+        model: str | None = None,
+    ) -> RunReport:
+        """Run a flow, or a conversation if the team has none. A failed run is reported, not raised."""
+        return await self.wait_run(
+            await self.start_run(prompt, flow=flow, params=params, model=model)
+        )
+
+    async def start_run(
+        self,
+        prompt: str | None = None,
+        *,
+        flow: str | None = None,
+        params: Mapping[str, Any] | None = None,
+        model: str | None = None,
+    ) -> str:
+        plan = plan_run(self.team, flow, prompt, params, self.budgets.default_limits)
+        return await self.committed(await self.begin_run(plan, model))
+
+    async def begin_run(self, plan: RunPlan, model: str | None, parent_budget: str = "") -> str:
+        """Like `start_run`, but the caller commits."""
+        self.require_running("start a run")
+        model = model or self.setup.options.model
+        if not parent_budget:
+            self.setup.check_models(self.team, plan.roles, model)
+        for role in plan.roles:
+            if not self.roster.runnable(role):
+                for spec in member_specs(self.team, plan, role):
+                    await self.roster.spawn(spec, kickoff=False, exist_ok=True)
+        self.require_running("start a run")
+        lead = None
+        if plan.lead_role is not None:
+            leads = self.roster.runnable(plan.lead_role)
+            if not leads:
+                raise MobError(
+                    f"no '{plan.lead_role}' can take the prompt", code="member_not_found"
+                )
+            lead = leads[0]
+            self.lanes.check_room(lead)
+        extras, run_id = self.team.extension.flows.get(plan.flow_id or ""), new_id()
+        self.log.record(
+            ev.FlowStarted(
+                run_id,
+                plan.flow_id,
+                plan.params,
+                lead.spawn.agent_identity if lead else None,
+                extras.result if extras else None,
+                model,
+                self.budgets.default_limits,
+                parent_budget,
+            )
+        )
+        state = self.log.state.runs[run_id]
+        self.log.journal.put(
+            reports.RUN_PREFIX + run_id, encode(reports.summarise(self.log, state))
+        )
+        if lead is not None:
+            number = self.log.messages.keep(Message.user(opening_message(plan.params)))
+            self.lanes.submit(lead, number, "host", run_id)
+        self._drive(state, {})
+        return run_id
+
+    async def wait_run(self, run_id: str, timeout: float | None = None) -> RunReport:
+        """With no timeout, the run's own limits end the wait."""
+        self.require_open()
+        if run := self._runs.get(run_id):
+            summary = await self.until(asyncio.shield(run.ended), timeout, f"run {run_id}")
+            return await reports.make_report(summary, run.state, run.budget, self.log.messages)
+        return await self.get_run(run_id)
+
+    async def get_run(self, run_id: str) -> RunReport:
+        await self.log.journal.sync()
+        return await reports.report_of(self.log, run_id)
+
+    async def cancel_run(self, run_id: str) -> RunReport:
+        """Stop the run's turns, even mid-stream. The members stay. An ended run is left as it is."""
+        self.require_open()
+        if run_id in self._runs:
+            self.budgets.stop(run_id, CANCEL_REQUESTED, "the run was cancelled")
+        return await self.wait_run(run_id)
+
+    async def activate(self) -> None:
+        unattached = [
+            run for run in self.log.state.runs.values() if run.start.run_id not in self._runs
+        ]
+        texts = [await reports.reply_texts(run, self.log.messages) for run in unattached]
+        roles = {member.spawn.role for member in self.log.state.members.values()}
+        for run in unattached:
+            if not (self.budgets.stop_of(run.start.run_id) or run.start.parent_budget):
+                self.setup.check_models(self.team, roles, run.start.model)
+        for run, known in zip(unattached, texts, strict=True):
+            # What the operator sets now beats what the run was started with.
+            stored = self.log.state.budgets[run.start.run_id].limits or run.start.limits
+            limits = structs.replace(stored, **msgspec.to_builtins(self.setup.options.limits))
+            self.log.record(
+                ev.FlowResumed(run.start.run_id, lowered(limits, self.team.defaults.budget))
+            )
+            self._drive(run, known)
+        await super().activate()
+
+    def _drive(self, state: RunState, texts: dict[int, str]) -> None:
+        run = self._runs[state.start.run_id] = Run(self, state, texts)
+        run.ended.add_done_callback(lambda _: self._runs.pop(run.id))
+        if self._poll is None:
+            self._plan_poll()
+
+    def _plan_poll(self) -> None:
+        self._poll = asyncio.get_running_loop().call_later(
+            POLL_SECONDS, lambda: self.lanes.in_background(self._obey_cancel_requests())
+        )
+
+    async def _obey_cancel_requests(self) -> None:
+        """Another process cannot write to this mob, so it leaves its request in the store."""
+        self._poll = None
+        if self._runs and not self.closed.done():
+            self._plan_poll()
+            for key, _ in await self.log.journal.store.scan(reports.CANCEL_PREFIX):
+                if (run_id := key.removeprefix(reports.CANCEL_PREFIX)) in self._runs:
+                    self.log.journal.put(key, None)
+                    self.budgets.stop(run_id, CANCEL_REQUESTED, "the run was cancelled")
+
+    async def _runs_ended(self) -> None:
+        await asyncio.gather(*(asyncio.shield(run.ended) for run in self._runs.values()))
+
+    async def _shut(self, reason: MobpackError) -> None:
+        for run in self._runs.values():
+            run.detach()
+        if self._poll is not None:
+            self._poll.cancel()
+        await super()._shut(reason)
+
+    async def erase(self) -> None:
+        journal = self.log.journal
+        for run in await reports.stored_summaries(journal.store):
+            if run.mob_id == self.id or run.mob_id.startswith(self.id + "+"):
+                journal.put(reports.RUN_PREFIX + run.run_id, None)
+        await journal.sync()
+        await super().erase()

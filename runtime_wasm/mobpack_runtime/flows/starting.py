@@ -1,0 +1,132 @@
+"""From what an operator asks for to a checked plan: the flow, its parameters and its members."""
+
+import re
+from collections.abc import Mapping
+from typing import Any
+
+import msgspec
+from msgspec import Struct
+
+from mobpack_runtime.definition.references import Reference, parse_template
+from mobpack_runtime.definition.types import Flow
+from mobpack_runtime.errors import InputError
+from mobpack_runtime.limits.runs import Limits
+from mobpack_runtime.mob.members import FLOW_PREFIX, MemberSpec
+from mobpack_runtime.schemas import schema_errors
+from mobpack_runtime.team import Team
+
+
+class RunPlan(Struct, frozen=True):
+    flow_id: str | None
+    params: dict[str, Any]
+    roles: list[str]
+    lead_role: str | None  # of a conversation
+
+
+def plan_run(
+    team: Team,
+    flow: str | None,
+    prompt: str | None,
+    params: Mapping[str, Any] | None,
+    limits: Limits,
+) -> RunPlan:
+    """Raises InputError."""
+    definition = team.definition
+    values = _storable(({} if prompt is None else {"prompt": prompt}) | dict(params or {}), limits)
+    if team.input_schema is not None and (problems := schema_errors(team.input_schema, values)):
+        raise InputError(
+            f"the input does not fit schemas/main-input.json: {'; '.join(problems)}. "
+            "Give --prompt or --param NAME=VALUE",
+            code="invalid_params",
+        )
+    flow_id = _choose_flow(team, flow)
+    if flow_id is None:
+        if not str(values.get("prompt", "")).strip() and not values.keys() - {"prompt"}:
+            raise InputError("this team needs a prompt; give --prompt", code="invalid_params")
+        return RunPlan(None, values, sorted(definition.profiles), _lead_role(team))
+    if definition.topology is not None and definition.orchestrator is None:
+        raise InputError("a definition with a topology needs an orchestrator to start a flow")
+    _check_required_params(definition.flows[flow_id], values)
+    roles = {step.role for step in definition.flows[flow_id].steps.values()}
+    if definition.supervisor and definition.supervisor.escalation_threshold:
+        roles.add(definition.supervisor.role)
+    return RunPlan(flow_id, values, sorted(roles), None)
+
+
+def _storable(values: dict[str, Any], limits: Limits) -> dict[str, Any]:
+    """As the journal will give them back, so that a resumed run sees the same."""
+    try:
+        encoded = msgspec.json.encode(values)
+        stored = msgspec.json.decode(encoded, type=dict[str, Any])
+    except (TypeError, ValueError, RecursionError, msgspec.MsgspecError) as error:
+        raise InputError(f"the input must be UTF-8 text or JSON: {error}") from None
+    if len(encoded) > limits.max_message_chars:
+        raise InputError(
+            f"the input may have {limits.max_message_chars} bytes (max_message_chars), "
+            f"not {len(encoded)}",
+            code="message_too_large",
+        )
+    return stored
+
+
+def _choose_flow(team: Team, asked: str | None) -> str | None:
+    flows = team.definition.flows
+    if asked in flows or (asked is None and not flows):
+        return asked
+    if asked is None and ("main" in flows or len(flows) == 1):
+        return "main" if "main" in flows else next(iter(flows))
+    problem = "no flow is named main" if asked is None else f"there is no flow '{asked}'"
+    remedy = f"give --flow with one of: {', '.join(flows)}" if flows else "leave out --flow"
+    raise InputError(f"{problem}; {remedy}", code="flow_not_found")
+
+
+def _lead_role(team: Team) -> str:
+    definition = team.definition
+    if definition.orchestrator is not None:
+        return definition.orchestrator.profile
+    if len(definition.profiles) == 1:
+        return next(iter(definition.profiles))
+    raise InputError(
+        "this team has no flow, so it needs an orchestrator to take the prompt; name one",
+        code="no_orchestrator",
+    )
+
+
+def _check_required_params(flow: Flow, values: dict[str, Any]) -> None:
+    """Better now than after earlier steps have been paid for. A step that may be skipped waits."""
+    if flow.root is not None or any(step.condition for step in flow.steps.values()):
+        steps = [s for s in flow.steps.values() if not (flow.root or s.depends_on or s.condition)]
+    else:
+        steps = list(flow.steps.values())
+    for step in steps:
+        if not isinstance(step.message, str) or "params." not in step.message:
+            continue
+        for part in parse_template(step.message):
+            if not (isinstance(part, Reference) and part.root == "params" and part.keys):
+                continue
+            if (name := part.keys[0]) not in values and step.failure_policy == "escalate":
+                option = "--prompt TEXT" if name == "prompt" else f"--param {name}=VALUE"
+                raise InputError(
+                    f"the flow needs {part.text}; give {option}", code="invalid_params"
+                )
+
+
+def member_specs(team: Team, plan: RunPlan, role: str) -> list[MemberSpec]:
+    """A flow starts its members' turns. In a conversation each is woken by its messages."""
+    extras = team.extension.profiles.get(role)
+    if extras is not None and extras.count > 1:
+        names = [f"{role}-{number}" for number in range(1, extras.count + 1)]
+    elif plan.flow_id is None:
+        names = [role]
+    else:
+        names = [f"{FLOW_PREFIX}{role}_{re.sub('[^A-Za-z0-9_-]', '_', plan.flow_id)}"]
+    if plan.flow_id is None:
+        return [MemberSpec(name, role, runtime_mode="autonomous_host") for name in names]
+    return [MemberSpec(name, role, runtime_mode="turn_driven") for name in names]
+
+
+def opening_message(params: dict[str, Any]) -> str:
+    prompt, rest = params.get("prompt", ""), {k: v for k, v in params.items() if k != "prompt"}
+    parts = [prompt, rest] if rest else [prompt]
+    texts = [p if isinstance(p, str) else msgspec.json.encode(p).decode() for p in parts]
+    return "\n\n".join(filter(None, texts))

@@ -1,0 +1,1 @@
+"""Roster, identities, wiring, comms and work lanes."""

@@ -1,0 +1,108 @@
+"""What callers say to get a member, and what they are told about one."""
+
+from collections.abc import Sequence
+from typing import Any, Final, Literal
+
+from msgspec import Struct
+
+from mobpack_runtime.agent.tools import Tool
+from mobpack_runtime.definition.types import RuntimeMode
+from mobpack_runtime.errors import MobError
+from mobpack_runtime.limits.runs import MAX_IDENTITY_CHARS
+from mobpack_runtime.mob.events import ToolAccess
+
+MEMBER_STATE_ACTIVE: Final = "active"
+MEMBER_STATE_RETIRING: Final = "retiring"
+FLOW_PREFIX: Final = "__flow_"
+
+MemberState = Literal["active", "retiring", "broken", "completed"]
+
+
+class LaunchMode(Struct, frozen=True, forbid_unknown_fields=True):
+    """`resume` goes on in a stored session; `fork` starts with a copy of a member's transcript."""
+
+    mode: Literal["fresh", "resume", "fork"] = "fresh"
+    session_id: str | None = None
+    source: str | None = None
+    last_messages: int | None = None
+
+
+class MemberSpec(Struct, frozen=True, forbid_unknown_fields=True):
+    """What any caller may ask for, over any transport."""
+
+    identity: str
+    profile: str
+    labels: dict[str, str] = {}
+    initial_message: str | None = None
+    runtime_mode: RuntimeMode | None = None
+    additional_instructions: tuple[str, ...] = ()
+    context: Any = None  # for the host's hooks; no model sees it
+    model: str | None = None
+    launch_mode: LaunchMode = LaunchMode()
+    tool_access_policy: ToolAccess | None = None
+    addressable: bool | None = None  # overrides the profile's `external_addressable`
+
+
+class SpawnSpec(MemberSpec, frozen=True):
+    """Adds what only the host program may ask for. Neither is stored."""
+
+    tools: Sequence[Tool] = ()
+    resume_from_role: str | None = None
+
+
+class MemberSnapshot(Struct, frozen=True):
+    identity: str
+    profile: str
+    state: MemberState
+    wired_to: list[str]
+    labels: dict[str, str]
+    generation: int
+    fence_token: int
+    session_id: str
+    runtime_mode: RuntimeMode
+    kickoff: str | None
+    busy: bool
+    queued: int
+    turns: int
+    tokens_used: int
+    durable: bool
+    error: str | None  # why it is broken
+
+    @property
+    def runtime_id(self) -> str:
+        return f"{self.identity}:{self.generation}"
+
+
+class Failure(Struct, frozen=True):
+    identity: str
+    code: str
+    message: str
+
+
+class ReconcileReport(Struct):
+    desired: list[str]
+    retained: list[MemberSnapshot] = []
+    spawned: list[MemberSnapshot] = []
+    retired: list[MemberSnapshot] = []
+    failures: list[Failure] = []
+
+
+class WorkResult(Struct, frozen=True):
+    work_ref: str
+    identity: str
+    status: str
+    output: str
+    error: str
+
+
+def check_identity(identity: str) -> None:
+    """Raises MobError."""
+    if identity.startswith(FLOW_PREFIX):
+        problem = f"must not start with {FLOW_PREFIX}, which is kept for flows"
+    elif not 0 < len(identity) <= MAX_IDENTITY_CHARS:
+        problem = f"must have 1 to {MAX_IDENTITY_CHARS} characters"
+    elif "/" in identity or " " in identity or not identity.isprintable():
+        problem = "must have no space, control character or '/'"
+    else:
+        return
+    raise MobError(f"the identity {identity[:60]!r} {problem}", code="invalid_identity")

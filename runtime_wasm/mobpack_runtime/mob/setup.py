@@ -1,0 +1,42 @@
+"""What every mob of one runtime is opened with."""
+
+from collections.abc import Awaitable, Callable, Collection, Sequence
+from typing import Any
+
+from msgspec import Struct
+
+from mobpack_runtime.agent.tools import Tool
+from mobpack_runtime.limits.runs import CACHED_SESSIONS, IDLE_RETIRE_SECONDS, Limits
+from mobpack_runtime.mob.hooks import Hooks
+from mobpack_runtime.ports import Clock, Tracer
+from mobpack_runtime.providers.model import Model
+from mobpack_runtime.store.blobs import BlobStore
+from mobpack_runtime.team import Team
+
+# Given a mob and one of its roles, the tools of one kind that the role has.
+ToolFamily = Callable[[Any, str], Awaitable[Sequence[Tool]]]
+
+
+class MobOptions(Struct, frozen=True, kw_only=True):
+    limits: Limits = Limits()
+    model: str | None = None  # overrides every profile, unless a run names its own
+    max_sessions: int = CACHED_SESSIONS  # idle ones held in memory
+    idle_retire_seconds: float | None = IDLE_RETIRE_SECONDS
+    notify_orchestrator_on_resume: bool = False
+
+
+class MobSetup(Struct, frozen=True, kw_only=True):
+    model: Model
+    clock: Clock
+    options: MobOptions
+    hooks: Hooks
+    tools: Sequence[Tool]  # every member has these
+    tool_families: Sequence[ToolFamily]
+    grants: Collection[str]
+    blobs: BlobStore | None
+    tracer: Tracer | None
+
+    def check_models(self, team: Team, roles: Collection[str], override: str | None) -> None:
+        """Find a missing key before a run starts, not in its middle. Raises InputError."""
+        for model in [override] if override else sorted({team.models[role] for role in roles}):
+            self.model.check(model)

@@ -1,0 +1,391 @@
+"""The runtime: one store, the mobs that this process drives in it, and the runs of all."""
+
+import asyncio
+import re
+import time
+from collections.abc import AsyncIterator, Callable, Collection, Sequence
+from typing import Self
+
+from msgspec import structs
+
+from mobpack_runtime.agent.tools import Tool
+from mobpack_runtime.errors import InputError, MobError, RefusedError, StoreError
+from mobpack_runtime.flows import reports
+from mobpack_runtime.flows.flow_tools import flow_tools
+from mobpack_runtime.flows.mob import Mob
+from mobpack_runtime.flows.reports import RunError, RunReport, RunSummary
+from mobpack_runtime.flows.starting import RunPlan
+from mobpack_runtime.limits import runs as limits
+from mobpack_runtime.mob import events as ev
+from mobpack_runtime.mob.budgets import CANCEL_REQUESTED
+from mobpack_runtime.mob.feed import PublicEvent, read_page
+from mobpack_runtime.mob.hooks import Hooks
+from mobpack_runtime.mob.lifecycle import stored_team
+from mobpack_runtime.mob.log import MobLog, mob_prefix, new_id
+from mobpack_runtime.mob.mob_tools import mob_tools
+from mobpack_runtime.mob.peer_tools import peer_tools
+from mobpack_runtime.mob.setup import MobOptions, MobSetup, ToolFamily
+from mobpack_runtime.pack import PackShelf
+from mobpack_runtime.ports import Clock, Store, Tracer
+from mobpack_runtime.providers.model import Model
+from mobpack_runtime.store.blobs import BlobStore
+from mobpack_runtime.store.journal import Journal, check_format
+from mobpack_runtime.store.messages import MessageLog
+from mobpack_runtime.team import Team, load_team
+
+_MOB_NAME = re.compile(r"\w[\w.-]{0,63}")
+_FINAL_EVENTS = ("flow_completed", "flow_failed", "flow_canceled")
+
+
+class Runtime:
+    """Methods raise MobpackError. Close it, or use it in `async with`."""
+
+    def __init__(
+        self,
+        *,
+        store: Store,
+        model: Model,
+        shelf: PackShelf | None = None,
+        clock: Clock = time.time,
+        tools: Sequence[Tool] = (),
+        tool_families: Sequence[ToolFamily] = (),
+        grants: Collection[str] = (),
+        options: MobOptions | None = None,
+        hooks: Hooks | None = None,
+        blobs: BlobStore | None = None,
+        tracer: Tracer | None = None,
+    ) -> None:
+        self.store = store
+        self.setup = MobSetup(
+            model=model,
+            clock=clock,
+            options=options or MobOptions(),
+            hooks=hooks or Hooks(),
+            tools=tools,
+            tool_families=(peer_tools, mob_tools, flow_tools, *tool_families),
+            grants=grants,
+            blobs=blobs,
+            tracer=tracer,
+        )
+        self._shelf = shelf
+        self._journal: Journal | None = None
+        self._mobs: dict[str, Mob] = {}
+        self._borrowed: dict[str, None] = {}  # nobody holds these, so they close once quiet
+        self._opening = asyncio.Lock()
+        self._closing: set[asyncio.Task[None]] = set()
+
+    async def __aenter__(self) -> Self:
+        return self
+
+    async def __aexit__(self, *_: object) -> None:
+        await self.close()
+
+    async def close(self) -> None:
+        """Stop driving every mob. Unfinished runs stay in the store, to be resumed."""
+        await asyncio.gather(*self._closing, *(mob.close() for mob in list(self._mobs.values())))
+        if self._journal is not None and self._journal.failure is None:
+            await self._journal.sync()
+        if self.setup.tracer is not None:
+            self.setup.tracer.flush()
+
+    async def journal(self) -> Journal:
+        if self._journal is None:
+            stamped = await check_format(self.store)
+            if self._journal is None:
+                self._journal = Journal(self.store, self._on_store_failure)
+                if not stamped:
+                    self._journal.stamp_format()
+        return self._journal
+
+    def _on_store_failure(self, error: StoreError) -> None:
+        """Memory is ahead of the store, so let go of it. The mobs can be opened again."""
+        self._journal = None
+        for mob in self._mobs.values():
+            task = asyncio.create_task(mob.close(error))
+            self._closing.add(task)
+            task.add_done_callback(self._closing.discard)
+
+    # Mobs
+
+    def check_team(self, team: Team) -> None:
+        """Raises InputError for what cannot run, and RefusedError for what may not."""
+        if team.unsupported:
+            raise InputError(
+                f"{team.name} cannot run here: {'; '.join(team.unsupported)}", code="unsupported"
+            )
+        if missing := [power for power in team.powers if power not in self.setup.grants]:
+            raise NotGrantedError(team, missing)
+
+    async def open_mob(self, team: Team, name: str | None = None) -> Mob:
+        """Create a mob, or open the stored one of that name and carry on with its work."""
+        mob = await self._open(_checked_name(name), team, resume=True)
+        self._borrowed.pop(mob.id, None)
+        return mob
+
+    async def mob_for_run(
+        self, team: Team, plan: RunPlan, model: str | None, name: str | None = None
+    ) -> Mob:
+        """Like `open_mob`, but nothing is stored for a run that cannot start, and none resumes."""
+        self.check_team(team)
+        self.setup.check_models(team, plan.roles, model or self.setup.options.model)
+        return await self._open(_checked_name(name), team, resume=False)
+
+    async def mob(self, mob_id: str) -> Mob:
+        """A stored mob, with the pack that it was last run with. Trust is checked again."""
+        root, *below = mob_id.split("+")
+        mob = await self._open(root, None, resume=True)
+        for part in below:
+            if (child := mob.children.get(f"{mob.id}+{part}")) is None:
+                raise MobError(f"there is no mob {mob_id!a}", code="mob_not_found")
+            mob = child
+        return mob
+
+    def open_mobs(self) -> list[Mob]:
+        return list(self._mobs.values())
+
+    async def _open(self, mob_id: str, team: Team | None, *, resume: bool) -> Mob:
+        if self._closing:
+            await asyncio.wait(self._closing)
+        if team is None and mob_id in self._mobs:
+            return self._mobs[mob_id]
+        async with self._opening:
+            if mob := self._mobs.get(mob_id):
+                if team is None or _same_team(team, mob.team):
+                    return mob
+                if mob_id not in self._borrowed or not _is_quiet(mob):
+                    raise MobError(f"mob {mob_id} is open with another team", code="mob_busy")
+                await mob.close()
+            await self._close_spare_mobs()
+            journal = await self.journal()
+            release = await self._lock(mob_id, limits.LOCK_SECONDS)
+            if release is None:
+                raise MobError(
+                    f"mob {mob_id} is being driven by another process or tab; wait for it, follow "
+                    "its logs, or cancel its run",
+                    code="mob_busy",
+                )
+            try:
+                log = await MobLog.open(journal, self.setup.clock, mob_id)
+                mob = Mob(await self._team_for(log, team, resume), log, self.setup, None)
+            except BaseException:
+                release()
+                raise
+            return await self._start(mob, release)
+
+    async def _team_for(self, log: MobLog, team: Team | None, resume: bool) -> Team:
+        state, mob_id = log.state, log.mob_id
+        if state.status == "Destroyed":  # it crashed while erasing
+            await self.store.erase(f"mob/{mob_id}+")
+            await self.store.erase(log.prefix)
+        if state.status == "Destroyed" or (state.status == "Creating" and team is None):
+            raise MobError(f"there is no mob {mob_id!a}", code="mob_not_found")
+        if state.runs and not resume:
+            run_id = next(iter(state.runs))
+            raise MobError(
+                f"mob {mob_id} has the unfinished run {run_id}; resume or cancel that first",
+                code="unfinished_run",
+            )
+        if team is None:
+            team = await self._stored_team(log)
+        elif state.status != "Creating":
+            await self._check_successor(log, team)
+        self.check_team(team)
+        if team.pack is not None and self._shelf is not None:
+            await self._shelf.keep(team.pack)
+        return team
+
+    async def _stored_team(self, log: MobLog) -> Team:
+        if log.state.digest is None:
+            return await stored_team(self.store, log.mob_id)
+        if self._shelf is None:
+            raise MobError(f"open mob {log.mob_id} with its pack", code="pack_not_kept")
+        return await load_team(await self._shelf.reopen(log.state.digest))
+
+    async def _check_successor(self, log: MobLog, team: Team) -> None:
+        """A stored mob takes a new version of its team, but no other, and not in mid-run."""
+        state, problem = log.state, ""
+        digest = team.pack.digest if team.pack else None
+        lost = {m.spawn.role for m in state.members.values() if not m.spawn.durable}
+        lost -= team.definition.profiles.keys()
+        if team.definition.id != state.name:
+            problem = f"belongs to the team '{state.name}'; choose another name"
+        elif lost:
+            problem = f"has members of the role '{min(lost)}', which is gone; retire them first"
+        elif state.runs and (
+            digest != state.digest
+            or (digest is None and not _same_team(team, await stored_team(self.store, log.mob_id)))
+        ):
+            problem = f"began run {next(iter(state.runs))} on another version; resume or cancel it"
+        if problem:
+            raise MobError(f"mob {log.mob_id} {problem}", code="team_mismatch")
+
+    async def _start(self, mob: Mob, release: Callable[[], None]) -> Mob:
+        def on_close() -> None:
+            release()
+            self._mobs.pop(mob.id, None)
+            self._borrowed.pop(mob.id, None)
+
+        mob.on_close = on_close
+        is_revival = mob.status == "Running"
+        try:
+            await mob.load()
+            self._mobs[mob.id], self._borrowed[mob.id] = mob, None
+            await mob.activate()
+            if is_revival:
+                mob.notify_orchestrator()
+        except BaseException:
+            await mob.close()
+            raise
+        return mob
+
+    async def _close_spare_mobs(self) -> None:
+        spare = list(self._borrowed)[: -limits.QUIET_MOBS_KEPT_OPEN]
+        for mob in [self._mobs[mob_id] for mob_id in spare]:
+            if _is_quiet(mob) and not mob.feed.subscriptions:
+                await mob.close()
+
+    async def _lock(self, mob_id: str, patience: float) -> Callable[[], None] | None:
+        loop = asyncio.get_running_loop()
+        deadline = loop.time() + patience
+        while (release := await self.store.lock(f"mob/{mob_id}")) is None:
+            if loop.time() >= deadline:
+                break
+            await asyncio.sleep(patience / 10)
+        return release
+
+    # Runs
+
+    async def runs(self) -> list[RunSummary]:
+        """Every stored run, newest first."""
+        await (await self.journal()).sync()
+        return [await self._as_it_stands(run) for run in await reports.stored_summaries(self.store)]
+
+    async def _summary(self, run_id: str) -> RunSummary:
+        await (await self.journal()).sync()
+        return await reports.stored_summary(self.store, run_id)
+
+    async def _as_it_stands(self, run: RunSummary) -> RunSummary:
+        root = run.mob_id.partition("+")[0]
+        if run.status != "running" or root in self._mobs:
+            return run
+        release = await self._lock(root, 0)
+        if release is None:
+            return run
+        try:
+            run = await reports.stored_summary(self.store, run.run_id)  # it may have just ended
+        finally:
+            release()
+        return structs.replace(run, status="interrupted") if run.status == "running" else run
+
+    async def get_run(self, run_id: str) -> RunReport:
+        """The report so far. It only reads, so any process may ask."""
+        summary = await self._as_it_stands(await self._summary(run_id))
+        if mob := self._mobs.get(summary.mob_id):
+            return await mob.get_run(run_id)
+        log = await MobLog.open(await self.journal(), self.setup.clock, summary.mob_id)
+        report = await reports.report_of(log, run_id)
+        return structs.replace(report, status=summary.status) if not report.ended_at else report
+
+    async def resume_run(self, run_id: str) -> Mob | None:
+        """Drive the run's mob again and return it, or None if the run has ended."""
+        summary = await self._summary(run_id)
+        return await self.mob(summary.mob_id) if summary.status == "running" else None
+
+    async def wait_run(self, run_id: str) -> RunReport:
+        """Wait for the run to end, resuming it if need be."""
+        mob = await self.resume_run(run_id)
+        return await (self.get_run(run_id) if mob is None else mob.wait_run(run_id))
+
+    async def cancel_run(self, run_id: str) -> RunReport:
+        """End a run for good, whoever drives it. This needs neither its pack nor trust in it."""
+        journal, loop = await self.journal(), asyncio.get_running_loop()
+        request, deadline = reports.CANCEL_PREFIX + run_id, loop.time() + limits.STORE_BUSY_SECONDS
+        while (summary := await self._summary(run_id)).status == "running":
+            root = summary.mob_id.partition("+")[0]
+            if root in self._mobs:
+                return await (await self.mob(summary.mob_id)).cancel_run(run_id)
+            if release := await self._lock(root, 0):
+                try:
+                    _cancel_undriven(
+                        await MobLog.open(journal, self.setup.clock, summary.mob_id), run_id
+                    )
+                    await journal.sync()
+                finally:
+                    release()
+            elif loop.time() > deadline:
+                raise MobError(
+                    f"the process that drives run {run_id} does not answer", code="timed_out"
+                )
+            else:
+                journal.put(request, b"1")
+                await journal.sync()
+                await asyncio.sleep(limits.POLL_SECONDS)
+        journal.put(request, None)
+        return await self.get_run(run_id)
+
+    async def run_events(self, run_id: str, *, follow: bool = False) -> AsyncIterator[PublicEvent]:
+        """The mob's stored events from the run's start to its end, whoever drives it."""
+        summary = await self._summary(run_id)
+        messages = MessageLog(await self.journal(), mob_prefix(summary.mob_id) + "messages", 0)
+        cursor, more_may_come = summary.first_cursor - 1, follow
+        while True:
+            page = await read_page(self.store, summary.mob_id, messages, cursor, limits.MAX_PAGE)
+            for event in page:
+                yield event
+                if event["kind"]["type"] in _FINAL_EVENTS and event["kind"]["run_id"] == run_id:
+                    return
+            if page:
+                cursor = page[-1]["cursor"]
+            elif not more_may_come:
+                return
+            else:
+                await asyncio.sleep(limits.POLL_SECONDS)
+                summary = await self._as_it_stands(await self._summary(run_id))
+                more_may_come = summary.status == "running"
+
+
+class NotGrantedError(RefusedError):
+    code = "not_granted"
+
+    def __init__(self, team: Team, powers: Sequence[str]) -> None:
+        import shlex
+
+        self.powers = powers
+        flags = " ".join(f"--allow {shlex.quote(power)}" for power in powers)
+        super().__init__(
+            f"{team.name} needs powers that you have not granted: {', '.join(powers)}. "
+            f"If you accept that, add: {flags}"
+        )
+
+
+def _checked_name(name: str | None) -> str:
+    if name is not None and not _MOB_NAME.fullmatch(name):
+        raise InputError(
+            f"a mob's name has up to 64 letters, digits, '.', '_' and '-', not {name!a}"
+        )
+    return name or new_id()
+
+
+def _same_team(a: Team, b: Team) -> bool:
+    if a.pack is not None and b.pack is not None:
+        return a.pack.digest == b.pack.digest
+    return a.pack is b.pack and (a.definition, a.skills) == (b.definition, b.skills)
+
+
+def _is_quiet(mob: Mob) -> bool:
+    return not any(log.state.runs or log.state.open_work for log in mob.budgets.logs)
+
+
+def _cancel_undriven(log: MobLog, run_id: str) -> None:
+    """Work that the run leaves behind is dropped when its mob is next opened."""
+    for run in list(log.state.runs.values()):
+        if run.start.parent_budget == run_id:
+            _cancel_undriven(log, run.start.run_id)
+    if run_id in log.state.runs:
+        error = RunError(CANCEL_REQUESTED, "the run was cancelled")
+        log.record(ev.BudgetStopped(run_id, error.cause, error.message))
+        reports.end_run(log, log.state.runs[run_id], error)
+
+
+def default_mob_name(team: Team) -> str:
+    return re.sub(r"^\W|[^\w.-]", "_", team.definition.id)[:64] or "mob"
