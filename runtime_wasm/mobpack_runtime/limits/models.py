@@ -26,5 +26,5 @@ MAX_EXAMPLE_DEPTH = 64
 MAX_EXAMPLE_CHARS = 1 << 20
 
 MAX_RECORDING_BYTES = 256 << 20
-REPLAY_STALL_SECONDS = 0.5  # how long a reply waits for calls that came before it when recorded
+REPLAY_STALL_SECONDS = 2.0  # how long a reply waits for calls that came before it when recorded
 REPLAY_CANCEL_SECONDS = 5.0  # how long a call that was cancelled when recorded waits for that

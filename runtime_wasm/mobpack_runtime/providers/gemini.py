@@ -258,5 +258,6 @@ class Decoder(StreamDecoder):
             return self._calls, None
         parts: list[Any] = []
         for kind, run in groupby(self._parts, type):
-            parts += [{"text": "".join(map(str, run))}] if kind is str else run
+            alike = list(run)
+            parts += [{"text": "".join(map(str, alike))}] if kind is str else alike
         return self._calls, keep_native(API, parts)
