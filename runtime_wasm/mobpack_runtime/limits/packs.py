@@ -33,5 +33,4 @@ MAX_SOURCE_ENTRIES = 1_000_000  # files and folders that the builder looks at
 
 MAX_OCI_MANIFEST_BYTES = 4 << 20
 NETWORK_SECONDS = 60.0  # of silence
-TRUST_LOCK_SECONDS = 10.0
 CACHED_FRAMES = 4

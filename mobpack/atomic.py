@@ -1,0 +1,51 @@
+"""Writes that leave the old file or the new one, never a part of either."""
+
+import os
+import stat
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from typing import BinaryIO
+
+from mobpack_signing.errors import InputError
+
+TEMPORARY_SUFFIX = ".mobpack-tmp"
+
+
+def temporary_beside(path: Path) -> Path:
+    """An unused name on the same file system, which a build would not pack."""
+    return path.with_name(f".{path.name[:40]}.{os.urandom(6).hex()}{TEMPORARY_SUFFIX}")
+
+
+@contextmanager
+def atomic_file(path: Path, *, sync: bool = True) -> Iterator[BinaryIO]:
+    """A new file, open for reading too, that replaces `path` if the block succeeds.
+
+    Without `sync` it is safe from a killed process but not from a power cut, which is enough
+    for what can be made again. Raises InputError if `path` is a folder or a device.
+    """
+    if path.exists() and not path.is_file():
+        raise InputError(f"{path} is not a regular file. Name a file to write.")
+    target = Path(os.path.realpath(path))
+    target.parent.mkdir(parents=True, exist_ok=True)
+    temporary = temporary_beside(target)
+    try:
+        with temporary.open("x+b") as file:
+            with suppress(FileNotFoundError):
+                temporary.chmod(stat.S_IMODE(target.stat().st_mode))
+            yield file
+            if sync:
+                file.flush()
+                os.fsync(file.fileno())
+        temporary.replace(target)
+    except BaseException as error:
+        with suppress(OSError):
+            temporary.unlink()
+        if isinstance(error, OSError) and error.filename == str(temporary):
+            error.filename = str(path)
+        raise
+
+
+def write_atomically(path: Path, data: bytes) -> None:
+    with atomic_file(path) as file:
+        file.write(data)

@@ -1,0 +1,142 @@
+"""`mobpack build` and `mobpack unpack`."""
+
+import sys
+import time
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager
+from datetime import datetime
+from pathlib import Path
+from typing import TYPE_CHECKING, Literal
+
+import click
+
+from mobpack.cli.options import ask_passphrase, signature_options, trust_options
+from mobpack.cli.output import json_option, note, print_json, say
+
+if TYPE_CHECKING:
+    from mobpack_signing.trust import TrustPolicy
+
+_QUIET_SECONDS = 0.5
+_LOG_SECONDS = 2.0
+_LISTED = 20
+
+
+def _size(size: int) -> str:
+    return f"{size / 1e6:,.1f} MB" if size >= 1e6 else f"{size / 1e3:.1f} KB"
+
+
+@contextmanager
+def _progress() -> Iterator[Callable[[int, int], None]]:
+    """Silent for a short build. Then a bar on a terminal, or a line now and then in a log."""
+    on_terminal = sys.stderr.isatty()
+    due: float | None = None
+    draw: Callable[[int], None] | None = None
+
+    def start_bar(total: int) -> Callable[[int], None]:
+        from rich.console import Console
+        from rich.progress import Progress
+
+        bar = stack.enter_context(Progress(console=Console(stderr=True), transient=True))
+        task = bar.add_task("Packing", total=total)
+        return lambda done: bar.update(task, completed=done)
+
+    def report(done: int, total: int) -> None:
+        nonlocal due, draw
+        now = time.monotonic()
+        due = due or now + (_QUIET_SECONDS if on_terminal else _LOG_SECONDS)
+        if now < due:
+            return
+        if on_terminal:
+            draw = draw or start_bar(total)
+            draw(done)
+        else:
+            note(f"packing: {_size(done)} of {_size(total)}")
+        due = now + (0.1 if on_terminal else _LOG_SECONDS)
+
+    with ExitStack() as stack:
+        yield report
+
+
+@click.command()
+@click.argument("folder", metavar="DIR", type=click.Path(path_type=Path))
+@click.option(
+    "-o",
+    "--output",
+    metavar="PACK",
+    type=click.Path(path_type=Path),
+    help="The file to write. Default: the folder's name plus .mobpack.",
+)
+@click.option("--sign", metavar="KEY", help="Sign with this private key: a file, or env:NAME.")
+@signature_options
+@click.option(
+    "--format",
+    "container",
+    type=click.Choice(["mobpack", "meerkat"]),
+    default="mobpack",
+    show_default=True,
+    help="meerkat writes the tar.gz that Meerkat reads.",
+)
+@json_option
+def build_command(
+    folder: Path,
+    output: Path | None,
+    sign: str | None,
+    signer: str | None,
+    expires: datetime | None,
+    container: Literal["mobpack", "meerkat"],
+    as_json: bool,
+) -> None:
+    """Pack a folder into one file.
+
+    \b
+    Example:
+      mobpack build team -o team.mobpack --sign me.key
+    """
+    from mobpack.packing.building import build
+
+    with _progress() as progress:
+        report = build(
+            folder,
+            output or f"{folder.resolve().name}.mobpack",
+            sign=sign,
+            signer=signer,
+            expires=expires,
+            passphrase=ask_passphrase,
+            format=container,
+            progress=progress,
+        )
+    for warning in report.warnings:
+        note(f"warning: {warning}")
+    left_out = sorted(report.left_out, key=lambda each: each.reason == "cache")
+    for each in left_out[:_LISTED]:
+        note(f"left out: {each.path} ({each.reason})")
+    if len(left_out) > _LISTED:
+        note(f"left out: {len(left_out) - _LISTED} more, which --json lists")
+    if as_json:
+        print_json(report)
+        return
+    summary = f"{report.name} {report.version}, {report.files:,} files, {_size(report.size)}"
+    say(f"Built {report.path}: {summary}")
+    say(f"digest  {report.digest}")
+    if report.signed_by:
+        say(f"signed  {report.signed_by}")
+    else:
+        note(f"Not signed yet: mobpack sign {report.path} --key KEY")
+
+
+@click.command()
+@click.argument("pack")
+@click.option("-o", "--output", metavar="DIR", required=True, help="A new or empty folder.")
+@trust_options
+@json_option
+def unpack_command(pack: str, output: str, trust: "TrustPolicy", as_json: bool) -> None:
+    """Verify a pack and write its files to a folder.
+
+    \b
+    Example:
+      mobpack unpack team.mobpack -o team-copy
+    """
+    from mobpack.cli.signing import show_pack
+    from mobpack.packing.unpacking import unpack
+
+    show_pack(unpack(pack, output, trust), f"Unpacked to {output}", as_json, path=output)

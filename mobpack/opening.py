@@ -1,0 +1,101 @@
+"""Opening a pack by reference: a file, a source folder, `https://…` or `oci://…`."""
+
+import os
+import re
+from collections.abc import Callable
+from pathlib import Path
+from typing import TypeVar
+
+from mobpack.native import FileSource, NativePlatform, complete
+from mobpack.trust import trust_policy
+from mobpack_runtime import pack as reader
+from mobpack_runtime.pack import UnverifiedPack, VerifiedPack
+from mobpack_signing.errors import InputError, RefusedError
+from mobpack_signing.trust import TrustPolicy
+
+Reference = str | os.PathLike[str]
+Pack = TypeVar("Pack", VerifiedPack, UnverifiedPack)
+# Opens a source, given whether it was just packed from a folder.
+Opener = Callable[[FileSource, bool], Pack]
+
+
+async def open_pack(reference: Reference, trust: TrustPolicy | None = None) -> VerifiedPack:
+    """`trust` defaults to the user's store. A source folder needs no signature.
+
+    Raises InputError for a bad reference or source, RefusedError for an altered or untrusted
+    pack, and NetworkError.
+    """
+    import asyncio
+
+    return await asyncio.to_thread(open_pack_now, reference, trust)
+
+
+async def open_unverified(reference: Reference) -> UnverifiedPack:
+    """For looking at a pack. Raises as `open_pack` does, but never for want of trust."""
+    import asyncio
+
+    return await asyncio.to_thread(open_unverified_now, reference)
+
+
+def open_pack_now(reference: Reference, trust: TrustPolicy | None = None) -> VerifiedPack:
+    """`open_pack`, blocking."""
+    return _open(reference, verifying(trust))
+
+
+def open_unverified_now(reference: Reference) -> UnverifiedPack:
+    """`open_unverified`, blocking."""
+    trust = trust_policy()
+
+    def opener(source: FileSource, from_folder: bool) -> UnverifiedPack:
+        opening = reader.open_unverified(source, trust, NativePlatform(), from_folder=from_folder)
+        return complete(opening)
+
+    return _open(reference, opener)
+
+
+def verifying(trust: TrustPolicy | None) -> Opener[VerifiedPack]:
+    policy = trust or trust_policy()
+
+    def opener(source: FileSource, from_folder: bool) -> VerifiedPack:
+        return complete(reader.open_pack(source, policy, NativePlatform(), from_folder=from_folder))
+
+    return opener
+
+
+def is_remote(reference: Reference) -> bool:
+    return isinstance(reference, str) and re.match(r"[A-Za-z][\w+.-]+://", reference) is not None
+
+
+def open_source(
+    source: FileSource, label: object, opener: Opener[Pack], from_folder: bool = False
+) -> Pack:
+    """On failure the source is closed, and a refusal names `label`."""
+    try:
+        return opener(source, from_folder)
+    except BaseException as error:
+        source.close()
+        if isinstance(error, RefusedError):
+            error.args = (f"{label}: {error}",)
+        raise
+
+
+def _open(reference: Reference, opener: Opener[Pack]) -> Pack:
+    if is_remote(reference):
+        from mobpack.remote.fetching import open_remote
+
+        return open_remote(str(reference), opener)
+    path = Path(reference)
+    if path.is_dir():
+        from mobpack.packing.building import pack_for_now
+
+        file, warnings = pack_for_now(path)
+        pack = open_source(FileSource(file), path, opener, from_folder=True)
+        pack.warnings.extend(warnings)
+        return pack
+    if not path.is_file():
+        raise InputError(
+            f"there is no pack or source folder at {path}. "
+            "Give a file, a folder, an https:// URL or an oci:// reference.",
+            code="not_found",
+        )
+    return open_source(FileSource.open(path), path, opener)

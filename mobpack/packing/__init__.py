@@ -1,0 +1,1 @@
+"""Making and taking apart packs: build, sign, verify and unpack."""

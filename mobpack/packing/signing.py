@@ -1,0 +1,154 @@
+"""Signing a pack, and verifying all of one."""
+
+import os
+from contextlib import closing
+from datetime import datetime
+from pathlib import Path
+from typing import BinaryIO
+
+from msgspec import Struct
+
+from mobpack.atomic import atomic_file
+from mobpack.keys import KeyReference, Passphrase
+from mobpack.native import complete
+from mobpack.opening import Reference, is_remote, open_pack_now, open_unverified_now
+from mobpack.packing.framed import signatures_frame
+from mobpack.packing.signer import PackSigner
+from mobpack_runtime.limits.packs import MAX_SIGNATURES
+from mobpack_runtime.pack import UnverifiedPack, VerifiedPack
+from mobpack_runtime.pack.errors import damaged
+from mobpack_runtime.pack.framed import FramedArchive
+from mobpack_runtime.team import load_team
+from mobpack_signing.errors import InputError
+from mobpack_signing.trust import Signature, TrustPolicy, describe_fault
+
+_CHUNK_BYTES = 1 << 20
+
+
+class SignReport(Struct, frozen=True):
+    path: str
+    name: str
+    version: str
+    digest: str
+    signer: str
+    fingerprint: str
+    expires: datetime | None
+    signatures: int  # that the pack now has
+    warnings: list[str]
+
+
+class PackReport(Struct, frozen=True):
+    """A pack that was verified whole."""
+
+    format: str
+    name: str
+    version: str
+    digest: str
+    files: int
+    signers: list[Signature]
+    signatures: list[Signature]
+    warnings: list[str]
+
+
+def report_on(pack: VerifiedPack) -> PackReport:
+    return PackReport(
+        pack.format,
+        pack.name,
+        pack.version,
+        pack.digest,
+        len(pack.files),
+        pack.signers,
+        pack.signatures,
+        pack.warnings,
+    )
+
+
+def check_is_not_folder(reference: Reference) -> None:
+    """Raises InputError."""
+    if not is_remote(reference) and Path(reference).is_dir():
+        raise InputError(
+            f"{reference} is a folder, and this needs a pack. "
+            f"Make one with `mobpack build {reference} -o PACK`."
+        )
+
+
+def verify(pack: Reference, trust: TrustPolicy | None = None) -> PackReport:
+    """Check the signatures, every byte, and that the team loads.
+
+    `trust` defaults to the user's store. Raises RefusedError or InputError.
+    """
+    check_is_not_folder(pack)
+    with closing(open_pack_now(pack, trust)) as opened:
+        complete(opened.check_all())
+        complete(load_team(opened))
+        return report_on(opened)
+
+
+def sign(
+    pack: str | os.PathLike[str],
+    key: KeyReference,
+    *,
+    signer: str | None = None,
+    expires: datetime | None = None,
+    passphrase: Passphrase = None,
+) -> SignReport:
+    """Check a pack whole, then add a signature, which replaces any by the same key.
+
+    Raises RefusedError or InputError. However it ends, the earlier file stays whole.
+    """
+    if is_remote(pack):
+        raise InputError("only a file can be signed. Download it first with `mobpack pull`.")
+    check_is_not_folder(pack)
+    signing = PackSigner(key, signer, expires, passphrase)
+    # The pack is closed before it is replaced, as Windows demands.
+    opened = open_unverified_now(pack)
+    with closing(opened), atomic_file(Path(pack)) as out, closing(opened):
+        for signature in opened.signatures:
+            if signature.status == "invalid":
+                raise damaged(f"the signature of {signature.fingerprint} does not match it")
+        if isinstance(opened.archive, FramedArchive):
+            count = _sign_framed(opened, opened.archive, signing, out)
+        else:
+            count = _sign_meerkat(opened, signing, out)
+        complete(load_team(opened))
+    return SignReport(
+        path=os.fspath(pack),
+        name=opened.name,
+        version=opened.version,
+        digest=opened.digest,
+        signer=signing.name,
+        fingerprint=signing.fingerprint,
+        expires=signing.expires,
+        signatures=count,
+        warnings=[describe_fault(s) for s in opened.signatures if s.status == "revoked"],
+    )
+
+
+def _sign_framed(
+    pack: UnverifiedPack, archive: FramedArchive, signing: PackSigner, out: BinaryIO
+) -> int:
+    complete(pack.check_all())
+    envelopes = [each for each in archive.envelopes if each.public_key != signing.public_key]
+    if len(envelopes) >= MAX_SIGNATURES:
+        raise InputError(f"a pack holds at most {MAX_SIGNATURES} signatures. Build it again.")
+    envelopes.append(signing.envelope(archive.subject))
+    out.write(archive.index_frame + signatures_frame(envelopes))
+    for offset in range(archive.body.places[0], pack.source.size, _CHUNK_BYTES):
+        out.write(complete(pack.source.read(offset, min(_CHUNK_BYTES, pack.source.size - offset))))
+    return len(envelopes)
+
+
+def _sign_meerkat(pack: UnverifiedPack, signing: PackSigner, out: BinaryIO) -> int:
+    from mobpack.packing.meerkat import GzipTar
+
+    signing.check_fits_meerkat()
+    if others := [s for s in pack.signatures if s.fingerprint != signing.fingerprint]:
+        raise InputError(
+            f"Meerkat's format holds one signature, and {others[0].fingerprint} has made it. "
+            "To sign the same content, `mobpack unpack` it and `mobpack build --sign` the folder.",
+            code="not_for_meerkat",
+        )
+    archive = GzipTar(out)
+    complete(pack.check_all(lambda entry: archive.begin(entry.path, entry.size, entry.exec)))
+    archive.finish(signing.meerkat_file(pack.digest))
+    return 1

@@ -1,0 +1,1 @@
+"""Packs at https:// URLs and in OCI registries."""
