@@ -1,22 +1,34 @@
 """`mobpack.json`: what a pack says that Meerkat has no field for."""
 
-from typing import Any
+from typing import Annotated, Any, Literal
 
-from mobpack_runtime.definition.types import Part, Positive
+from msgspec import Meta, field
+
+from mobpack_runtime.definition.types import Part
+from mobpack_runtime.limits.definitions import MAX_ROLE_MEMBERS
 
 FORMAT_VERSION = 1
 
-
-class ProfileExtras(Part, frozen=True):
-    count: Positive = 1
+MemberCount = Annotated[int, Meta(ge=1, le=MAX_ROLE_MEMBERS)]
 
 
-class FlowExtras(Part, frozen=True):
+class ProfileExtras(Part, frozen=True, forbid_unknown_fields=True):
+    count: MemberCount = 1
+    provider: Literal["openai-responses", "ollama"] | None = None  # Meerkat has no name for these
+
+
+class FlowExtras(Part, frozen=True, forbid_unknown_fields=True):
     result: str | None = None  # the step whose output is the run's result
-    reply_schemas: dict[str, dict[str, Any]] = {}  # by step
+    reply_schemas: dict[str, dict[str, Any]] = field(default_factory=dict)  # by step
 
 
-class Extension(Part, frozen=True):
+class Extension(Part, frozen=True, forbid_unknown_fields=True):
     format_version: int
-    profiles: dict[str, ProfileExtras] = {}
-    flows: dict[str, FlowExtras] = {}
+    profiles: dict[str, ProfileExtras] = field(default_factory=dict)
+    flows: dict[str, FlowExtras] = field(default_factory=dict)
+
+    def profile(self, name: str) -> ProfileExtras:
+        return self.profiles.get(name) or ProfileExtras()
+
+    def flow(self, name: str) -> FlowExtras:
+        return self.flows.get(name) or FlowExtras()

@@ -4,6 +4,7 @@ from typing import Literal
 
 from msgspec import Struct
 
+from mobpack_runtime.definition.diagnostics import quote
 from mobpack_runtime.errors import InputError
 
 
@@ -28,7 +29,8 @@ def parse_path(text: str) -> Reference:
         case ["loops", loop, "iterations", number, "steps", step, *keys] if is_index(number):
             return Reference(text, "loops", tuple(keys), step, loop, int(number))
     raise InputError(
-        f"'{text}' is not a path; write params.NAME, steps.ID or loops.ID.iterations.N.steps.ID",
+        f"{quote(text)} is not a path; "
+        "write params.NAME, steps.ID or loops.ID.iterations.N.steps.ID",
         code="invalid_path",
     )
 
@@ -45,7 +47,8 @@ def parse_template(template: str) -> list[str | Reference]:
         path, closed, text = piece.partition("}}")
         if not closed or "}" in path or not path.strip():
             raise InputError(
-                f"the placeholder that starts '{{{{{piece[:30]}' is not of the form {{{{ path }}}}",
+                f"the placeholder that starts {quote('{{' + piece[:30])} is not of the form "
+                "{{ path }}; close it, or put a space between braces that are meant as text",
                 code="invalid_template",
             )
         parts += parse_path(path.strip()), text

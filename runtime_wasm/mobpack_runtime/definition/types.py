@@ -1,6 +1,6 @@
 """`definition.json`, field for field as Meerkat reads it."""
 
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, Literal, TypeVar
 
 from msgspec import Meta, Struct, field
 
@@ -15,6 +15,15 @@ FailurePolicy = Literal["escalate", "continue"]
 
 class Part(Struct, frozen=True, omit_defaults=True):
     """Base of every table in a definition."""
+
+
+P = TypeVar("P", bound=Part)
+
+
+def recast(source: Part, kind: type[P], **changes: Any) -> P:
+    """A `kind` with the fields that it shares with `source`, and `changes`."""
+    shared = (name for name in kind.__struct_fields__ if name in source.__struct_fields__)
+    return kind(**{name: getattr(source, name) for name in shared} | changes)
 
 
 class Comparison(Part, tag_field="op", frozen=True):
@@ -167,6 +176,7 @@ class Profile(Part, frozen=True):
     auto_compact_threshold: Positive | None = None
     resume_overrides: tuple[Literal["model", "provider", "provider_params"], ...] = ()
     max_inline_peer_notifications: int | None = None
+    realm_profile: str | None = None  # read only to be refused
 
 
 class InlineSkill(Part, tag_field="source", tag="inline", frozen=True):
@@ -254,9 +264,9 @@ class EventRouter(Part, frozen=True):
     exclude_patterns: tuple[str, ...] | None = None
 
 
-class Definition(Part, frozen=True):
-    id: str
-    orchestrator: Orchestrator | None = None
+class Sections(Part, frozen=True, kw_only=True):
+    """The tables that every form of a definition has."""
+
     profiles: dict[str, Profile] = {}
     skills: dict[str, InlineSkill | PathSkill] = {}
     flows: dict[str, Flow] = {}
@@ -269,4 +279,9 @@ class Definition(Part, frozen=True):
     image_generation_provider: Provider | None = None
     backend: Backend = field(default=Backend())
     event_router: EventRouter | None = None
+
+
+class Definition(Sections, frozen=True):
+    id: str
+    orchestrator: Orchestrator | None = None
     source_identity: dict[str, Any] | None = None

@@ -1,22 +1,20 @@
-"""A team: a checked definition, with the prompts and schemas that it refers to."""
+"""The team as the runtime takes it."""
 
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from msgspec import Struct
 
 from mobpack_runtime.definition.defaults import Defaults
 from mobpack_runtime.definition.extension import FORMAT_VERSION, Extension
 from mobpack_runtime.definition.types import Definition
-
-if TYPE_CHECKING:
-    from mobpack_runtime.pack import VerifiedPack
+from mobpack_runtime.pack import VerifiedPack
 
 
 class Team(Struct, frozen=True, kw_only=True):
     name: str
     version: str = "0.0.0"
     description: str = ""
-    definition: Definition
+    definition: Definition  # an image block has its media_type, and its path as the pack spells it
     extension: Extension = Extension(FORMAT_VERSION)
     defaults: Defaults = Defaults()
     skills: dict[str, str] = {}  # text by skill name
@@ -25,4 +23,10 @@ class Team(Struct, frozen=True, kw_only=True):
     schemas: dict[str, dict[str, Any]] = {}  # by `expected_schema_ref`
     powers: tuple[str, ...] = ()  # as `--allow` spells them
     unsupported: tuple[str, ...] = ()  # why it cannot be run here
-    pack: "VerifiedPack | None" = None
+    pack: VerifiedPack | None = None
+
+    @property
+    def default_flow(self) -> str | None:
+        """`main`, else the only flow."""
+        flows = self.definition.flows
+        return next(iter(flows)) if len(flows) == 1 else "main" if "main" in flows else None

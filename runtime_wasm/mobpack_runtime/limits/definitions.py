@@ -1,0 +1,19 @@
+"""Limits on a team's definition and the files that it names."""
+
+MAX_DEFINITION_BYTES = 32 << 20  # definition.json, mobpack.json, mob.toml, mobpack.toml
+MAX_SETTINGS_BYTES = 256 << 10  # manifest.toml, config/defaults.toml
+MAX_TEXT_BYTES = 4 << 20  # one skill or schema
+MAX_TOTAL_TEXT_BYTES = 64 << 20  # all skills and schemas, which are held in memory
+MAX_IMAGE_BYTES = 20 << 20
+
+MAX_NESTING = 128  # tables and lists; each loop takes three levels
+MAX_LOOP_DEPTH = 32
+MAX_FLOW_STEPS = 10_000
+MAX_ROLE_MEMBERS = 100_000
+
+MAX_DIAGNOSTICS = 200  # of each severity; the rest are counted
+MAX_SUGGESTION_CHOICES = 500  # among more names than this, none is suggested
+MAX_QUOTED_CHARS = 80  # of a name or value in a message
+MAX_SCHEMA_ERRORS = 20
+MAX_SCHEMA_ERROR_CHARS = 300
+MAX_DIFF_LINES = 5_000  # a longer prompt is shown as changed, without its lines

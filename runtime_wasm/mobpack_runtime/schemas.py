@@ -1,0 +1,80 @@
+"""JSON Schema checks. `jsonschema` is imported on first use and never fetches a `$ref`."""
+
+from functools import lru_cache
+from itertools import islice
+from typing import TYPE_CHECKING, Any
+
+import msgspec
+
+from mobpack_runtime.errors import InputError
+from mobpack_runtime.limits.definitions import MAX_SCHEMA_ERROR_CHARS, MAX_SCHEMA_ERRORS
+
+if TYPE_CHECKING:
+    from jsonschema import ValidationError
+    from jsonschema.protocols import Validator
+
+
+def schema_errors(schema: dict[str, Any], value: object) -> list[str]:
+    """How `value` fails to fit `schema`. Raises InputError if the schema itself is at fault."""
+    validator = _validator(msgspec.json.encode(schema))
+    instance: Any = value
+    try:
+        return [_describe(e) for e in islice(validator.iter_errors(instance), MAX_SCHEMA_ERRORS)]
+    except RecursionError:
+        return ["the value is nested too deeply to check, or the schema refers to itself for ever"]
+
+
+def check_schema(schema: dict[str, Any]) -> None:
+    """Raises InputError unless `schema` is a JSON Schema that needs no other document."""
+    _validator(msgspec.json.encode(schema))
+
+
+@lru_cache(maxsize=256)
+def _validator(encoded: bytes) -> "Validator":
+    from jsonschema import Draft202012Validator, SchemaError
+    from jsonschema.validators import validator_for
+    from referencing import Registry
+
+    schema = msgspec.json.decode(encoded)
+    dialect = validator_for({"$schema": str(schema.get("$schema"))}, Draft202012Validator)
+    try:
+        dialect.check_schema(schema)
+        _resolve_references(schema)
+    except SchemaError as error:
+        raise _invalid(_describe(error)) from None
+    except RecursionError:
+        raise _invalid("it is nested too deeply; flatten it with $defs") from None
+    return dialect(schema, registry=Registry())
+
+
+def _resolve_references(schema: dict[str, Any]) -> None:
+    from referencing import Registry, Resource
+    from referencing.exceptions import Unresolvable
+    from referencing.jsonschema import DRAFT202012
+
+    root = Resource.from_contents(schema, default_specification=DRAFT202012)
+    pending = [(root, Registry().resolver_with_root(root))]
+    while pending:
+        resource, resolver = pending.pop()
+        keywords = resource.contents if isinstance(resource.contents, dict) else {}
+        for target in (keywords[key] for key in ("$ref", "$dynamicRef") if key in keywords):
+            try:
+                found = resolver.lookup(str(target)).contents
+            except (Unresolvable, ValueError, TypeError):
+                found = None
+            if not isinstance(found, dict | bool):
+                raise _invalid(f"'{target}' is not in this schema; copy it into $defs")
+        pending += [(part, resolver.in_subresource(part)) for part in resource.subresources()]
+
+
+def _invalid(reason: str) -> InputError:
+    return InputError(f"not a valid JSON Schema: {reason}", code="invalid_schema")
+
+
+def _describe(error: "ValidationError | Any") -> str:
+    message: str = error.message
+    if len(message) > MAX_SCHEMA_ERROR_CHARS:  # it starts with the value and ends with the rule
+        half = MAX_SCHEMA_ERROR_CHARS // 2
+        message = f"{message[:half]} ... {message[-half:]}"
+    where = ".".join(map(str, error.absolute_path))
+    return f"{where}: {message}" if where else message
