@@ -17,7 +17,7 @@ class FileSource:
     def __init__(self, file: BinaryIO, path: Path | None = None) -> None:
         self.path = path
         self.size = file.seek(0, os.SEEK_END)
-        self._file = file
+        self.file = file
         self._lock = threading.Lock()
 
     @classmethod
@@ -25,15 +25,15 @@ class FileSource:
         return cls(path.open("rb"), path)
 
     def stat(self) -> os.stat_result:
-        return os.fstat(self._file.fileno())
+        return os.fstat(self.file.fileno())
 
     async def read(self, offset: int, length: int) -> bytes:
         with self._lock:
-            self._file.seek(offset)
-            return self._file.read(length)
+            self.file.seek(offset)
+            return self.file.read(length)
 
     def close(self) -> None:
-        self._file.close()
+        self.file.close()
 
 
 class NativePlatform:

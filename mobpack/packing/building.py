@@ -91,7 +91,7 @@ def build(
         size=size,
         signed_by=key.fingerprint if key else None,
         left_out=sorted(selection.left_out),
-        warnings=[*map(str, source.warnings), *selection.notes],
+        warnings=[*source.warnings, *selection.notes],
     )
 
 

@@ -2,6 +2,7 @@
 
 import os
 import re
+from pathlib import Path
 
 from mobpack.atomic import TEMPORARY_SUFFIX
 from mobpack_runtime.limits.packs import SECRET_SCAN_BYTES
@@ -21,12 +22,6 @@ _NAMES = {
         ("__pycache__", ".pytest_cache", ".mypy_cache", ".ruff_cache", ".ds_store", "thumbs.db"),
         "cache",
     ),
-}
-# A folder is known by a file in it.
-_MARKERS = {
-    "pyvenv.cfg": "virtual environment",
-    "conda-meta": "virtual environment",
-    "mobpack.js": OWN_OUTPUT,
 }
 
 # Armour followed by a key's body, not a mere mention. In JSON, line breaks are escapes.
@@ -54,8 +49,13 @@ def reason_by_name(name: str) -> str | None:
 
 
 def reason_by_marker(folder: str) -> str | None:
-    found = (why for name, why in _MARKERS.items() if os.path.lexists(f"{folder}/{name}"))
-    return next(found, None)
+    """Folders that may have any name are known by a file in them."""
+    if os.path.lexists(f"{folder}/pyvenv.cfg") or os.path.lexists(f"{folder}/conda-meta"):
+        return "virtual environment"
+    if os.path.lexists(f"{folder}/site.json") and (site := Path(folder, "site.json")).is_file():
+        with site.open("rb") as file:
+            return OWN_OUTPUT if b'"mobpack_site"' in file.read(SECRET_SCAN_BYTES) else None
+    return None
 
 
 def holds_private_key(path: str, start: bytes) -> bool:

@@ -1,6 +1,7 @@
 """Which files of a source folder go into its pack."""
 
 import os
+import re
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import NamedTuple
@@ -39,13 +40,18 @@ class OpenFile(NamedTuple):
     rest: Iterable[bytes]
 
 
+def _portable(pattern: str) -> str:
+    """As an escape, the backslash in `data\\private` would silently match nothing."""
+    return re.sub(r"\\(?![ #!\[\]])", "/", normalize("NFC", pattern))
+
+
 def _matcher(patterns: Sequence[str], where: str) -> Callable[[str], bool]:
     if not patterns:
         return lambda path: False
     import pathspec
 
     try:
-        return pathspec.GitIgnoreSpec.from_lines(normalize("NFC", p) for p in patterns).match_file
+        return pathspec.GitIgnoreSpec.from_lines(map(_portable, patterns)).match_file
     except ValueError as error:
         raise InputError(f"{where}: {error}. Patterns are written as in .gitignore.") from None
 
@@ -63,7 +69,7 @@ def _fixed_start(pattern: str) -> str:
     """The folders that every match of a pattern lies under, as `a/b/`."""
     start = ""
     if "/" in pattern.rstrip().rstrip("/"):
-        for part in normalize("NFC", pattern).strip().strip("/").split("/"):
+        for part in pattern.strip().strip("/").split("/"):
             if set(part) & set("*?[\\"):
                 break
             start += part + "/"
@@ -88,11 +94,11 @@ class Selection:
         self.notes: list[str] = []
         self._root = os.path.realpath(folder)
         self._generated = generated
-        self._needed = {normalize("NFC", path): path for path in referenced}
+        self._needed = {normalize("NFC", path) for path in referenced}
         self._whole = include is None
         self._ignores = _matcher(_ignore_patterns(folder), IGNORE_FILE)
         self._includes = _matcher(include or (), "include")
-        self._starts = [_fixed_start(p) for p in include or () if not p.startswith("!")]
+        self._starts = [_fixed_start(_portable(p)) for p in include or () if p[:1] != "!"]
         self._leads_to = {
             path[: at + 1] for path in self._needed for at, c in enumerate(path) if c == "/"
         }
@@ -197,10 +203,9 @@ class Selection:
         return None
 
     def _add(self, path: str, size: int, place: str) -> None:
-        # Some file systems store accents decomposed. Meerkat's forms keep the spelling on disk,
+        # Some file systems store accents decomposed. Meerkat's form keeps the spelling on disk,
         # as Meerkat does, so that the digests agree.
-        plain = normalize("NFC", path)
-        path = self._needed.get(plain, path if self._whole else plain)
+        path = path if self._whole else normalize("NFC", path)
         if size > limits.MAX_FILE_BYTES:
             self._problems.append(f"{path} is over the limit of 8 GiB for one file. Split it.")
         elif path in self._generated:
@@ -211,7 +216,7 @@ class Selection:
     def _check(self) -> None:
         paths = [file.path for file in self.files]
         if not self._problems:
-            for path in sorted({*self._needed.values()} - {*paths}):
+            for path in sorted(self._needed - {normalize("NFC", path) for path in paths}):
                 above = (out for out in self.left_out if f"{path}/".startswith(out.path))
                 reason = next((out.reason for out in above), f"listed in {IGNORE_FILE}")
                 self._problems.append(_needed_but_left_out(path, reason))
@@ -241,7 +246,7 @@ class Selection:
     def _may_pack(self, path: str, start: bytes) -> bool:
         if not private.holds_private_key(path, start):
             return True
-        if path in self._generated or path in self._needed.values():
+        if path in self._generated or normalize("NFC", path) in self._needed:
             raise InputError(_needed_but_left_out(path, private.PRIVATE_KEY), code="cannot_pack")
         self.left_out.append(LeftOut(path, private.PRIVATE_KEY))
         return False

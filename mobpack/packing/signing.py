@@ -14,11 +14,12 @@ from mobpack.native import complete
 from mobpack.opening import Reference, is_remote, open_pack_now, open_unverified_now
 from mobpack.packing.framed import signatures_frame
 from mobpack.packing.signer import PackSigner
+from mobpack_runtime.definition.diagnostics import Report
 from mobpack_runtime.limits.packs import MAX_SIGNATURES
 from mobpack_runtime.pack import UnverifiedPack, VerifiedPack
 from mobpack_runtime.pack.errors import damaged
 from mobpack_runtime.pack.framed import FramedArchive
-from mobpack_runtime.team import load_team
+from mobpack_runtime.team.loading import load_team, survey_pack
 from mobpack_signing.errors import InputError
 from mobpack_signing.trust import Signature, TrustPolicy, describe_fault
 
@@ -110,7 +111,9 @@ def sign(
             count = _sign_framed(opened, opened.archive, signing, out)
         else:
             count = _sign_meerkat(opened, signing, out)
-        complete(load_team(opened))
+        report = Report()
+        complete(survey_pack(opened, report))
+        report.raise_errors()
     return SignReport(
         path=os.fspath(pack),
         name=opened.name,

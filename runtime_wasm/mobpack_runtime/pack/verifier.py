@@ -138,19 +138,23 @@ async def open_unverified(
     return UnverifiedPack(_VERIFIER, source, archive, identity, signatures, [], from_folder)
 
 
+def check_magic(start: bytes, what: str = "this") -> None:
+    """Raises PackError unless a pack could begin with these bytes."""
+    if not start.startswith((ZSTD_MAGIC[:2], _GZIP_MAGIC)):
+        raise PackError(
+            f"{what} is not a pack: it is neither tar.zst nor tar.gz.", code="not_a_pack"
+        )
+
+
 async def _open_archive(source: ByteSource, platform: PackPlatform) -> Archive:
     container = Container(source)
     await container.load_start(min(source.size, len(ZSTD_MAGIC)))
-    if container.start.startswith(ZSTD_MAGIC):
-        return await FramedArchive.open(container, platform)
+    check_magic(container.start)
     if container.start.startswith(_GZIP_MAGIC):
         from mobpack_runtime.pack.meerkat import MeerkatArchive
 
         return await MeerkatArchive.open(container)
-    raise PackError(
-        "this is not a pack: it is neither tar.zst nor tar.gz. Make one with `mobpack build`.",
-        code="not_a_pack",
-    )
+    return await FramedArchive.open(container, platform)
 
 
 async def _read(archive: Archive, entry: FileEntry, limit: int) -> bytes:

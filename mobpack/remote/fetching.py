@@ -1,0 +1,108 @@
+"""Remote packs, kept in a cache under the SHA-256 of their bytes.
+
+A pin is the pack's digest, the SHA-256 of its file, or that of its OCI manifest. A pin that was
+met before is answered from the cache with no request. Trust is checked every time.
+"""
+
+import os
+from collections.abc import Iterable
+from contextlib import closing, suppress
+from hashlib import sha256
+from pathlib import Path
+
+from mobpack.atomic import temporary_beside, write_atomically
+from mobpack.home import user_folder
+from mobpack.native import FileSource
+from mobpack.opening import Opener, Pack, open_source
+from mobpack.remote.references import OciName, Url, parse_reference
+from mobpack_runtime.limits.packs import MAX_DOWNLOAD_BYTES
+from mobpack_runtime.pack.errors import damaged, too_large
+from mobpack_runtime.pack.verifier import check_magic
+from mobpack_signing.errors import RefusedError
+
+
+def _cache() -> Path:
+    return user_folder("cache") / "downloads" / "v1"
+
+
+def _cached(file_sha256: str) -> Path:
+    return _cache() / f"{file_sha256}.mobpack"
+
+
+def open_remote(text: str, opener: Opener[Pack], *, refresh: bool = False) -> Pack:
+    """With `refresh`, nothing is taken from the cache.
+
+    Raises InputError, RefusedError or NetworkError.
+    """
+    reference = parse_reference(text)
+    pin_file = _cache() / f"{reference.pin}.pin"
+    if reference.pin and not refresh:
+        # A copy that is refused now may have been signed again at its origin.
+        with suppress(FileNotFoundError, RefusedError):
+            path = _cached(pin_file.read_text())
+            return open_source(FileSource.open(path), reference, opener)
+
+    names: list[str]
+    names, is_new = _fetch(reference, refresh)
+    path = _cached(names[0])
+
+    def open_pinned(source: FileSource, from_folder: bool) -> Pack:
+        pack = opener(source, from_folder)
+        if reference.pin not in (None, pack.digest, *names):
+            raise RefusedError(
+                f"it is not what the reference is pinned to. The pin is {reference.pin}, and "
+                f"this pack's digest is {pack.digest}. If you expected a change, update the pin.",
+                code="pin_mismatch",
+            )
+        for name in {pack.digest, *names}:
+            write_atomically(_cache() / f"{name}.pin", names[0].encode())
+        return pack
+
+    try:
+        return open_source(FileSource.open(path), reference, open_pinned)
+    except RefusedError as error:
+        if is_new or error.code == "altered":
+            path.unlink(missing_ok=True)
+        raise
+
+
+def _fetch(reference: Url | OciName, refresh: bool) -> tuple[list[str], bool]:
+    """The SHA-256 of the file and of any manifest, and whether the file is new to the cache."""
+    if isinstance(reference, Url):
+        from mobpack.remote.https import download
+
+        file_sha256, is_new = _store(reference, download(reference), None)
+        return [file_sha256], is_new
+    from mobpack.remote.oci import Repository
+
+    with closing(Repository(reference)) as repository:
+        manifest_sha256, layer = repository.find_pack()
+        file_sha256, is_new = layer.digest.removeprefix("sha256:"), False
+        if refresh or not _cached(file_sha256).exists():
+            _, is_new = _store(reference, repository.download(layer), file_sha256)
+    return [file_sha256, manifest_sha256], is_new
+
+
+def _store(reference: object, chunks: Iterable[bytes], expected: str | None) -> tuple[str, bool]:
+    _cache().mkdir(parents=True, exist_ok=True)
+    temporary = temporary_beside(_cache() / "download")
+    hasher = sha256()
+    try:
+        with temporary.open("xb") as out:
+            for chunk in chunks:
+                if not out.tell():
+                    check_magic(chunk, str(reference))
+                if out.tell() + len(chunk) > MAX_DOWNLOAD_BYTES:
+                    raise too_large(f"the size of {reference} in bytes", MAX_DOWNLOAD_BYTES)
+                hasher.update(chunk)
+                out.write(chunk)
+            out.flush()
+            os.fsync(out.fileno())
+        name = hasher.hexdigest()
+        if expected not in (None, name):
+            raise damaged(f"{reference} does not match the hash in its manifest")
+        is_new = not _cached(name).exists()
+        temporary.replace(_cached(name))
+        return name, is_new
+    finally:
+        temporary.unlink(missing_ok=True)
