@@ -82,7 +82,7 @@ def encode(request: ModelRequest, target: Target) -> Call:
         ]
         if not may_use_tools(request, target):
             body["tool_choice"] = {"type": "none"}
-    output = {"effort": str(knobs["effort"]).replace("_", "")} if "effort" in knobs else Json()
+    output: Json = {"effort": str(knobs["effort"]).replace("_", "")} if "effort" in knobs else {}
     if (schema := enforced_schema(request, target)) and (closed := closed_schema(schema)):
         output["format"] = {"type": "json_schema", "schema": closed}
     if output:
@@ -202,8 +202,8 @@ class _OpenBlock(Struct):
 
 
 class Decoder(StreamDecoder):
-    def __init__(self, on_delta: OnDelta) -> None:
-        super().__init__(on_delta)
+    def __init__(self, on_delta: OnDelta, token_limit: int | None = None) -> None:
+        super().__init__(on_delta, token_limit)
         self._blocks: dict[int, _OpenBlock] = {}
         self._counts: Json = {}
 

@@ -209,8 +209,8 @@ class _OpenCall(Struct):
 
 
 class Decoder(StreamDecoder):
-    def __init__(self, on_delta: OnDelta) -> None:
-        super().__init__(on_delta)
+    def __init__(self, on_delta: OnDelta, token_limit: int | None = None) -> None:
+        super().__init__(on_delta, token_limit)
         self._calls: list[_OpenCall] = []
         self._by_index: dict[int | None, _OpenCall] = {}
         self._by_id: dict[tuple[int | None, str], _OpenCall] = {}

@@ -11,20 +11,17 @@ from urllib.parse import urlsplit
 import msgspec
 from msgspec import structs
 
+from mobpack_runtime.definition.types import ProviderParams
 from mobpack_runtime.errors import InputError, ModelError
 from mobpack_runtime.limits import models as limits
-from mobpack_runtime.messages import Message, Reasoning, ToolCall, Usage
 from mobpack_runtime.ports import Http, HttpResponse, NetworkError
 from mobpack_runtime.providers.catalog import PROVIDERS, REHEARSAL, Endpoint, Provider
-from mobpack_runtime.providers.codec import OWN_ID_PREFIX, Call, Codec, StreamDecoder, Target
+from mobpack_runtime.providers.codec import Call, Codec, StreamDecoder, Target
 from mobpack_runtime.providers.failures import Failure, asked_wait, failure_from
 from mobpack_runtime.providers.gate import Gate
-from mobpack_runtime.providers.model import DeltaKind, ModelReply, ModelRequest, OnDelta
+from mobpack_runtime.providers.model import ModelReply, ModelRequest, OnDelta
+from mobpack_runtime.providers.relay import Relay, hide
 
-_HIDDEN = "[key hidden]"
-# Local servers are given keys like "ollama", and a reply may well use such a word.
-_SHORTEST_REAL_KEY = 12
-_BYTES_PER_TOKEN = 4
 _REFUSES_SCHEMA = re.compile(
     r"response.?format|output.?(config|format)|json.?schema|mime.?type|text\.format|grammar",
     re.IGNORECASE,
@@ -61,16 +58,9 @@ class ProviderClient:
         """Raises ModelError, or InputError for parameters that the API cannot take."""
         codec = cast(Codec, import_module(PROVIDERS[provider].codec))
         target = Target(provider, model, self._base_url, self._key)
-        quiet = request.params is not None and request.params.reasoning in ("silent", "off")
-        secret = self._key if len(self._key) >= _SHORTEST_REAL_KEY else ""
-        gate, shown = self._gate, False
-
-        def show(kind: DeltaKind, text: str) -> None:
-            nonlocal shown
-            if not (quiet and kind == "reasoning"):
-                shown = True
-                on_delta(kind, text.replace(secret, _HIDDEN) if secret else text)
-
+        params = request.params or ProviderParams()
+        relay = Relay(on_delta, self._key, quiet=params.reasoning in ("silent", "off"))
+        gate = self._gate
         attempts = failures = throttles = 0
         successes = gate.successes
         while True:
@@ -80,10 +70,11 @@ class ProviderClient:
                 # Encoded only now, so that a long queue holds no bodies.
                 call = codec.encode(request, target)
                 body = msgspec.json.encode(call.body)
-                reply = await self._attempt(call, body, codec.Decoder(show))
+                decoder = codec.Decoder(relay.delta, params.max_output_tokens)
+                reply = await self._attempt(call, body, decoder)
                 gate.succeed()
                 self._throttled = None
-                return _tidy(reply, len(body), secret, quiet)
+                return relay.reply(reply, len(body))
             except Failure as caught:
                 failure = caught
                 if failure.code == "rate_limited":
@@ -103,9 +94,7 @@ class ProviderClient:
             if wait is None:
                 # Raised out here, so that the failure, which may quote the key, is not chained.
                 raise self._final_error(failure, request.model, attempts)
-            if shown:
-                shown = False
-                on_delta("restart", "")
+            relay.restart()
             await asyncio.sleep(wait)
 
     def _note_throttle(self) -> bool:
@@ -151,13 +140,7 @@ class ProviderClient:
             raise Failure(str(error), error.code, retry=False) from None
 
     def _final_error(self, failure: Failure, model: str, attempts: int) -> ModelError:
-        text = str(failure)
-        if self._query:
-            text = text.replace(self._query, _HIDDEN)
-        if self._key:
-            edge = "" if len(self._key) >= _SHORTEST_REAL_KEY else r"\b"
-            text = re.sub(edge + re.escape(self._key) + edge, _HIDDEN, text)
-        text = " ".join(text.split())
+        text = " ".join(hide(hide(str(failure), self._key), self._query).split())
         if len(text) > limits.MAX_ERROR_CHARS:
             text = text[: limits.MAX_ERROR_CHARS] + "..."
         notes = []
@@ -256,24 +239,3 @@ def _delay(failure: Failure, count: int) -> float | None:
         return failure.wait if failure.wait <= limits.MAX_RETRY_AFTER_SECONDS else None
     backoff = min(limits.FIRST_BACKOFF_SECONDS * 2.0 ** (count - 1), limits.MAX_BACKOFF_SECONDS)
     return backoff * (1 - os.urandom(1)[0] / 1024)
-
-
-def _tidy(reply: ModelReply, sent_bytes: int, secret: str, quiet: bool) -> ModelReply:
-    """Give each call an id of its own, hide the key, and see that the call is paid for."""
-    message, ids = reply.message, {""}
-    blocks = []
-    for block in message.blocks:
-        if type(block) is ToolCall:
-            if block.id in ids:
-                block = structs.replace(block, id=OWN_ID_PREFIX + os.urandom(8).hex())
-            ids.add(block.id)
-        if not (quiet and type(block) is Reasoning):
-            blocks.append(block)
-    message.blocks = tuple(blocks)
-    stored = msgspec.json.encode(message)
-    if secret and (needle := msgspec.json.encode(secret)[1:-1]) in stored:
-        reply.message = msgspec.json.decode(stored.replace(needle, _HIDDEN.encode()), type=Message)
-    if not (reply.usage.input_tokens or reply.usage.output_tokens):
-        # A budget must run down even where the server counts nothing.
-        reply.usage = Usage(sent_bytes // _BYTES_PER_TOKEN, len(stored) // _BYTES_PER_TOKEN)
-    return reply

@@ -1,6 +1,6 @@
 """What the codecs share. A codec is a module with `encode` and `Decoder`, and does no I/O."""
 
-from collections.abc import Callable, Collection, Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from typing import Any, Protocol
 
 import msgspec
@@ -47,8 +47,9 @@ class Call(Struct, frozen=True):
 class StreamDecoder:
     """Turns one response body into deltas and a reply. A subclass reads its API's events."""
 
-    def __init__(self, on_delta: OnDelta) -> None:
+    def __init__(self, on_delta: OnDelta, token_limit: int | None = None) -> None:
         self._on_delta = on_delta
+        self._token_limit = token_limit
         self._sse = SseDecoder()
         self._size = 0
         self._stray: bytes | None = b""  # the body, until it proves to be a stream
@@ -126,7 +127,7 @@ class Codec(Protocol):
         """Raises InputError for a `provider_tag` that the API cannot take."""
 
     @property
-    def Decoder(self) -> Callable[[OnDelta], StreamDecoder]: ...
+    def Decoder(self) -> type[StreamDecoder]: ...
 
 
 def keep_native(api: str, data: object) -> Native:

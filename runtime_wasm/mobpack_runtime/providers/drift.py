@@ -45,7 +45,8 @@ def in_fixed_order(value: Any) -> Any:
 
 
 def _sort_within(text: str) -> str:
-    pieces, done = [], 0
+    pieces: list[str] = []
+    done = 0
     while found := _FAN_IN.search(text, done):
         try:
             value, end = _read_json(text, found.start())

@@ -203,8 +203,8 @@ _decode_part = msgspec.json.Decoder(_Part).decode
 
 
 class Decoder(StreamDecoder):
-    def __init__(self, on_delta: OnDelta) -> None:
-        super().__init__(on_delta)
+    def __init__(self, on_delta: OnDelta, token_limit: int | None = None) -> None:
+        super().__init__(on_delta, token_limit)
         self._calls: list[ToolCall] = []
         self._parts: list[Raw | str] = []  # a str is plain text, which may be joined to the next
         self._signed = False

@@ -23,7 +23,7 @@ from mobpack_runtime.providers.codec import (
 )
 from mobpack_runtime.providers.failures import failure_from
 from mobpack_runtime.providers.model import ModelRequest, OnDelta
-from mobpack_runtime.providers.structured import may_use_tools, openai_format
+from mobpack_runtime.providers.structured import is_openai_model, may_use_tools, openai_format
 
 API = "openai-responses"
 
@@ -55,6 +55,8 @@ def encode(request: ModelRequest, target: Target) -> Call:
         text=text or None,
     )
     body |= {name: knobs[name] for name in _PASSED_ON if name in knobs}
+    if schema and not is_openai_model(target):  # llama.cpp heeds only the Chat Completions field
+        body["response_format"] = {"type": "json_schema", "json_schema": schema}
     if request.tools:
         body["tools"] = [
             {
@@ -154,8 +156,8 @@ _THOUGHTS = ("response.reasoning_summary_text.delta", "response.reasoning_text.d
 
 
 class Decoder(StreamDecoder):
-    def __init__(self, on_delta: OnDelta) -> None:
-        super().__init__(on_delta)
+    def __init__(self, on_delta: OnDelta, token_limit: int | None = None) -> None:
+        super().__init__(on_delta, token_limit)
         self._done: list[Json] = []
         self._items: list[_Item] = []
 
@@ -201,8 +203,12 @@ class Decoder(StreamDecoder):
         reason = (response.incomplete_details or _Details()).reason
         if reason == "content_filter" or any(part.refusal for part in parts):
             self.stop = "refusal"
-        else:
-            self.stop = "end_turn" if complete and response.status != "incomplete" else "max_tokens"
+        elif not complete or response.status == "incomplete":
+            self.stop = "max_tokens"
+        else:  # llama.cpp calls a reply complete even when the limit cut it off
+            self.stop = (
+                "max_tokens" if self._usage.output_tokens == self._token_limit else "end_turn"
+            )
         self.ended = True
 
     def _rest(self) -> tuple[list[ToolCall], Native | None]:

@@ -32,12 +32,16 @@ def may_use_tools(request: ModelRequest, target: Target) -> bool:
     )
 
 
+def is_openai_model(target: Target) -> bool:
+    return "//api.openai.com/" in target.base_url or bool(_OPENAI_MODEL.search(target.model))
+
+
 def openai_format(request: ModelRequest, target: Target) -> Json | None:
     """The fields that both OpenAI APIs take for structured output."""
     schema = enforced_schema(request, target)
     if schema is None:
         return None
-    if _OPENAI_MODEL.search(target.model):
+    if is_openai_model(target):
         if schema.get("type") != "object":
             return None
         if strict := closed_schema(schema, all_required=True):

@@ -1,0 +1,148 @@
+"""Replaying a case and checking what it expects."""
+
+import os
+from collections.abc import Collection, Iterator, Sequence
+from pathlib import Path
+from typing import Any
+
+import msgspec
+from msgspec import UNSET, Struct
+
+from mobpack.bootstrap import TeamSource
+from mobpack.running import run_async, wait_for
+from mobpack.testing.cases import CasePath, Expectations, load_case
+from mobpack_runtime.agent.tools import Tool
+from mobpack_runtime.flows.reports import RunReport
+from mobpack_runtime.messages import ToolCall
+from mobpack_runtime.providers.drift import Drift, in_fixed_order, text_diff
+from mobpack_runtime.providers.replay import Recording, RecordingModel, ReplayModel
+from mobpack_runtime.schemas import schema_errors
+from mobpack_runtime.store.memory import MemoryStore
+from mobpack_signing.trust import TrustPolicy
+
+
+class CaseResult(Struct):
+    path: str
+    failures: list[str]  # expectations that were not met
+    drifts: list[Drift]
+
+    def problems(self) -> list[str]:
+        """Failures, then drifts. A change that many calls share is shown once."""
+        members: dict[str, dict[str, None]] = {}
+        for drift in self.drifts:
+            members.setdefault(drift.diff, {})[drift.member] = None
+        return self.failures + [str(Drift(_some(names), diff)) for diff, names in members.items()]
+
+    def assert_passed(self) -> None:
+        """Raises AssertionError on a failure or a drift."""
+        if problems := self.problems():
+            raise AssertionError("\n".join([f"{self.path} failed:", *problems]))
+
+
+def _some(names: Collection[str]) -> str:
+    first = ", ".join(list(names)[:3])
+    return first if len(names) <= 3 else f"{first} and {len(names) - 3} more"
+
+
+def find_cases(folder: CasePath) -> list[Path]:
+    """The JSON files directly in a source folder's `tests/`. Its subfolders are for other data."""
+    tests = Path(folder, "tests")
+    return sorted(path for path in tests.glob("*.json") if not path.name.startswith("."))
+
+
+async def run_case_async(
+    team: TeamSource,
+    path: CasePath,
+    *,
+    allow: Collection[str] = (),
+    trust: TrustPolicy | None = None,
+    tools: Sequence[Tool] = (),
+) -> CaseResult:
+    """Replay a case in memory. Tools run for real. Raises MobpackError if it cannot start."""
+    case = load_case(path)
+    replay = ReplayModel(case.recording)
+    played = RecordingModel(replay)
+    report = await run_async(
+        team,
+        flow=case.flow,
+        params=case.params,
+        model=played,
+        limits=case.limits,
+        allow=allow,
+        trust=trust,
+        tools=tools,
+        storage=MemoryStore(),
+    )
+    failures = [
+        *_check_values(case.expect, report, replay),
+        *_check_calls(case.expect, played.recording),
+    ]
+    unasked: dict[str, int] = {}
+    for exchange in replay.unused:
+        unasked[exchange.member] = unasked.get(exchange.member, 0) + 1
+    drifts = [Drift(name, f"recorded calls not made: {n}") for name, n in unasked.items()]
+    return CaseResult(os.fspath(path), failures, replay.drifts + drifts)
+
+
+def run_case(
+    team: TeamSource,
+    path: CasePath,
+    *,
+    allow: Collection[str] = (),
+    trust: TrustPolicy | None = None,
+    tools: Sequence[Tool] = (),
+) -> CaseResult:
+    """`run_case_async` for a program without an event loop."""
+    return wait_for(run_case_async(team, path, allow=allow, trust=trust, tools=tools))
+
+
+def _shown(value: Any) -> str:
+    if isinstance(value, str):
+        return value
+    return msgspec.json.format(msgspec.json.encode(value, order="sorted"), indent=2).decode()
+
+
+def _check_values(expect: Expectations, report: RunReport, replay: ReplayModel) -> Iterator[str]:
+    status, error = expect.status or "completed", report.error.message if report.error else ""
+    if report.status != status:
+        yield f"status: expected {status}, got {report.status}" + (f": {error}" if error else "")
+        return  # all else would only repeat this
+    if expect.error_contains not in error:
+        yield f"error_contains: {expect.error_contains!r} is not in {error!r}"
+
+    pairs = [] if expect.result is UNSET else [("result", expect.result, report.result)]
+    for step, expected in expect.outputs.items():
+        if step in report.outputs:
+            pairs.append((f"outputs.{step}", expected, report.outputs[step]))
+        else:
+            yield f"outputs.{step}: that step gave no output"
+    for name, *values in pairs:
+        expected, actual = (replay.as_recorded(_shown(in_fixed_order(v))) for v in values)
+        if expected != actual:
+            yield f"{name} differs:\n{text_diff(expected, actual, 'expected', 'actual')}"
+        elif isinstance(values[0], str) != isinstance(values[1], str):
+            yield f"{name}: expected {values[0]!r}, got {values[1]!r}"
+
+    for text in expect.result_contains:
+        if text not in _shown(report.result):
+            yield f"result_contains: {text!r} is not in the result"
+    if expect.result_schema is not None:
+        for problem in schema_errors(expect.result_schema, report.result):
+            yield f"result_schema: {problem}"
+
+
+def _check_calls(expect: Expectations, played: Recording) -> Iterator[str]:
+    exchanges = played.exchanges
+    called = {block.name for e in exchanges for block in e.reply if type(block) is ToolCall}
+    for name in expect.tools_called:
+        if name not in called:
+            yield f"tools_called: {name} was never called"
+    for name in called.intersection(expect.tools_not_called):
+        yield f"tools_not_called: {name} was called"
+    tokens = sum(e.usage.input_tokens + e.usage.output_tokens for e in exchanges)
+    for name, most, actual in (
+        ("max_model_calls", expect.max_model_calls, len(exchanges)),
+        ("max_tokens", expect.max_tokens, tokens),
+    ):
+        if most is not None and actual > most:
+            yield f"{name}: expected at most {most}, got {actual}"
