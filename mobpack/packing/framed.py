@@ -32,7 +32,7 @@ if TYPE_CHECKING:
 
 # Changing any of these four changes the bytes of every pack.
 _LEVEL = 3
-_FRAME_BYTES = 1 << 20
+_FRAME_BYTES = 2 << 20
 _BULK_FILE_BYTES = 256 << 10
 _GAP_FROM_BYTES = 8 << 20
 
@@ -41,7 +41,7 @@ _READ_FIRST = ("manifest.toml", "definition.json", "mobpack.json", "config/", "s
 _per_thread = threading.local()
 
 
-def _compress(data: bytes) -> bytes:
+def _compress(data: bytes | memoryview) -> bytes:
     if not hasattr(_per_thread, "zstd"):
         _per_thread.zstd = zstandard.ZstdCompressor(level=_LEVEL)
     compressor: zstandard.ZstdCompressor = _per_thread.zstd
@@ -63,57 +63,64 @@ def in_pack_order(files: Iterable[SourceFile]) -> list[SourceFile]:
 
 
 class _Frames:
-    """Cuts a stream into frames, and writes them in order however many threads compress."""
+    """Cuts a stream into frames, which other threads compress and write in order."""
 
     def __init__(self, out: BinaryIO) -> None:
         self.position = 0
         self.written: list[Frame] = []
         self._out = out
-        self._pieces: list[bytes | memoryview] = []
-        self._room = _FRAME_BYTES
+        self._buffer = memoryview(bytearray(_FRAME_BYTES))
+        self._used = 0
         self._threads = min(os.cpu_count() or 1, _MAX_THREADS)
         self._pool: ThreadPoolExecutor | None = None
-        self._pending: deque[tuple[Future[bytes], int]] = deque()
+        self._pending: deque[tuple[Future[None], memoryview]] = deque()
 
     def add(self, data: bytes | memoryview) -> None:
         self.position += len(data)
-        while len(data) >= self._room:
+        while len(data) >= (room := _FRAME_BYTES - self._used):
             view = memoryview(data)
-            self._pieces.append(view[: self._room])
-            data = view[self._room :]
-            self._start_threads()
+            self._buffer[self._used :] = view[:room]
+            self._used, data = _FRAME_BYTES, view[room:]
+            if self._pool is None:  # a small pack never gets here, and saves the import
+                from concurrent import futures
+
+                self._pool = futures.ThreadPoolExecutor(self._threads)
             self.cut()
-        if data:
-            self._pieces.append(data)
-            self._room -= len(data)
-
-    def _start_threads(self) -> None:
-        if self._pool is None:  # a small pack never gets here, and saves the import
-            from concurrent.futures import ThreadPoolExecutor
-
-            self._pool = ThreadPoolExecutor(self._threads)
+        self._buffer[self._used : self._used + len(data)] = data
+        self._used += len(data)
 
     def cut(self) -> None:
-        data = b"".join(self._pieces)
-        self._pieces, self._room = [], _FRAME_BYTES
+        data, self._used = self._buffer[: self._used], 0
         if data and self._pool:
-            self._pending.append((self._pool.submit(_compress, data), len(data)))
-            self.drain(2 * self._threads)
+            before = self._pending[-1][0] if self._pending else None
+            self._pending.append((self._pool.submit(self._write, data, before), self._buffer))
+            self._buffer = self._free_buffer()
         elif data:
-            self._write(_compress(data), len(data))
+            self._write(data, None)
 
-    def drain(self, leave: int = 0) -> None:
-        while len(self._pending) > leave:
-            future, size = self._pending.popleft()
-            self._write(future.result(), size)
+    def _free_buffer(self) -> memoryview:
+        """Buffers go round, because the kernel would have to clear every new one."""
+        if len(self._pending) < self._threads + 3 and not self._pending[0][0].done():
+            return memoryview(bytearray(_FRAME_BYTES))
+        future, buffer = self._pending.popleft()
+        future.result()
+        return buffer
 
-    def _write(self, packed: bytes, size: int) -> None:
+    def _write(self, data: memoryview, before: "Future[None] | None") -> None:
+        packed = _compress(data)
+        if before:
+            before.result()
         self._out.write(packed)
-        self.written.append(Frame(len(packed), size))
+        self.written.append(Frame(len(packed), len(data)))
+
+    def finish(self) -> None:
+        self.cut()
+        for future, _ in self._pending:
+            future.result()
 
     def close(self) -> None:
         if self._pool:
-            self._pool.shutdown(cancel_futures=True)
+            self._pool.shutdown()
 
 
 def _write_body(
@@ -138,8 +145,7 @@ def _write_body(
             frames.add(tar.padding(size))
             entries.append(FileEntry(path, size, hasher.hexdigest(), executable, offset))
         frames.add(tar.END)
-        frames.cut()
-        frames.drain()
+        frames.finish()
     finally:
         frames.close()
     return entries, frames.written

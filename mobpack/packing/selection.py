@@ -18,7 +18,7 @@ from mobpack_signing.errors import InputError
 
 IGNORE_FILE = ".mobpackignore"
 _SOURCE_FILES = (IGNORE_FILE, "mobpack.toml", "mob.toml")  # they shape the pack and stay outside
-_CHUNK_BYTES = 1 << 20
+_CHUNK_BYTES = 256 << 10
 _READ_FLAGS = os.O_RDONLY | getattr(os, "O_BINARY", 0) | getattr(os, "O_NOFOLLOW", 0)
 
 
@@ -46,8 +46,11 @@ def _portable(pattern: str) -> str:
 
 
 def _matcher(patterns: Sequence[str], where: str) -> Callable[[str], bool]:
-    if not patterns:
-        return lambda path: False
+    # Most folders only include "/assets/" and exclude files at the root, which saves the import.
+    folders = tuple(pattern[1:] for pattern in patterns if re.fullmatch(r"/\w+/", pattern, re.A))
+    root_files = [pattern for pattern in patterns if re.fullmatch(r"!/\w+\.\w+", pattern)]
+    if len(folders) + len(root_files) == len(patterns):
+        return lambda path: path.startswith(folders)
     import pathspec
 
     try:

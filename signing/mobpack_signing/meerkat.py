@@ -1,5 +1,6 @@
 """Meerkat's `signature.toml`: plain Ed25519 over the digest. Its id and time are not signed."""
 
+import tomllib
 from datetime import datetime
 from typing import Annotated
 
@@ -35,7 +36,7 @@ def signature_file(digest: str, key: Signer, signer: str, signed_at: datetime) -
 async def check_signature_file(content: bytes, digest: str, check: SignatureCheck) -> Claim:
     """Raises RefusedError if the file is malformed."""
     try:
-        said = msgspec.toml.decode(content, type=_SignatureFile)
+        said = msgspec.convert(tomllib.loads(content.decode("utf-8-sig")), _SignatureFile)
     except (ValueError, RecursionError) as error:
         raise RefusedError(
             f"signature.toml is malformed ({error}). Get a fresh copy from its publisher.",
