@@ -23,3 +23,21 @@ What the folder `mobpack_templates/console/` must hold, and what it can count on
   runs, and keeps keys if the visitor asks. The page, above the element, speaks only of what keeps
   the console from starting: a file or plain HTTP address, scripts that do not load, a refused store.
 """
+
+from importlib import resources
+from pathlib import Path
+
+import msgspec
+
+from mobpack.web.cache import Files, read_folder
+from mobpack.web.downloads import Downloads, Package
+
+
+def console_files(downloads: Downloads) -> tuple[Files, list[tuple[Package, Files]]]:
+    """The console's folder, and the whole of each library that it draws on."""
+    files = read_folder(Path(str(resources.files("mobpack_templates") / "console")))
+    packages = msgspec.json.decode(files.pop("libraries.json"), type=list[Package])
+    libraries = [(package, downloads.npm(package)) for package in packages]
+    for package, content in libraries:
+        files |= {f"vendor/{name}": content[path] for name, path in package.files.items()}
+    return files, libraries

@@ -7,7 +7,7 @@ export function loadMob(options?: LoadOptions): Promise<Mob>;
 export interface LoadOptions extends Settings, CallOptions {
   /** Another pack than the site's own. It must be signed by a key that the site trusts. */
   pack?: PackSource;
-  /** Tools that run in this page. A profile gets those that it lists under `tools.python`. */
+  /** Tools that run in this page. Every member has them. */
   tools?: PageTool[];
   /** The IndexedDB database for runs (default: one for each site), or false for memory only. */
   store?: string | false;
@@ -69,14 +69,14 @@ export interface Mob {
   run(request?: RunRequest & CallOptions): Promise<RunReport>;
   /** Start a run, and return while it goes on. Aborting cancels the run. */
   start(request?: RunRequest & CallOptions): Promise<Run>;
-  /** Carry an interrupted run on to its end. Aborting cancels the run. */
+  /** Carry an interrupted run on to its end, with the model that it began with. Aborting cancels the run. */
   resume(runId: string, options?: CallOptions): Promise<RunReport>;
   cancel(runId: string): Promise<void>;
   runs(): Promise<RunSummary[]>;
 
-  /** A mob's stored events after cursor `after`, then live ones until it ends or you break. */
+  /** A mob's events from now on, or from after a cursor (0 for all), until you stop reading. */
   events(mobId: string, options?: { after?: number } & CallOptions): AsyncGenerator<MobEvent>;
-  /** Make a mob that lasts, with the members that a run would start. */
+  /** Make an empty mob that lasts, or open the stored one of that name. */
   createMob(name?: string): Promise<Roster>;
   /** The members of a mob, such as a run's. */
   roster(mobId: string): Roster;
@@ -120,7 +120,7 @@ export interface RunSummary {
   run_id: string;
   mob_id: string;
   flow_id: string | null;
-  status: string;
+  status: "running" | "interrupted" | "completed" | "failed" | "canceled";
   [field: string]: unknown;
 }
 
@@ -128,13 +128,13 @@ export interface RunReport extends RunSummary {
   result: unknown;
   outputs: Record<string, unknown>;
   accounting: Record<string, any>;
-  error: { code: string; message: string } | null;
+  error: { cause: string; message: string } | null;
 }
 
 export interface Roster {
   mobId: string;
   members(): Promise<Member[]>;
-  spawn(role: string, identity: string): Promise<void>;
+  spawn(profile: string, identity: string): Promise<Member>;
   retire(identity: string): Promise<void>;
   respawn(identity: string): Promise<void>;
   wire(a: string, b: string): Promise<void>;
@@ -146,14 +146,16 @@ export interface Roster {
 
 export interface Member {
   identity: string;
-  role: string;
+  profile: string;
+  state: string;
+  wired_to: string[];
   [field: string]: unknown;
 }
 
 export interface MobEvent {
   /** Null for live activity, such as `text_delta`, which is not stored. */
   cursor: number | null;
-  timestamp: string | number;
+  timestamp: string;
   mob_id: string;
   kind: { type: string; identity?: string; [field: string]: any };
 }

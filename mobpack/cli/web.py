@@ -1,0 +1,143 @@
+"""web build and web serve."""
+
+import asyncio
+from collections.abc import Callable
+from contextlib import suppress
+from pathlib import Path
+from typing import Any, Unpack
+
+import click
+
+from mobpack.cli.options import trust_options
+from mobpack.cli.output import json_option, note, print_json, print_table, say
+from mobpack.trust import trust_policy
+from mobpack.web.building import SiteOptions, SiteReport, build_site
+from mobpack.web.folder import PublicFile
+
+_FOLDER = click.Path(exists=True, file_okay=False, path_type=Path)
+_LISTED_PACK_FILES = 30
+
+
+def _site_options(command: Callable[..., Any]) -> Callable[..., Any]:
+    options = [
+        click.option(
+            "--endpoint",
+            "endpoints",
+            multiple=True,
+            metavar="URL",
+            help="Let the page call this server too. Repeatable.",
+        ),
+        click.option(
+            "--allow", multiple=True, metavar="POWER", help="Grant a power that `inspect` lists."
+        ),
+        click.option(
+            "--template", type=_FOLDER, metavar="DIR", help="Use DIR/index.html, a Jinja2 page."
+        ),
+        click.option(
+            "--replay",
+            type=click.Path(exists=True, dir_okay=False, path_type=Path),
+            help="Include a run saved by `run --record`, for visitors without a key.",
+        ),
+        click.option(
+            "--pyodide",
+            type=_FOLDER,
+            metavar="DIR",
+            help="Take Pyodide and other downloads from DIR.",
+        ),
+    ]
+    command = trust_options(command)
+    for option in reversed(options):
+        command = option(command)
+    return command
+
+
+@click.group()
+def web_command() -> None:
+    """Build or serve a static site that runs a pack in the browser.
+
+    \b
+    Example:
+      mobpack web build team.mobpack -o site && mobpack web serve site
+    """
+
+
+@web_command.command()
+@click.argument("pack")
+@click.option("--output", "-o", required=True, type=Path, metavar="DIR", help="The site's folder.")
+@_site_options
+@json_option
+def build(pack: str, output: Path, as_json: bool, **options: Unpack[SiteOptions]) -> None:
+    """Write a site for a pack or source folder. Needs Node.js and npm.
+
+    The page trusts the keys that this command trusts. No provider key goes into the site.
+
+    \b
+    Example:
+      mobpack web build team.mobpack -o site --endpoint https://llm.example.com
+    """
+    report = build_site(pack, output, progress=note, **options)
+    for warning in report.warnings:
+        note(f"warning: {warning}")
+    if as_json:
+        print_json(report)
+    else:
+        _print_report(report)
+
+
+def _print_report(report: SiteReport) -> None:
+    folders: dict[str, list[PublicFile]] = {}
+    for file in report.files:
+        folders.setdefault("/".join(file.path.split("/")[:2]), []).append(file)
+    rows = [
+        _row(files[0].path if len(files) == 1 else f"{folder}/ ({len(files)} files)", files)
+        for folder, files in folders.items()
+    ]
+    print_table(
+        ["FILE", "SIZE", "GZIP", "BROTLI"], [*rows, _row("A first visit", [report.first_visit])]
+    )
+    say("\nAll of these are public once the site is, and so is every file in the pack:")
+    for path in report.pack_files[:_LISTED_PACK_FILES]:
+        say(f"  {path}")
+    if (more := len(report.pack_files) - _LISTED_PACK_FILES) > 0:
+        say(f"  and {more:,} more, which --json lists")
+    say(f"\nThe page trusts: {', '.join(report.trusted) or 'no key'}")
+    say(f"The page may call: {', '.join(report.endpoints)}")
+    say(f"Built {report.name} {report.version}. Try it with: mobpack web serve {report.path}")
+
+
+def _row(name: str, files: list[PublicFile]) -> list[str]:
+    columns = zip(*[(file.size, file.gzip, file.brotli) for file in files], strict=True)
+    return [name, *[f"{sum(column) / 1000:9,.1f} kB" for column in columns]]
+
+
+@web_command.command()
+@click.argument("path", type=click.Path(exists=True, path_type=Path))
+@click.option("--port", type=click.IntRange(0, 65535), help="Default: 8000, or any free port.")
+@click.option("--proxy", is_flag=True, help="Make the page's model calls with this shell's keys.")
+@_site_options
+def serve(path: Path, port: int | None, proxy: bool, **options: Unpack[SiteOptions]) -> None:
+    """Serve a site on this machine, until Ctrl-C.
+
+    PATH may also be a pack or a source folder. It is then built as `web build` would, and again
+    when you reload the page after a change.
+
+    \b
+    Example:
+      mobpack web serve team --proxy
+    """
+    from mobpack.endpoints import endpoints_from_environment
+    from mobpack.web.serving import serve_site
+
+    providers = endpoints_from_environment() if proxy else None
+    if options["trust"] == trust_policy():
+        options["trust"] = None  # so that each rebuild reads the store again
+
+    async def forever() -> None:
+        async with serve_site(path, port=port, proxy=providers, progress=note, **options) as url:
+            if providers:
+                note(f"Holding the keys for {', '.join(providers)}")
+            say(f"Serving {url}")
+            await asyncio.Event().wait()
+
+    with suppress(KeyboardInterrupt):
+        asyncio.run(forever())

@@ -1,0 +1,180 @@
+"""From a pack to a static site."""
+
+import hashlib
+import os
+import tempfile
+from collections.abc import Callable, Collection
+from contextlib import closing
+from pathlib import Path
+from typing import TypedDict, Unpack
+
+import msgspec
+from msgspec import Struct
+
+from mobpack.native import complete
+from mobpack.opening import Reference, open_pack_now
+from mobpack.trust import trust_policy
+from mobpack.web import node, probe
+from mobpack.web.cache import Files, cached, content_key, read_folder
+from mobpack.web.downloads import Downloads, find_program
+from mobpack.web.folder import HASHED, SITE_FILE, PublicFile, check_output, hashed, publish
+from mobpack.web.page import LOOPBACK, origin_of, render_page
+from mobpack.web.runtime_files import RuntimeFiles, runtime_files
+from mobpack_runtime.browser.site_file import Replay, SiteFile
+from mobpack_runtime.errors import InputError
+from mobpack_runtime.limits.web import PACK_HEAD_BYTES
+from mobpack_runtime.pack import VerifiedPack
+from mobpack_runtime.providers.catalog import PROVIDERS
+from mobpack_runtime.runtime import NotGrantedError
+from mobpack_runtime.team import Team, describe_team, load_team
+from mobpack_signing.trust import TrustPolicy
+
+_COPY_BYTES = 4 << 20
+_NOT_FETCHED = ("licenses.txt", "mobpack.d.ts", "mobpack.js", "mob-console.js")
+
+
+class SiteOptions(TypedDict, total=False):
+    trust: TrustPolicy | None  # what the page will trust too; default: the user's store
+    allow: Collection[str]
+    endpoints: Collection[str]  # URLs that the page may call, beyond the usual ones
+    template: Path | None  # a folder with an `index.html` for Jinja2, and perhaps `static/`
+    replay: Path | None  # what `mobpack run --record` wrote
+    pyodide: Path | None  # a folder to take Pyodide and the other downloads from
+
+
+class SiteReport(Struct):
+    path: str
+    name: str
+    version: str
+    digest: str
+    files: list[PublicFile]
+    first_visit: PublicFile  # the sum of what a first visit downloads, without the pack's assets
+    pack_files: list[str]  # as public as the pack that holds them
+    trusted: list[str]  # the names of the keys that the page trusts
+    endpoints: list[str]
+    warnings: list[str]
+
+
+def build_site(
+    pack: Reference,
+    output: str | os.PathLike[str],
+    *,
+    progress: Callable[[str], None] = lambda _: None,
+    **options: Unpack[SiteOptions],
+) -> SiteReport:
+    """Write a site that runs a pack or a source folder, having booted it once under Node.
+
+    Raises InputError, RefusedError or MobpackError, and then an earlier site is as it was.
+    """
+    output, trust = Path(output), options.get("trust") or trust_policy()
+    grants, template = sorted(options.get("allow", ())), options.get("template")
+    endpoints = _endpoints(options.get("endpoints", ()))
+    with tempfile.TemporaryDirectory(prefix="mobpack-") as scratch:
+        pack_file = Path(scratch) / "pack"
+        with closing(open_pack_now(pack, trust)) as verified:
+            complete(verified.check_all())
+            team = complete(load_team(verified))
+            _check_runnable(team, grants)
+            pack_path = _copy(verified, pack_file)
+        replay, files = _replay(options.get("replay"))
+        find_program("node")
+        runtime = runtime_files(Downloads(options.get("pyodide"), progress), progress)
+        site = SiteFile(
+            runtime=runtime.runtime_script,
+            console=runtime.console_script,
+            pack=pack_path,
+            from_folder=verified.from_folder,
+            trust=trust,
+            grants=grants,
+            endpoints=endpoints,
+            replay=replay,
+        )
+        files |= runtime.files | _page(template, team, runtime, endpoints)
+        check_output(output, [*files, SITE_FILE])
+        site.prefetch = _boot_once(site, runtime, pack_file)
+        files[SITE_FILE] = msgspec.json.format(msgspec.json.encode(site)) + b"\n"
+        public = publish(output, files, pack_file, pack_path)
+
+    unasked = {*runtime.bundles.values(), *_NOT_FETCHED, replay and replay.path}
+    unasked -= {runtime.bundles["startup"], *site.prefetch}
+    return SiteReport(
+        path=str(output),
+        name=team.name,
+        version=team.version,
+        digest=verified.digest,
+        files=public,
+        first_visit=_total([file for file in public if file.path not in unasked], pack_path),
+        pack_files=sorted(verified.files),
+        trusted=[key.name for key in trust.keys],
+        endpoints=endpoints,
+        warnings=verified.warnings,
+    )
+
+
+def _total(files: list[PublicFile], pack_path: str) -> PublicFile:
+    rows = [
+        (min(file.size, PACK_HEAD_BYTES),) * 3
+        if file.path == pack_path
+        else (file.size, file.gzip, file.brotli)
+        for file in files
+    ]
+    return PublicFile("first visit", *map(sum, zip(*rows, strict=True)))
+
+
+def _endpoints(extra: Collection[str]) -> list[str]:
+    usual = [p.base_url for p in PROVIDERS.values() if p.base_url.startswith("https:")]
+    return list(dict.fromkeys([*map(origin_of, usual), *LOOPBACK, *map(origin_of, extra)]))
+
+
+def _check_runnable(team: Team, grants: Collection[str]) -> None:
+    if team.unsupported:
+        problems = "; ".join(team.unsupported)
+        raise InputError(f"{team.name} cannot run in a page: {problems}", code="unsupported")
+    if missing := [power for power in team.powers if power not in grants]:
+        raise NotGrantedError(team, missing)
+
+
+def _copy(pack: VerifiedPack, file: Path) -> str:
+    """Write the very bytes that were verified. Returns their path in the site."""
+    source, digest = pack.source, hashlib.sha256()
+    with file.open("wb") as out:
+        for offset in range(0, source.size, _COPY_BYTES):
+            piece = complete(source.read(offset, min(_COPY_BYTES, source.size - offset)))
+            digest.update(piece)
+            out.write(piece)
+    return f"{HASHED}/pack-{digest.hexdigest()[:12]}/team.mobpack"
+
+
+def _replay(path: Path | None) -> tuple[Replay | None, Files]:
+    if path is None:
+        return None, {}
+    from mobpack.testing import load_case
+
+    case = load_case(path)
+    params = dict(case.params)
+    request = {"flow": case.flow, "params": params}
+    folder, files = hashed("replay", {"recording.json": msgspec.json.encode(case.recording)})
+    return Replay(f"{folder}recording.json", request), files
+
+
+def _page(template: Path | None, team: Team, runtime: RuntimeFiles, endpoints: list[str]) -> Files:
+    static, files = hashed("page", read_folder(template / "static") if template else {})
+    context = {
+        "team": describe_team(team),
+        "static": static,
+        "preload": runtime.preload,
+        "runtime_script": runtime.runtime_script,
+        "console_script": runtime.console_script,
+    }
+    return files | {"index.html": render_page(template, endpoints, context)}
+
+
+def _boot_once(site: SiteFile, runtime: RuntimeFiles, pack_file: Path) -> list[str]:
+    """Prove that the runtime starts and accepts the pack. Returns the bundles that this took."""
+
+    def boot() -> bytes:
+        (step,) = node.boot(runtime.for_node, [probe.opening(site, str(pack_file))])
+        return msgspec.json.encode([runtime.bundles[name] for name in step.fetched])
+
+    key = content_key(msgspec.json.encode(site))  # whose paths name all the content
+    return msgspec.json.decode(cached("boots", key, boot), type=list[str])

@@ -1,0 +1,158 @@
+"""Python for the page: compiled by Pyodide itself, and split by when it is needed.
+
+The format of a bundle is told in `mobpack_runtime/browser/bundles.py`.
+"""
+
+import ast
+import io
+import marshal
+import sys
+import zipfile
+from collections.abc import Callable, Iterable, Mapping
+from importlib import resources
+from pathlib import Path
+
+from mobpack.web import node, probe
+from mobpack.web.cache import Files, cached, content_key, read_folder
+from mobpack.web.downloads import unzip
+
+# What Python needs before it runs `sitecustomize`, which finds the rest.
+_FIRST = ("encodings/__init__.pyc", "encodings/aliases.pyc", "encodings/utf_8.pyc")
+_FINDER = "mobpack_runtime/browser/bundles.pyc"
+_COMMON_CODEC = "mobpack_runtime.providers.chat"
+_SCHEMA_LIBRARIES = (
+    "jsonschema",
+    "jsonschema_specifications",
+    "referencing",
+    "rpds",
+    "attr",
+    "attrs",
+)
+_MARSHAL_VERSION = 2  # every Python reads it, and equal values give equal bytes
+_RECIPE = (Path(__file__), Path(probe.__file__), node.RUNNER)
+
+_COMPILE = """
+import importlib.util, marshal, pathlib
+
+sources, optimize = marshal.loads(pathlib.Path("input").read_bytes())
+output = {"magic": importlib.util.MAGIC_NUMBER}
+for path, source in sources.items():
+    code = compile(source, path, "exec", dont_inherit=True, optimize=optimize)
+    output[path + "c"] = marshal.dumps(code)
+pathlib.Path("output").write_bytes(marshal.dumps(output, 2))
+"""
+
+
+def runtime_sources() -> Files:
+    """The Python of the packages that go to the browser."""
+    return {
+        f"{package}/{path}": data
+        for package in ("mobpack_runtime", "mobpack_signing")
+        for path, data in read_folder(Path(str(resources.files(package)))).items()
+        if path.endswith(".py")
+    }
+
+
+def python_files(
+    pyodide: Files, wheels: Iterable[Files], boot_script: bytes, progress: Callable[[str], None]
+) -> Files:
+    """`python_stdlib.zip` and each bundle as `NAME.bin`. Raises MobpackError."""
+    ours = runtime_sources()
+    theirs = {path: data for wheel in wheels for path, data in wheel.items() if _is_used(path)}
+    recipe = {path.name: path.read_bytes() for path in _RECIPE}
+
+    def make() -> bytes:
+        progress("Compiling Python for the browser")
+        library = unzip(pyodide["python_stdlib.zip"])
+        sources = {path: data for path, data in (library | theirs).items() if path.endswith(".py")}
+        # Our docstrings stay, because some describe tools to a model.
+        files = _compile(pyodide, sources, optimize=2) | _compile(pyodide, ours, optimize=0)
+        files |= {path: data for path, data in theirs.items() if not path.endswith(".py")}
+        magic = files.pop("magic")
+        whole = pyodide | {"python.mjs": boot_script} | _write(files, magic, lambda _: "startup")
+        stages = _trace(whole, ours)
+
+        def bundle_of(module: str) -> str:
+            is_schemas = module.partition(".")[0] in _SCHEMA_LIBRARIES
+            return "schemas" if is_schemas else stages.get(module, "library")
+
+        return marshal.dumps(_write(files, magic, bundle_of))
+
+    key = content_key(pyodide, ours, theirs, recipe, boot_script)
+    files: Files = marshal.loads(cached("python", key, make))
+    return files
+
+
+def _is_used(path: str) -> bool:
+    unused = (".dist-info/", "/tests/", "/benchmarks/", ".pyi", "/py.typed")
+    return not any(part in path for part in unused)
+
+
+def _compile(pyodide: Files, sources: Files, optimize: int) -> Files:
+    def make() -> bytes:
+        job = marshal.dumps((sources, optimize), _MARSHAL_VERSION)
+        return node.run_script(pyodide | {"input": job}, _COMPILE)
+
+    key = content_key(pyodide, sources, _COMPILE, str(optimize))
+    files: Files = marshal.loads(cached("bytecode", key, make))
+    return files
+
+
+def _trace(site: Files, ours: Files) -> dict[str, str]:
+    """The bundle for each module that a real start and run import, or that the runtime may."""
+    pack, rehearsal = probe.rehearsal()
+    stages = {
+        "startup": [_COMMON_CODEC],
+        "runtime": sorted({*map(_module, ours), *_standard_imports(ours), "jsonschema"}),
+    }
+    calls = [node.Call("pack/info", imports=modules) for modules in stages.values()]
+    steps = node.boot(site | pack, [*rehearsal, *calls])[len(rehearsal) :]
+    found: dict[str, str] = {}
+    for name, step in zip(stages, steps, strict=True):
+        found = dict.fromkeys(step.modules, name) | found
+    return found
+
+
+def _standard_imports(sources: Files) -> set[str]:
+    """The standard modules that `sources` import anywhere, even inside a function."""
+    names: set[str] = set()
+    for source in sources.values():
+        for part in ast.walk(ast.parse(source)):
+            if isinstance(part, ast.Import):
+                names.update(alias.name for alias in part.names)
+            elif isinstance(part, ast.ImportFrom) and part.module and not part.level:
+                names.add(part.module)
+    return {name for name in names if name.partition(".")[0] in sys.stdlib_module_names}
+
+
+def _module(path: str) -> str:
+    return path.partition(".")[0].removesuffix("/__init__").replace("/", ".")
+
+
+def _write(files: Files, magic: bytes, bundle_of: Callable[[str], str]) -> Files:
+    bundles: dict[str, Files] = {}
+    index = {}
+    for path, data in sorted(files.items()):
+        if path.endswith((".pyc", ".so")):
+            bundle = bundle_of(_module(path))
+            index[_module(path)] = (bundle, path)
+        else:  # data goes with its package
+            bundle = bundle_of(path.partition("/")[0])
+        bundles.setdefault(bundle, {})[path] = data
+
+    header = magic + (1).to_bytes(4, "little") + bytes(8)  # a .pyc with no source to check
+    first = {path: header + files[path] for path in _FIRST}
+    first["sitecustomize.pyc"] = header + files[_FINDER]
+    first["index"] = marshal.dumps(index, _MARSHAL_VERSION)
+    written = {
+        f"{name}.bin": marshal.dumps(part, _MARSHAL_VERSION) for name, part in bundles.items()
+    }
+    return written | {"python_stdlib.zip": _zip(first)}
+
+
+def _zip(files: Mapping[str, bytes]) -> bytes:
+    buffer = io.BytesIO()
+    with zipfile.ZipFile(buffer, "w") as archive:
+        for name, data in files.items():
+            archive.writestr(zipfile.ZipInfo(name), data)
+    return buffer.getvalue()

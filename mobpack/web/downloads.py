@@ -1,0 +1,174 @@
+"""The third-party code in a site: pinned by version and hash, fetched with npm and pip, cached."""
+
+import base64
+import hashlib
+import io
+import marshal
+import shutil
+import subprocess
+import sys
+import tarfile
+import tempfile
+import zipfile
+from collections.abc import Callable, Sequence
+from importlib.util import find_spec
+from pathlib import Path
+
+from msgspec import Struct
+
+from mobpack.web.cache import Files, cache_folder, cached, content_key
+from mobpack_runtime.errors import InputError, MobpackError, RefusedError
+from mobpack_runtime.limits.web import DOWNLOAD_SECONDS
+
+
+class Package(Struct, frozen=True):
+    """`integrity` is written as npm writes it. `files` maps a name of ours to a path inside."""
+
+    name: str
+    version: str
+    integrity: str
+    files: dict[str, str] = {}
+
+    def matches(self, data: bytes) -> bool:
+        algorithm, _, expected = self.integrity.partition("-")
+        return hashlib.new(algorithm, data).digest() == base64.b64decode(expected)
+
+
+PYODIDE = Package(
+    "pyodide",
+    "314.0.8",
+    "sha512-74Wq1kXOC+CCEzAfxuRAO701nAcCMLjf8NrwvWpu8S41dVMXwXmLQ05dYB+F4e46AdnGo0oq7YHSVUpHsoarLQ==",
+)
+PYODIDE_FILES = ("pyodide.mjs", "pyodide.asm.mjs", "pyodide.asm.wasm", "python_stdlib.zip")
+PYODIDE_ABI = "2026_0"
+WHEEL_PLATFORM = ("--platform", f"pyemscripten_{PYODIDE_ABI}_wasm32", "--python-version", "3.14")
+WHEELS = (
+    Package("attrs", "26.2.0", "sha256-jOX8NGAbEnUMduwR+A6UCukKKSsviB1/IKKlp6al9BA="),
+    Package("jsonschema", "4.26.0", "sha256-1InxUmO40gD4OH5ktMOnXwZilVn7c964/ftSXy2rUM4="),
+    Package(
+        "jsonschema_specifications",
+        "2025.9.1",
+        "sha256-mIAv7joR7nbsrKREKf2opBv/mLAKDyg4FRsRPyEMxv4=",
+    ),
+    Package("msgspec", "0.23.0", "sha256-GDb1Cth+fFZgC2SKG3XDu8zmKDXLH0iUNfxf7o0GiDE="),
+    Package("referencing", "0.37.0", "sha256-OBMpqfmWKMkGk2FxaJHTStlK925GHcsDNYJa7MdpIjE="),
+    Package("rpds_py", "2026.12.2", "sha256-b8Zwg2is/DUnjCZyKMEnatnengDcxJAHcZhMKkv29/0="),
+)
+
+
+class Downloads:
+    """`folder` is searched before the cache, for a machine that reaches no registry.
+
+    Every method raises InputError without npm or pip, MobpackError if a download fails, and
+    RefusedError if it is not the pinned file.
+    """
+
+    def __init__(self, folder: Path | None, progress: Callable[[str], None]) -> None:
+        self._folder = folder
+        self._progress = progress
+
+    def pyodide(self) -> Files:
+        folder = self._folder
+        if folder is not None and (folder / "pyodide.mjs").exists():
+            files = {name: (folder / name).read_bytes() for name in PYODIDE_FILES}
+            if f'"{PYODIDE.version}"'.encode() not in files["pyodide.mjs"]:
+                raise InputError(f"{folder} does not hold Pyodide {PYODIDE.version}")
+            return files
+        if folder is not None and not (folder / _tarball(PYODIDE)).exists():
+            raise InputError(
+                f"{folder} holds neither pyodide.mjs nor {_tarball(PYODIDE)}; "
+                f"unpack Pyodide {PYODIDE.version} there"
+            )
+        files = self.npm(PYODIDE)
+        return {name: files[name] for name in PYODIDE_FILES}
+
+    def npm(self, package: Package) -> Files:
+        def unpack() -> bytes:
+            command = ["pack", "--ignore-scripts", f"{package.name}@{package.version}"]
+            (data,) = self._fetch([package], _tarball, lambda _: [find_program("npm"), *command])
+            with tarfile.open(fileobj=io.BytesIO(data)) as archive:
+                members = ((entry.name, archive.extractfile(entry)) for entry in archive)
+                return marshal.dumps(
+                    {name.partition("/")[2]: file.read() for name, file in members if file}
+                )
+
+        files: Files = marshal.loads(cached("unpacked", content_key(package.integrity), unpack))
+        return files
+
+    def wheels(self) -> list[tuple[Package, Files]]:
+        def command(missing: Sequence[Package]) -> list[str]:
+            pins = [f"{wheel.name}=={wheel.version}" for wheel in missing]
+            return [*pip(), "download", "--no-deps", "--only-binary=:all:", *WHEEL_PLATFORM, *pins]
+
+        found = self._fetch(WHEELS, lambda wheel: f"{wheel.name}-{wheel.version}-*.whl", command)
+        return [(wheel, unzip(data)) for wheel, data in zip(WHEELS, found, strict=True)]
+
+    def _fetch(
+        self,
+        packages: Sequence[Package],
+        pattern: Callable[[Package], str],
+        command: Callable[[Sequence[Package]], list[str]],
+    ) -> list[bytes]:
+        kept = cache_folder("downloads")
+
+        def find(package: Package, *folders: Path | None) -> Path | None:
+            paths = (path for folder in folders if folder for path in folder.glob(pattern(package)))
+            return next((path for path in paths if package.matches(path.read_bytes())), None)
+
+        found = {package.name: find(package, self._folder, kept) for package in packages}
+        if missing := [package for package in packages if found[package.name] is None]:
+            names = ", ".join(f"{package.name} {package.version}" for package in missing)
+            self._progress(f"Downloading {names}")
+            with tempfile.TemporaryDirectory(dir=kept) as scratch:
+                _download(command(missing), Path(scratch), names)
+                for package in missing:
+                    if (path := find(package, Path(scratch))) is None:
+                        raise RefusedError(
+                            f"the download of {package.name} {package.version} does not have the "
+                            f"pinned hash {package.integrity}; check the registry in use",
+                            code="download_altered",
+                        )
+                    found[package.name] = path.replace(kept / path.name)
+        return [path.read_bytes() for path in found.values() if path]
+
+
+def find_program(name: str) -> str:
+    """Raises InputError."""
+    if (path := shutil.which(name)) is None:
+        raise InputError(
+            f"building a site needs Node.js and npm, and `{name}` is not on PATH",
+            code="node_missing",
+        )
+    return path
+
+
+def pip() -> list[str]:
+    """The command that runs pip, which some environments lack. Raises InputError."""
+    if find_spec("pip") is not None:
+        return [sys.executable, "-m", "pip"]
+    if path := shutil.which("pip3") or shutil.which("pip"):
+        return [path]
+    raise InputError("building a site needs pip, to fetch wheels for Pyodide; install pip")
+
+
+def unzip(data: bytes) -> Files:
+    with zipfile.ZipFile(io.BytesIO(data)) as archive:
+        return {name: archive.read(name) for name in archive.namelist() if not name.endswith("/")}
+
+
+def _tarball(package: Package) -> str:
+    return f"{package.name.removeprefix('@').replace('/', '-')}-{package.version}.tgz"
+
+
+def _download(command: list[str], folder: Path, names: str) -> None:
+    try:
+        subprocess.run(
+            command, cwd=folder, capture_output=True, check=True, timeout=DOWNLOAD_SECONDS
+        )
+    except (subprocess.CalledProcessError, subprocess.TimeoutExpired) as error:
+        said = (error.stderr or b"no answer").decode(errors="replace").strip()[-600:]
+        raise MobpackError(
+            f"cannot download {names}; without a registry, give --pyodide a copy of another "
+            f"machine's download cache.\n{said}",
+            code="download_failed",
+        ) from None

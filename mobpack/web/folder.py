@@ -1,0 +1,100 @@
+"""Writing a site's folder, so that a visitor meets the old site or the new one and never a mix."""
+
+import gzip
+import re
+import shutil
+import tempfile
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+import brotli
+from msgspec import Struct
+
+from mobpack.web.cache import Files, cached, content_key, write_folder
+from mobpack_runtime.errors import InputError
+
+HASHED = "static"  # holds folders that are named by their content
+SITE_FILE = "site.json"
+
+_HASHED_NAME = re.compile(r"[a-z]+-[0-9a-f]{12}")
+_SMALLEST_TO_COMPRESS = 1024
+# Brotli's top levels take ten times as long to save another 8%.
+_COMPRESSORS = {
+    ".gz": lambda data: gzip.compress(data, 9, mtime=0),
+    ".br": lambda data: brotli.compress(data, quality=9, lgwin=24),
+}
+
+
+class PublicFile(Struct):
+    path: str
+    size: int
+    gzip: int
+    brotli: int
+
+
+def hashed(name: str, files: Files) -> tuple[str, Files]:
+    """A folder for `files` that is named by their content, and the files under it."""
+    folder = f"{HASHED}/{name}-{content_key(files)[:12]}/"
+    return folder, {folder + path: data for path, data in files.items()}
+
+
+def check_output(output: Path, names: list[str]) -> None:
+    """Raises InputError if a site in `output` would replace anything but an earlier site."""
+    marker = output / SITE_FILE
+    if marker.is_file() and b'"mobpack_site"' in marker.read_bytes():
+        return
+    if output.exists() and not output.is_dir():
+        raise InputError(f"{output} is a file; -o takes a folder")
+    if taken := [name for name in [HASHED, *names] if (output / name).exists()]:
+        raise InputError(
+            f"{output} is not a mobpack site, and has its own {taken[0]}; choose another folder"
+        )
+
+
+def publish(output: Path, files: Files, pack: Path, pack_path: str) -> list[PublicFile]:
+    """Write the site. Files in `output` that no build wrote are left alone."""
+    with ThreadPoolExecutor() as pool:
+        copies = {
+            path + suffix: pool.submit(_compressed, data, suffix)
+            for path, data in files.items()
+            for suffix in _COMPRESSORS
+            if path.startswith(f"{HASHED}/") and len(data) >= _SMALLEST_TO_COMPRESS
+        }
+    everything = {path: copy.result() for path, copy in copies.items()} | files
+
+    output.mkdir(parents=True, exist_ok=True)
+    with tempfile.TemporaryDirectory(dir=output, prefix=".building-") as scratch:
+        write_folder(Path(scratch), everything)
+        (Path(scratch) / pack_path).parent.mkdir(parents=True, exist_ok=True)
+        shutil.copyfile(pack, Path(scratch) / pack_path)
+        # The marker first, if there is none, so that a build that is cut short can be repeated.
+        is_new = not (output / SITE_FILE).exists()
+        order = sorted(
+            [pack_path, *everything],
+            key=lambda path: (
+                not (is_new and path == SITE_FILE),
+                not path.startswith(f"{HASHED}/"),
+            ),
+        )
+        for path in order:
+            (output / path).parent.mkdir(parents=True, exist_ok=True)
+            (Path(scratch) / path).replace(output / path)
+    _remove_stale(output, {pack_path, *everything})
+
+    sizes = {path: len(data) for path, data in everything.items()}
+    sizes[pack_path] = pack.stat().st_size
+    return [
+        PublicFile(path, sizes[path], *[sizes.get(path + s, sizes[path]) for s in _COMPRESSORS])
+        for path in sorted([pack_path, *files])
+    ]
+
+
+def _compressed(data: bytes, suffix: str) -> bytes:
+    return cached("compressed", content_key(data) + suffix, lambda: _COMPRESSORS[suffix](data))
+
+
+def _remove_stale(output: Path, current: set[str]) -> None:
+    in_use = {path.split("/")[1] for path in current if path.startswith(f"{HASHED}/")}
+    for entry in (output / HASHED).iterdir():
+        if entry.name not in in_use and _HASHED_NAME.fullmatch(entry.name):
+            shutil.rmtree(entry)

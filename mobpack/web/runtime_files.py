@@ -1,0 +1,75 @@
+"""The part of a site that is the same for every pack: Pyodide, our Python and our scripts."""
+
+from collections.abc import Callable
+from importlib import resources
+from pathlib import Path
+
+import msgspec
+from msgspec import Struct
+
+from mobpack.web.bundles import python_files
+from mobpack.web.cache import Files, read_folder
+from mobpack.web.console import console_files
+from mobpack.web.downloads import PYODIDE_ABI, Downloads
+from mobpack.web.folder import hashed
+from mobpack.web.licenses import license_text
+from mobpack_runtime.limits.web import PACK_HEAD_BYTES
+
+_AT_THE_ROOT = {
+    "mobpack.js": "entry.js",
+    "mob-console.js": "console-entry.js",
+    "mobpack.d.ts": "mobpack.d.ts",
+}
+_IN_THE_WORKER = ("worker.js", "python.js")
+
+
+class RuntimeFiles(Struct):
+    files: Files  # by path in the site
+    runtime_script: str
+    console_script: str
+    preload: list[str]  # the modules that the page needs first
+    bundles: dict[str, str]  # path by name
+    for_node: Files  # the same interpreter and bundles, laid out for `node.boot`
+
+
+def runtime_files(downloads: Downloads, progress: Callable[[str], None]) -> RuntimeFiles:
+    """Raises MobpackError."""
+    scripts = read_folder(Path(str(resources.files("mobpack_runtime.browser") / "js")))
+    pyodide, wheels = downloads.pyodide(), downloads.wheels()
+    console, libraries = console_files(downloads)
+    python = python_files(pyodide, [files for _, files in wheels], scripts["python.js"], progress)
+    site = {name: scripts.pop(source) for name, source in _AT_THE_ROOT.items()}
+    site["licenses.txt"] = license_text([*wheels, *libraries])
+
+    def add(name: str, files: Files) -> str:
+        folder, placed = hashed(name, files)
+        site.update(placed)
+        return folder
+
+    # Some hosts call `.mjs` plain text, which a browser will not run.
+    interpreter = {name.replace(".mjs", ".js"): data for name, data in pyodide.items()}
+    del interpreter["python_stdlib.zip"]
+    # A folder each, so that a change to one leaves the others in visitors' caches.
+    paths = {name: add("python", {name: data}) + name for name, data in python.items()}
+    stdlib = paths.pop("python_stdlib.zip")
+    bundles = {name.removesuffix(".bin"): path for name, path in paths.items()}
+    first = [pyodide["pyodide.asm.wasm"], python["python_stdlib.zip"], python["startup.bin"]]
+    described = {
+        "abi": PYODIDE_ABI,
+        "pyodide": add("pyodide", interpreter),
+        "stdlib": stdlib,
+        "bundles": bundles,
+        "downloadBytes": sum(map(len, first)),
+        "packHeadBytes": PACK_HEAD_BYTES,
+    }
+    modules = {name: data for name, data in scripts.items() if name.endswith(".js")}
+    modules["files.js"] = b"export default %s;\n" % msgspec.json.encode(described, order="sorted")
+    runtime = add("runtime", modules)
+    return RuntimeFiles(
+        files=site,
+        runtime_script=f"{runtime}load.js",
+        console_script=add("console", console) + "console.js",
+        preload=[runtime + name for name in modules if name not in _IN_THE_WORKER],
+        bundles=bundles,
+        for_node=pyodide | python | {"python.mjs": scripts["python.js"]},
+    )

@@ -1,0 +1,21 @@
+"""Small steps across the border between Python and JavaScript."""
+
+import asyncio
+from typing import Any
+
+from pyodide.ffi import create_once_callable, to_js
+
+Js = Any  # a JavaScript value
+
+
+def options(**fields: object) -> Js:
+    return to_js(fields)
+
+
+def event(target: Js, *handlers: str) -> "asyncio.Future[str]":
+    """The type of the event that reaches one of `handlers`, of which only one may ever fire."""
+    future: asyncio.Future[str] = asyncio.get_running_loop().create_future()
+    callback = create_once_callable(lambda fired: future.done() or future.set_result(fired.type))
+    for handler in handlers:
+        setattr(target, handler, callback)
+    return future

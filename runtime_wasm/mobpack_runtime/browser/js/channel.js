@@ -1,0 +1,149 @@
+// The page's end of the worker: JSON-RPC calls out, and calls to the page's own functions in.
+
+import { siteUrl } from "./download.js";
+import { failure } from "./errors.js";
+import files from "./files.js";
+
+/** @typedef {import("./mobpack.js").MobpackError} MobpackError */
+/** @typedef {(params: any, signal: AbortSignal) => AsyncIterable<unknown>} PageFunction */
+
+export class Channel {
+  /** @type {Record<string, PageFunction>} */
+  functions = {};
+  /** @type {Map<number, {resolve: (value: any) => void, reject: (error: unknown) => void}>} */
+  #pending = new Map();
+  /** @type {Map<number, AbortController>} */
+  #serving = new Map();
+  /** @type {PromiseWithResolvers<MobpackError | null>} */
+  #closed = Promise.withResolvers();
+  #ended = new AbortController();
+  #lock = `mobpack-worker:${crypto.randomUUID()}`;
+  #lastId = 0;
+  #worker;
+  #onBooted;
+
+  closed = this.#closed.promise;
+  ended = this.#ended.signal;
+
+  /** @param {() => void} onBooted */
+  constructor(onBooted) {
+    this.#onBooted = onBooted;
+    /** @param {string} url */
+    const quote = (url) => JSON.stringify(new URL(url, import.meta.url));
+    // From a blob, a worker is bound by the page's policy. Naming every module fetches all at once.
+    const source = `
+      import { loadPyodide } from ${quote(siteUrl(`${files.pyodide}pyodide.js`))};
+      import createModule from ${quote(siteUrl(`${files.pyodide}pyodide.asm.js`))};
+      import ${quote("./python.js")};
+      import { serve } from ${quote("./worker.js")};
+      serve(loadPyodide, createModule);`;
+    const url = URL.createObjectURL(new Blob([source], { type: "text/javascript" }));
+    this.#worker = new Worker(url, { type: "module", name: "mobpack" });
+    this.closed.then(() => URL.revokeObjectURL(url));
+    this.#worker.onmessage = ({ data }) => this.#receive(data);
+    this.#worker.onerror = (event) =>
+      this.#die(
+        event.message ||
+          "its scripts did not load; check that the site was copied whole, and that the page's " +
+            "Content-Security-Policy has worker-src 'self' blob:",
+      );
+  }
+
+  /** @param {import("./download.js").Download} download */
+  boot(download) {
+    const urls = Object.entries(files.bundles).map(([name, path]) => [name, siteUrl(path)]);
+    const boot = { ...download, abi: files.abi, bundles: Object.fromEntries(urls), lock: this.#lock };
+    this.#worker.postMessage({ boot }, [download.stdlib, download.startup]);
+  }
+
+  /**
+   * @param {string} method
+   * @param {object} params
+   * @param {{signal?: AbortSignal, url?: string, blob?: Blob}} options the last two give a pack
+   * @returns {Promise<any>}
+   */
+  async call(method, params = {}, { signal, url, blob } = {}) {
+    signal?.throwIfAborted();
+    this.ended.throwIfAborted();
+    const id = ++this.#lastId;
+    const text = toJson({ jsonrpc: "2.0", id, method, params });
+    const range = `bytes=0-${files.packHeadBytes - 1}`;
+    this.#worker.postMessage({ kind: "call", id, text, url, range, blob });
+    const answer = Promise.withResolvers();
+    const abort = () => {
+      this.#tell("abort", id);
+      answer.reject(signal?.reason);
+    };
+    this.#pending.set(id, answer);
+    signal?.addEventListener("abort", abort);
+    try {
+      return await answer.promise;
+    } finally {
+      this.#pending.delete(id);
+      signal?.removeEventListener("abort", abort);
+    }
+  }
+
+  /** @param {MobpackError | null} error */
+  close(error = null) {
+    this.#worker.terminate();
+    this.#closed.resolve(error);
+    this.#ended.abort(error ?? failure("closed", "this mob was closed; call loadMob() again"));
+    for (const call of this.#pending.values()) call.reject(this.ended.reason);
+    for (const call of this.#serving.values()) call.abort();
+  }
+
+  /** @param {string} cause */
+  #die(cause) {
+    const advice = "Reload the page to resume stored runs";
+    this.close(failure("worker_died", `the worker that runs the team stopped (${cause}). ${advice}`));
+  }
+
+  /** @param {{kind: string, id: number, text: string}} message */
+  #receive({ kind, id, text }) {
+    switch (kind) {
+      case "answer": {
+        const { result, error } = JSON.parse(text);
+        const call = this.#pending.get(id);
+        return error ? call?.reject(failure(error.data.code, error.message)) : call?.resolve(result);
+      }
+      case "booted":
+        return this.#onBooted();
+      case "locked":
+        return navigator.locks.request(this.#lock, () => this.#die("the browser ended it"));
+      case "died":
+        return this.#die(text);
+      case "abort":
+        return this.#serving.get(id)?.abort();
+      default:
+        return this.#serve(id, this.functions[kind], JSON.parse(text));
+    }
+  }
+
+  /** @type {(id: number, run: PageFunction, params: unknown) => Promise<void>} */
+  async #serve(id, run, params) {
+    const stop = new AbortController();
+    this.#serving.set(id, stop);
+    try {
+      for await (const part of run(params, stop.signal)) {
+        if (stop.signal.aborted) return;
+        this.#tell("part", id, toJson(part ?? null));
+      }
+      this.#tell("end", id);
+    } catch (error) {
+      this.#tell("error", id, (error instanceof Error ? error.message : String(error)).toWellFormed());
+    } finally {
+      this.#serving.delete(id);
+    }
+  }
+
+  /** @type {(kind: string, id: number, text?: string) => void} */
+  #tell(kind, id, text = "") {
+    this.#worker.postMessage({ kind, id, text });
+  }
+}
+
+/** Text that was cut in the middle of an emoji would not be valid Unicode. @param {unknown} value */
+function toJson(value) {
+  return JSON.stringify(value, (_, item) => (typeof item === "string" ? item.toWellFormed() : item));
+}

@@ -1,0 +1,67 @@
+// `loadMob`: starts the downloads, the worker and the pack's check side by side.
+
+import { Channel } from "./channel.js";
+import { download, get, siteUrl } from "./download.js";
+import { failure } from "./errors.js";
+import { Mob, packArgument } from "./mob.js";
+
+const DOWNLOAD_SHARE = 0.8;
+
+/** @type {typeof import("./mobpack.js").loadMob} */
+export async function loadMob(options = {}) {
+  const { signal, onProgress, pack, tools = [], store = `mobpack:${siteUrl("")}` } = options;
+  signal?.throwIfAborted();
+  checkBrowser();
+
+  let reported = -1;
+  /** @type {(stage: import("./mobpack.js").Progress["stage"], fraction: number, label: string) => void} */
+  const report = (stage, fraction, label) => {
+    if (fraction - reported < 0.01) return;
+    reported = fraction;
+    onProgress?.({ stage, fraction, label });
+  };
+  /** @param {number} share */
+  const downloaded = (share) => report("download", share * DOWNLOAD_SHARE, "Downloading Python");
+
+  const channel = new Channel(() => report("verify", 0.95, "Checking the pack"));
+  const abort = () => channel.close();
+  signal?.addEventListener("abort", abort);
+  try {
+    const booting = download(downloaded, channel.ended).then((files) => {
+      channel.boot(files);
+      report("start", DOWNLOAD_SHARE + 0.02, "Starting Python");
+    });
+    const opening = get("site.json", { cache: "no-cache", signal: channel.ended }).then(
+      async (response) => {
+        const site = await response.json();
+        // Into the browser's cache, where the import that needs them will find them.
+        for (const path of site.prefetch) get(path, {}).then((found) => found.blob(), () => {});
+        const described = tools.map(({ run, ...description }) => description);
+        const params = { site, root: siteUrl(""), own: !pack, store: store || null, tools: described };
+        const source = packArgument(pack ?? siteUrl(site.pack));
+        return channel.call("site/open", { ...params, url: source.url }, source);
+      },
+    );
+    downloaded(0);
+    const [opened] = await Promise.all([opening, booting]);
+    const mob = new Mob(channel, opened, tools);
+    await mob.configure(options);
+    report("ready", 1, "Ready");
+    return mob;
+  } catch (error) {
+    const cause = channel.ended.aborted ? channel.ended.reason : error;
+    channel.close();
+    throw signal?.aborted ? signal.reason : cause;
+  } finally {
+    signal?.removeEventListener("abort", abort);
+  }
+}
+
+function checkBrowser() {
+  if (!isSecureContext) {
+    throw failure("insecure_page", "a pack can be checked only on an https:// or localhost page");
+  }
+  if (!globalThis.WebAssembly || !Promise.withResolvers || !navigator.locks) {
+    throw failure("old_browser", "this browser lacks WebAssembly or Web Locks, or is too old");
+  }
+}

@@ -1,0 +1,112 @@
+"""The model of a site: the providers, a function of the page, or the author's recording."""
+
+import os
+
+import js
+from msgspec import UNSET, Struct, UnsetType
+from pyodide.ffi import JsException
+
+from mobpack_runtime.browser.page_calls import PageCalls, ask_page
+from mobpack_runtime.browser.site_file import SiteFile
+from mobpack_runtime.errors import InputError, ModelError
+from mobpack_runtime.ports import Http
+from mobpack_runtime.providers.catalog import PROVIDERS
+from mobpack_runtime.providers.model import Model, ModelReply, ModelRequest, OnDelta
+from mobpack_runtime.providers.router import Endpoint, ModelRouter
+
+PAGE = "page"
+REPLAY = "replay"
+
+
+class _Provider(Struct, rename="camel", forbid_unknown_fields=True):
+    base_url: str | None = None
+    api_key: str | None = None
+
+
+class Settings(Struct, rename="camel"):
+    providers: dict[str, _Provider] | UnsetType = UNSET
+    model: str | None | UnsetType = UNSET
+    replay: bool | UnsetType = UNSET
+    has_function: bool = False
+
+
+class SiteModel:
+    def __init__(self, site: SiteFile, root: str, http: Http, page: PageCalls) -> None:
+        self._site = site
+        self._root = root
+        self._page = page
+        self._proxied: dict[str, Endpoint] = {}
+        if site.proxy is not None:
+            for name in site.proxy.providers:
+                self._proxied[name] = Endpoint(f"{root}_proxy/{name}", site.proxy.token)
+        self._router = ModelRouter(http, self._proxied)
+        self._replays: dict[str, Model] = {}
+        self._chosen: str | None = None
+        self._replaying = self._has_function = False
+
+    def configure(self, settings: Settings) -> None:
+        """Raises InputError, having changed nothing."""
+        if settings.replay is True:
+            self.check(REPLAY)
+        if settings.providers is not UNSET:
+            if unknown := settings.providers.keys() - PROVIDERS.keys():
+                raise InputError(
+                    f"{min(unknown)!r} is not one of the providers {', '.join(PROVIDERS)}"
+                )
+            given = {
+                name: Endpoint(p.base_url, p.api_key) for name, p in settings.providers.items()
+            }
+            self._router.endpoints = self._proxied | {
+                name: given[name] for name in given if given[name].base_url or given[name].api_key
+            }
+        if settings.model is not UNSET:
+            self._chosen = settings.model
+        if settings.replay is not UNSET:
+            self._replaying = settings.replay
+        self._has_function = settings.has_function
+
+    def override(self) -> str | None:
+        """The id that new work runs on. A replay serves one run, so each has an id of its own."""
+        return f"{REPLAY}/{os.urandom(3).hex()}" if self._replaying else self._chosen
+
+    def check(self, model: str) -> None:
+        if model.partition("/")[0] == REPLAY:
+            if self._site.replay is None:
+                raise InputError("this site has no recording; add one with `web build --replay`")
+        elif model == PAGE:
+            if not self._has_function:
+                raise InputError("this needs the page's model: pass its function as `model`")
+        else:
+            try:
+                self._router.check(model)
+            except InputError as error:
+                if error.code != "missing_key":
+                    raise
+                raise InputError(  # a page has no environment variables to set
+                    f"no key for {model}: enter one, or try the team as a rehearsal",
+                    code=error.code,
+                ) from None
+
+    async def complete(self, request: ModelRequest, on_delta: OnDelta) -> ModelReply:
+        model = request.model
+        self.check(model)
+        if model == PAGE:
+            return await ask_page(self._page, request, on_delta)
+        if model.partition("/")[0] != REPLAY:
+            return await self._router.complete(request, on_delta)
+        if model not in self._replays:
+            self._replays.setdefault(model, await self._open_replay())
+        return await self._replays[model].complete(request, on_delta)
+
+    async def _open_replay(self) -> Model:
+        from mobpack_runtime.providers.replay import Recording, ReplayModel
+
+        assert self._site.replay is not None
+        url = self._root + self._site.replay.path
+        try:
+            response = await js.fetch(url)
+            if response.ok:
+                return ReplayModel(Recording.from_json(await response.text(), url))
+        except JsException:
+            pass
+        raise ModelError(f"cannot download the recording {url}; reload the page")

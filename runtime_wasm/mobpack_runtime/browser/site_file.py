@@ -1,0 +1,35 @@
+"""`site.json`: what a build tells the page. It is read afresh at every visit."""
+
+from typing import Any
+
+from msgspec import Struct
+
+from mobpack_signing.trust import TrustPolicy
+
+SITE_FORMAT = 1
+
+
+class ProxyAccess(Struct):
+    providers: list[str]
+    token: str
+
+
+class Replay(Struct):
+    path: str
+    request: dict[str, Any]
+
+
+class SiteFile(Struct, kw_only=True):
+    """Paths are relative to the site's root."""
+
+    mobpack_site: int = SITE_FORMAT
+    runtime: str
+    console: str
+    pack: str
+    from_folder: bool  # so it needs no signature
+    trust: TrustPolicy
+    grants: list[str]
+    endpoints: list[str]
+    prefetch: list[str] = []  # bundles that this pack needs to load
+    replay: Replay | None = None
+    proxy: ProxyAccess | None = None  # added by `web serve --proxy`, and never written

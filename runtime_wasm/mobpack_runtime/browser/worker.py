@@ -1,0 +1,38 @@
+"""The Python end of the worker: takes the page's messages, and posts the answers."""
+
+import asyncio
+import gc
+from collections.abc import Callable
+
+import mobpack_host as host
+
+from mobpack_runtime.browser.ffi import Js
+from mobpack_runtime.browser.loop import WorkerLoop
+from mobpack_runtime.browser.page_calls import PageCalls
+from mobpack_runtime.browser.site import SiteConnection, sent_pack
+
+
+def start() -> tuple[Callable[[str, int, str, Js], None], Callable[[], None]]:
+    """The functions that `js/python.js` calls: one for each message, and the loop's."""
+    loop = WorkerLoop(host.wakeIn)
+    loop.install()
+    page = PageCalls(host.post)
+    connection = SiteConnection(page)
+    calls: dict[int, asyncio.Task[None]] = {}
+
+    async def answer(number: int, frame: str, pack: Js) -> None:
+        sent_pack.set(pack)
+        host.post("answer", number, (await connection.handle(frame)).decode())
+
+    def receive(kind: str, number: int, text: str, pack: Js = None) -> None:
+        if kind == "call":
+            calls[number] = loop.create_task(answer(number, text, pack))
+            calls[number].add_done_callback(lambda _: calls.pop(number))
+        elif kind != "abort":
+            page.receive(kind, number, text)
+        elif number in calls:
+            calls[number].cancel()
+
+    gc.freeze()
+    gc.enable()
+    return receive, loop.run_slice

@@ -1,0 +1,19 @@
+"""Limits on building, serving and running a site."""
+
+# In the page.
+PACK_HEAD_BYTES = 256 << 10  # asked for while Python starts; most packs are smaller
+PACK_SILENCE_SECONDS = 60.0
+KEEP_WHOLE_PACK_BYTES = 16 << 20  # of a larger pack at a URL, the store keeps only what was read
+KEPT_PIECE_BYTES = 8 << 20
+STORE_OPEN_SECONDS = 15.0
+POLICY_REPORT_SECONDS = 0.05  # a browser reports a blocked request just after failing it
+PAGE_CALL_SECONDS = 600.0  # the longest silence of a tool or model that the page supplies
+MAX_PAGE_REPLY_CHARS = 16 << 20
+LOOP_SLICE_SECONDS = 0.008  # then the worker takes in messages and network data
+
+# At build time.
+DOWNLOAD_SECONDS = 600.0
+NODE_SECONDS = 600.0
+
+# In `web serve --proxy`.
+MAX_PROXY_REQUEST_BYTES = 64 << 20

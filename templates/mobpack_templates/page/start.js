@@ -1,0 +1,75 @@
+// Jinja2 puts this in the page. It is inline and no module, so that it runs where nothing loads.
+(async () => {
+  const scripts = /** @type {HTMLElement} */ (document.currentScript).dataset;
+  const notice = /** @type {HTMLElement} */ (document.getElementById("mob-notice"));
+  /** @type {any} */
+  const element = document.querySelector("mob-console");
+  const [bar, step] = [element.querySelector("progress"), element.querySelector("#mob-step")];
+
+  /** @param {string} text */
+  function say(text) {
+    notice.textContent = text;
+    notice.hidden = false;
+  }
+
+  /** @param {string} text */
+  function stop(text) {
+    say(text);
+    bar?.remove();
+    step?.remove();
+  }
+
+  if (location.protocol === "file:") {
+    return stop(
+      "A browser cannot run this page straight from disk. In a terminal, run " +
+        "“mobpack web serve” with this folder's path, and open the address that it prints.",
+    );
+  }
+  if (!isSecureContext) {
+    return stop(
+      "Over plain HTTP a browser will not check this team's signature. " +
+        "Open the page with https://, or at http://localhost on the machine that serves it.",
+    );
+  }
+
+  /** @param {string} path */
+  async function load(path) {
+    const url = new URL(path, document.baseURI).href;
+    try {
+      return await import(url);
+    } catch (error) {
+      const response = await fetch(url).catch(() => null);
+      const type = response?.headers.get("Content-Type") ?? "no type";
+      let cause = `${error}. Reload, or try a newer browser`;
+      if (!response?.ok) cause = "The host does not have it. Reload, or copy the whole site again";
+      else if (!/script/.test(type)) cause = `The host sends it as ${type}, not text/javascript`;
+      stop(`Cannot load ${url}. ${cause}.`);
+      throw error;
+    }
+  }
+
+  /** @param { {fraction: number, label: string} } progress */
+  function onProgress(progress) {
+    element.progress = progress;
+    if (bar && step) [bar.value, step.textContent] = [progress.fraction, progress.label];
+  }
+
+  async function start() {
+    const { loadMob } = await load(`${scripts.runtime}`);
+    try {
+      return await loadMob({ onProgress });
+    } catch (error) {
+      if (/** @type {any} */ (error).code !== "store_refused") throw error;
+      say(`Runs cannot be saved: ${/** @type {Error} */ (error).message}.`);
+      const button = notice.appendChild(document.createElement("button"));
+      button.textContent = "Continue without saving";
+      await new Promise((clicked) => (button.onclick = clicked));
+      say("Runs are not being saved, and will be lost when this page closes.");
+      return loadMob({ onProgress, store: false });
+    }
+  }
+
+  element.mob = start();
+  element.mob.catch(() => {}); // the console says why
+  await load(`${scripts.console}`);
+})();
