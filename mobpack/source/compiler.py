@@ -9,7 +9,7 @@ from mobpack.source.conditions import compile_condition
 from mobpack.source.folder import FolderFiles
 from mobpack.source.loops import compile_loops
 from mobpack.source.syntax import FlowTable, MobpackToml, ProfileTable, StepTable
-from mobpack_runtime.definition.defaults import Budget, Compaction, Defaults
+from mobpack_runtime.definition.defaults import Defaults
 from mobpack_runtime.definition.diagnostics import Location, Report
 from mobpack_runtime.definition.documents import read_document, read_text
 from mobpack_runtime.definition.extension import (
@@ -82,10 +82,14 @@ class Compiler:
             skills=self._skills,
         )
         self._check_can_start(definition)
+        manifest = Manifest(recast(written.mobpack, Identity))
+        if written.requires:
+            manifest = replace(manifest, requires=written.requires)
         if written.input_schema is not None:
             self._report.origins[INPUT_SCHEMA,] = (MOBPACK_TOML, "input_schema")
+        settings: dict[str, Any] = {"budget": written.budget, "compaction": written.compaction}
         return Draft(
-            manifest=Manifest(recast(written.mobpack, Identity), written.requires),
+            manifest=manifest,
             definition=definition,
             extension=Extension(
                 FORMAT_VERSION,
@@ -96,9 +100,7 @@ class Compiler:
                 },
                 {name: extras for name, (_, extras) in flows.items() if extras != FlowExtras()},
             ),
-            defaults=Defaults(
-                budget=written.budget or Budget(), compaction=written.compaction or Compaction()
-            ),
+            defaults=Defaults(**{key: table for key, table in settings.items() if table}),
             input_schema=self._schema(written.input_schema, (MOBPACK_TOML, "input_schema")),
         )
 

@@ -58,5 +58,6 @@ def _value(literal: str) -> object:
 
 
 def _twins(value: object) -> list[object]:
-    whole = isinstance(value, int | float) and abs(value) < 2**53 and value == int(value)
-    return [int(value), float(value)] if whole else [value]  # type: ignore[call-overload, arg-type]
+    if isinstance(value, int | float) and abs(value) < 2**53 and value == int(value):
+        return [int(value), float(value)]
+    return [value]

@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from mobpack.source.reading import Source
 from mobpack_runtime.definition.defaults import Compaction
 from mobpack_runtime.definition.diagnostics import spell
-from mobpack_runtime.definition.layout import DEFINITION, INPUT_SCHEMA
+from mobpack_runtime.definition.layout import DEFINITION, INPUT_SCHEMA, MOBPACK_TOML
 from mobpack_runtime.definition.models import split_model
 from mobpack_runtime.definition.references import parse_template
 from mobpack_runtime.definition.team_checks import NAME_PATTERN
@@ -31,6 +31,12 @@ def meerkat_obstacles(source: Source) -> list[str]:
     """Each thing that the team relies on and Meerkat would ignore or refuse."""
     team = source.team
     found = [*_in_files(source), *_in_profiles(team), *_in_steps(team)]
+    if source.form == MOBPACK_TOML:  # Meerkat's own forms mean to it what they always did
+        found += [
+            f"{spell(('profiles', name, 'tools', 'comms'))}: Meerkat cannot start a member without it"
+            for name, profile in team.definition.profiles.items()
+            if not profile.tools.comms
+        ]
     for name, flow in team.definition.flows.items():
         at = spell(("flows", name))
         extras = team.extension.flow(name)

@@ -1,6 +1,7 @@
 """Reads a source folder in any of its three forms."""
 
 from os import PathLike
+from os.path import lexists
 from pathlib import Path
 from typing import Any
 
@@ -36,6 +37,7 @@ class Source(Struct, frozen=True, kw_only=True):
     """A checked source folder, ready to pack."""
 
     folder: Path
+    form: str  # the file that defines the team
     manifest: Manifest
     team: Team
     generated: dict[str, bytes]  # compiled files, which replace any of the same path
@@ -63,18 +65,17 @@ def survey_source(folder: Path, report: Report, *, must_run: bool = False) -> So
         draft = read_draft(files.contents, report)
     elif form == MOB_TOML:
         draft, compiled = _from_mob_toml(files, report)
-        include = ["*"]
     else:
-        draft, compiled, include = _from_mobpack_toml(files, report)
-    if include is not None:
-        # So that an unpacked pack is a source of one form, and no stray file changes the team.
-        strays = (MOB_TOML, MOBPACK_TOML, *([EXTENSION] if form == MOBPACK_TOML else []))
-        include += [f"!/{name}" for name in strays]
+        draft, compiled, patterns = _from_mobpack_toml(files, report)
+        include = ["/assets/"] if lexists(folder / "assets") else []
+        if patterns:
+            include += *patterns, f"!/{EXTENSION}"  # a stray one would change the team
 
     files.load(*files.find_named(draft.definition))
     team = assemble(draft, files, report, must_run=must_run or form != DEFINITION)
     return Source(
         folder=folder,
+        form=form,
         manifest=draft.manifest or manifest_for(team.definition),
         team=team,
         generated={} if report.failed else _encode(compiled, report),
@@ -157,7 +158,7 @@ def _from_mobpack_toml(
         generate(DEFAULTS, draft.defaults, "budget" if written.budget else "compaction")
     else:
         draft.defaults = beside.defaults
-    return draft, compiled, ["/assets/", *written.mobpack.include]
+    return draft, compiled, list(written.mobpack.include)
 
 
 def _encode(compiled: dict[str, Any], report: Report) -> dict[str, bytes]:

@@ -106,6 +106,6 @@ class MobpackToml(Sections, frozen=True, kw_only=True):
     input_schema: Schema = None
     budget: Budget | None = None
     compaction: Compaction | None = None
-    requires: Requires = Requires()
+    requires: Requires | None = None
     profiles: dict[str, ProfileTable] = field(default_factory=dict)  # type: ignore[assignment]
     flows: dict[str, FlowTable] = field(default_factory=dict)  # type: ignore[assignment]

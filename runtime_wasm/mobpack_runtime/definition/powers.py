@@ -1,10 +1,11 @@
 """What a definition asks of the machine that runs it, read from its content."""
 
 import re
+from collections.abc import Iterator
 
 from mobpack_runtime.definition.diagnostics import spell
 from mobpack_runtime.definition.manifest import Manifest
-from mobpack_runtime.definition.types import Definition
+from mobpack_runtime.definition.types import Definition, Tools
 from mobpack_runtime.definition.walking import blocks_of
 
 _SECRET = r"\$\{([A-Za-z_][A-Za-z0-9_]*)\}"
@@ -27,20 +28,33 @@ def host_of(url: str) -> str | None:
     return found[1].lower() if found else None
 
 
-def powers_of(definition: Definition) -> tuple[str, ...]:
-    """What the operator must allow, as `--allow` spells it."""
-    powers = set()
-    for profile in definition.profiles.values():
-        if profile.tools.shell:
-            powers.add("shell")
-        for server in profile.tools.mcp_servers:
-            powers.add(f"mcp:{server.name}")
-            if server.url and (host := host_of(server.url)):
-                powers.add(f"net:{host}")
-            texts = (*server.args, *server.env.values(), *server.headers.values())
-            for text in (server.command or "", server.url or "", *texts):
-                powers.update(f"secret:{name}" for name in re.findall(_SECRET, text))
-    return tuple(sorted(powers))
+def powers_of(definition: Definition) -> dict[str, list[str]]:
+    """What the operator must allow, as `--allow` spells it, each with the uses made of it."""
+    powers: dict[str, dict[str, None]] = {}
+    for name, profile in definition.profiles.items():
+        for power, use in _uses(profile.tools):
+            powers.setdefault(power, {})[f"{name} {use}"] = None
+    return {power: list(powers[power]) for power in sorted(powers)}
+
+
+def _uses(tools: Tools) -> Iterator[tuple[str, str]]:
+    if tools.shell:
+        yield "shell", "runs any command"
+    for server in tools.mcp_servers:
+        if server.url is None:
+            words = (
+                *(f"{k}={v}" for k, v in server.env.items()),
+                server.command or "",
+                *server.args,
+            )
+            yield f"mcp:{server.name}", f"starts {' '.join(words)}"
+        else:
+            words = (server.url, *server.headers.values())
+            yield f"mcp:{server.name}", f"calls {server.url}"
+            if host := host_of(server.url):
+                yield f"net:{host}", f"calls {server.url}"
+        for secret in re.findall(_SECRET, " ".join(words)):
+            yield f"secret:{secret}", f"gives it to mcp:{server.name}"
 
 
 def unsupported_in(manifest: Manifest, definition: Definition) -> tuple[str, ...]:

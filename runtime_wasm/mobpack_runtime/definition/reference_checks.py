@@ -1,10 +1,11 @@
 """Diagnostics for templates and conditions: what they name must exist and must have run.
 
-Only the root frame's order matters. Steps that share a loop may read one another in any order,
-since an earlier iteration may have left an output.
+Order is binding only in the root frame. Steps that share a loop may read one another in any
+order, since an earlier iteration may have left an output.
 """
 
-from collections.abc import Iterator
+from collections import defaultdict
+from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
 from mobpack_runtime.definition.diagnostics import Location, Report, quote
@@ -15,14 +16,18 @@ from mobpack_runtime.definition.types import Condition, Flow, LoopNode, Node, St
 from mobpack_runtime.definition.walking import PlacedFrame, paths_of
 from mobpack_runtime.errors import InputError
 
+_WaitsFor = Callable[[str, str], bool]
+
 
 class _Place(NamedTuple):
     top: str  # the node of the root frame that is it or holds it
     loops: tuple[str, ...]
+    frame: int
+    node: str
 
 
 class _Read(NamedTuple):
-    reader: str  # both are nodes of the root frame
+    reader: str  # two nodes of one frame
     source: str
     step: str
     at: Location
@@ -32,44 +37,49 @@ def check_references(
     flow: Flow,
     extras: FlowExtras,
     frames: list[PlacedFrame],
-    order: list[str] | None,
+    orders: list[list[str] | None],
     at: Location,
     report: Report,
 ) -> None:
-    """`order` is the root frame's running order, if it has one."""
+    """`orders` has each frame's running order, or None for one with a cycle."""
     places: dict[str, _Place] = {}
     loops: dict[str, LoopNode] = {}
-    readers: list[tuple[str, Iterator[tuple[Location, Reference]]]] = []
-    for placed in frames:
+    readers: list[tuple[_Place, Iterator[tuple[Location, Reference]]]] = []
+    for number, placed in enumerate(frames):
         for name, node in placed.frame.nodes.items():
-            top = name if placed.top is None else placed.top
+            here = _Place(name if placed.top is None else placed.top, placed.loops, number, name)
             if isinstance(node, LoopNode):
                 loops[node.loop_id] = node
-                readers.append(
-                    (top, _in_condition(node.until, (*placed.at, name, "until"), report))
-                )
+                until_at = (*placed.at, name, "until")
+                readers.append((here, _in_condition(node.until, until_at, report)))
             elif step := flow.steps.get(node.step_id):
-                places[node.step_id] = _Place(top, placed.loops)
-                readers.append((top, _in_step(step, (*at, "steps", node.step_id), report)))
+                places[node.step_id] = here
+                readers.append((here, _in_step(step, (*at, "steps", node.step_id), report)))
 
-    nodes = frames[0].frame.nodes
-    direct = {name: set(node.depends_on) for name, node in nodes.items()}
-    distant: list[_Read] = []
-    for top, references in readers:
+    direct = {name: set(node.depends_on) for name, node in frames[0].frame.nodes.items()}
+    reads: dict[int, list[_Read]] = defaultdict(list)  # by frame, those that need its order
+    for here, references in readers:
         for where, reference in references:
             if reference.root == "params":
                 continue
-            check_known("step", reference.step, flow.steps, "template_unknown_step", where, report)
-            if (place := places.get(reference.step)) is None:
+            name = reference.step
+            check_known("step", name, flow.steps, "template_unknown_step", where, report)
+            if (there := places.get(name)) is None:
                 continue
             if reference.root == "loops":
-                _check_iteration(reference, place, loops, where, report)
+                _check_iteration(reference, there, loops, where, report)
             if reference.keys:
-                _check_key(reference, flow.steps[reference.step], extras, where, report)
-            if place.top not in direct[top] and not (place.top == top and place.loops):
-                distant.append(_Read(top, place.top, reference.step, where))
-    if distant and order is not None:
-        _check_order(distant, nodes, order, report)
+                _check_key(reference, flow.steps[name], extras, where, report)
+            if there.top != here.top or not there.loops:
+                if there.top not in direct[here.top]:
+                    reads[0].append(_Read(here.top, there.top, name, where))
+            elif there.frame == here.frame and reference.root == "steps":
+                reads[here.frame].append(_Read(here.node, there.node, name, where))
+    for number, its_reads in reads.items():
+        if order := orders[number]:
+            check = _check_body_order if number else _check_root_order
+            nodes = frames[number].frame.nodes
+            check(its_reads, nodes, _ordering(its_reads, nodes, order), report)
 
 
 def _in_step(step: Step, at: Location, report: Report) -> Iterator[tuple[Location, Reference]]:
@@ -142,26 +152,43 @@ def _check_key(
         report.doubt("unknown_field", at, f"{lacks}, since it yields text; give it a schema")
 
 
-def _check_order(
-    reads: list[_Read], nodes: dict[str, Node], order: list[str], report: Report
-) -> None:
+def _ordering(reads: list[_Read], nodes: dict[str, Node], order: list[str]) -> _WaitsFor:
     # One pass carries each node's ancestors as bits, and only for the nodes in question.
     involved = dict.fromkeys(name for read in reads for name in (read.reader, read.source))
     bits = {name: 1 << number for number, name in enumerate(involved)}
-    before: dict[str, int] = {}
+    before = dict.fromkeys(order, 0)
     for name in order:
-        before[name] = 0
         for other in nodes[name].depends_on:
             before[name] |= before.get(other, 0) | bits.get(other, 0)
+    return lambda later, earlier: bool(before[later] & bits[earlier])
+
+
+def _check_root_order(
+    reads: list[_Read], nodes: dict[str, Node], waits_for: _WaitsFor, report: Report
+) -> None:
     for reader, source, step, at in reads:
-        if before[reader] & bits[source]:
-            continue
-        if reader == source or before[source] & bits[reader]:
-            remedy = "read an earlier step, or put both in a loop"
-            report.error("step_not_run_yet", at, f"{quote(step)} cannot have run yet; {remedy}")
+        if waits_for(reader, source):
             continue
         remedy = f"add {quote(source)} to the depends_on of {quote(reader)}"
-        if nodes[reader].depends_on in ((), nodes[source].depends_on):
-            report.error("step_not_run_yet", at, f"{quote(step)} cannot have run yet; {remedy}")
-        else:
+        if reader == source or waits_for(source, reader):
+            remedy = "read an earlier step, or put both in a loop"
+        elif nodes[reader].depends_on not in ((), nodes[source].depends_on):
             report.doubt("step_not_run_yet", at, f"{quote(step)} may not have run yet; {remedy}")
+            continue
+        report.error("step_not_run_yet", at, f"{quote(step)} cannot have run yet; {remedy}")
+
+
+def _check_body_order(
+    reads: list[_Read], nodes: dict[str, Node], waits_for: _WaitsFor, report: Report
+) -> None:
+    """`steps.ID` shows the newest iteration with any output, so an iteration's first output
+    hides the iteration before.
+    """
+    for reader, source, step, at in reads:
+        if nodes[reader].depends_on and (reader == source or waits_for(source, reader)):
+            report.warning(
+                "earlier_iteration_hidden",
+                at,
+                f"{quote(step)} reads as null here, because this iteration has already begun; "
+                "read it in the loop's first step, which still sees the iteration before",
+            )

@@ -16,4 +16,6 @@ MAX_SUGGESTION_CHOICES = 500  # among more names than this, none is suggested
 MAX_QUOTED_CHARS = 80  # of a name or value in a message
 MAX_SCHEMA_ERRORS = 20
 MAX_SCHEMA_ERROR_CHARS = 300
-MAX_DIFF_LINES = 5_000  # a longer prompt is shown as changed, without its lines
+# A longer prompt is shown as changed, without its lines.
+MAX_DIFF_LINES = 5_000
+MAX_DIFF_CHARS = 1 << 20

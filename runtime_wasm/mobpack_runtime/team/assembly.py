@@ -59,7 +59,7 @@ def assemble(draft: Draft, files: TeamFiles, report: Report, *, must_run: bool) 
         },
         input_schema=draft.input_schema,
         schemas=schemas,
-        powers=powers_of(definition),
+        powers=tuple(powers_of(definition)),
         unsupported=unsupported_in(manifest, definition),
     )
 

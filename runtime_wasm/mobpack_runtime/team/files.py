@@ -4,7 +4,12 @@ from collections.abc import Callable, Collection
 from typing import NamedTuple
 
 from mobpack_runtime.definition.diagnostics import Location, Report, quote
-from mobpack_runtime.definition.layout import DEFINITION, FIXED_FILE_LIMITS, canonical_path
+from mobpack_runtime.definition.layout import (
+    DEFINITION,
+    FIXED_FILE_LIMITS,
+    MANIFEST,
+    canonical_path,
+)
 from mobpack_runtime.definition.types import Definition, PathSkill
 from mobpack_runtime.definition.walking import blocks_of, steps_of
 from mobpack_runtime.errors import InputError
@@ -13,6 +18,8 @@ from mobpack_runtime.limits.definitions import (
     MAX_TEXT_BYTES,
     MAX_TOTAL_TEXT_BYTES,
 )
+
+_REMEDIES = {MANIFEST: "add it, with a name and a version under [mobpack]"}
 
 
 class Found(NamedTuple):
@@ -94,7 +101,7 @@ class TeamFiles:
             return None
         if found is None:
             if not optional:
-                remedy = report.suggest(path, self._nearby(path), "add it")
+                remedy = report.suggest(path, self._nearby(path), _REMEDIES.get(path, "add it"))
                 report.error("missing_file", at, f"there is no file {quote(path)}; {remedy}")
             return None
         if found.size > limit:

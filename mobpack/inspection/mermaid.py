@@ -1,0 +1,77 @@
+"""A team's flows and wiring as a Mermaid flowchart."""
+
+import re
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+# Whatever could be read as Mermaid, Markdown or HTML. Mermaid finds `direction` even in quotes.
+_UNSAFE = re.compile(r"[^\w ,/-]|(?<![^\W_])_|_(?![^\W_])|(?<=direction) |^-")
+
+
+def mermaid(team: Mapping[str, Any]) -> str:
+    """Draw what `inspect` returned. Names appear only inside labels, escaped."""
+    lines = ["flowchart TD"]
+    for number, (name, flow) in enumerate(team["flows"].items()):
+        lines += _flow(name, flow, team["profiles"], f"f{number}")
+    lines += _wiring(team)
+    return "\n".join(lines)
+
+
+def _label(*rows: str) -> str:
+    escaped = (_UNSAFE.sub(lambda found: f"#{ord(found[0])};", row) or " " for row in rows)
+    return '"' + "<br>".join(escaped) + '"'
+
+
+def _role(name: str, profiles: Mapping[str, Any]) -> str:
+    count = profiles[name]["count"] if name in profiles else 1
+    return name if count == 1 else f"{count} x {name}"
+
+
+def _flow(
+    name: str, flow: Mapping[str, Any], profiles: Mapping[str, Any], prefix: str
+) -> Iterator[str]:
+    steps = {step: f"{prefix}s{number}" for number, step in enumerate(flow["steps"])}
+    loops = {loop: f"{prefix}l{number}" for number, loop in enumerate(flow["loops"])}
+    inside: dict[str | None, list[tuple[str, str]]] = {}
+    for kind in ("steps", "loops"):
+        for item, about in flow[kind].items():
+            inside.setdefault(about["loop"], []).append((kind, item))
+
+    def frame(loop: str | None, indent: str) -> Iterator[str]:
+        for kind, item in inside.pop(loop, ()):
+            about = flow[kind][item]
+            if kind == "loops":
+                title = _label(f"loop {item}, up to {about['max_iterations']} times")
+                yield f"{indent}subgraph {loops[item]}[{title}]"
+                yield from frame(item, indent + "  ")
+                yield f"{indent}end"
+            else:
+                label = _label(item, _role(about["role"], profiles))
+                yield (
+                    indent
+                    + steps[item]
+                    + (f"([{label}])" if item == flow["result"] else f"[{label}]")
+                )
+
+    yield f"  subgraph {prefix}[{_label(f'flow {name}')}]"
+    yield from frame(None, "    ")
+    for kind, ids in (("steps", steps), ("loops", loops)):
+        for item, about in flow[kind].items():
+            arrow = f"-.->|{_label(about['branch'])}|" if about.get("branch") else "-->"
+            for other in about["depends_on"]:
+                if source := steps.get(other) or loops.get(other):
+                    yield f"    {source} {arrow} {ids[item]}"
+    yield "  end"
+
+
+def _wiring(team: Mapping[str, Any]) -> Iterator[str]:
+    profiles = team["profiles"]
+    ids = {name: f"p{number}" for number, name in enumerate(profiles)}
+    yield '  subgraph wiring["wiring"]'
+    for name in profiles:
+        rows = [_role(name, profiles), *(["orchestrator"] if name == team["orchestrator"] else [])]
+        yield f"    {ids[name]}({_label(*rows)})"
+    for a, b in team["wiring"]:
+        if a in ids and b in ids:
+            yield f"    {ids[a]} --- {ids[b]}"
+    yield "  end"
