@@ -151,8 +151,7 @@ def _replay(path: Path | None) -> tuple[Replay | None, Files]:
     from mobpack.testing import load_case
 
     case = load_case(path)
-    params = dict(case.params)
-    request = {"flow": case.flow, "params": params}
+    request = {"flow": case.flow, "params": case.params}
     folder, files = hashed("replay", {"recording.json": msgspec.json.encode(case.recording)})
     return Replay(f"{folder}recording.json", request), files
 

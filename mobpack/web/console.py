@@ -21,7 +21,7 @@ What the folder `mobpack_templates/console/` must hold, and what it can count on
 - An element that is given no `mob` calls `loadMob` of `../../mobpack.js` itself.
 - The console shows why `mob` was rejected or `mob.closed` resolved, offers to resume interrupted
   runs, and keeps keys if the visitor asks. The page, above the element, speaks only of what keeps
-  the console from starting: a file or plain HTTP address, scripts that do not load, a refused store.
+  the console from starting: a file or plain HTTP address, scripts that fail, a refused store.
 """
 
 from importlib import resources

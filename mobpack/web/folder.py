@@ -4,6 +4,7 @@ import gzip
 import re
 import shutil
 import tempfile
+from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
@@ -19,7 +20,7 @@ SITE_FILE = "site.json"
 _HASHED_NAME = re.compile(r"[a-z]+-[0-9a-f]{12}")
 _SMALLEST_TO_COMPRESS = 1024
 # Brotli's top levels take ten times as long to save another 8%.
-_COMPRESSORS = {
+_COMPRESSORS: dict[str, Callable[[bytes], bytes]] = {
     ".gz": lambda data: gzip.compress(data, 9, mtime=0),
     ".br": lambda data: brotli.compress(data, quality=9, lgwin=24),
 }

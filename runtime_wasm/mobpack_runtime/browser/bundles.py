@@ -1,4 +1,4 @@
-"""Importing from a site's bundles. A site runs this as `sitecustomize`, so it imports next to nothing.
+"""Importing from a site's bundles. A site runs this as `sitecustomize`, so it imports little.
 
 A bundle is a marshalled dict of files by path, in which a module is its marshalled code. That loads
 much faster than a zip, whose importer is Python and reads each module twice. Bundles that the page
@@ -6,6 +6,8 @@ did not download at the start are fetched when a module in them is first importe
 """
 
 # ruff: noqa: PTH
+
+# ruff: noqa: PTH110, PTH123, PTH107, PTH103, PTH120
 
 import gc
 import marshal
@@ -58,7 +60,7 @@ class BundleFinder:
     def _open(self, bundle: str) -> dict[str, bytes]:
         downloaded = f"{DOWNLOADED}/{bundle}"
         if not os.path.exists(downloaded):
-            from mobpack_host import downloadBundle
+            from mobpack_host import downloadBundle  # type: ignore[import-not-found]
 
             if problem := downloadBundle(bundle):
                 raise ImportError(problem)

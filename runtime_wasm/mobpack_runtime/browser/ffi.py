@@ -15,7 +15,12 @@ def options(**fields: object) -> Js:
 def event(target: Js, *handlers: str) -> "asyncio.Future[str]":
     """The type of the event that reaches one of `handlers`, of which only one may ever fire."""
     future: asyncio.Future[str] = asyncio.get_running_loop().create_future()
-    callback = create_once_callable(lambda fired: future.done() or future.set_result(fired.type))
+
+    def settle(fired: Js) -> None:
+        if not future.done():
+            future.set_result(fired.type)
+
+    callback = create_once_callable(settle)
     for handler in handlers:
         setattr(target, handler, callback)
     return future

@@ -53,14 +53,16 @@ class WorkerLoop(asyncio.BaseEventLoop):
         if self._scheduled:
             self._wake_in(min(self._scheduled[0].when() - self.time(), _LONGEST_SLEEP_SECONDS))
 
-    def call_soon(self, callback: Any, *args: Any, context: Any = None) -> asyncio.Handle:
+    def call_soon(  # type: ignore[override]
+        self, callback: Any, *args: Any, context: Any = None
+    ) -> asyncio.Handle:
         if not self._awake:
             self._write_to_self()
         handle = asyncio.Handle(callback, args, self, context)
         self._ready.append(handle)
         return handle
 
-    def call_at(
+    def call_at(  # type: ignore[override]
         self, when: float, callback: Any, *args: Any, context: Any = None
     ) -> asyncio.TimerHandle:
         self._write_to_self()

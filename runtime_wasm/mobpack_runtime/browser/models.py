@@ -25,7 +25,7 @@ class _Provider(Struct, rename="camel", forbid_unknown_fields=True):
 
 class Settings(Struct, rename="camel"):
     providers: dict[str, _Provider] | UnsetType = UNSET
-    model: str | None | UnsetType = UNSET
+    model: str | UnsetType | None = UNSET
     replay: bool | UnsetType = UNSET
     has_function: bool = False
 

@@ -1,4 +1,4 @@
-"""The RPC table, with the three methods that only a page needs: `site/open`, `load` and `configure`."""
+"""The RPC table, with what only a page needs: `site/open`, `site/load` and `site/configure`."""
 
 from contextvars import ContextVar
 from typing import Any, TypeVar

@@ -4,7 +4,7 @@ import asyncio
 import gc
 from collections.abc import Callable
 
-import mobpack_host as host
+import mobpack_host as host  # type: ignore[import-not-found]
 
 from mobpack_runtime.browser.ffi import Js
 from mobpack_runtime.browser.loop import WorkerLoop
