@@ -14,11 +14,13 @@ from mobpack.opening import open_pack
 from mobpack.shelf import FolderShelf
 from mobpack.sqlite_store import SqliteStore
 from mobpack.telemetry import tracer_from_environment
+from mobpack.tools import FEATURES, stored_powers
 from mobpack.trust import trust_policy
 from mobpack_runtime.agent.tools import Tool
 from mobpack_runtime.definition.types import Definition
 from mobpack_runtime.errors import InputError
 from mobpack_runtime.flows.mob import Mob
+from mobpack_runtime.mob.features import FeatureFactory
 from mobpack_runtime.mob.hooks import Hooks
 from mobpack_runtime.mob.setup import MobOptions
 from mobpack_runtime.ports import Store
@@ -47,6 +49,7 @@ class Host:
     options: MobOptions = field(default_factory=MobOptions)
     hooks: Hooks = field(default_factory=Hooks)
     tools: Sequence[Tool] = ()
+    features: Sequence[FeatureFactory] = ()
     allow: Collection[str] = ()
     trust: TrustPolicy | None = None  # None is the user's trust store, strictly
 
@@ -92,7 +95,9 @@ async def open_runtime(host: Host) -> AsyncIterator[Runtime]:
                 model=host.default_llm_client or await stack.enter_async_context(open_providers()),
                 shelf=shelf,
                 tools=host.tools,
+                features=(*FEATURES, *host.features),
                 grants=host.allow,
+                stored_grants=stored_powers,
                 options=host.options,
                 hooks=host.hooks,
                 blobs=host.blob_store,

@@ -1,9 +1,19 @@
 """Runs, as plain functions. The CLI calls these. All raise MobpackError."""
 
 import asyncio
-from collections.abc import AsyncIterator, Callable, Collection, Coroutine, Mapping, Sequence
+from collections.abc import (
+    AsyncIterator,
+    Awaitable,
+    Callable,
+    Collection,
+    Coroutine,
+    Mapping,
+    Sequence,
+)
 from contextlib import asynccontextmanager
 from typing import Any, TypedDict, TypeVar, Unpack
+
+from msgspec import structs
 
 from mobpack.bootstrap import Host, Storage, TeamSource, open_runtime, open_team
 from mobpack_runtime.agent.tools import Tool
@@ -11,7 +21,8 @@ from mobpack_runtime.errors import InputError
 from mobpack_runtime.flows.mob import Mob
 from mobpack_runtime.flows.reports import RunReport, RunSummary
 from mobpack_runtime.flows.starting import plan_run
-from mobpack_runtime.limits.runs import Limits
+from mobpack_runtime.limits.runs import POLL_SECONDS, Limits
+from mobpack_runtime.mob.approvals import Approval
 from mobpack_runtime.mob.feed import PublicEvent
 from mobpack_runtime.mob.setup import MobOptions
 from mobpack_runtime.providers.model import Model
@@ -21,14 +32,19 @@ T = TypeVar("T")
 OnEvent = Callable[[PublicEvent], None]
 
 
+Approver = Callable[[Approval], bool | Awaitable[bool]]
+
+
 class ResumeOptions(TypedDict, total=False):
     model: str | Model | None  # an id overrides every profile; an object answers every call
+    client: Model  # answers every call, whichever id `model` gives
     allow: Collection[str]
     trust: TrustPolicy | None
     limits: Limits
     tools: Sequence[Tool]
     storage: Storage | None
     on_event: OnEvent | None
+    approve: Approver | None  # without one, a run that needs an approval is parked
     on_start: Callable[[str], None]  # gets the run's id once the run is stored
 
 
@@ -36,14 +52,15 @@ class RunOptions(ResumeOptions, total=False):
     flow: str | None
     params: Mapping[str, Any] | None
     mob: str | None  # a mob to keep, whose members remember earlier runs
-    client: Model  # answers every call, whichever id `model` gives
 
 
-def _host(options: ResumeOptions, client: Model | None = None) -> Host:
+def _host(options: ResumeOptions) -> Host:
     model = options.get("model")
     return Host(
         storage=options.get("storage"),
-        default_llm_client=client if model is None or isinstance(model, str) else model,
+        default_llm_client=options.get("client")
+        if model is None or isinstance(model, str)
+        else model,
         options=MobOptions(limits=options.get("limits") or Limits()),
         tools=options.get("tools", ()),
         allow=options.get("allow", ()),
@@ -75,6 +92,34 @@ async def _watched(mob: Mob, on_event: OnEvent | None) -> AsyncIterator[None]:
         await relaying
 
 
+async def _see_through(mob: Mob, run_id: str, approve: Approver | None) -> RunReport:
+    async def attend() -> None:
+        while approve is not None:
+            for approval in mob.approvals()[:1]:
+                answer = approve(approval)
+                approved = await answer if isinstance(answer, Awaitable) else answer
+                if approval in mob.approvals():
+                    await mob.decide(approval.call_id, approved is True)
+                break
+            else:
+                await asyncio.sleep(POLL_SECONDS / 4)
+        await mob.wait_parked()
+
+    ending, attending = asyncio.create_task(mob.wait_run(run_id)), asyncio.create_task(attend())
+    try:
+        await asyncio.wait([ending, attending], return_when=asyncio.FIRST_COMPLETED)
+        if ending.done():
+            return ending.result()
+        attending.result()
+        report = await mob.get_run(run_id)
+        if report.ended_at is not None:
+            return report
+        return structs.replace(report, status="parked", approvals=mob.approvals())
+    finally:
+        ending.cancel()
+        attending.cancel()
+
+
 async def run_async(
     pack: TeamSource, prompt: str | None = None, **options: Unpack[RunOptions]
 ) -> RunReport:
@@ -83,7 +128,7 @@ async def run_async(
     Cancelling this leaves the run interrupted, to be resumed.
     """
     _check_names(options, RunOptions.__annotations__)
-    host, model = _host(options, options.get("client")), options.get("model")
+    host, model = _host(options), options.get("model")
     override = model if isinstance(model, str) else None
     async with open_team(pack, host.trust) as team:
         plan = plan_run(
@@ -95,11 +140,16 @@ async def run_async(
                 run_id = await mob.begin_run(plan, override)
                 if on_start := options.get("on_start"):
                     on_start(await mob.committed(run_id))
-                return await mob.wait_run(run_id)
+                return await _see_through(mob, run_id, options.get("approve"))
 
 
-async def resume_async(run_id: str, **options: Unpack[ResumeOptions]) -> RunReport:
-    """Carry on with a run, on the pack and model that it began with. Trust is checked again."""
+async def resume_async(
+    run_id: str, decisions: Mapping[str, bool] | None = None, **options: Unpack[ResumeOptions]
+) -> RunReport:
+    """Carry on with a run, on the pack and model that it began with. Trust is checked again.
+
+    `decisions` approves or denies waiting tool calls, by call id.
+    """
     _check_names(options, ResumeOptions.__annotations__)
     if isinstance(options.get("model"), str):
         raise InputError("a resumed run keeps its model; pass only a model object")
@@ -108,9 +158,11 @@ async def resume_async(run_id: str, **options: Unpack[ResumeOptions]) -> RunRepo
         if mob is None:
             return await runtime.get_run(run_id)
         async with _watched(mob, options.get("on_event")):
+            for call_id, approved in (decisions or {}).items():
+                await mob.decide(call_id, approved)
             if on_start := options.get("on_start"):
                 on_start(run_id)
-            return await mob.wait_run(run_id)
+            return await _see_through(mob, run_id, options.get("approve"))
 
 
 def wait_for(work: Coroutine[Any, Any, T]) -> T:
@@ -129,9 +181,11 @@ def run(pack: TeamSource, prompt: str | None = None, **options: Unpack[RunOption
     return wait_for(run_async(pack, prompt, **options))
 
 
-def resume(run_id: str, **options: Unpack[ResumeOptions]) -> RunReport:
+def resume(
+    run_id: str, decisions: Mapping[str, bool] | None = None, **options: Unpack[ResumeOptions]
+) -> RunReport:
     """`resume_async` for a program without an event loop."""
-    return wait_for(resume_async(run_id, **options))
+    return wait_for(resume_async(run_id, decisions, **options))
 
 
 def runs(*, storage: Storage | None = None) -> list[RunSummary]:

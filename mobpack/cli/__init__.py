@@ -30,6 +30,7 @@ COMMANDS = {
         "sign": ("signing", "Add a signature to a pack."),
         "verify": ("signing", "Check a pack's signatures and every byte of it."),
         "trust": ("signing", "Add, revoke or list trusted keys."),
+        "allow": ("allowing", "Store, list or withdraw the powers granted to a pack."),
     },
     "Run it": {
         "run": ("running", "Run a pack or a source folder."),
@@ -37,6 +38,12 @@ COMMANDS = {
         "resume": ("running", "Carry on with an interrupted run."),
         "cancel": ("running", "End a run for good."),
         "logs": ("running", "Show or follow a run's events."),
+    },
+    "Host it": {
+        "serve": ("serving", "Serve a pack over HTTP, or as an MCP server."),
+        "mob": ("operating", "Manage a served or stored mob's members."),
+        "host": ("hosting", "Run members for a mob on another machine."),
+        "hosts": ("hosting", "Bind, list or revoke member hosts."),
     },
 }
 _MODULES = {name: entry[0] for section in COMMANDS.values() for name, entry in section.items()}

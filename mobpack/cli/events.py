@@ -3,11 +3,22 @@
 import textwrap
 from typing import Any
 
+from mobpack_runtime.mob.approvals import Approval
 from mobpack_runtime.mob.feed import PublicEvent
 from mobpack_runtime.mob.members import FLOW_PREFIX
 
 _SUBJECTS = ("step_id", "loop_id", "agent_identity", "run_id", "a", "b", "from_role", "to_role")
-_DETAILS = ("status", "role", "phase", "iteration", "reason", "error")
+_DETAILS = (
+    "status",
+    "role",
+    "phase",
+    "iteration",
+    "tool",
+    "call_id",
+    "approved",
+    "reason",
+    "error",
+)
 _BOOKKEEPING = ("budget_opened", "work_started", "usage_forwarded", "helper_charged")
 
 
@@ -16,6 +27,12 @@ def member_name(identity: str) -> str:
     if identity.startswith(FLOW_PREFIX):
         return identity.removeprefix(FLOW_PREFIX).rpartition("_")[0]
     return identity
+
+
+def describe_call(approval: Approval) -> str:
+    """On one line and in full, so that nothing in it can pose as something else."""
+    arguments = " ".join(approval.arguments.splitlines())
+    return f"{member_name(approval.identity)} wants to call {approval.tool} {arguments}"
 
 
 def step_name(kind: dict[str, Any]) -> str:

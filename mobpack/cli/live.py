@@ -1,6 +1,10 @@
 """A run on a terminal: finished replies scroll by, and those being written stream below them."""
 
+import asyncio
+import os
+import threading
 from collections.abc import Callable
+from concurrent.futures import Future
 from typing import Any, Self
 
 from rich.console import Console, Group, RenderableType
@@ -9,12 +13,21 @@ from rich.padding import Padding
 from rich.spinner import Spinner
 from rich.text import Text
 
-from mobpack.cli.events import member_name
+from mobpack.cli.events import describe_call, member_name
 from mobpack.cli.output import printable
+from mobpack_runtime.mob.approvals import Approval
 from mobpack_runtime.mob.feed import PublicEvent
 
 _MEMBERS_SHOWN = 6
 _ARGUMENT_CHARS = 200
+
+
+async def _read_line() -> bytes:
+    """On a daemon thread, so that Ctrl-C need not wait for an answer."""
+    line: Future[bytes] = Future()
+    line.set_running_or_notify_cancel()
+    threading.Thread(target=lambda: line.set_result(os.read(0, 1024)), daemon=True).start()
+    return await asyncio.wrap_future(line)
 
 
 class LiveView:
@@ -22,6 +35,7 @@ class LiveView:
         self._milestone = milestone
         self._console = Console(stderr=True)
         self._writing: dict[str, str] = {}  # the end of each busy member's reply so far
+        self._held: list[PublicEvent] | None = None  # while a question is on the screen
         self._spinner = Spinner("dots")
         self._live = Live(console=self._console, transient=True, get_renderable=self._draw)
 
@@ -32,7 +46,23 @@ class LiveView:
     def __exit__(self, *_: object) -> None:
         self._live.stop()
 
+    async def ask(self, approval: Approval) -> bool:
+        self._live.stop()
+        self._held = []
+        try:
+            self._console.print(Text(printable(describe_call(approval)), "bold yellow"))
+            self._console.print("Allow it? [y/N] ", end="", markup=False)
+            return (await _read_line()).strip().lower() in (b"y", b"yes")
+        finally:
+            held, self._held = self._held, None
+            self._live.start()
+            for event in held:
+                self.show(event)
+
     def show(self, event: PublicEvent) -> None:
+        if self._held is not None:
+            self._held.append(event)
+            return
         kind = event["kind"]
         match kind["type"]:
             case "turn_started" | "reply_restarted":

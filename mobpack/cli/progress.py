@@ -1,11 +1,12 @@
 """What a run shows on stderr while it goes: a line a step, or on a terminal each member live."""
 
 import sys
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
 
 from mobpack.cli.events import step_name
 from mobpack.cli.output import note
+from mobpack.running import ResumeOptions
 from mobpack_runtime.mob.feed import PublicEvent
 
 
@@ -29,13 +30,13 @@ def _print_milestone(event: PublicEvent) -> None:
 
 
 @contextmanager
-def progress_display(quiet: bool) -> Iterator[Callable[[PublicEvent], None] | None]:
-    if quiet:
-        yield None
-    elif not sys.stderr.isatty():
-        yield _print_milestone
-    else:
-        from mobpack.cli.live import LiveView
+def progress_display(quiet: bool) -> Iterator[ResumeOptions]:
+    """The options that show a run and, where a person is at a terminal, ask for approvals."""
+    if not sys.stderr.isatty():
+        yield {} if quiet else {"on_event": _print_milestone}
+        return
+    from mobpack.cli.live import LiveView
 
-        with LiveView(milestone) as view:
-            yield view.show
+    with LiveView(milestone) as view:
+        approve = view.ask if sys.stdin and sys.stdin.isatty() else None
+        yield {"on_event": None if quiet else view.show, "approve": approve}

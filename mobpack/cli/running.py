@@ -12,7 +12,7 @@ import msgspec
 
 from mobpack import running
 from mobpack.bootstrap import open_providers
-from mobpack.cli.events import log_line
+from mobpack.cli.events import describe_call, log_line
 from mobpack.cli.options import trust_options
 from mobpack.cli.output import json_option, note, print_json, print_table, say
 from mobpack.cli.progress import progress_display
@@ -24,6 +24,7 @@ from mobpack_signing.trust import TrustPolicy
 
 # Given again to `resume`, because trust and grants are checked again then.
 _REPEATED_OPTIONS = ("--key", "--trust-policy", "--threshold", "--allow")
+_EXIT_STATUS = {"completed": 0, "parked": 4}
 
 allow_option = click.option(
     "--allow", multiple=True, metavar="POWER", help="Grant a power that `inspect` lists."
@@ -124,9 +125,8 @@ def run_command(
 async def _run_with_recording(
     pack: str, options: running.RunOptions, record: Path | None, replay: Path | None
 ) -> RunReport:
-    from mobpack_runtime.providers.replay import RecordingModel, ReplayModel
-
     from mobpack.testing import load_recording, save_case
+    from mobpack_runtime.providers.replay import RecordingModel, ReplayModel
 
     if record is not None and not record.parent.is_dir():
         record.parent.mkdir(parents=True)
@@ -146,6 +146,8 @@ async def _run_with_recording(
 
 @click.command()
 @click.argument("run_id")
+@click.option("--approve", multiple=True, metavar="CALL_ID", help="Let a waiting tool call run.")
+@click.option("--deny", multiple=True, metavar="CALL_ID", help="Refuse a waiting tool call.")
 @allow_option
 @limit_option
 @trust_options
@@ -153,6 +155,8 @@ async def _run_with_recording(
 @json_option
 def resume_command(
     run_id: str,
+    approve: tuple[str, ...],
+    deny: tuple[str, ...],
     allow: tuple[str, ...],
     limits: Limits,
     trust: TrustPolicy,
@@ -165,13 +169,13 @@ def resume_command(
     Example:
       mobpack resume 3f9a1c07be42
     """
-    _drive(
-        lambda watch: running.resume_async(
-            run_id, **{**watch, "allow": allow, "limits": limits, "trust": trust}
-        ),
-        quiet,
-        as_json,
-    )
+    decisions = dict.fromkeys(approve, True) | dict.fromkeys(deny, False)
+
+    async def start(watch: running.ResumeOptions) -> RunReport:
+        options: running.ResumeOptions = {**watch, "allow": allow, "limits": limits, "trust": trust}
+        return await running.resume_async(run_id, decisions, **options)
+
+    _drive(start, quiet, as_json)
 
 
 def _drive(
@@ -183,7 +187,7 @@ def _drive(
     signal.signal(signal.SIGTERM, lambda *_: signal.raise_signal(signal.SIGINT))
     try:
         with progress_display(quiet) as display:
-            report = running.wait_for(start({"on_event": display, "on_start": started.append}))
+            report = running.wait_for(start({**display, "on_start": started.append}))
     except KeyboardInterrupt:
         if not started:
             raise
@@ -201,9 +205,14 @@ def _drive(
         say(report.result)
     elif report.result is not None:
         say(msgspec.json.format(msgspec.json.encode(report.result), indent=2).decode())
-    if report.error or not quiet:
+    if report.status != "completed" or not quiet:
         note(_closing_line(report))
-    sys.exit(report.status != "completed")
+    if report.status == "parked":
+        for approval in report.approvals:
+            note(f"  {approval.call_id}  {describe_call(approval)}")
+        resume = _resume_command_line(report.run_id)
+        note(f"To go on: {resume} --approve {report.approvals[0].call_id}   (or --deny)")
+    sys.exit(_EXIT_STATUS.get(report.status, 1))
 
 
 def _resume_command_line(run_id: str) -> str:

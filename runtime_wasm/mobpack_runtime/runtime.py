@@ -8,23 +8,26 @@ from typing import Self
 
 from msgspec import structs
 
+from mobpack_runtime import builtins, services
 from mobpack_runtime.agent.tools import Tool
 from mobpack_runtime.errors import InputError, MobError, RefusedError, StoreError
 from mobpack_runtime.flows import reports
-from mobpack_runtime.flows.flow_tools import flow_tools
+from mobpack_runtime.flows.flow_tools import FlowTools
 from mobpack_runtime.flows.mob import Mob
 from mobpack_runtime.flows.reports import RunError, RunReport, RunSummary
 from mobpack_runtime.flows.starting import RunPlan
 from mobpack_runtime.limits import runs as limits
 from mobpack_runtime.mob import events as ev
+from mobpack_runtime.mob.approvals import pending_approvals
 from mobpack_runtime.mob.budgets import CANCEL_REQUESTED
+from mobpack_runtime.mob.features import FeatureFactory
 from mobpack_runtime.mob.feed import PublicEvent, read_page
 from mobpack_runtime.mob.hooks import Hooks
 from mobpack_runtime.mob.lifecycle import stored_team
 from mobpack_runtime.mob.log import MobLog, mob_prefix, new_id
-from mobpack_runtime.mob.mob_tools import mob_tools
-from mobpack_runtime.mob.peer_tools import peer_tools
-from mobpack_runtime.mob.setup import MobOptions, MobSetup, ToolFamily
+from mobpack_runtime.mob.mob_tools import MobTools
+from mobpack_runtime.mob.peer_tools import PeerTools
+from mobpack_runtime.mob.setup import MobOptions, MobSetup
 from mobpack_runtime.pack import PackShelf
 from mobpack_runtime.ports import Clock, Store, Tracer
 from mobpack_runtime.providers.model import Model
@@ -48,8 +51,9 @@ class Runtime:
         shelf: PackShelf | None = None,
         clock: Clock = time.time,
         tools: Sequence[Tool] = (),
-        tool_families: Sequence[ToolFamily] = (),
+        features: Sequence[FeatureFactory] = (),
         grants: Collection[str] = (),
+        stored_grants: Callable[[Team], Collection[str]] = lambda team: (),
         options: MobOptions | None = None,
         hooks: Hooks | None = None,
         blobs: BlobStore | None = None,
@@ -62,12 +66,20 @@ class Runtime:
             options=options or MobOptions(),
             hooks=hooks or Hooks(),
             tools=tools,
-            tool_families=(peer_tools, mob_tools, flow_tools, *tool_families),
+            features=(
+                PeerTools,
+                MobTools,
+                FlowTools,
+                *builtins.FEATURES,
+                *services.FEATURES,
+                *features,
+            ),
             grants=grants,
             blobs=blobs,
             tracer=tracer,
         )
         self._shelf = shelf
+        self._stored_grants = stored_grants
         self._journal: Journal | None = None
         self._mobs: dict[str, Mob] = {}
         self._borrowed: dict[str, None] = {}  # nobody holds these, so they close once quiet
@@ -113,7 +125,8 @@ class Runtime:
             raise InputError(
                 f"{team.name} cannot run here: {'; '.join(team.unsupported)}", code="unsupported"
             )
-        if missing := [power for power in team.powers if power not in self.setup.grants]:
+        missing = [power for power in team.powers if power not in self.setup.grants]
+        if missing and (missing := sorted({*missing} - {*self._stored_grants(team)})):
             raise NotGrantedError(team, missing)
 
     async def open_mob(self, team: Team, name: str | None = None) -> Mob:
@@ -241,7 +254,8 @@ class Runtime:
     async def _close_spare_mobs(self) -> None:
         spare = list(self._borrowed)[: -limits.QUIET_MOBS_KEPT_OPEN]
         for mob in [self._mobs[mob_id] for mob_id in spare]:
-            if _is_quiet(mob) and not mob.feed.subscriptions:
+            wanted = mob.feed.subscriptions or any(f.keeps_mob_open() for f in mob.features)
+            if _is_quiet(mob) and not wanted:
                 await mob.close()
 
     async def _lock(self, mob_id: str, patience: float) -> Callable[[], None] | None:
@@ -275,7 +289,10 @@ class Runtime:
             run = await reports.stored_summary(self.store, run.run_id)  # it may have just ended
         finally:
             release()
-        return structs.replace(run, status="interrupted") if run.status == "running" else run
+        if run.status != "running":
+            return run
+        log = await MobLog.open(await self.journal(), self.setup.clock, run.mob_id)
+        return structs.replace(run, status="parked" if pending_approvals(log) else "interrupted")
 
     async def get_run(self, run_id: str) -> RunReport:
         """The report so far. It only reads, so any process may ask."""

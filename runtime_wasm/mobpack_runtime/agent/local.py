@@ -8,7 +8,8 @@ from mobpack_runtime.agent.service import (
     check_migration,
 )
 from mobpack_runtime.agent.session import Heard, Opened, Session
-from mobpack_runtime.agent.turn import Surroundings, Turn
+from mobpack_runtime.agent.surroundings import Surroundings
+from mobpack_runtime.agent.turn import Turn
 from mobpack_runtime.errors import MobError
 from mobpack_runtime.messages import Message
 from mobpack_runtime.store.messages import MessageLog

@@ -44,6 +44,7 @@ class SessionSpec(Struct, frozen=True, kw_only=True):
     params: ProviderParams | None = None
     resume_overrides: Collection[str] = ()
     new: bool = False
+    host: str | None = None  # the machine that it is placed on
     seed: Sequence[Message] = ()  # what a new session starts with
     resume_from_role: str | None = None
 
@@ -72,7 +73,6 @@ class TurnRequest(Struct, kw_only=True):
     model: str | None  # beats the session's own
     output_schema: dict[str, Any] | None
     max_output_tokens: int | None  # unless the session's parameters say
-    timeout: float
     compaction: Compaction
     limits: Limits
     span: Span | None = None
@@ -102,6 +102,12 @@ class TurnLink(Protocol):
 
     def spend(self, usage: Usage, calls: Sequence[ToolCall]) -> int:
         """Charge a reply. Return how many of its tool calls the budget allows."""
+
+    async def approval(self, key: str, call: ToolCall) -> str | None:
+        """Wait for a person's decision: None to go ahead, or the reason for refusing."""
+
+    def waiting(self, is_waiting: bool) -> None:
+        """Say whether the turn does nothing but wait for people or other members."""
 
     def delta(self, kind: DeltaKind, text: str) -> None: ...
 

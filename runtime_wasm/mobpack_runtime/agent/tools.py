@@ -31,8 +31,10 @@ class Tool(Struct, frozen=True):
     """`run` returns text, or any value that can be written as JSON.
 
     A call that was under way at a crash is made again only if the tool is `read_only` or
-    `idempotent`. A `journaled` tool has no effect but on the mob's journal, so its effect and its
-    result share a commit. With `arguments_type`, `run` gets that type instead of a dict.
+    `idempotent`. With `approval`, each call first waits for a person. A `journaled` tool has no
+    effect but on the mob's journal, so its effect and its result share a commit. One that
+    `delegates` only waits for another member. With `arguments_type`, `run` gets that type instead
+    of a dict.
     """
 
     name: str
@@ -41,7 +43,9 @@ class Tool(Struct, frozen=True):
     run: Callable[[Any, CallContext], Awaitable[object]]
     read_only: bool = False
     idempotent: bool = False
+    approval: bool = False
     journaled: bool = False
+    delegates: bool = False
     arguments_type: type[Struct] | None = None
 
 

@@ -7,43 +7,28 @@ run again after a crash carries on from the last commit.
 import asyncio
 from collections.abc import Sequence
 
-from msgspec import Struct, structs
+from msgspec import structs
 
 from mobpack_runtime.agent import compaction
+from mobpack_runtime.agent.calls import ToolCalls
 from mobpack_runtime.agent.replies import schema_mismatch
 from mobpack_runtime.agent.service import TurnLink, TurnRequest, TurnResult, TurnStatus
 from mobpack_runtime.agent.session import (
     Heard,
-    ReadImage,
     Replied,
     Session,
-    ToolAnswered,
-    ToolStarted,
     TurnBegan,
     TurnEnded,
 )
-from mobpack_runtime.agent.tools import CallContext, Tool, failed, run_tool
+from mobpack_runtime.agent.surroundings import Surroundings
+from mobpack_runtime.agent.tools import failed
 from mobpack_runtime.definition.types import ProviderParams
 from mobpack_runtime.errors import MobpackError, ModelError, StoreError
 from mobpack_runtime.limits.runs import COMPACT_SUMMARY_TOKENS
-from mobpack_runtime.messages import Message, ToolCall, ToolResult
-from mobpack_runtime.ports import Tracer
-from mobpack_runtime.providers.model import Model, ModelReply, ModelRequest, OnDelta
-from mobpack_runtime.store.blobs import BlobStore, keep_blob
-from mobpack_runtime.store.journal import Journal
+from mobpack_runtime.messages import Message
+from mobpack_runtime.providers.model import ModelReply, ModelRequest, OnDelta
 
 _MAX_HALVINGS = 4
-
-
-class Surroundings(Struct, frozen=True):
-    """What all the turns in one mob share."""
-
-    mob_id: str
-    journal: Journal
-    model: Model
-    blobs: BlobStore
-    read_image: ReadImage
-    tracer: Tracer | None
 
 
 class _Halted(Exception):
@@ -52,7 +37,7 @@ class _Halted(Exception):
 
 
 class Turn:
-    __slots__ = ("_around", "_interrupted", "_link", "_scope", "_session", "request")
+    __slots__ = ("_around", "_link", "_scope", "_session", "request")
 
     def __init__(
         self, around: Surroundings, session: Session, request: TurnRequest, link: TurnLink
@@ -62,11 +47,9 @@ class Turn:
         self.request = request
         self._link = link
         self._scope: asyncio.Timeout | None = None
-        self._interrupted = False
 
     def interrupt(self) -> None:
         if self._scope is not None and not self._scope.expired():
-            self._interrupted = True
             self._scope.reschedule(0)
 
     async def run(self) -> TurnResult:
@@ -74,12 +57,13 @@ class Turn:
         session, state = self._session, self._session.state
         if state.ended is None or state.ended.turn != self.request.turn_id:
             if state.turn != self.request.turn_id:
-                await self._close_open_calls()
+                if state.asking:
+                    await self._calls().close()
                 session.record(TurnBegan(self.request.turn_id))
                 self._hear(self.request.inputs)
             status, error = await self._attempt()
             if state.asking:
-                await self._close_open_calls()
+                await self._calls().close()
             # An empty final reply is the answer, even if words came before a tool call.
             reply = state.context[-1] if status == "completed" else state.last_word
             session.record(TurnEnded(self.request.turn_id, reply, status, error))
@@ -88,8 +72,11 @@ class Turn:
         message = (await session.messages.fetch([ended.reply]))[0] if ended.reply else None
         return TurnResult(ended.status, message, ended.error)
 
+    def _calls(self) -> ToolCalls:
+        return ToolCalls(self._around, self._session, self.request, self._link)
+
     async def _attempt(self) -> tuple[TurnStatus, str]:
-        scope = asyncio.timeout(self.request.timeout)
+        scope = asyncio.timeout(None)  # only `interrupt` ends it
         try:
             async with scope:
                 self._scope = scope
@@ -103,21 +90,19 @@ class Turn:
         except Exception as error:  # a model supplied by the caller may raise anything
             if not scope.expired():
                 return "failed", f"the model raised {error!r}"
-            if self._interrupted:
-                return self._link.halted() or "canceled", ""
-            return "timed_out", f"no answer within {self.request.timeout:g} s"
+            return self._link.halted() or "canceled", ""
         finally:
             self._scope = None
         return "completed", ""
 
     async def _converse(self) -> None:
-        session, request, link = self._session, self.request, self._link
+        session, link = self._session, self._link
         state = session.state
         while True:
             if status := link.halted():
                 raise _Halted(status)
             if state.asking:
-                await self._answer_calls()
+                await self._calls().answer()
                 continue
             if joining := await link.steering():
                 self._hear(joining)
@@ -132,7 +117,9 @@ class Turn:
             if calls:
                 for position in range(allowed, len(calls)):
                     refusal = "the run has no tool calls left; answer with what you have"
-                    self._answer(position, failed(calls[position], "budget_exhausted", refusal))
+                    self._calls().record(
+                        position, failed(calls[position], "budget_exhausted", refusal)
+                    )
                 if not may_call_tools:
                     raise _Halted("budget_exhausted")
             elif self._is_final(reply, text):
@@ -233,72 +220,3 @@ class Turn:
             return False  # an empty summary would lose the conversation
         session.compact(Message.user(compaction.SUMMARY_HEADING + reply.message.text), cut)
         return True
-
-    async def _open_calls(self) -> list[tuple[int, ToolCall]]:
-        state = self._session.state
-        if not state.asking:
-            return []
-        (reply,) = await self._session.messages.fetch([state.asking])
-        return [(at, call) for at, call in enumerate(reply.tool_calls) if not state.answers[at]]
-
-    async def _close_open_calls(self) -> None:
-        """Model APIs refuse a conversation in which a call has no result."""
-        for position, call in await self._open_calls():
-            if position in self._session.state.started:
-                result = failed(call, "outcome_unknown", "interrupted; it may have taken effect")
-            else:
-                result = failed(call, "canceled", "the turn ended before this call ran")
-            self._answer(position, result)
-
-    async def _answer_calls(self) -> None:
-        """Journaled tools run in order, so that messages keep theirs. The rest run together."""
-        toolbox, state = self.request.toolbox, self._session.state
-        outside: list[tuple[int, ToolCall, Tool]] = []
-        for position, call in await self._open_calls():
-            tool = toolbox.tools.get(call.name)
-            if position in state.started and not (tool and (tool.read_only or tool.idempotent)):
-                unknown = "the process stopped during this call; check before you repeat it"
-                self._answer(position, failed(call, "outcome_unknown", unknown))
-            elif tool is None:
-                self._answer(position, failed(call, "unknown_tool", "you have no such tool"))
-            elif call.name not in toolbox.permitted:
-                self._answer(position, failed(call, "access_denied", "you may not use this tool"))
-            elif tool.journaled:
-                await self._run_call(position, call, tool)
-            else:
-                outside.append((position, call, tool))
-        if not outside or self._link.halted():
-            return
-        for position, _, _ in outside:
-            self._session.record(ToolStarted(position))
-        await self._around.journal.sync()
-        try:
-            async with asyncio.TaskGroup() as group:
-                for position, call, tool in outside:
-                    group.create_task(self._run_call(position, call, tool))
-        except ExceptionGroup as errors:
-            raise errors.exceptions[0] from None
-
-    async def _run_call(self, position: int, call: ToolCall, tool: Tool) -> None:
-        around, request, state = self._around, self.request, self._session.state
-        key = f"{request.session_id}.{state.asking}.{position}"
-        context = CallContext(key, around.mob_id, state.identity, request.toolbox.permitted)
-        running = run_tool(tool, call, context)
-        if around.tracer is not None:
-            from mobpack_runtime.agent.tracing import traced_tool_call
-
-            running = traced_tool_call(around.tracer, request, call, running)
-        result = await running
-        limit = request.limits.max_tool_result_chars
-        if len(result.content) > limit:
-            reference = await keep_blob(around.blobs, result.content.encode())
-            rest = (
-                f"\n[cut after {limit} of {len(result.content)} characters; all is in {reference}]"
-            )
-            result = structs.replace(result, content=result.content[:limit] + rest)
-        self._answer(position, result)
-
-    def _answer(self, position: int, result: ToolResult) -> None:
-        message = Message("tool", (result,))
-        self._session.record(ToolAnswered(position, self._session.messages.keep(message)))
-        self._link.message(message)

@@ -46,11 +46,17 @@ def typed_tool(
     run: Callable[[A, CallContext], Awaitable[object]],
     arguments: type[A],
     *,
-    read_only: bool = False,
-    idempotent: bool = False,
     journaled: bool = True,
+    **flags: bool,
 ) -> Tool:
     """The function's name and docstring are what the model sees."""
     description = " ".join((inspect.getdoc(run) or "").split())
-    schema = _schema(arguments)
-    return Tool(run.__name__, description, schema, run, read_only, idempotent, journaled, arguments)
+    return Tool(
+        run.__name__,
+        description,
+        _schema(arguments),
+        run,
+        journaled=journaled,
+        arguments_type=arguments,
+        **flags,
+    )

@@ -43,7 +43,7 @@ class Mob(MobLifecycle):
         params: Mapping[str, Any] | None = None,
         model: str | None = None,
     ) -> RunReport:
-        """Run a flow, or a conversation if the team has none. A failed run is reported, not raised."""
+        """Run a flow, or a conversation if there is none. A failure is reported, not raised."""
         return await self.wait_run(
             await self.start_run(prompt, flow=flow, params=params, model=model)
         )
@@ -110,12 +110,20 @@ class Mob(MobLifecycle):
             return await reports.make_report(summary, run.state, run.budget, self.log.messages)
         return await self.get_run(run_id)
 
+    async def wait_parked(self) -> None:
+        """Wait until nothing can go on without a person's decision."""
+        while not (self.approvals() and self._only_waiting()):
+            await asyncio.sleep(POLL_SECONDS / 4)
+
+    def _only_waiting(self) -> bool:
+        return self.lanes.only_waiting() and all(c._only_waiting() for c in self.children.values())
+
     async def get_run(self, run_id: str) -> RunReport:
         await self.log.journal.sync()
         return await reports.report_of(self.log, run_id)
 
     async def cancel_run(self, run_id: str) -> RunReport:
-        """Stop the run's turns, even mid-stream. The members stay. An ended run is left as it is."""
+        """Stop the run's turns, even mid-stream. Its members stay."""
         self.require_open()
         if run_id in self._runs:
             self.budgets.stop(run_id, CANCEL_REQUESTED, "the run was cancelled")

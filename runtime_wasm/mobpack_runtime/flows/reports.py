@@ -8,6 +8,7 @@ from msgspec import Struct, structs
 from mobpack_runtime.errors import InputError
 from mobpack_runtime.flows.steps import step_output
 from mobpack_runtime.mob import events as ev
+from mobpack_runtime.mob.approvals import Approval, pending_approvals
 from mobpack_runtime.mob.budgets import CANCEL_REQUESTED
 from mobpack_runtime.mob.feed import timestamp
 from mobpack_runtime.mob.log import MobLog
@@ -17,8 +18,9 @@ from mobpack_runtime.ports import Store
 from mobpack_runtime.store.journal import decode, encode
 from mobpack_runtime.store.messages import MessageLog
 
-# A stored run that says `running` is `interrupted` while no process drives its mob.
-RunStatus = Literal["running", "interrupted", "completed", "failed", "canceled"]
+# A stored run that says `running` is `interrupted` while no process drives its mob, or `parked` if
+# it then awaits an approval.
+RunStatus = Literal["running", "interrupted", "parked", "completed", "failed", "canceled"]
 
 RUN_PREFIX = "run/"
 CANCEL_PREFIX = "cancel/"
@@ -49,6 +51,7 @@ class RunReport(RunSummary, frozen=True, kw_only=True):
     result: Any
     outputs: dict[str, Any]
     accounting: dict[str, Any]
+    approvals: list[Approval] = []
 
 
 _SUMMARY = msgspec.json.Decoder(RunSummary)
@@ -167,7 +170,9 @@ def _accounting(budget: Budget) -> dict[str, Any]:
 async def report_of(log: MobLog, run_id: str) -> RunReport:
     """The report on one of this mob's runs, ended or not. Raises InputError."""
     if run := log.state.runs.get(run_id):
-        return await make_report(summarise(log, run), run, log.state.budgets[run_id], log.messages)
+        waiting, budget = pending_approvals(log), log.state.budgets[run_id]
+        report = await make_report(summarise(log, run), run, budget, log.messages)
+        return structs.replace(report, approvals=waiting)
     store = log.journal.store
     summary = await stored_summary(store, run_id)
     if summary.mob_id != log.mob_id:

@@ -8,7 +8,7 @@ from mobpack_runtime.flows.reports import RunError, RunSummary, end_run
 from mobpack_runtime.flows.scheduler import Scheduler, Verdict
 from mobpack_runtime.flows.steps import Steps
 from mobpack_runtime.flows.values import Values
-from mobpack_runtime.limits.runs import CANCEL_GRACE_SECONDS
+from mobpack_runtime.limits.runs import CANCEL_GRACE_SECONDS, POLL_SECONDS
 from mobpack_runtime.mob import events as ev
 from mobpack_runtime.mob.budgets import BUDGET_EXHAUSTED, CANCEL_REQUESTED
 from mobpack_runtime.mob.mob_tools import CONCLUDED
@@ -24,8 +24,9 @@ class Run:
     def __init__(self, mob: MemberOperations, state: RunState, texts: dict[int, str]) -> None:
         self._mob = mob
         self._loop = asyncio.get_running_loop()
-        self._timers: list[asyncio.TimerHandle] = []
-        self._stopping = self._detached = False
+        self._deadline: asyncio.Handle
+        self._grace: asyncio.Handle | None = None
+        self._detached = False
         self._limits = mob.team.definition.limits or FlowLimits()
         self.id = state.start.run_id
         self.state = state
@@ -65,8 +66,16 @@ class Run:
             deadlines.append((flow_seconds, "step_error", "limits.max_flow_duration_ms"))
         allowed, cause, source = min(deadlines)
         reason = f"the run took more than {allowed:g} s ({source})"
-        left = max(allowed - self.budget.active_ms / 1000, 0)
-        self._timers.append(self._loop.call_later(left, budgets.stop, self.id, cause, reason))
+        self._deadline = self._loop.call_soon(self._watch_clock, allowed, cause, reason)
+
+    def _watch_clock(self, allowed: float, cause: str, reason: str) -> None:
+        budget, budgets = self.budget, self._mob.budgets
+        used = (budget.active_ms - budget.last_active) / 1000 + self._mob.log.clock()
+        if used < allowed or budgets.approvals.pending():
+            wait = allowed - used if used < allowed else POLL_SECONDS
+            self._deadline = self._loop.call_later(wait, self._watch_clock, allowed, cause, reason)
+        else:
+            budgets.stop(self.id, cause, reason)
 
     def _root_ended(self, verdict: Verdict) -> None:
         self._verdict = verdict
@@ -82,13 +91,12 @@ class Run:
         stop = self._mob.budgets.stop_of(self.id)
         if (stop or self._verdict) and self._mob.budgets.is_quiet(self.id):
             self._end()
-        elif stop and stop.cause != BUDGET_EXHAUSTED and not self._stopping:
-            self._stopping = True
+        elif stop and stop.cause != BUDGET_EXHAUSTED and self._grace is None:
             asked = self._limits.cancel_grace_timeout_ms
             grace = (
                 CANCEL_GRACE_SECONDS if asked is None else min(asked / 1000, CANCEL_GRACE_SECONDS)
             )
-            self._timers.append(self._loop.call_later(grace, self._end))
+            self._grace = self._loop.call_later(grace, self._end)
 
     def _end(self) -> None:
         error = self._error()
@@ -101,8 +109,9 @@ class Run:
         if self._detached:
             return
         self._detached = True
-        for timer in self._timers:
-            timer.cancel()
+        self._deadline.cancel()
+        if self._grace is not None:
+            self._grace.cancel()
         del self._mob.budgets.on_quiet[self.id]
         self._mob.budgets.on_stop.remove(self.check)
         if span := self._mob.lanes.spans.pop(self.id, None):

@@ -21,6 +21,7 @@ class Limits(Struct, frozen=True, omit_defaults=True, forbid_unknown_fields=True
     max_loop_iterations: Amount = 100_000
     max_step_retries: Amount = 10
     step_seconds: Amount = 600  # for a step that names no timeout
+    approval_seconds: Amount = 7 * 24 * 3600  # waiting for a person counts towards no other limit
     schema_repairs: Amount = 2
     max_members: Amount = 100_000
     max_queued: Amount = 20_000  # for each member

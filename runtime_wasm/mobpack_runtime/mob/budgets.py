@@ -12,13 +12,14 @@ from mobpack_runtime.errors import MobError
 from mobpack_runtime.limits.runs import Limits
 from mobpack_runtime.messages import Usage
 from mobpack_runtime.mob import events as ev
+from mobpack_runtime.mob.approvals import Approvals
 from mobpack_runtime.mob.log import MobLog
 from mobpack_runtime.mob.state import Budget
 
 BUDGET_EXHAUSTED = "budget_exhausted"
 CANCEL_REQUESTED = "cancel_requested"
 
-# A budget's id, where it is recorded, and its state. The first is the one named; its parents follow.
+# A budget and then its parents: the id of each, where it is recorded, and its state.
 Chain = list[tuple[str, MobLog, Budget]]
 
 
@@ -36,6 +37,7 @@ class Budgets:
     def __init__(self, limits: Limits) -> None:
         self.default_limits = limits
         self.logs: list[MobLog] = []
+        self.approvals = Approvals(self.logs)
         self.on_stop: list[Callable[[], None]] = []
         self.on_spent: list[Callable[[], None]] = []
         self.on_quiet: dict[str, Callable[[], None]] = {}

@@ -1,7 +1,7 @@
 """From a profile to an agent: its system prompt, its tools and its session."""
 
 import logging
-from collections.abc import Awaitable, Callable, Sequence
+from collections.abc import Sequence
 
 from msgspec import Struct, structs
 
@@ -10,6 +10,7 @@ from mobpack_runtime.agent.tools import Tool
 from mobpack_runtime.errors import MobError
 from mobpack_runtime.messages import Message
 from mobpack_runtime.mob.events import MemberSpawned
+from mobpack_runtime.mob.features import Feature
 from mobpack_runtime.mob.hooks import Hooks, MemberBuild, call_host
 from mobpack_runtime.team import Team
 
@@ -39,12 +40,14 @@ class Builder:
         team: Team,
         hooks: Hooks,
         sessions: SessionService,
-        tools_of_role: Callable[[str], Awaitable[list[Tool]]],
+        features: Sequence[Feature],
+        common_tools: Sequence[Tool],
     ) -> None:
         self._team = team
         self._hooks = hooks
         self._sessions = sessions
-        self._tools_of_role = tools_of_role
+        self._features = features
+        self._common_tools = common_tools
         self._plain: dict[str, Agent] = {}  # by role
         self.has_hooks = bool(hooks.pre_build or hooks.after_create or hooks.external_tools)
 
@@ -90,6 +93,7 @@ class Builder:
                 params=profile.provider_params,
                 resume_overrides=profile.resume_overrides + (("model",) if spawn.model else ()),
                 new=new,
+                host=spawn.host,
                 seed=seed,
                 resume_from_role=resume_from_role,
             )
@@ -114,7 +118,8 @@ class Builder:
 
     async def _plain_agent(self, role: str) -> Agent:
         profile = self._team.definition.profiles[role]
-        tools = await self._tools_of_role(role)
+        tools = [tool for feature in self._features for tool in await feature.tools(role)]
+        tools += self._common_tools
         for bundle in profile.tools.rust_bundles:
             if bundle not in self._hooks.tool_bundles:
                 raise MobError(
@@ -125,8 +130,13 @@ class Builder:
             tools += self._hooks.tool_bundles[bundle]
         skills = [self._team.skills[name] for name in profile.skills]
         prompt = "\n\n".join(filter(None, skills)) or DEFAULT_PROMPT
+        prompt = "\n\n".join(filter(None, [prompt, *(f.guidance(role) for f in self._features)]))
         self._plain[role] = self._agent(prompt, tools, role, None)
         return self._plain[role]
+
+    def forget(self) -> None:
+        """The features have stopped, so their tools must be asked for again."""
+        self._plain.clear()
 
     def _agent(
         self, prompt: str, tools: list[Tool], role: str, spawn: MemberSpawned | None

@@ -106,6 +106,7 @@ class MemberSpawned(Event, tag="member_spawned", frozen=True):
     addressable: bool | None = None
     lineage: Lineage | None = None
     durable: bool = False
+    host: str | None = None
 
 
 class MemberRefenced(Event, tag="member_refenced", frozen=True):
@@ -199,6 +200,20 @@ class WorkFinished(Event, tag="work_finished", frozen=True):
 class WorkDropped(Event, tag="work_dropped", frozen=True):
     agent_identity: str
     work_ref: str
+    reason: str
+
+
+class ApprovalRequested(Event, tag="approval_requested", frozen=True):
+    agent_identity: str
+    call_id: str
+    tool: str
+    arguments: str
+
+
+class ApprovalDecided(Event, tag="approval_decided", frozen=True):
+    agent_identity: str
+    call_id: str
+    approved: bool
     reason: str
 
 
@@ -354,6 +369,7 @@ MobEvent = (
     | MemberSpawned | MemberRefenced | MemberUpdated | RetirementStarted | MemberRetired
     | KickoffUpdated | MembersWired | MembersWiredBatch | MembersUnwired
     | WorkQueued | WorkStarted | WorkJoined | WorkCanceling | WorkFinished | WorkDropped
+    | ApprovalRequested | ApprovalDecided
     | BudgetOpened | UsageRecorded | UsageForwarded | HelperCharged | BudgetStopped
     | FlowStarted | FlowResumed | FlowCompleted | FlowFailed | FlowCanceled
     | StepDispatched | StepTargetCompleted | StepTargetFailed

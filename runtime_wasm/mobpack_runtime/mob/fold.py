@@ -222,6 +222,9 @@ def _finished(state: MobState, event: ev.WorkFinished, at: int) -> None:
             run.lead_turn = event
         if event.reply and (is_lead or run.start.lead is None):
             run.last_word = event.reply
+    for call_id, (asked, _) in list(state.approvals.items()) if state.approvals else ():
+        if asked.agent_identity == event.agent_identity:
+            del state.approvals[call_id]
     member.turn, member.lead, member.canceling = [], None, False
     member.last, member.idle_since = event, at
     member.turns += 1
@@ -232,6 +235,21 @@ def _dropped(state: MobState, event: ev.WorkDropped, at: int) -> None:
     member = state.members[event.agent_identity]
     end = ev.WorkFinished(event.agent_identity, "canceled", 0, event.reason)
     _close(state, member, _take(member, event.work_ref), end)
+
+
+@_on(ev.ApprovalRequested)
+def _approval_requested(state: MobState, event: ev.ApprovalRequested, at: int) -> None:
+    state.approvals[event.call_id] = event, None
+
+
+@_on(ev.ApprovalDecided)
+def _approval_decided(state: MobState, event: ev.ApprovalDecided, at: int) -> None:
+    state.approvals[event.call_id] = state.approvals[event.call_id][0], event
+    lead = state.members[event.agent_identity].lead
+    budget = state.budgets.get(lead.budget) if lead else None
+    while budget is not None:
+        budget.last_active = at  # the wait is not charged
+        budget = state.budgets.get(budget.parent)
 
 
 @_on(ev.BudgetOpened)

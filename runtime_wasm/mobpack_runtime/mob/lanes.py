@@ -8,8 +8,9 @@ before a model call, and the mob before it answers a caller.
 import asyncio
 from collections.abc import Awaitable, Callable, Sequence
 
-from mobpack_runtime.agent.service import SessionService, TurnLink, TurnRequest, TurnResult
+from mobpack_runtime.agent.service import SessionService, TurnLink, TurnResult
 from mobpack_runtime.errors import MobError, MobpackError
+from mobpack_runtime.limits.runs import POLL_SECONDS
 from mobpack_runtime.messages import Message
 from mobpack_runtime.mob import events as ev
 from mobpack_runtime.mob.budgets import BUDGET_EXHAUSTED, Budgets
@@ -17,12 +18,13 @@ from mobpack_runtime.mob.building import Agent
 from mobpack_runtime.mob.feed import Feed
 from mobpack_runtime.mob.link import Link
 from mobpack_runtime.mob.state import Member
-from mobpack_runtime.mob.turns import TurnPlanner
+from mobpack_runtime.mob.turns import TurnPlanner, traced_turn
 from mobpack_runtime.ports import Span, Tracer
 
 Watcher = Callable[[ev.WorkFinished, Message | None], None]
 
 _KICKOFF_PHASES = {"completed": "started", "canceled": "cancelled"}
+_TIMER_SLACK = 0.002  # a timer may fire this early
 
 
 class Lanes:
@@ -151,6 +153,12 @@ class Lanes:
             if self._tasks.get(name) is task:  # it was cancelled before its first step
                 del self._tasks[name]
 
+    def only_waiting(self) -> bool:
+        """Whether every turn under way does nothing but wait for a person or another member."""
+        return len(self._links) == len(self._tasks) and all(
+            link.is_waiting for link in self._links.values()
+        )
+
     async def settled(self, member: Member, timeout: float) -> bool:
         """Wait until the member's lane is idle, and say whether it is."""
         if task := self._tasks.get(member.spawn.agent_identity):
@@ -260,34 +268,32 @@ class Lanes:
         )
         if self._feed.subscriptions:
             self._feed.announce({"type": "turn_started", "identity": identity})
+        timeout_ms = lead.options.timeout_ms if lead.options else None
+        seconds = request.limits.max_seconds if timeout_ms is None else timeout_ms / 1000
+        deadline = self._budgets.approvals.working_time() + seconds
+        link.timer = self._loop.call_later(seconds, self._time_out, member, link, deadline)
         try:
             adapted = link if self._adapter is None else self._adapter(identity, link)
-            if self._tracer is None:
-                return await self._sessions.run_turn(request, adapted)
-            return await self._traced_turn(self._tracer, member, request, adapted)
+            running: Awaitable[TurnResult] = self._sessions.run_turn(request, adapted)
+            if self._tracer is not None:
+                parent = self.spans.get(lead.work_ref) or self.spans.get(lead.budget)
+                running = traced_turn(self._tracer, member.spawn, request, parent, running)
+            result = await running
         finally:
+            link.timer.cancel()
             del self._links[identity]
+        if result.status == "timed_out":
+            return TurnResult("timed_out", result.reply, f"no answer within {seconds:g} s")
+        return result
 
-    async def _traced_turn(
-        self, tracer: Tracer, member: Member, request: TurnRequest, link: TurnLink
-    ) -> TurnResult:
-        spawn, lead = member.spawn, member.lead
-        assert lead is not None
-        attributes = {
-            "gen_ai.operation.name": "invoke_agent",
-            "gen_ai.agent.name": spawn.role,
-            "gen_ai.agent.id": spawn.agent_identity,
-            "gen_ai.conversation.id": spawn.session_id,
-        }
-        parent = self.spans.get(lead.work_ref) or self.spans.get(lead.budget)
-        request.span = span = tracer.span(f"invoke_agent {spawn.role}", attributes, parent)
-        status = "interrupted"
-        try:
-            result = await self._sessions.run_turn(request, link)
-            status = result.status
-            return result
-        finally:
-            span.end(error=None if status == "completed" else status)
+    def _time_out(self, member: Member, link: Link, deadline: float) -> None:
+        left = deadline - self._budgets.approvals.working_time()
+        if left > _TIMER_SLACK:
+            wait = max(left, POLL_SECONDS)
+            link.timer = self._loop.call_later(wait, self._time_out, member, link, deadline)
+        else:
+            link.timed_out = True
+            self.interrupt(member)
 
     def _finish_turn(self, member: Member, result: TurnResult) -> None:
         works, log = member.turn, self._log

@@ -77,6 +77,8 @@ class MobLifecycle(MemberOperations):
     async def activate(self) -> None:
         """Revive the members, and carry on with whatever they were doing."""
         if self.status == "Running":
+            for feature in self.features:
+                await feature.start()
             await self.roster.revive_all()
             if self.identities:
                 await self.identities.reconcile()
@@ -200,6 +202,8 @@ class MobLifecycle(MemberOperations):
             self._sweep.cancel()
         await self.lanes.suspend()
         await self.identities.release_all()
+        for feature in self.features:
+            await feature.stop()
         for child in list(self.children.values()):
             await child._suspend()
 

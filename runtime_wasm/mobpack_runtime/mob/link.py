@@ -1,5 +1,6 @@
 """The mob's end of a running turn."""
 
+import asyncio
 from collections.abc import Sequence
 
 from mobpack_runtime.agent.service import Toolbox, TurnStatus
@@ -15,8 +16,6 @@ _DELTA_EVENTS = {"text": "text_delta", "reasoning": "reasoning_delta", "restart"
 
 
 class Link:
-    __slots__ = ("_budgets", "_feed", "_identity", "_member", "_toolbox", "chain", "unanswered")
-
     def __init__(
         self, member: Member, budget: str, toolbox: Toolbox, budgets: Budgets, feed: Feed
     ) -> None:
@@ -28,10 +27,14 @@ class Link:
         self.chain = budgets.chain(budget)
         # A model call that has shown nothing yet, and may still be waiting for its provider.
         self.unanswered = False
+        self.is_waiting = self.timed_out = False
+        self.timer: asyncio.TimerHandle
 
     def halted(self) -> TurnStatus | None:
         if self._member.canceling or self._member.retiring or not self.chain:
             return "canceled"
+        if self.timed_out:
+            return "timed_out"
         for _, _, budget in self.chain:
             if budget.stop is not None:
                 return "budget_exhausted" if budget.stop.cause == BUDGET_EXHAUSTED else "canceled"
@@ -74,9 +77,18 @@ class Link:
         if calls:
             allowed = min(len(calls), self._budgets.tool_calls_left(self.chain))
             permitted = self._toolbox.permitted
-            worked = any([c.name not in PEER_TOOLS and c.name in permitted for c in calls])
+            worked = any(c.name not in PEER_TOOLS and c.name in permitted for c in calls)
         self._budgets.charge(self._feed.log, self._identity, self.chain, usage, allowed, worked)
         return allowed
+
+    async def approval(self, key: str, call: ToolCall) -> str | None:
+        patience = self._budgets.limits(self.chain).approval_seconds
+        asking = self._budgets.approvals.ask(self._feed.log, self._identity, key, call, patience)
+        decided = await asking
+        return None if decided.approved else decided.reason
+
+    def waiting(self, is_waiting: bool) -> None:
+        self.is_waiting = is_waiting
 
     def delta(self, kind: DeltaKind, text: str) -> None:
         self.unanswered = kind == "restart"

@@ -41,6 +41,7 @@ class MemberSpec(Struct, frozen=True, forbid_unknown_fields=True):
     launch_mode: LaunchMode = LaunchMode()
     tool_access_policy: ToolAccess | None = None
     addressable: bool | None = None  # overrides the profile's `external_addressable`
+    placement: str | None = None  # a bound host's id
 
 
 class SpawnSpec(MemberSpec, frozen=True):
@@ -66,6 +67,7 @@ class MemberSnapshot(Struct, frozen=True):
     turns: int
     tokens_used: int
     durable: bool
+    host: str | None
     error: str | None  # why it is broken
 
     @property

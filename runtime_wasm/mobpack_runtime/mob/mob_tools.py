@@ -16,6 +16,7 @@ from mobpack_runtime.mob import wiring
 from mobpack_runtime.mob.building import PEER_TOOLS
 from mobpack_runtime.mob.content import check_text
 from mobpack_runtime.mob.events import Lineage
+from mobpack_runtime.mob.features import Feature
 from mobpack_runtime.mob.lifecycle import MobLifecycle
 from mobpack_runtime.mob.members import MemberSpec, check_identity
 from mobpack_runtime.mob.state import Member
@@ -70,26 +71,6 @@ class Conclude(Arguments, frozen=True):
     outcome: str
 
 
-async def mob_tools(mob: MobLifecycle, role: str) -> Sequence[Tool]:
-    if not mob.team.definition.profiles[role].tools.mob:
-        return ()
-    tools = _MobTools(mob)
-    return [
-        typed_tool(tools.delegate, Delegate, journaled=False, idempotent=True),
-        typed_tool(tools.mob_create, Create),
-        typed_tool(tools.mob_list, Arguments, read_only=True),
-        typed_tool(tools.mob_destroy, InMob),
-        typed_tool(tools.mob_list_members, InMob, read_only=True),
-        typed_tool(tools.mob_spawn_member, Spawn),
-        typed_tool(tools.mob_retire_member, OfMember),
-        typed_tool(tools.mob_check_member, OfMember, read_only=True),
-        typed_tool(tools.mob_wire, Wire),
-        typed_tool(tools.mob_unwire, Wire),
-        typed_tool(tools.force_cancel_member, OfMember),
-        typed_tool(tools.conclude_objective, Conclude),
-    ]
-
-
 def caller_budget(caller: Member) -> str:
     assert caller.lead is not None
     return caller.lead.budget
@@ -99,9 +80,27 @@ def depth_below(caller: Member) -> int:
     return (caller.spawn.lineage.depth if caller.spawn.lineage else 0) + 1
 
 
-class _MobTools:
+class MobTools(Feature):
     def __init__(self, mob: MobLifecycle) -> None:
         self._mob = mob
+
+    async def tools(self, role: str) -> Sequence[Tool]:
+        if not self._mob.team.definition.profiles[role].tools.mob:
+            return ()
+        return [
+            typed_tool(self.delegate, Delegate, journaled=False, idempotent=True, delegates=True),
+            typed_tool(self.mob_create, Create),
+            typed_tool(self.mob_list, Arguments, read_only=True),
+            typed_tool(self.mob_destroy, InMob),
+            typed_tool(self.mob_list_members, InMob, read_only=True),
+            typed_tool(self.mob_spawn_member, Spawn),
+            typed_tool(self.mob_retire_member, OfMember),
+            typed_tool(self.mob_check_member, OfMember, read_only=True),
+            typed_tool(self.mob_wire, Wire),
+            typed_tool(self.mob_unwire, Wire),
+            typed_tool(self.force_cancel_member, OfMember),
+            typed_tool(self.conclude_objective, Conclude),
+        ]
 
     def _scope(self, mob_id: str | None, call: CallContext) -> MobLifecycle:
         """The caller's own mob, or one that it created."""

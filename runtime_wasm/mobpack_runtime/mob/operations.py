@@ -11,16 +11,16 @@ from typing import Literal, Self, TypeVar
 
 from mobpack_runtime.agent.local import LocalSessions
 from mobpack_runtime.agent.service import SessionService
-from mobpack_runtime.agent.tools import Tool
-from mobpack_runtime.agent.turn import Surroundings
+from mobpack_runtime.agent.surroundings import Surroundings
 from mobpack_runtime.errors import MobError, MobpackError, StoreError
 from mobpack_runtime.limits import runs as limits
 from mobpack_runtime.messages import Block, Message
 from mobpack_runtime.mob import events as ev
 from mobpack_runtime.mob import wiring
+from mobpack_runtime.mob.approvals import Approval
 from mobpack_runtime.mob.budgets import Budgets, lowered
 from mobpack_runtime.mob.building import Builder
-from mobpack_runtime.mob.content import read_image, user_message
+from mobpack_runtime.mob.content import check_text, read_image, user_message
 from mobpack_runtime.mob.feed import Feed, PublicEvent, Subscription
 from mobpack_runtime.mob.identities import IdentityPlane
 from mobpack_runtime.mob.lanes import Lanes
@@ -61,20 +61,19 @@ class MemberOperations:
         self.sessions: SessionService = LocalSessions(
             around, log.messages, log.prefix + "s/", options.max_sessions
         )
+        self.features = [feature for make in setup.features if (feature := make(self)) is not None]
+        for feature in self.features:
+            self.sessions = feature.wrap_sessions(self.sessions)
         if hooks.session_service is not None:
             self.sessions = hooks.session_service(self.sessions)
         self.feed = Feed(log)
-        planner = TurnPlanner(team, log, self.budgets, options.model)
+        planner = TurnPlanner(team, log, self.budgets, options.model, self.features)
         self.lanes = Lanes(
             self.feed, self.budgets, self.sessions, planner, hooks.runtime_adapter, setup.tracer
         )
-        builder = Builder(team, hooks, self.sessions, self._tools_of_role)
+        builder = Builder(team, hooks, self.sessions, self.features, setup.tools)
         self.roster = Roster(team, log, self.lanes, self.budgets, builder, self.sessions)
         self.identities = IdentityPlane(log, self.roster, self.lanes, self.sessions, hooks.identity)
-
-    async def _tools_of_role(self, role: str) -> list[Tool]:
-        tools = [tool for family in self.setup.tool_families for tool in await family(self, role)]
-        return [*tools, *self.setup.tools]
 
     @property
     def status(self) -> MobStatus:
@@ -305,6 +304,16 @@ class MemberOperations:
         ended = await self.until(self.lanes.outcome(work_ref), timeout, f"work {work_ref}")
         output = (await self.log.messages.fetch([ended.reply]))[0].text if ended.reply else ""
         return WorkResult(work_ref, ended.agent_identity, ended.status, output, ended.error)
+
+    def approvals(self) -> list[Approval]:
+        """The tool calls that wait for a decision, here and in child mobs."""
+        return self.budgets.approvals.pending()
+
+    async def decide(self, call_id: str, approve: bool, reason: str = "") -> None:
+        self.require_open()
+        check_text(reason, self.budgets.default_limits)
+        self.budgets.approvals.decide(call_id, approve, reason)
+        await self.log.journal.sync()
 
     async def cancel_work(self, work_ref: str) -> None:
         """Drop a queued item, or end the turn that it is part of."""

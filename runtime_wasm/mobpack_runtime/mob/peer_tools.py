@@ -7,6 +7,7 @@ from mobpack_runtime.agent.tools import CallContext, Tool, ToolError
 from mobpack_runtime.agent.typed_tools import Arguments, typed_tool
 from mobpack_runtime.messages import Message
 from mobpack_runtime.mob.events import PeerNote
+from mobpack_runtime.mob.features import Feature
 from mobpack_runtime.mob.operations import MemberOperations
 from mobpack_runtime.mob.state import Member
 from mobpack_runtime.store.journal import encode
@@ -44,23 +45,21 @@ class SendResponse(Arguments, frozen=True):
     handling_mode: HandlingMode = "queue"
 
 
-async def peer_tools(mob: MemberOperations, role: str) -> Sequence[Tool]:
-    if not mob.team.definition.profiles[role].tools.comms:
-        return ()
-    comms = _Comms(mob)
-    return [
-        typed_tool(comms.peers, Arguments, read_only=True),
-        typed_tool(comms.send_message, SendMessage),
-        typed_tool(comms.reply_to_peer, Reply),
-        typed_tool(comms.send_request, SendRequest),
-        typed_tool(comms.send_response, SendResponse),
-    ]
-
-
-class _Comms:
+class PeerTools(Feature):
     def __init__(self, mob: MemberOperations) -> None:
         self._mob = mob
         self._members = mob.log.state.members
+
+    async def tools(self, role: str) -> Sequence[Tool]:
+        if not self._mob.team.definition.profiles[role].tools.comms:
+            return ()
+        return [
+            typed_tool(self.peers, Arguments, read_only=True),
+            typed_tool(self.send_message, SendMessage),
+            typed_tool(self.reply_to_peer, Reply),
+            typed_tool(self.send_request, SendRequest),
+            typed_tool(self.send_response, SendResponse),
+        ]
 
     async def peers(self, _: Arguments, call: CallContext) -> object:
         """List the members that you can write to."""

@@ -56,6 +56,7 @@ class Roster:
         self._spawning = asyncio.Lock()
         self.index = RosterIndex(log.state)
         self.broken: dict[str, str] = {}
+        self.can_place = False
         lanes.agent_of = self.revive
 
     def require_running(self, action: str) -> None:
@@ -105,6 +106,7 @@ class Roster:
             turns=member.turns,
             tokens_used=member.tokens,
             durable=spawn.durable,
+            host=spawn.host,
             error=error,
         )
 
@@ -146,6 +148,7 @@ class Roster:
                 spec.addressable,
                 lineage,
                 durable,
+                spec.placement,
             )
             host = spec if isinstance(spec, SpawnSpec) else None
             agent, spawn = await self._builder.build(
@@ -174,6 +177,12 @@ class Roster:
             raise MobError(
                 f"there is no profile '{spec.profile}'; the mob has {', '.join(profiles)}",
                 code="profile_not_found",
+            )
+        if spec.placement is not None and not self.can_place:
+            raise MobError(
+                "this runtime runs every member itself; a browser cannot place members, and "
+                "elsewhere a host must be bound first",
+                code="placement_unavailable",
             )
         if len(self._members) >= limits.max_members:
             raise MobError(
@@ -263,6 +272,7 @@ class Roster:
     async def revive_all(self) -> None:
         """Without hooks nobody can tell, so each member is then revived when it is first used."""
         self._agents.clear()
+        self._builder.forget()
         self.broken.clear()
         for member in list(self._members.values()):
             if member.retiring:

@@ -1,20 +1,17 @@
 """What every mob of one runtime is opened with."""
 
-from collections.abc import Awaitable, Callable, Collection, Sequence
-from typing import Any
+from collections.abc import Collection, Sequence
 
 from msgspec import Struct
 
 from mobpack_runtime.agent.tools import Tool
 from mobpack_runtime.limits.runs import CACHED_SESSIONS, IDLE_RETIRE_SECONDS, Limits
+from mobpack_runtime.mob.features import FeatureFactory
 from mobpack_runtime.mob.hooks import Hooks
 from mobpack_runtime.ports import Clock, Tracer
 from mobpack_runtime.providers.model import Model
 from mobpack_runtime.store.blobs import BlobStore
 from mobpack_runtime.team import Team
-
-# Given a mob and one of its roles, the tools of one kind that the role has.
-ToolFamily = Callable[[Any, str], Awaitable[Sequence[Tool]]]
 
 
 class MobOptions(Struct, frozen=True, kw_only=True):
@@ -31,7 +28,7 @@ class MobSetup(Struct, frozen=True, kw_only=True):
     options: MobOptions
     hooks: Hooks
     tools: Sequence[Tool]  # every member has these
-    tool_families: Sequence[ToolFamily]
+    features: Sequence[FeatureFactory]
     grants: Collection[str]
     blobs: BlobStore | None
     tracer: Tracer | None

@@ -6,6 +6,8 @@ from msgspec import Struct
 
 from mobpack_runtime.limits.runs import Limits
 from mobpack_runtime.mob.events import (
+    ApprovalDecided,
+    ApprovalRequested,
     BudgetStopped,
     FlowStarted,
     LoopEnded,
@@ -114,6 +116,7 @@ class MobState(Struct, omit_defaults=True):
     open_work: dict[str, int] = {}  # by budget
     host_work: set[str] = set()  # the refs of open work from outside
     outcomes: dict[str, WorkFinished] = {}  # of the newest work that somebody may ask about
+    approvals: dict[str, tuple[ApprovalRequested, ApprovalDecided | None]] = {}  # by call id
     children: dict[str, str] = {}  # each child mob's owner
 
 

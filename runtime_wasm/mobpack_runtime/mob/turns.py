@@ -1,15 +1,19 @@
 """What a member is given for one turn: its messages, prompt, tools and limits."""
 
+from collections.abc import Awaitable, Sequence
+
 from msgspec import structs
 
-from mobpack_runtime.agent.service import Toolbox, TurnRequest
+from mobpack_runtime.agent.service import Toolbox, TurnRequest, TurnResult
 from mobpack_runtime.definition.defaults import Compaction
 from mobpack_runtime.messages import Message
 from mobpack_runtime.mob.budgets import Budgets
 from mobpack_runtime.mob.building import Agent, system_prompt
-from mobpack_runtime.mob.events import TurnOptions
+from mobpack_runtime.mob.events import MemberSpawned, TurnOptions
+from mobpack_runtime.mob.features import Feature
 from mobpack_runtime.mob.log import MobLog
 from mobpack_runtime.mob.state import Member
+from mobpack_runtime.ports import Span, Tracer
 from mobpack_runtime.team import Team
 
 _NO_OPTIONS = TurnOptions()
@@ -18,11 +22,19 @@ _SHARE_OF_CONTEXT_WINDOW = 0.8
 
 
 class TurnPlanner:
-    def __init__(self, team: Team, log: MobLog, budgets: Budgets, model: str | None) -> None:
+    def __init__(
+        self,
+        team: Team,
+        log: MobLog,
+        budgets: Budgets,
+        model: str | None,
+        features: Sequence[Feature],
+    ) -> None:
         self._team = team
         self._log = log
         self._budgets = budgets
         self._model = model
+        self._noting = [f for f in features if type(f).turn_note is not Feature.turn_note]
         self._compaction: dict[str, Compaction] = {}
 
     def news(self, member: Member) -> int:
@@ -57,18 +69,20 @@ class TurnPlanner:
         limits = self._budgets.limits(chain)
         profile = team.definition.profiles[spawn.role]
         custom = team.definition.models.get(profile.model)
-        timeout_ms = options.timeout_ms
+        system = system_prompt(agent, toolbox, spawn)
+        for feature in self._noting:
+            if note := await feature.turn_note(spawn.agent_identity):
+                system += "\n\n" + note
         return TurnRequest(
             session_id=spawn.session_id,
             turn_id=str(member.turn_id),
             inputs=inputs,
-            system=system_prompt(agent, toolbox, spawn),
+            system=system,
             toolbox=toolbox,
             model=(chain[-1][2].model if chain else None) or self._model,
             output_schema=options.output_schema or profile.output_schema,
             max_output_tokens=team.defaults.max_tokens
             or (custom.max_output_tokens if custom else None),
-            timeout=limits.max_seconds if timeout_ms is None else timeout_ms / 1000,
             compaction=self._compaction.get(spawn.role) or self._compaction_of(spawn.role),
             limits=limits,
         )
@@ -91,3 +105,26 @@ def _overlaid(toolbox: Toolbox, options: TurnOptions) -> Toolbox:
     if options.allowed_tools is not None:
         hidden.update(toolbox.tools.keys() - options.allowed_tools)
     return toolbox.without(hidden)
+
+
+async def traced_turn(
+    tracer: Tracer,
+    spawn: MemberSpawned,
+    request: TurnRequest,
+    parent: Span | None,
+    running: Awaitable[TurnResult],
+) -> TurnResult:
+    attributes = {
+        "gen_ai.operation.name": "invoke_agent",
+        "gen_ai.agent.name": spawn.role,
+        "gen_ai.agent.id": spawn.agent_identity,
+        "gen_ai.conversation.id": spawn.session_id,
+    }
+    request.span = span = tracer.span(f"invoke_agent {spawn.role}", attributes, parent)
+    status = "interrupted"
+    try:
+        result = await running
+        status = result.status
+        return result
+    finally:
+        span.end(error=None if status == "completed" else status)

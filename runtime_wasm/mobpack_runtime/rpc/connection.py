@@ -11,7 +11,7 @@ from mobpack_runtime.errors import InputError, MobpackError, RefusedError
 from mobpack_runtime.limits.runs import MAX_RPC_FRAME_BYTES, MAX_STREAMS
 from mobpack_runtime.mob.feed import Subscription
 from mobpack_runtime.mob.log import new_id
-from mobpack_runtime.rpc.table import METHODS, Scope, Surface
+from mobpack_runtime.rpc.table import Scope, Surface, find_method
 from mobpack_runtime.runtime import Runtime
 from mobpack_runtime.store.journal import encode
 from mobpack_runtime.team import Team
@@ -30,7 +30,7 @@ class _Request(Struct):
     jsonrpc: Literal["2.0"]
     method: str
     params: dict[str, Any] | None = None
-    id: int | str | None | UnsetType = UNSET
+    id: int | str | UnsetType | None = UNSET
 
 
 class Connection:
@@ -74,7 +74,7 @@ class Connection:
 
     async def call(self, name: str, params: dict[str, Any] | None = None) -> object:
         """Raises MobpackError."""
-        method = METHODS.get(name)
+        method = find_method(name)
         if method is None or self.surface not in method.surfaces:
             raise InputError(f"there is no method {name[:80]!a}", code="method_not_found")
         self.require_scope(method.scope)

@@ -10,7 +10,7 @@ from mobpack_runtime.limits.runs import KICKOFF_SECONDS, MAX_PAGE, STREAM_WAIT_S
 from mobpack_runtime.messages import Image, Message, Text
 from mobpack_runtime.mob.members import MemberSpec
 from mobpack_runtime.rpc.connection import Connection
-from mobpack_runtime.rpc.table import RPC_ONLY, Params, method
+from mobpack_runtime.rpc.table import OPERATORS, RPC_ONLY, Params, method
 from mobpack_runtime.team import describe_team
 
 Index = Annotated[int, Meta(ge=0, le=1 << 53)]
@@ -114,6 +114,12 @@ class History(OfMember, frozen=True):
 class Events(OfMob, frozen=True):
     after: Index = 0
     limit: Index = MAX_PAGE
+
+
+class Decide(OfMob, frozen=True):
+    call_id: str
+    approve: bool
+    reason: str = ""
 
 
 class OpenStream(OfMob, frozen=True):
@@ -351,6 +357,19 @@ async def history(c: Connection, p: History) -> object:
 async def events(c: Connection, p: Events) -> object:
     """A page of stored events after a cursor."""
     return {"events": await (await c.runtime.mob(p.mob_id)).events(p.after, p.limit)}
+
+
+@method("approval/list", OfMob, "read_history")
+async def approvals(c: Connection, p: OfMob) -> object:
+    """The tool calls that wait for a decision."""
+    return {"approvals": (await c.runtime.mob(p.mob_id)).approvals()}
+
+
+@method("approval/decide", Decide, "live", OPERATORS)
+async def decide(c: Connection, p: Decide) -> object:
+    """Let one waiting call run, or refuse it."""
+    await (await c.runtime.mob(p.mob_id)).decide(p.call_id, p.approve, p.reason)
+    return {}
 
 
 @method("stream/open", OpenStream, "subscribe_events", RPC_ONLY)

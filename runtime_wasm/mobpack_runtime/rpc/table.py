@@ -1,6 +1,7 @@
 """Each method, with the authority that it needs, declared once."""
 
 from collections.abc import Awaitable, Callable
+from importlib import import_module
 from typing import Any, Literal, TypeVar
 
 from msgspec import Struct
@@ -20,6 +21,7 @@ Scope = Literal[
 Surface = Literal["rpc", "cli", "rest", "mcp"]
 
 EVERYWHERE: frozenset[Surface] = frozenset({"rpc", "cli", "rest", "mcp"})
+OPERATORS: frozenset[Surface] = frozenset({"rpc", "cli"})
 RPC_ONLY: frozenset[Surface] = frozenset({"rpc"})
 
 
@@ -35,7 +37,15 @@ class Method(Struct, frozen=True):
     handler: Callable[[Any, Any], Awaitable[object]]
 
 
-METHODS: dict[str, Method] = {}
+_METHODS: dict[str, Method] = {}
+
+# The module that declares the methods of each prefix. It is imported when one is first called.
+_MODULES = {
+    **dict.fromkeys(("pack", "run", "mob", "stream", "approval"), "methods"),
+    "workgraph": "workgraph",
+    "schedule": "schedules",
+    "host": "hosts",
+}
 
 H = TypeVar("H", bound=Callable[[Any, Any], Awaitable[object]])
 
@@ -44,7 +54,19 @@ def method(
     name: str, params: type[Params], scope: Scope, surfaces: frozenset[Surface] = EVERYWHERE
 ) -> Callable[[H], H]:
     def register(handler: H) -> H:
-        METHODS[name] = Method(name, params, scope, surfaces, handler)
+        _METHODS[name] = Method(name, params, scope, surfaces, handler)
         return handler
 
     return register
+
+
+def find_method(name: str) -> Method | None:
+    if name not in _METHODS and (module := _MODULES.get(name.partition("/")[0])):
+        import_module(f"mobpack_runtime.rpc.{module}")
+    return _METHODS.get(name)
+
+
+def all_methods() -> dict[str, Method]:
+    for module in _MODULES.values():
+        import_module(f"mobpack_runtime.rpc.{module}")
+    return _METHODS

@@ -1,0 +1,125 @@
+"""Answering the tool calls of one reply, each exactly once, whatever interrupts them."""
+
+import asyncio
+
+from msgspec import structs
+
+from mobpack_runtime.agent.service import TurnLink, TurnRequest
+from mobpack_runtime.agent.session import Session, ToolAnswered, ToolStarted
+from mobpack_runtime.agent.surroundings import Surroundings
+from mobpack_runtime.agent.tools import (
+    CallContext,
+    Tool,
+    ToolError,
+    failed,
+    parse_arguments,
+    run_tool,
+)
+from mobpack_runtime.messages import Message, ToolCall, ToolResult
+from mobpack_runtime.store.blobs import keep_blob
+
+
+class ToolCalls:
+    def __init__(
+        self, around: Surroundings, session: Session, request: TurnRequest, link: TurnLink
+    ) -> None:
+        self._around = around
+        self._session = session
+        self._request = request
+        self._link = link
+        self._running = 0
+
+    def record(self, position: int, result: ToolResult) -> None:
+        message = Message("tool", (result,))
+        self._session.record(ToolAnswered(position, self._session.messages.keep(message)))
+        self._link.message(message)
+
+    async def _open(self) -> list[tuple[int, ToolCall]]:
+        state = self._session.state
+        (reply,) = await self._session.messages.fetch([state.asking])
+        return [(at, call) for at, call in enumerate(reply.tool_calls) if not state.answers[at]]
+
+    async def close(self) -> None:
+        """Model APIs refuse a conversation in which a call has no result."""
+        for position, call in await self._open():
+            if position in self._session.state.started:
+                result = failed(call, "outcome_unknown", "interrupted; it may have taken effect")
+            else:
+                result = failed(call, "canceled", "the turn ended before this call ran")
+            self.record(position, result)
+
+    async def answer(self) -> None:
+        """Journaled tools run in order, so that messages keep theirs. The rest run together."""
+        toolbox, state = self._request.toolbox, self._session.state
+        outside: list[tuple[int, ToolCall, Tool]] = []
+        for position, call in await self._open():
+            tool = toolbox.tools.get(call.name)
+            if position in state.started and not (tool and (tool.read_only or tool.idempotent)):
+                unknown = "the process stopped during this call; check before you repeat it"
+                self.record(position, failed(call, "outcome_unknown", unknown))
+            elif tool is None:
+                self.record(position, failed(call, "unknown_tool", "you have no such tool"))
+            elif call.name not in toolbox.permitted:
+                self.record(position, failed(call, "access_denied", "you may not use this tool"))
+            elif tool.journaled and not tool.approval:
+                await self._run(position, call, tool)
+            else:
+                outside.append((position, call, tool))
+        if not outside:
+            return
+        try:
+            async with asyncio.TaskGroup() as group:
+                for position, call, tool in outside:
+                    group.create_task(self._run_outside(position, call, tool))
+        except ExceptionGroup as errors:
+            raise errors.exceptions[0] from None
+        finally:
+            self._link.waiting(False)
+
+    async def _run_outside(self, position: int, call: ToolCall, tool: Tool) -> None:
+        if tool.approval and not await self._approved(position, call, tool):
+            return
+        if self._link.halted():
+            return
+        self._running += not tool.delegates
+        self._link.waiting(not self._running)
+        try:
+            self._session.record(ToolStarted(position))
+            await self._around.journal.sync()
+            await self._run(position, call, tool)
+        finally:
+            self._running -= not tool.delegates
+            self._link.waiting(not self._running)
+
+    async def _approved(self, position: int, call: ToolCall, tool: Tool) -> bool:
+        try:
+            parse_arguments(tool, call)  # nobody should be asked about a call that cannot run
+        except ToolError as error:
+            self.record(position, failed(call, error.code, str(error)))
+            return False
+        self._link.waiting(not self._running)
+        refusal = await self._link.approval(self._key(position), call)
+        if refusal is not None:
+            self.record(position, failed(call, "denied", f"a person said no. {refusal}".strip()))
+        return refusal is None
+
+    def _key(self, position: int) -> str:
+        return f"{self._request.session_id}.{self._session.state.asking}.{position}"
+
+    async def _run(self, position: int, call: ToolCall, tool: Tool) -> None:
+        around, request = self._around, self._request
+        identity, permitted = self._session.state.identity, request.toolbox.permitted
+        running = run_tool(
+            tool, call, CallContext(self._key(position), around.mob_id, identity, permitted)
+        )
+        if around.tracer is not None:
+            from mobpack_runtime.agent.tracing import traced_tool_call
+
+            running = traced_tool_call(around.tracer, request, call, running)
+        result = await running
+        limit, size = request.limits.max_tool_result_chars, len(result.content)
+        if size > limit:
+            reference = await keep_blob(around.blobs, result.content.encode())
+            rest = f"\n[cut after {limit} of {size} characters; the whole is {reference}]"
+            result = structs.replace(result, content=result.content[:limit] + rest)
+        self.record(position, result)
