@@ -1,6 +1,6 @@
 """Whole-process time, size and memory of packing, beside mcpb, tar with gzip, and tar with zstd.
 
-    python -m benchmarks.packing [small] [mixed] [large] [memory]
+    python -m benchmarks.packing [small] [mixed] [large] [memory] [bombs]
 
 Needs npm, tar, gzip, zstd and openssl, and 8 GB of temporary space for `large` and `memory`.
 """
@@ -186,8 +186,27 @@ def memory() -> Iterator[Row]:
         yield f"one 2 GB asset: peak memory of {name}", f"{peak:.0f} MB", "", "", verdict
 
 
+def bombs() -> Iterator[Row]:
+    """Each is given to the most lenient reader, which must still refuse it with status 3."""
+    make_source(Path("zeros"), 20, 10_000)
+    run("truncate -s 2G zeros/assets/zeros.bin; mkdir empty")
+    makers = {
+        "2 GB of zeros, ours": f"{MOBPACK} build zeros -o bomb.mobpack",
+        "2 GB of zeros, tar.zst": "tar -cf - zeros | zstd -q >bomb.mobpack",
+        "2 GB of zeros, tar.gz": "tar -cf - zeros | gzip -4 >bomb.mobpack",
+        "500,000 entries, tar.gz": "tar -czf bomb.mobpack -T <(yes empty | head -500000)",
+    }
+    for name, maker in makers.items():
+        run(maker)
+        verify = f"{MOBPACK} verify bomb.mobpack --trust-policy permissive"
+        command = f"status=0; {verify} || status=$?; test $status = 3"
+        took, peak = run(command), peak_megabytes(command)
+        verdict = f"1 s, 200 MB: {'met' if took < 1 and peak < 200 else 'MISSED'}"
+        yield f"bomb refused: {name}", f"{took:.2f} s", "", f"{peak:.0f} MB", verdict
+
+
 def main() -> None:
-    parts = {part.__name__: part for part in (small, mixed, large, memory)}
+    parts = {part.__name__: part for part in (small, mixed, large, memory, bombs)}
     if not set(sys.argv[1:]) <= set(parts):
         sys.exit(__doc__)
     line = "{:<52} {:>11} {:>11} {:>13}  {}".format

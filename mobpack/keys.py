@@ -21,7 +21,7 @@ KeyReference = str | os.PathLike[str]
 Passphrase = str | Callable[[], str] | None
 
 PASSPHRASE_VARIABLE = "MOBPACK_KEY_PASSPHRASE"
-_HEX_KEY = re.compile(rb"\W*[0-9a-fA-F]{64}\s*")
+_HEX_KEY = re.compile(rb"(?:\xef\xbb\xbf)?\s*[0-9a-fA-F]{64}\s*")
 
 
 class NewKey(Struct, frozen=True):
@@ -37,12 +37,17 @@ def key_name(reference: KeyReference) -> str:
     return Path(name.removesuffix(".pub")).stem or name
 
 
+def check_is_not_key_text(reference: KeyReference) -> None:
+    """Errors quote a reference, and a key must not end up in a log. Raises InputError."""
+    text = os.fspath(reference).removeprefix("env:")
+    if "PRIVATE KEY" in text or (_HEX_KEY.fullmatch(os.fsencode(text)) and not Path(text).exists()):
+        raise InputError("that is a key's text. Give a file, or `env:NAME`.", code="bad_key")
+
+
 def read_key(reference: KeyReference) -> bytes:
     """Raises InputError."""
+    check_is_not_key_text(reference)
     text = os.fspath(reference)
-    if "PRIVATE KEY" in text or (_HEX_KEY.fullmatch(os.fsencode(text)) and not Path(text).exists()):
-        # Said without the text, which would otherwise end up in a log.
-        raise InputError("that is a key's text. Give a file, or `env:NAME`.", code="bad_key")
     if text.startswith("env:"):
         if not (value := os.environ.get(text[4:])):
             raise InputError(f"the variable {text[4:]} is empty or not set.", code="bad_key")

@@ -15,7 +15,7 @@ from msgspec import Struct
 
 from mobpack.atomic import write_atomically
 from mobpack.home import user_folder
-from mobpack.keys import KeyReference, key_name, load_public_key, read_key
+from mobpack.keys import KeyReference, check_is_not_key_text, key_name, load_public_key, read_key
 from mobpack_runtime.limits.packs import MAX_NAME_CHARS
 from mobpack_signing.ed25519 import fingerprint
 from mobpack_signing.errors import InputError, RefusedError
@@ -121,6 +121,7 @@ def _find(reference: KeyReference) -> list[TrustedKey]:
                 "`mobpack trust list`."
             )
         return named
+    check_is_not_key_text(reference)
     if not (os.fspath(reference).startswith("env:") or Path(reference).expanduser().exists()):
         raise InputError(
             f"{reference} is not a key file, nor a trusted name or fingerprint. "

@@ -64,5 +64,5 @@ def holds_private_key(path: str, start: bytes) -> bool:
         return True
     if len(start) < 256 and _HEX_SEED.fullmatch(start):
         return not path.lower().endswith(_NOT_A_SEED)
-    at = start.find(b"PRIVATE", 0, SECRET_SCAN_BYTES)
+    at = start.find(b"-----BEGIN", 0, SECRET_SCAN_BYTES)
     return at >= 0 and _ARMOURED.search(start, at, SECRET_SCAN_BYTES + 1024) is not None

@@ -138,6 +138,8 @@ class Selection:
             return
         if reason := self._reason(entry.path, is_folder, path):
             self.left_out.append(LeftOut(plain, reason))
+        elif entry.name == IGNORE_FILE:
+            self._problems.append(f"{path} would have no effect. Move its patterns to the top one.")
         elif not self._wants(plain):
             if "/" not in path and entry.is_file(follow_symlinks=False):
                 self._mention_if_key(entry.path, path)

@@ -6,7 +6,7 @@ met before is answered from the cache with no request. Trust is checked every ti
 
 import os
 from collections.abc import Iterable
-from contextlib import closing, suppress
+from contextlib import closing
 from hashlib import sha256
 from pathlib import Path
 
@@ -18,6 +18,7 @@ from mobpack.remote.references import OciName, Url, parse_reference
 from mobpack_runtime.limits.packs import MAX_DOWNLOAD_BYTES
 from mobpack_runtime.pack.errors import damaged, too_large
 from mobpack_runtime.pack.verifier import check_magic
+from mobpack_runtime.ports import NetworkError
 from mobpack_signing.errors import RefusedError
 
 
@@ -36,34 +37,43 @@ def open_remote(text: str, opener: Opener[Pack], *, refresh: bool = False) -> Pa
     """
     reference = parse_reference(text)
     pin_file = _cache() / f"{reference.pin}.pin"
-    if reference.pin and not refresh:
-        # A copy that is refused now may have been signed again at its origin.
-        with suppress(FileNotFoundError, RefusedError):
-            path = _cached(pin_file.read_text())
-            return open_source(FileSource.open(path), reference, opener)
-
-    names: list[str]
-    names, is_new = _fetch(reference, refresh)
-    path = _cached(names[0])
-
-    def open_pinned(source: FileSource, from_folder: bool) -> Pack:
-        pack = opener(source, from_folder)
-        if reference.pin not in (None, pack.digest, *names):
-            raise RefusedError(
-                f"it is not what the reference is pinned to. The pin is {reference.pin}, and "
-                f"this pack's digest is {pack.digest}. If you expected a change, update the pin.",
-                code="pin_mismatch",
-            )
-        for name in {pack.digest, *names}:
-            write_atomically(_cache() / f"{name}.pin", names[0].encode())
-        return pack
-
+    stale: RefusedError | None = None
+    if reference.pin and not refresh and pin_file.exists():
+        file_sha256, _, digest = pin_file.read_text().partition(" ")
+        try:
+            return _open_cached(reference, file_sha256, opener, digest)
+        except FileNotFoundError:
+            pass
+        except RefusedError as error:
+            stale = error  # it may have been signed again at its origin
     try:
-        return open_source(FileSource.open(path), reference, open_pinned)
+        names, is_new = _fetch(reference, refresh)
+    except NetworkError as error:
+        raise stale or error from None
+    try:
+        digest_wanted = None if reference.pin in names else reference.pin
+        pack = _open_cached(reference, names[0], opener, digest_wanted)
     except RefusedError as error:
         if is_new or error.code == "altered":
-            path.unlink(missing_ok=True)
+            _cached(names[0]).unlink(missing_ok=True)
         raise
+    if reference.pin:
+        write_atomically(pin_file, f"{names[0]} {pack.digest}".encode())
+    return pack
+
+
+def _open_cached(
+    reference: Url | OciName, file_sha256: str, opener: Opener[Pack], digest: str | None
+) -> Pack:
+    pack = open_source(FileSource.open(_cached(file_sha256)), reference, opener)
+    if digest not in (None, pack.digest):
+        pack.close()
+        raise RefusedError(
+            f"{reference} is not what it is pinned to. The pin is {reference.pin}, and this "
+            f"pack's digest is {pack.digest}. If you expected a change, update the pin.",
+            code="pin_mismatch",
+        )
+    return pack
 
 
 def _fetch(reference: Url | OciName, refresh: bool) -> tuple[list[str], bool]:

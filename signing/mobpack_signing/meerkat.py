@@ -1,6 +1,5 @@
 """Meerkat's `signature.toml`: plain Ed25519 over the digest. Its id and time are not signed."""
 
-import tomllib
 from datetime import datetime
 from typing import Annotated
 
@@ -11,6 +10,7 @@ from mobpack_signing.ed25519 import SignatureCheck, holds
 from mobpack_signing.envelope import Signer
 from mobpack_signing.errors import RefusedError
 from mobpack_signing.trust import Claim, Hex32, Moment
+from mobpack_signing.untrusted_toml import load_toml
 
 
 class _SignatureFile(Struct):
@@ -36,8 +36,8 @@ def signature_file(digest: str, key: Signer, signer: str, signed_at: datetime) -
 async def check_signature_file(content: bytes, digest: str, check: SignatureCheck) -> Claim:
     """Raises RefusedError if the file is malformed."""
     try:
-        said = msgspec.convert(tomllib.loads(content.decode("utf-8-sig")), _SignatureFile)
-    except (ValueError, RecursionError) as error:
+        said = msgspec.convert(load_toml(content), _SignatureFile)
+    except ValueError as error:
         raise RefusedError(
             f"signature.toml is malformed ({error}). Get a fresh copy from its publisher.",
             code="bad_signature",

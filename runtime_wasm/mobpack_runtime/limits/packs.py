@@ -13,7 +13,7 @@ MAX_FRAME_BYTES = 4 << 20
 MAX_WINDOW_BYTES = 8 << 20
 MAX_SIGNATURES = 32
 MAX_SIGNATURES_BYTES = 256 << 10
-MAX_MANIFEST_BYTES = 1 << 20
+MAX_MANIFEST_BYTES = 256 << 10
 
 # One file read into memory. `verify` and `unpack` stream, so these do not bind them.
 MAX_READ_BYTES = 1 << 30
@@ -25,6 +25,7 @@ MAX_EXPANSION_RATIO = 100
 
 MAX_MEERKAT_PACK_BYTES = 4 << 30  # unpacked
 MAX_TAR_RECORD_BYTES = 64 << 10  # a long name or PAX record
+MAX_PAX_FIELDS = 32  # for one file
 MAX_TAR_RECORDS_BYTES = 32 << 20  # all of them together
 
 MAX_KEY_FILE_BYTES = 1 << 20

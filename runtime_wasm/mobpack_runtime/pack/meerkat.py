@@ -109,7 +109,9 @@ def _parse_header(block: bytes) -> tuple[bytes, int, bytes]:
 
 def _parse_pax(records: bytes) -> dict[bytes, bytes]:
     fields, at = {}, 0
-    while at < len(records):
+    for _ in range(limits.MAX_PAX_FIELDS + 1):
+        if at == len(records):
+            return fields
         digits = records[at : at + 8].partition(b" ")[0]
         end = at + int(digits) if digits.isdigit() else at
         key, equals, value = records[at + len(digits) + 1 : end].partition(b"=")
@@ -118,7 +120,7 @@ def _parse_pax(records: bytes) -> dict[bytes, bytes]:
         if key.startswith(b"GNU.sparse"):
             raise PackError("the pack holds a sparse file, which is not allowed.")
         fields[key], at = value[:-1], end
-    return fields
+    raise too_large("the number of a file's PAX fields", limits.MAX_PAX_FIELDS)
 
 
 def _tidy_path(name: bytes) -> str:

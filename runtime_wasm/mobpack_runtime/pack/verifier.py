@@ -14,6 +14,7 @@ from mobpack_runtime.pack.index import FileEntry
 from mobpack_runtime.pack.paths import check_identity
 from mobpack_runtime.pack.ports import ByteSource, PackPlatform
 from mobpack_signing.trust import Signature, TrustPolicy, assess, decide, trusted_signers
+from mobpack_signing.untrusted_toml import load_toml
 
 _GZIP_MAGIC = b"\x1f\x8b"
 _VERIFIER = object()
@@ -166,15 +167,13 @@ async def _read(archive: Archive, entry: FileEntry, limit: int) -> bytes:
 
 
 async def _read_identity(archive: Archive) -> tuple[str, str]:
-    import tomllib
-
     await archive.check_start()
     if "manifest.toml" not in archive.files:
         raise PackError("this is not a pack: it has no manifest.toml.", code="not_a_pack")
     text = await _read(archive, archive.files["manifest.toml"], limits.MAX_MANIFEST_BYTES)
     try:
-        table = tomllib.loads(text.decode("utf-8-sig")).get("mobpack")
-    except (ValueError, RecursionError) as error:
+        table = load_toml(text).get("mobpack")
+    except ValueError as error:
         raise PackError(f"manifest.toml in the pack is not valid TOML: {error}") from None
     match table:
         case {"name": str(name), "version": str(version)}:
