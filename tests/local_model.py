@@ -78,6 +78,7 @@ def local_model(*, context=4096, max_tokens=256):
         *(PROGRAMS / "llama-server", "-m", WEIGHTS, "--host", "127.0.0.1", "--port", port),
         *("-c", context, "-n", max_tokens, "--temp", 0, "-np", 1),
         *("-t", 1),  # threads spin while they wait for each other, which crawls on a busy machine
+        "--no-cache-prompt",  # or rounding makes a reply depend on the request before it
         *("--jinja", "--offline", "--no-webui", "--chat-template-file", RECIPE / "tools.jinja"),
     ]
     with (

@@ -4,10 +4,11 @@ from collections.abc import Iterator
 
 from msgspec import Struct
 
+from mobpack_runtime.definition import models
 from mobpack_runtime.errors import InputError
 from mobpack_runtime.limits.models import CONCURRENT_CALLS, CONCURRENT_LOCAL_CALLS
 
-REHEARSAL = "rehearsal"
+REHEARSAL = models.REHEARSAL
 
 
 class Endpoint(Struct, frozen=True):
@@ -74,16 +75,11 @@ LAZY_MODULES = (
     *dict.fromkeys(provider.codec for provider in PROVIDERS.values()),
 )
 
-_IMPLIED = {"claude": "anthropic", "gpt": "openai", "gemini": "gemini"}
-
 
 def split_model(model: str) -> tuple[str, str]:
     """The provider, and its own name for the model. Raises InputError."""
-    provider, slash, name = model.partition("/")
-    if not slash:
-        family, dash, _ = model.partition("-")
-        provider, name = _IMPLIED.get(family, "") if dash else "", model
-    if provider not in PROVIDERS or not name:
+    provider, name = models.split_model(model)
+    if provider is None:
         raise InputError(
             f"the model {model!r} is not PROVIDER/NAME with a provider among "
             f"{', '.join(PROVIDERS)}. For any compatible server, set OPENAI_BASE_URL and use "

@@ -158,7 +158,8 @@ def instructions(request: ModelRequest) -> str:
     if request.output_schema is None:
         return request.system
     schema = msgspec.json.encode(request.output_schema).decode()
-    rule = f"Give your final answer as JSON alone, fitting this JSON Schema:\n{schema}"
+    rule = "Give your final answer as JSON alone"
+    rule += f", fitting this JSON Schema:\n{schema}" if request.output_schema else "."
     return f"{request.system}\n\n{rule}" if request.system else rule
 
 

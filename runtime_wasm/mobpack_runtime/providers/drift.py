@@ -5,6 +5,7 @@ import re
 from collections.abc import Iterable
 from typing import Any
 
+import msgspec
 from msgspec import Struct
 
 from mobpack_runtime.messages import Block, Image, Text, ToolResult
@@ -14,7 +15,7 @@ GENERATED = re.compile(
     r"\b([0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}|[0-9a-f]{32}|[0-9a-f]{12}"
     r"|\d{4}-\d\d-\d\dT\d\d:\d\d:\d\d(?:\.\d+)?(?:Z|[+-]\d\d:\d\d)?)\b"
 )
-_FAN_IN = re.compile(r'\[\s*\{\s*"target"\s*:')
+_FAN_IN = re.compile(r'\[\s*\{\s*"(?:target|output)"\s*:')
 _read_json = json.JSONDecoder().raw_decode
 _LONG_LINE = 160
 _PAUSE = re.compile(r'(?<=[.!?] )|(?<=,)(?=["{])')
@@ -50,7 +51,7 @@ def _sort_within(text: str) -> str:
     while found := _FAN_IN.search(text, done):
         try:
             value, end = _read_json(text, found.start())
-            fixed = json.dumps(in_fixed_order(value), ensure_ascii=False, separators=(",", ":"))
+            fixed = msgspec.json.encode(in_fixed_order(value), order="sorted").decode()
         except (ValueError, RecursionError):
             break
         pieces += text[done : found.start()], fixed

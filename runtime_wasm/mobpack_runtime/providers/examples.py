@@ -151,7 +151,8 @@ class _Search:
         """Optional properties are filled too, since a later step's template may read them."""
         named, required = node.get("properties", {}), node.get("required", [])
         other = node.get("additionalProperties", True)
-        schemas = dict.fromkeys(required, other) | named
+        implied = chain.from_iterable(node.get("dependentRequired", {}).values())
+        schemas = dict.fromkeys([*required, *implied], other) | named
         for pattern, schema in node.get("patternProperties", {}).items():
             schemas = dict.fromkeys(islice(matching_texts(pattern, 1, 64), 1), schema) | schemas
         missing = max(node.get("minProperties", 0) - len(schemas), 0)
