@@ -51,7 +51,7 @@ def portable_skill(
     """Meerkat reads prompt files only under skills/, so one from elsewhere goes inline."""
     if isinstance(skill, InlineSkill) or (path := canonical_path(skill.path)) is None:
         return skill
-    if path.startswith("skills/") or (real := files.fetch_text(path, at)) is None:
+    if path.startswith("skills/") or (real := files.embed(path, at)) is None:
         return PathSkill(path)
     return InlineSkill(read_text(files.contents[real], (real,), report) or "")
 
@@ -166,7 +166,7 @@ class Compiler:
     def _schema(self, written: str | dict[str, Any] | None, at: Location) -> dict[str, Any] | None:
         if not isinstance(written, str):
             return written
-        if (path := self._files.fetch_text(written, at)) is None:
+        if (path := self._files.embed(written, at)) is None:
             return {}
         if path not in self._schemas:
             self._schemas[path] = (

@@ -1,11 +1,12 @@
 """The one-line form of a condition: `PATH`, `not PATH`, or `PATH == VALUE` and its kin."""
 
 import re
+from typing import Any
 
 import msgspec
 
 from mobpack_runtime.definition.diagnostics import Location, Report, quote
-from mobpack_runtime.definition.types import Condition, Eq, Gt, Lt, Not, Or
+from mobpack_runtime.definition.types import Condition, Eq, Gt, In, Lt, Not, Or
 
 _TEST = r"(not\s+)?([^\s=!<>{}]+)(?:\s*(==|!=|>=|<=|>|<)\s*(\S.*))?"
 
@@ -33,18 +34,16 @@ def _parse(text: str) -> Condition:
     test: Condition = Eq(path, True)
     if operator:
         value = _value(literal)
-        equal, above, below = Eq(path, value), Gt(path, value), Lt(path, value)
         if operator[0] in "<>" and type(value) not in (int, float, str):
             raise ValueError(text)
-        # Equality tells 7 from 7.0 and order does not, so "at least 7" must allow both.
-        twins = [Eq(path, twin) for twin in _twins(value)]
+        equal, above, below = _equal(path, value), Gt(path, value), Lt(path, value)
         tests: dict[str, Condition] = {
             "==": equal,
             "!=": Not(equal),
             ">": above,
             "<": below,
-            ">=": Or([above, *twins]),
-            "<=": Or([below, *twins]),
+            ">=": Or([above, equal]),
+            "<=": Or([below, equal]),
         }
         test = tests[operator]
     return Not(test) if negated else test
@@ -53,11 +52,11 @@ def _parse(text: str) -> Condition:
 def _value(literal: str) -> object:
     if re.fullmatch("'[^']*'", literal):
         return literal[1:-1]
-    value: object = msgspec.json.decode(literal, type=bool | int | float | str | None)
-    return value
+    return msgspec.json.decode(literal, type=bool | int | float | str | None)
 
 
-def _twins(value: object) -> list[object]:
-    if isinstance(value, int | float) and abs(value) < 2**53 and value == int(value):
-        return [int(value), float(value)]
-    return [value]
+def _equal(path: str, value: Any) -> Condition:
+    # `eq` tells 7 from 7.0, and a model may write either.
+    if type(value) in (int, float) and abs(value) < 2**53 and value == int(value):
+        return In(path, [int(value), float(value)])
+    return Eq(path, value)

@@ -5,7 +5,7 @@ from pathlib import Path
 
 from mobpack_runtime.definition.diagnostics import Location, Report, quote
 from mobpack_runtime.errors import InputError
-from mobpack_runtime.limits.definitions import MAX_SUGGESTION_CHOICES
+from mobpack_runtime.limits.definitions import MAX_DEFINITION_BYTES, MAX_SUGGESTION_CHOICES
 from mobpack_runtime.team.files import Found, TeamFiles
 
 
@@ -16,17 +16,24 @@ class FolderFiles(TeamFiles):
         super().__init__(self._look_up, self._neighbours, report)
         self._root = folder.resolve()
         self._listings: dict[str, dict[str, str]] = {}
+        self._embedded = 0
 
     def load(self, *paths: str) -> None:
         for path in paths:
             if path not in self.contents:
                 self.contents[path] = (self._root / path).read_bytes()
 
-    def fetch_text(self, written: str, at: Location) -> str | None:
-        """Find and load a skill or schema, and give its real path."""
-        if found := self.find_text(written, at):
-            self.load(found.path)
-        return found.path if found else None
+    def embed(self, written: str, at: Location) -> str | None:
+        """Load a skill or schema that is to be copied into a compiled file. Gives its real path."""
+        if (found := self.find_text(written, at)) is None:
+            return None
+        self._embedded += found.size
+        if self._embedded > MAX_DEFINITION_BYTES:
+            size = f"more than {MAX_DEFINITION_BYTES:,} bytes"
+            self._report.error("too_large", at, f"each use copies the file, {size} in all; trim it")
+            return None
+        self.load(found.path)
+        return found.path
 
     def _listing(self, folder: str) -> dict[str, str]:
         if folder not in self._listings:

@@ -2,7 +2,7 @@
 
 import codecs
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 
 from mobpack.source.reading import Source
 from mobpack_runtime.definition.defaults import Compaction
@@ -11,7 +11,7 @@ from mobpack_runtime.definition.layout import DEFINITION, INPUT_SCHEMA, MOBPACK_
 from mobpack_runtime.definition.models import split_model
 from mobpack_runtime.definition.references import parse_template
 from mobpack_runtime.definition.team_checks import NAME_PATTERN
-from mobpack_runtime.definition.types import Flow, PathSkill, StepNode
+from mobpack_runtime.definition.types import Flow, Node, PathSkill, Step, StepNode
 from mobpack_runtime.definition.walking import frames_of, steps_of
 from mobpack_runtime.team import Team
 from mobpack_runtime.team.files import is_inline
@@ -33,7 +33,7 @@ def meerkat_obstacles(source: Source) -> list[str]:
     found = [*_in_files(source), *_in_profiles(team), *_in_steps(team)]
     if source.form == MOBPACK_TOML:  # Meerkat's own forms mean to it what they always did
         found += [
-            f"{spell(('profiles', name, 'tools', 'comms'))}: Meerkat cannot start a member without it"
+            f"profiles.{name}.tools.comms: Meerkat cannot start a member without it"
             for name, profile in team.definition.profiles.items()
             if not profile.tools.comms
         ]
@@ -60,9 +60,9 @@ def _in_files(source: Source) -> Iterator[str]:
             yield f"{path}: Meerkat refuses JSON that starts with a byte order mark"
     if not re.fullmatch(NAME_PATTERN, team.definition.id):
         yield "id: Meerkat allows only ASCII letters, digits, _ and - in it"
-    for name in source.manifest.requires.capabilities:
-        if name not in _CAPABILITIES_MET:
-            yield f"requires.capabilities: Meerkat refuses to run a pack that requires {name}"
+    for needed in source.manifest.requires.capabilities:
+        if needed not in _CAPABILITIES_MET:
+            yield f"requires.capabilities: Meerkat refuses to run a pack that requires {needed}"
     if source.manifest.adaptive and not (source.folder / _ADAPTIVE_SCHEMA).is_file():
         yield "adaptive: only Meerkat's own `pack` can complete an adaptive pack"
     if team.defaults.compaction != Compaction():
@@ -107,7 +107,8 @@ def _in_steps(team: Team) -> Iterator[str]:
 def _longest_chain(flow: Flow) -> int:
     """Counted only a little past Meerkat's limit."""
     longest = 0
-    for nodes in (flow.steps, *(placed.frame.nodes for placed in frames_of(flow))):
+    graphs: list[Mapping[str, Step | Node]] = [flow.steps]
+    for nodes in graphs + [placed.frame.nodes for placed in frames_of(flow)]:
         layer, length = set(nodes), 0
         while layer and length <= _LONGEST_CHAIN:
             layer = {other for name in layer for other in nodes[name].depends_on}

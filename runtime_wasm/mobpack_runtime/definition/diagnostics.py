@@ -11,6 +11,7 @@ from mobpack_runtime.limits.definitions import (
     MAX_DIAGNOSTICS,
     MAX_QUOTED_CHARS,
     MAX_SUGGESTION_CHOICES,
+    MAX_SUGGESTIONS,
 )
 
 Location = tuple[str | int, ...]  # a file, then the keys and indexes inside it
@@ -54,6 +55,7 @@ class Report:
         self._unreadable: set[Location] = set()
         self._kept: dict[Diagnostic, None] = {}
         self._counts: Counter[Severity] = Counter()
+        self._searches = 0
 
     def error(self, code: str, at: Location, message: str) -> None:
         self._add("error", code, at, message)
@@ -78,9 +80,10 @@ class Report:
         if (
             len(choices) > MAX_SUGGESTION_CHOICES
             or len(name) > MAX_QUOTED_CHARS
-            or self._counts.total() > MAX_DIAGNOSTICS
+            or self._searches == MAX_SUGGESTIONS
         ):
             return None
+        self._searches += 1
         from difflib import get_close_matches
 
         spelt = {choice.lower(): choice for choice in choices}

@@ -4,7 +4,7 @@ from typing import Annotated, Any, Literal
 
 from msgspec import Meta, field
 
-from mobpack_runtime.definition.types import Part
+from mobpack_runtime.definition.types import Part, Positive
 from mobpack_runtime.limits.definitions import MAX_ROLE_MEMBERS
 
 FORMAT_VERSION = 1
@@ -23,7 +23,7 @@ class FlowExtras(Part, frozen=True, forbid_unknown_fields=True):
 
 
 class Extension(Part, frozen=True, forbid_unknown_fields=True):
-    format_version: int
+    format_version: Positive
     profiles: dict[str, ProfileExtras] = field(default_factory=dict)
     flows: dict[str, FlowExtras] = field(default_factory=dict)
 

@@ -9,7 +9,7 @@ from mobpack_runtime.definition.reference_checks import check_references
 from mobpack_runtime.definition.team_checks import check_known
 from mobpack_runtime.definition.types import Definition, Flow, LoopNode, Node, Step
 from mobpack_runtime.definition.walking import PlacedFrame, frames_of
-from mobpack_runtime.limits.definitions import MAX_FLOW_STEPS, MAX_LOOP_DEPTH
+from mobpack_runtime.limits.definitions import MAX_FLOW_NODES, MAX_FLOW_STEPS, MAX_LOOP_DEPTH
 
 TOO_MANY_LOOPS = f"loops are nested more than {MAX_LOOP_DEPTH} deep; flatten them"
 _CYCLE_NAMES_SHOWN = 8
@@ -21,12 +21,11 @@ def check_flows(definition: Definition, extension: Extension, report: Report) ->
         check_known("flow", name, definition.flows, "unknown_flow", where, report)
     for name, flow in definition.flows.items():
         at = (DEFINITION, "flows", name)
-        if len(flow.steps) > MAX_FLOW_STEPS:
-            report.error(
-                "flow_depth_exceeded",
-                at,
-                f"has {len(flow.steps):,} steps, and the limit is {MAX_FLOW_STEPS:,}; split it",
-            )
+        frames = frames_of(flow, at)
+        nodes = sum(len(placed.frame.nodes) for placed in frames)
+        if len(flow.steps) > MAX_FLOW_STEPS or nodes > MAX_FLOW_NODES:
+            limits = f"{MAX_FLOW_STEPS:,} steps, or {MAX_FLOW_NODES:,} steps and loops"
+            report.error("flow_depth_exceeded", at, f"has more than {limits}; split it")
             continue
         if not flow.steps:
             report.doubt("empty_flow", at, "has no steps; add one or remove the flow")
@@ -40,7 +39,6 @@ def check_flows(definition: Definition, extension: Extension, report: Report) ->
             )
         _check_extras(flow, extras, (EXTENSION, "flows", name), report)
         _check_branches(flow.steps, (*at, "steps"), report)
-        frames = frames_of(flow, at)
         orders = [_running_order(placed.frame.nodes, placed.at, report) for placed in frames]
         if flow.root:
             _check_frames(flow, frames, at, report)

@@ -111,7 +111,10 @@ class _Walk:
             case types.DictType(value_type=item):
                 return {key: self.fit_or_blank(v, item, (*at, key)) for key, v in value.items()}
             case types.ListType(item_type=item) | types.VarTupleType(item_type=item):
-                return [self.fit_or_blank(v, item, (*at, n)) for n, v in enumerate(value)]
+                items = [self._fit(v, item, (*at, n)) for n, v in enumerate(value)]
+                if isinstance(item, types.LiteralType):  # any blank would mean something
+                    return [v for v in items if v is not _MISFIT]
+                return [_blank(item) if v is _MISFIT else v for v in items]
             case types.LiteralType(values=values) if value not in values:
                 code = "invalid_value"
             case types.IntType(ge=low, le=high) if (low is not None and value < low) or (
@@ -153,14 +156,16 @@ class _Walk:
         names = _field_names(kind)
         refused = report.strict or kind.forbid_unknown_fields
         inner = [field.name for field in kind.fields if key in _field_names(field.type)]
-        if meant := report.closest(key, [name for name in names if name not in table]):
+        meant = report.closest(key, [name for name in names if name not in table])
+        needed = any(field.name == meant and field.required for field in kind.fields)
+        if inner and not needed:
+            remedy = f"it belongs inside '{inner[0]}'"
+        elif key in _field_names(self._root) and not needed:
+            remedy = "it belongs at the top level, in TOML above the first [table]"
+        elif meant:
             remedy = f"did you mean '{meant}'?"
             if refused:
                 report.unreadable((*at, meant))
-        elif inner:
-            remedy = f"it belongs inside '{inner[0]}'"
-        elif key in _field_names(self._root):
-            remedy = "it belongs at the top level, in TOML above the first [table]"
         else:
             remedy = f"remove it or use one of {', '.join(names)}"
         if refused:

@@ -70,7 +70,7 @@ def _check_profile(
             (*at, "max_inline_peer_notifications"),
             "must be -1 (always), 0 (never) or a number of peers",
         )
-    tag = profile.provider_params and profile.provider_params.provider_tag
+    tag = profile.provider_params.provider_tag if profile.provider_params else None
     if tag is not None and tag.get("provider") not in _TAG_PROVIDERS:
         report.error(
             "invalid_value",

@@ -4,14 +4,17 @@ MAX_DEFINITION_BYTES = 32 << 20  # definition.json, mobpack.json, mob.toml, mobp
 MAX_SETTINGS_BYTES = 256 << 10  # manifest.toml, config/defaults.toml
 MAX_TEXT_BYTES = 4 << 20  # one skill or schema
 MAX_TOTAL_TEXT_BYTES = 64 << 20  # all skills and schemas, which are held in memory
+MAX_PROMPT_CHARS = 16 << 20  # one profile's skills together
 MAX_IMAGE_BYTES = 20 << 20
 
 MAX_NESTING = 128  # tables and lists; each loop takes three levels
 MAX_LOOP_DEPTH = 32
 MAX_FLOW_STEPS = 10_000
+MAX_FLOW_NODES = 20_000  # steps and loops
 MAX_ROLE_MEMBERS = 100_000
 
 MAX_DIAGNOSTICS = 200  # of each severity; the rest are counted
+MAX_SUGGESTIONS = 30  # searches for a similar name, which are slow
 MAX_SUGGESTION_CHOICES = 500  # among more names than this, none is suggested
 MAX_QUOTED_CHARS = 80  # of a name or value in a message
 MAX_SCHEMA_ERRORS = 20

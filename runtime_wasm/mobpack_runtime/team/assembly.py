@@ -14,6 +14,7 @@ from mobpack_runtime.definition.team_checks import check_team
 from mobpack_runtime.definition.types import Definition, InlineSkill
 from mobpack_runtime.definition.walking import blocks_of, steps_of
 from mobpack_runtime.errors import InputError
+from mobpack_runtime.limits.definitions import MAX_PROMPT_CHARS
 from mobpack_runtime.pack import PackError
 from mobpack_runtime.pack.paths import check_identity
 from mobpack_runtime.schemas import check_schema
@@ -85,6 +86,13 @@ def _skill_texts(definition: Definition, files: TeamFiles, report: Report) -> di
             if (path := files.found[skill.path]) not in by_path:
                 by_path[path] = read_text(data, (path,), report) or ""
             texts[name] = by_path[path]
+    for name, profile in definition.profiles.items():
+        if sum(len(texts.get(listed, "")) for listed in profile.skills) > MAX_PROMPT_CHARS:
+            report.error(
+                "too_large",
+                (DEFINITION, "profiles", name, "skills"),
+                f"add up to more than {MAX_PROMPT_CHARS:,} characters; list fewer",
+            )
     return texts
 
 

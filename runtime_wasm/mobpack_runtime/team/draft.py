@@ -38,7 +38,8 @@ def manifest_for(definition: Definition) -> Manifest:
 def read_draft(contents: Mapping[str, bytes], report: Report) -> Draft:
     """From those files of a fixed name that `contents` holds."""
     draft = Draft()
-    if EXTENSION in contents and (table := read_document(EXTENSION, contents[EXTENSION], report)):
+    table = read_document(EXTENSION, contents[EXTENSION], report) if EXTENSION in contents else None
+    if table is not None:
         version = table.get("format_version")
         if isinstance(version, int) and version > FORMAT_VERSION:
             report.error(
