@@ -1,0 +1,75 @@
+// Who signed the pack, what it may do, and who is in the team.
+
+import { html, nothing } from "./vendor/lit-html.js";
+import { ROWS } from "./limits.js";
+import { avatar, counted, icon } from "./ui.js";
+
+/** @type {Record<string, string>} */
+const POWERS = {
+  python: "Run its own Python code",
+  shell: "Run shell commands",
+  mcp: "Use the MCP server",
+  net: "Connect to",
+  secret: "Read the secret",
+};
+
+/** @param {Pack} pack */
+export function trust({ signers, powers, digest }) {
+  return html`<div class="facts">
+    ${signers.map(
+      ({ name, fingerprint }) =>
+        html`<div class="signer completed">
+          ${icon("signed")}
+          <div><b>Signed by <bdi>${name}</bdi></b><code>${fingerprint}</code></div>
+        </div>`,
+    )}
+    ${signers.length
+      ? nothing
+      : html`<div class="signer waiting">
+          ${icon("unsigned")}
+          <div><b>No trusted signature</b><span>Nothing shows who made this pack.</span></div>
+        </div>`}
+    <div>
+      <h3>What it may do</h3>
+      <ul class="powers">
+        <li>Send your input to its models</li>
+        ${powers.map(power)}
+      </ul>
+      ${powers.length
+        ? nothing
+        : html`<p class="hint">It asks for no code, shell, network host or secret.</p>`}
+    </div>
+    ${digest ? html`<div><h3>Digest</h3><code>${digest}</code></div>` : nothing}
+  </div>`;
+}
+
+/** @param {string} spelling As `--allow` takes it. */
+function power(spelling) {
+  const [kind, ...rest] = spelling.split(":");
+  if (!Object.hasOwn(POWERS, kind)) return html`<li class="asked"><code>${spelling}</code></li>`;
+  return html`<li class="asked">
+    ${POWERS[kind]} ${rest.length ? html`<code>${rest.join(":")}</code>` : nothing}
+  </li>`;
+}
+
+/** @param {Pack} pack */
+export function team(pack) {
+  const profiles = Object.entries(pack.profiles);
+  return html`<ul class="roles">
+      ${profiles.slice(0, ROWS).map(
+        ([role, { model, description, count, tools }]) =>
+          html`<li>
+            ${avatar(pack, role)}
+            <div>
+              <b>${role}</b> ${count > 1 ? html`<span class="tag">× ${count}</span>` : nothing}
+              ${description ? html`<p>${description}</p>` : nothing}
+              <code>${model}</code>
+              ${tools.length ? html`<p class="hint">Tools: ${tools.join(", ")}</p>` : nothing}
+            </div>
+          </li>`,
+      )}
+    </ul>
+    ${profiles.length > ROWS
+      ? html`<p class="hint">And ${counted(profiles.length - ROWS, "more role")}.</p>`
+      : nothing}`;
+}

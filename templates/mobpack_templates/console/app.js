@@ -1,0 +1,208 @@
+// What the console knows and does, apart from how it looks.
+
+import { InputForm } from "./form.js";
+import { POLL_MS, WATCHED_RUNS } from "./limits.js";
+import { recall, remember } from "./storage.js";
+import { Shown, isInterrupted } from "./ui.js";
+
+/** @typedef {import("./watch.js").Watch} Watch */
+
+/**
+ * @typedef {object} Screen
+ * @property {(soon?: boolean) => void} redraw With `soon`, a few frames may pass.
+ * @property {(selector: string, onlyIfLost?: boolean) => void} focus After the next frame.
+ */
+
+export class App {
+  /** @type {Run[]} */
+  runs = [];
+  shownRuns = new Shown();
+  /** @type {Map<string, Watch>} The most recently opened last. */
+  watches = new Map();
+  /** @type {Watch | null} The run on the screen, or null for the form. */
+  watch = null;
+  /** @type {Failure | null} Why the last thing that the visitor tried did not work. */
+  error = null;
+  /** @type {{title: string, body: () => unknown} | null} */
+  dialog = null;
+  /** For screen readers. */
+  announcement = "";
+  /** @type {Set<string>} The names of actions under way. */
+  busy = new Set();
+  /** @type {{graph?: typeof import("./graph.js"), run?: typeof import("./run.js")}} */
+  views = {};
+  closed = false;
+  #poll = 0;
+
+  /**
+   * @param {Client} client
+   * @param {Pack} pack
+   * @param {Screen} screen
+   * @param {Mob | null} mob Null behind a gateway.
+   * @param {import("./models.js").Models | null} models Null if the visitor has no say in them.
+   */
+  constructor(client, pack, screen, mob, models) {
+    this.client = client;
+    this.screen = screen;
+    this.mob = mob;
+    this.models = models;
+    this.pack = pack;
+    this.form = new InputForm(pack);
+    this.flow = firstFlow(pack);
+  }
+
+  /** Go back to the run that was on the screen, and carry on with those that were interrupted. */
+  async restore() {
+    this.attempt("graph", async () => (this.views.graph = await import("./graph.js")));
+    await this.refreshRuns();
+    const interrupted = this.runs.filter(isInterrupted);
+    const last = recall("sessionStorage", "run");
+    const shown = this.runs.find((run) => run.run_id === last) ?? interrupted[0];
+    for (const run of interrupted.filter((run) => run !== shown)) {
+      // One that cannot go on says why when it is opened.
+      await this.resumeRun(run, false).catch(() => {});
+    }
+    if (shown) await this.#open(shown);
+    if (interrupted.length) await this.refreshRuns();
+  }
+
+  close() {
+    this.closed = true;
+    clearTimeout(this.#poll);
+    for (const watch of this.watches.values()) watch.close();
+  }
+
+  /**
+   * Do something for the visitor, once at a time, and show what goes wrong.
+   * @param {string} name
+   * @param {() => Promise<unknown>} action
+   */
+  async attempt(name, action) {
+    if (this.busy.has(name)) return;
+    this.busy.add(name);
+    this.error = null;
+    this.screen.redraw();
+    try {
+      await action();
+    } catch (error) {
+      this.error = /** @type {Failure} */ (error);
+      if (this.error.code === "missing_key") this.screen.focus(".key");
+    } finally {
+      this.busy.delete(name);
+      this.screen.redraw();
+    }
+  }
+
+  /** @param {App["dialog"]} dialog */
+  showDialog(dialog) {
+    this.dialog = dialog;
+    this.error = null;
+  }
+
+  async refreshRuns() {
+    try {
+      this.runs = (await this.client.rpc("run/list")).runs;
+      this.screen.redraw();
+    } finally {
+      clearTimeout(this.#poll);
+      const unseen = (/** @type {Run} */ run) => !this.watches.get(run.run_id)?.live;
+      if (!this.closed && this.runs.some((run) => run.status === "running" && unseen(run))) {
+        this.#poll = setTimeout(() => this.refreshRuns().catch(() => {}), POLL_MS);
+      }
+    }
+  }
+
+  start() {
+    return this.attempt("start", async () => {
+      const replay = this.models?.mode === "replay" ? this.mob?.site.replay : null;
+      const request = replay
+        ? { flow: replay.flow, prompt: replay.prompt, params: replay.params }
+        : { flow: this.flow, params: this.form.params() };
+      this.models?.confirm(this.models.model);
+      const [views] = await Promise.all([import("./run.js"), this.models?.apply()]);
+      this.views.run = views;
+      const { run_id, stream_id } = await this.client.rpc("run/start", {
+        ...request,
+        model: this.models?.model,
+        subscribe: true,
+      });
+      const watch = new views.Watch(this, await this.client.rpc("run/get", { run_id }));
+      this.#show(watch);
+      watch.follow(stream_id);
+      await this.refreshRuns();
+    });
+  }
+
+  /**
+   * Returns the id of a stream, if one is asked for and the run has not ended.
+   * @type {(run: Run, subscribe: boolean) => Promise<string | null>}
+   */
+  async resumeRun(run, subscribe) {
+    if (this.models?.lacksKey(run)) {
+      throw Object.assign(new Error("the key was not kept"), { code: "missing_key" });
+    }
+    await this.models?.apply(run);
+    return (await this.client.rpc("run/resume", { run_id: run.run_id, subscribe })).stream_id;
+  }
+
+  /** @param {Run} run */
+  open(run) {
+    return this.attempt(`open ${run.run_id}`, () => this.#open(run));
+  }
+
+  /** @param {Run} run */
+  async #open(run) {
+    const known = this.watches.get(run.run_id);
+    if (known) return this.#show(known);
+    const [views, report] = await Promise.all([
+      import("./run.js"),
+      this.client.rpc("run/get", { run_id: run.run_id }),
+    ]);
+    this.views.run = views;
+    const watch = new views.Watch(this, report);
+    this.#show(watch);
+    watch.follow(null);
+  }
+
+  newRun() {
+    this.error = null;
+    this.#show(null);
+  }
+
+  /** @param {Watch | null} watch */
+  #show(watch) {
+    if (watch) this.watches.delete(watch.run.run_id);
+    for (const [id, other] of this.watches) {
+      if (other.run.status === "running" && this.watches.size < WATCHED_RUNS) continue;
+      other.close();
+      this.watches.delete(id);
+    }
+    if (watch) this.watches.set(watch.run.run_id, watch);
+    this.watch = watch;
+    this.dialog = null;
+    remember("sessionStorage", "run", watch?.run.run_id ?? null);
+    this.screen.focus(".title");
+  }
+
+  /** @param {File} file */
+  loadPack(file) {
+    return this.attempt("pack", async () => {
+      try {
+        await this.mob?.loadPack(file);
+      } catch (error) {
+        throw new Error(`“${file.name}” was not opened: ${/** @type {Error} */ (error).message}`);
+      }
+      this.pack = await this.client.rpc("pack/info");
+      this.form = new InputForm(this.pack);
+      this.flow = firstFlow(this.pack);
+      this.models?.fitPack();
+      this.announcement = `Opened ${this.pack.name} ${this.pack.version}`;
+      this.#show(null);
+    });
+  }
+}
+
+/** @param {Pack} pack */
+function firstFlow(pack) {
+  return pack.default_flow ?? Object.keys(pack.flows).at(0) ?? null;
+}

@@ -1,0 +1,62 @@
+// The RPC table of a gateway, with the same `rpc` method as a `Mob` in the page.
+
+import { REQUEST_MS } from "./limits.js";
+import { recall, remember } from "./storage.js";
+
+/** @type {(code: string, message: string) => Failure} */
+const failure = (code, message) => Object.assign(new Error(message), { code });
+
+export class GatewayClient {
+  #url;
+  #requests = 0;
+  #token = "";
+  /** Set while the gateway wants a token that it has not been given. */
+  locked = false;
+
+  /** @param {string} endpoint */
+  constructor(endpoint) {
+    this.#url = new URL(endpoint, document.baseURI);
+    this.token = takeTokenFromAddress() ?? recall("sessionStorage", `token:${this.#url}`) ?? "";
+  }
+
+  get token() {
+    return this.#token;
+  }
+
+  set token(token) {
+    this.#token = token.trim();
+    remember("sessionStorage", `token:${this.#url}`, this.#token);
+  }
+
+  /** @type {Client["rpc"]} */
+  async rpc(method, params = {}) {
+    const sendable = /^[ -~]+$/.test(this.#token);
+    const lost = () => {
+      throw failure("disconnected", `cannot reach the gateway at ${this.#url.host}`);
+    };
+    const response = await fetch(this.#url, {
+      method: "POST",
+      headers: {
+        "Content-Type": "application/json",
+        ...(sendable && { Authorization: `Bearer ${this.#token}` }),
+      },
+      body: JSON.stringify({ jsonrpc: "2.0", id: ++this.#requests, method, params }),
+      redirect: "error",
+      signal: AbortSignal.timeout(REQUEST_MS),
+    }).catch(lost);
+    this.locked = response.status === 401;
+    if (this.locked) throw failure("unauthorized", "the gateway needs a token");
+    const answer = await response.json().catch(() => null);
+    if (answer?.error?.message) throw failure(answer.error.data?.code, answer.error.message);
+    if (answer?.result !== undefined) return answer.result;
+    throw failure("disconnected", `${this.#url} answered with HTTP ${response.status}, not JSON-RPC`);
+  }
+}
+
+/** The token must not stay in the address, where it would be bookmarked or shared. */
+function takeTokenFromAddress() {
+  // In a fragment "+" is no space.
+  const token = new URLSearchParams(location.hash.slice(1).replaceAll("+", "%2B")).get("token");
+  if (token !== null) history.replaceState(history.state, "", location.pathname + location.search);
+  return token;
+}

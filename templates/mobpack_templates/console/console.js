@@ -1,0 +1,220 @@
+// <mob-console>: connects to a runtime, in this page or behind a gateway, and draws the app.
+
+import { html, nothing, render } from "./vendor/lit-html.js";
+import { App } from "./app.js";
+import { GatewayClient } from "./client.js";
+import { frame } from "./frame.js";
+import { REDRAW_MS } from "./limits.js";
+import { Models } from "./models.js";
+import { explain, icon, notice, onSubmit, typed } from "./ui.js";
+
+const SHEETS = ["base.css", "console.css", "run.css"];
+
+class MobConsole extends HTMLElement {
+  /** @type {Mob | Promise<Mob> | undefined} */
+  #mob;
+  /** @type {Progress | undefined} */
+  #progress;
+  /** @type {GatewayClient | null} */
+  #gateway = null;
+  /** @type {App | null} */
+  #app = null;
+  /** @type {Failure | null} Why there is no runtime to talk to. */
+  #failure = null;
+  #root = this.attachShadow({ mode: "open" });
+  #styled;
+  #connections = 0;
+  #dragging = false;
+  #frame = 0;
+  #timer = 0;
+  /** @type {{selector: string, onlyIfLost: boolean} | null} */
+  #toFocus = null;
+
+  constructor() {
+    super();
+    // The page may have set these before this class was defined.
+    for (const name of /** @type {const} */ (["mob", "progress"])) {
+      const early = Object.getOwnPropertyDescriptor(this, name);
+      if (early && Reflect.deleteProperty(this, name)) this[name] = early.value;
+    }
+    this.#styled = Promise.all(SHEETS.map((name) => this.#addSheet(name)));
+    // Handlers only change state; drawing follows.
+    for (const type of ["click", "input", "change", "submit"]) {
+      this.#root.addEventListener(type, () => this.#redraw());
+    }
+    this.#acceptDrops();
+    this.#draw();
+  }
+
+  get mob() {
+    return this.#mob;
+  }
+
+  set mob(mob) {
+    this.#mob = mob;
+    if (this.#connections && this.isConnected) this.#connect();
+  }
+
+  get progress() {
+    return this.#progress;
+  }
+
+  set progress(progress) {
+    this.#progress = progress;
+    this.#redraw();
+  }
+
+  connectedCallback() {
+    // Later, so that a script which has just made the element can still give it a mob.
+    setTimeout(() => this.isConnected && !this.#app && this.#connect());
+  }
+
+  disconnectedCallback() {
+    setTimeout(() => this.isConnected || this.#disconnect());
+  }
+
+  /** @param {string} name */
+  #addSheet(name) {
+    const href = new URL(name, import.meta.url).href;
+    const link = Object.assign(document.createElement("link"), { rel: "stylesheet", href });
+    this.#root.append(link);
+    return new Promise((settled) => (link.onload = link.onerror = settled));
+  }
+
+  #disconnect() {
+    this.#app?.close();
+    this.#app = this.#failure = null;
+    return ++this.#connections;
+  }
+
+  async #connect() {
+    const connection = this.#disconnect();
+    /** @param {Failure} error */
+    const fail = async (error) => {
+      await this.#styled;
+      if (connection !== this.#connections) return;
+      this.#app?.close();
+      this.#failure = error;
+      this.#redraw();
+    };
+    try {
+      const endpoint = this.getAttribute("endpoint");
+      const mob = endpoint === null ? await (this.#mob ??= this.#loadMob()) : null;
+      mob?.closed.then((error) => fail(error ?? { message: "the page has closed this team" }));
+      const client = mob ?? (this.#gateway ??= new GatewayClient(String(endpoint)));
+      const [pack] = await Promise.all([client.rpc("pack/info"), this.#styled]);
+      if (connection !== this.#connections) return;
+      const models = mob && !this.hasAttribute("fixed-model") ? new Models(mob) : null;
+      const screen = { redraw: this.#redraw, focus: this.#focus };
+      const app = (this.#app = new App(client, pack, screen, mob, models));
+      await app.attempt("restore", () => app.restore());
+    } catch (error) {
+      fail(/** @type {Failure} */ (error));
+    }
+  }
+
+  async #loadMob() {
+    /** @type {Api} */
+    const { loadMob } = await import(new URL("../../mobpack.js", import.meta.url).href);
+    return loadMob({ onProgress: (progress) => (this.progress = progress) });
+  }
+
+  #acceptDrops() {
+    /** @param {DragEvent} event */
+    const track = (event) => {
+      if (!this.#app?.mob || !event.dataTransfer?.types.includes("Files")) return;
+      event.preventDefault();
+      const [file] = event.dataTransfer.files;
+      if (event.type === "drop" && file) this.#app.loadPack(file);
+      this.#dragging = event.type === "dragover";
+      this.#redraw();
+    };
+    this.addEventListener("dragover", track);
+    this.addEventListener("dragleave", track);
+    this.addEventListener("drop", track);
+  }
+
+  #redraw = (soon = false) => {
+    if (soon) this.#timer ||= setTimeout(this.#redraw, REDRAW_MS);
+    else this.#frame ||= requestAnimationFrame(() => this.#draw());
+  };
+
+  /** @param {string} selector */
+  #focus = (selector, onlyIfLost = false) => {
+    // Only a visitor who is using the console has their focus moved by it.
+    if (this.#root.activeElement) this.#toFocus = { selector, onlyIfLost };
+    this.#redraw();
+  };
+
+  #draw() {
+    clearTimeout(this.#timer);
+    this.#frame = this.#timer = 0;
+    render(this.#view(), this.#root);
+    const dialog = this.#root.querySelector("dialog");
+    if (dialog && dialog.open !== Boolean(this.#app?.dialog)) {
+      if (dialog.open) dialog.close();
+      else dialog.showModal();
+    }
+    const wanted = this.#toFocus;
+    this.#toFocus = null;
+    if (!wanted || (wanted.onlyIfLost && this.#root.activeElement?.checkVisibility())) return;
+    /** @type {HTMLElement?} */ (this.#root.querySelector(wanted.selector))?.focus();
+  }
+
+  #view() {
+    const isWholePage = this.parentElement === document.body && !document.querySelector("main");
+    /** @param {unknown} content */
+    const alone = (content) =>
+      html`<div class="alone" role=${isWholePage ? "main" : nothing}>${content}</div>`;
+    if (this.#gateway?.locked && (this.#failure || this.#app)) {
+      return alone(this.#tokenForm(this.#gateway));
+    }
+    if (this.#failure) return alone(this.#failureView(this.#failure));
+    if (this.#app) {
+      return html`${frame(this.#app, isWholePage)}
+      ${this.#dragging
+        ? html`<div class="drop">${icon("pack")} Drop a .mobpack to check and open it</div>`
+        : nothing}`;
+    }
+    if (this.querySelector("progress")) return html`<slot></slot>`;
+    return html`<slot></slot>${alone(
+        html`<div class="stack loading">
+          <progress aria-labelledby="step" value=${this.#progress?.fraction ?? nothing}></progress>
+          <p id="step" class="hint">${this.#progress?.label ?? "Loading"}</p>
+        </div>`,
+      )}`;
+  }
+
+  /** @param {Failure} error */
+  #failureView(error) {
+    const retry = () => (this.#gateway ? this.#connect() : location.reload());
+    const resumes = this.#app?.mob?.site.durable;
+    return html`<div class="card padded stack">
+      <h1>${this.#app ? "The team has stopped" : "This team cannot start"}</h1>
+      ${notice("error", explain(error))}
+      ${resumes ? html`<p>Your runs are saved. Unfinished ones go on after a reload.</p>` : nothing}
+      <div><button class="primary" @click=${retry}>${this.#gateway ? "Try again" : "Reload"}</button></div>
+    </div>`;
+  }
+
+  /** @param {GatewayClient} gateway */
+  #tokenForm(gateway) {
+    const unlock = onSubmit((form) => {
+      gateway.token = typed(form, "token");
+      this.#connect();
+    });
+    return html`<form class="card padded stack" @submit=${unlock}>
+      <h1>This gateway needs a token</h1>
+      ${gateway.token ? notice("error", "The gateway did not accept that token.") : nothing}
+      <div>
+        <label class="field"><span>Access token</span>
+          <input name="token" type="password" autocomplete="off" required />
+        </label>
+        <p class="hint">Ask whoever runs the gateway. It is kept until you close this tab.</p>
+      </div>
+      <div><button class="primary">Connect</button></div>
+    </form>`;
+  }
+}
+
+if (!customElements.get("mob-console")) customElements.define("mob-console", MobConsole);

@@ -1,0 +1,124 @@
+// <mob-markdown>: untrusted Markdown, drawn a few blocks at a time.
+//
+// The parser takes raw HTML and images for text. The sanitiser then lets through only tags and
+// attributes that can neither run nor fetch anything, so each would do without the other.
+
+import { Marked } from "./vendor/marked.js";
+import purify from "./vendor/purify.js";
+import { MARKDOWN_BLOCK_MARKS, MARKDOWN_CHARS, SLICE_MS } from "./limits.js";
+
+const ALLOWED = {
+  ALLOWED_TAGS: "a blockquote br code del em h3 h4 hr li ol p pre strong table tbody td th thead tr ul".split(" "),
+  ALLOWED_ATTR: ["href", "start", "align"],
+  ALLOWED_URI_REGEXP: /^(https?:\/\/|mailto:)/i,
+  ADD_URI_SAFE_ATTR: ["start", "align"],
+  ALLOW_DATA_ATTR: false,
+  ALLOW_ARIA_ATTR: false,
+  RETURN_DOM_FRAGMENT: true,
+};
+
+/** @param {string} text */
+const escaped = (text) => text.replace(/[&<>"]/g, (character) => `&#${character.charCodeAt(0)};`);
+
+const marked = new Marked({
+  breaks: true,
+  tokenizer: { html: () => undefined, tag: () => undefined },
+  renderer: {
+    image: ({ text, href }) => escaped(`[image: ${text || href}]`),
+    checkbox: ({ checked }) => (checked ? "☑ " : "☐ "),
+    /** @this {any} */
+    heading({ tokens, depth }) {
+      const tag = depth <= 2 ? "h3" : "h4";
+      return `<${tag}>${this.parser.parseInline(tokens)}</${tag}>`;
+    },
+  },
+});
+
+/** @type {Set<MobMarkdown>} */
+const unfinished = new Set();
+let planned = false;
+
+function work() {
+  const deadline = performance.now() + SLICE_MS;
+  for (const element of unfinished) {
+    while (unfinished.has(element) && performance.now() < deadline) {
+      if (!element.isConnected || element.advance()) unfinished.delete(element);
+    }
+  }
+  planned = unfinished.size > 0;
+  if (planned) setTimeout(work);
+}
+
+class MobMarkdown extends HTMLElement {
+  #text = "";
+  /** @type {{raw: string, nodes: ChildNode[]}[]} */
+  #blocks = [];
+  /** @type {Iterator<void> | null} */
+  #drawing = null;
+
+  /** @param {string} text */
+  set text(text) {
+    if (text === this.#text) return;
+    this.#text = text;
+    this.#drawing = this.#draw(text);
+    this.connectedCallback();
+  }
+
+  connectedCallback() {
+    if (!this.#drawing) return;
+    unfinished.add(this);
+    // The first slice comes before the frame is painted, so that short text never flickers.
+    if (!planned) queueMicrotask(work);
+    planned = true;
+  }
+
+  /** True when all is drawn. */
+  advance() {
+    if (this.#drawing?.next().done) this.#drawing = null;
+    return !this.#drawing;
+  }
+
+  /** Only blocks that changed are drawn again: while a reply streams, that is the last. @param {string} text */
+  *#draw(text) {
+    const tokens = blocksOf(text);
+    let kept = 0;
+    while (kept < tokens.length && tokens[kept].raw === this.#blocks[kept]?.raw) kept++;
+    for (const block of this.#blocks.splice(kept)) for (const node of block.nodes) node.remove();
+    for (const token of tokens.slice(kept)) {
+      const nodes = nodesOf(token);
+      this.append(...nodes);
+      this.#blocks.push({ raw: token.raw, nodes });
+      yield;
+    }
+  }
+}
+
+/** @type {(text: string) => {type: string, raw: string}[]} */
+function blocksOf(text) {
+  const isTame = (/** @type {string} */ paragraph) =>
+    paragraph.replace(/[^*_~[<`]/g, "").length <= MARKDOWN_BLOCK_MARKS;
+  if (text.length <= MARKDOWN_CHARS && text.split("\n\n").every(isTame)) {
+    try {
+      return marked.lexer(text).filter((token) => token.type !== "space");
+    } catch {
+      // Nested deeper than the stack allows.
+    }
+  }
+  return (text.match(/[^]{1,4000}(?:\n|$)|[^]{1,4000}/gu) ?? []).map((raw) => ({ type: "plain", raw }));
+}
+
+/** @type {(token: {type: string, raw: string}) => ChildNode[]} */
+function nodesOf(token) {
+  if (token.type === "plain") {
+    return [Object.assign(document.createElement("div"), { className: "plain", textContent: token.raw })];
+  }
+  const fragment = purify.sanitize(marked.parser([token]), ALLOWED);
+  for (const link of fragment.querySelectorAll("a")) {
+    if (!link.hasAttribute("href")) link.replaceWith(...link.childNodes);
+    else Object.assign(link, { target: "_blank", rel: "noopener noreferrer", title: link.href });
+  }
+  for (const scroller of fragment.querySelectorAll("table")) scroller.tabIndex = 0;
+  return [...fragment.childNodes];
+}
+
+if (!customElements.get("mob-markdown")) customElements.define("mob-markdown", MobMarkdown);

@@ -1,0 +1,148 @@
+// The members of a run: their states, their wiring, and changes to them.
+
+import { html, nothing } from "./vendor/lit-html.js";
+import { repeat } from "./vendor/directives/repeat.js";
+import { avatar, icon, onSubmit, short, typed } from "./ui.js";
+
+/** @typedef {import("./app.js").App} App */
+/** @typedef {import("./watch.js").Watch} Watch */
+
+const PEERS_NAMED = 4;
+
+/** @type {(watch: Watch, member: Member) => {state: string, label: string}} */
+export function memberState(watch, member) {
+  if (member.state === "retired") return { state: "skipped", label: "Retired" };
+  if (member.state === "retiring") return { state: "waiting", label: "Retiring" };
+  if (member.state === "broken") return { state: "failed", label: "Broken" };
+  if (watch.approvals.some(({ identity }) => identity === member.identity)) {
+    return { state: "waiting", label: "Needs approval" };
+  }
+  const queued = member.queued ? `, ${member.queued} queued` : "";
+  if (member.busy) return { state: "running", label: `Working${queued}` };
+  return { state: "pending", label: `Idle${queued}` };
+}
+
+/** @type {(watch: Watch, member: Member) => unknown} */
+export function wiring(watch, { wired_to: peers }) {
+  if (!peers.length) return nothing;
+  const names = peers.slice(0, PEERS_NAMED).map((peer) => watch.nameOf(peer));
+  if (peers.length > PEERS_NAMED) names.push(`${peers.length - PEERS_NAMED} more`);
+  return html`<span class="wires">${icon("wire")}<span class="unseen">wired to</span> ${names.join(", ")}</span>`;
+}
+
+/** @type {(app: App, watch: Watch, identity: string) => void} */
+export function showMember(app, watch, identity) {
+  watch.pick(identity);
+  // Where the transcript takes the list's place, focus must go with it.
+  app.screen.focus(".transcript h2", true);
+}
+
+/** @type {(app: App, watch: Watch) => unknown} */
+export function roster(app, watch) {
+  const members = [...watch.members.values()];
+  return html`<section class="card" aria-labelledby="members">
+    <header>
+      <h2 id="members">Members</h2>
+      <span>${members.filter((member) => member.state !== "retired").length}</span>
+      ${watch.live
+        ? html`<button class="quiet" @click=${() => askToSpawn(app, watch)}>${icon("plus")} Spawn</button>`
+        : nothing}
+    </header>
+    <ul class="members">
+      ${repeat(
+        members.slice(0, watch.shownMembers.count),
+        (member) => member.identity,
+        (member) => memberRow(app, watch, member),
+      )}
+    </ul>
+    ${watch.shownMembers.more(members.length)}
+  </section>`;
+}
+
+/** @type {(app: App, watch: Watch, member: Member) => unknown} */
+function memberRow(app, watch, member) {
+  const { identity, profile, host, generation, tokens_used } = member;
+  const { state, label } = memberState(watch, member);
+  const name = watch.nameOf(identity);
+  const tags = [
+    !name.startsWith(profile) && profile,
+    generation > 0 && `generation ${generation + 1}`,
+    host && `on ${host}`,
+  ];
+  return html`<li>
+    <button class="row" aria-current=${identity === watch.selected}
+      @click=${() => showMember(app, watch, identity)}>
+      ${avatar(app.pack, profile)}
+      <span>
+        <b>${name} ${tags.filter(Boolean).map((tag) => html`<span class="tag">${tag}</span> `)}</b>
+        <small>${wiring(watch, member)}</small>
+      </span>
+      <small class="spent">${tokens_used ? `${short(tokens_used)} tokens` : nothing}</small>
+      <small class="state ${state}">${label}</small>
+    </button>
+  </li>`;
+}
+
+/** @type {(app: App, verb: string, fields: unknown, act: (form: HTMLFormElement) => Promise<unknown>) => unknown} */
+function actionForm(app, verb, fields, act) {
+  const submit = onSubmit((form) =>
+    app.attempt(verb, async () => {
+      await act(form);
+      app.showDialog(null);
+    }),
+  );
+  return html`<form class="stack" @submit=${submit}>
+    ${fields}
+    <div class="actions">
+      <button type="button" @click=${() => app.showDialog(null)}>Not now</button>
+      <button class="primary" aria-disabled=${app.busy.has(verb)}>${verb}</button>
+    </div>
+  </form>`;
+}
+
+/** @type {(app: App, watch: Watch) => void} */
+function askToSpawn(app, watch) {
+  const seen = [...watch.members.values()].map((member) => member.profile);
+  const roles = new Set(watch.run.digest === app.pack.digest ? Object.keys(app.pack.profiles) : seen);
+  const fields = html`<div class="pair">
+      <label class="field"><span>Role</span>
+        <select name="role" autofocus>${[...roles].map((role) => html`<option value=${role}>${role}</option>`)}</select>
+      </label>
+      <label class="field"><span>Name <small>optional</small></span>
+        <input name="identity" spellcheck="false" autocapitalize="off" autocomplete="off" />
+      </label>
+    </div>
+    <label class="field"><span>First message <small>optional</small></span><textarea name="text"></textarea></label>`;
+  /** @param {HTMLFormElement} form */
+  const spawn = async (form) => {
+    const profile = typed(form, "role");
+    let number = 1;
+    while (watch.members.has(`${profile}-${number}`)) number++;
+    const identity = typed(form, "identity") || `${profile}-${number}`;
+    // Driven by turns, a member spends nothing until it is given a message.
+    await watch.rpc("mob/spawn", { spec: { identity, profile, runtime_mode: "turn_driven" } });
+    watch.pick(identity);
+    const content = typed(form, "text");
+    if (content && !(await watch.send(identity, content))) watch.conversation(identity).unsent = content;
+  };
+  app.showDialog({ title: "Spawn a member", body: () => actionForm(app, "Spawn", fields, spawn) });
+}
+
+/** @type {(verb: string, method: string, effect: string) => (app: App, watch: Watch, identity: string) => void} */
+const confirmation = (verb, method, effect) => (app, watch, identity) => {
+  const act = () => watch.rpc(method, { identity });
+  const body = () => actionForm(app, verb, html`<p>${effect}</p>`, act);
+  app.showDialog({ title: `${verb} ${watch.nameOf(identity)}?`, body });
+};
+
+export const confirmRetire = confirmation(
+  "Retire",
+  "mob/retire",
+  "It stops its work and leaves the team. A step that needs it may fail.",
+);
+
+export const confirmRespawn = confirmation(
+  "Respawn",
+  "mob/respawn",
+  "It starts again with the same role and wiring, and remembers nothing.",
+);

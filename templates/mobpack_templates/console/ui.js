@@ -1,0 +1,121 @@
+// Small pieces that every view uses. lit-html puts each value in as text, never as markup.
+
+import { html, nothing } from "./vendor/lit-html.js";
+import { ROWS } from "./limits.js";
+
+const RING = "M3 12a9 9 0 1 0 18 0a9 9 0 1 0-18 0";
+const SHIELD = "M12 3l7.5 3v5.5c0 4.5-3 8-7.5 9.5-4.5-1.5-7.5-5-7.5-9.5V6z";
+
+/** @type {Record<string, string>} */
+const ICONS = {
+  alert: "M12 4L2.5 20h19zM12 10v4.5M12 17.4v.1",
+  canceled: `${RING}M9.5 9.5h5v5h-5z`,
+  close: "M6 6l12 12M18 6L6 18",
+  completed: `${RING}M8 12.3l2.8 2.8L16 9.5`,
+  copy: "M9 9h11v11H9zM15 5V4H4v11h1",
+  download: "M12 4v11M7.5 11l4.5 4.5 4.5-4.5M5 20h14",
+  failed: `${RING}M9 9l6 6M15 9l-6 6`,
+  interrupted: `${RING}M10 9v6M14 9v6`,
+  key: "M4 15.5a4 4 0 1 0 8 0a4 4 0 1 0-8 0M11 12.5L20 4M16.5 7.5l3 3",
+  loop: "M20 12a8 8 0 1 1-2.5-5.8L20 8.5M20 4v4.5h-4.5",
+  menu: "M4 7h16M4 12h16M4 17h16",
+  pack: "M12 3l8 4.5v9L12 21l-8-4.5v-9zM4 7.5l8 4.5 8-4.5M12 12v9",
+  pending: RING,
+  play: "M7.5 5v14l11-7z",
+  plus: "M12 5v14M5 12h14",
+  retire: `${RING}M8 12h8`,
+  running: "M21 12a9 9 0 1 1-9-9",
+  send: "M12 19V5M6 11l6-6 6 6",
+  signed: `${SHIELD}M9 12l2.2 2.2L15.2 10`,
+  skipped: `${RING}M8 12h8M13 9l3 3-3 3`,
+  stop: "M7 7h10v10H7z",
+  unsigned: `${SHIELD}M12 8v4.5M12 15.5v.1`,
+  waiting: `${RING}M12 7.5V12l3 2`,
+  wire: "M4 12h16M8 8l-4 4 4 4M16 8l4 4-4 4",
+};
+
+/** @param {string} name */
+export const icon = (name) =>
+  html`<svg class="icon i-${name}" viewBox="0 0 24 24" aria-hidden="true">
+    <path d=${ICONS[name]} />
+  </svg>`;
+
+/** @type {Record<string, string>} */
+export const STATES = {
+  pending: "Not started",
+  running: "Running",
+  waiting: "Needs approval",
+  interrupted: "Interrupted",
+  completed: "Completed",
+  failed: "Failed",
+  canceled: "Cancelled",
+  skipped: "Skipped",
+};
+
+/** Nothing drives it, whether or not a call awaits approval. @param {Run} run */
+export const isInterrupted = (run) => run.status === "interrupted" || run.status === "parked";
+
+/** A key of `STATES`. @param {Run} run */
+export const stateOf = (run) => (run.status === "parked" ? "waiting" : run.status);
+
+/** @type {(pack: Pack, role: string) => unknown} */
+export function avatar(pack, role) {
+  const place = Object.keys(pack.profiles).indexOf(role);
+  const letter = role.match(/[\p{L}\p{N}]/u)?.[0] ?? "?";
+  return html`<span class="avatar hue-${Math.max(place, 0) % 6}" aria-hidden="true">${letter}</span>`;
+}
+
+/** @type {(tone: "error" | "warning" | "info", content: unknown, action?: unknown) => unknown} */
+export const notice = (tone, content, action = nothing) =>
+  html`<div class="notice ${tone}" role=${tone === "error" ? "alert" : nothing}>
+    ${icon(tone === "info" ? "interrupted" : "alert")}<div>${content}</div>${action}
+  </div>`;
+
+/** @type {(label: string, name: string, click: (event: Event) => unknown) => unknown} */
+export const iconButton = (label, name, click) =>
+  html`<button type="button" class="quiet square" aria-label=${label} title=${label} @click=${click}>
+    ${icon(name)}
+  </button>`;
+
+/** How much of a long list is drawn. */
+export class Shown {
+  count = ROWS;
+
+  /** @type {(total: number, label?: string) => unknown} */
+  more(total, label = "Show more") {
+    if (total <= this.count) return nothing;
+    return html`<button type="button" class="quiet more" @click=${() => (this.count += ROWS)}>
+      ${label} (${total - this.count})
+    </button>`;
+  }
+}
+
+/**
+ * The runtime's words as a sentence, without its advice on command-line options.
+ * @param {Failure} error
+ */
+export function explain(error) {
+  let text = String(error.message).replace(/[.;] give --(prompt|param|flow)\b.*$/i, "");
+  text = text.replace(/^[a-z]+(?= )/, (word) => word[0].toUpperCase() + word.slice(1));
+  return /[.!?]$/.test(text) ? text : `${text}.`;
+}
+
+const compact = new Intl.NumberFormat("en", { notation: "compact", maximumFractionDigits: 1 });
+
+/** @param {number} count */
+export const short = (count) => compact.format(count);
+
+/** @type {(count: number, noun: string) => string} */
+export const counted = (count, noun) => `${count} ${noun}${count === 1 ? "" : "s"}`;
+
+/** @type {(act: (form: HTMLFormElement) => unknown) => (event: SubmitEvent) => void} */
+export const onSubmit = (act) => (event) => {
+  event.preventDefault();
+  act(/** @type {HTMLFormElement} */ (event.target));
+};
+
+/** @type {(form: HTMLFormElement, name: string) => string} */
+export const typed = (form, name) => String(new FormData(form).get(name) ?? "").trim();
+
+/** @param {number} milliseconds */
+export const sleep = (milliseconds) => new Promise((wake) => setTimeout(wake, milliseconds));
