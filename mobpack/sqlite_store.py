@@ -13,19 +13,37 @@ from mobpack_runtime.ports import Row
 
 SCHEMA_VERSION = 1
 
-# Rows go in a plain table, in the order of writing, so that a commit touches few pages. They name
-# their stream by id, which keeps the index small.
+# Rows go in the order of writing, and `places` indexes them in batches, so that most commits touch
+# one page instead of one for each stream. A read also scans the few rows past `indexed.upto`.
 _SCHEMA = f"""
 BEGIN IMMEDIATE;
 CREATE TABLE IF NOT EXISTS streams (id INTEGER PRIMARY KEY, name TEXT NOT NULL UNIQUE);
-CREATE TABLE IF NOT EXISTS rows (stream INTEGER NOT NULL, number INTEGER NOT NULL,
-                                 data BLOB NOT NULL, UNIQUE (stream, number));
+CREATE TABLE IF NOT EXISTS rows (id INTEGER PRIMARY KEY, stream INTEGER NOT NULL,
+                                 number INTEGER NOT NULL, data BLOB NOT NULL);
+CREATE TABLE IF NOT EXISTS places (stream INTEGER, number INTEGER, row INTEGER NOT NULL,
+                                   PRIMARY KEY (stream, number)) WITHOUT ROWID;
+CREATE TABLE IF NOT EXISTS indexed AS SELECT 0 AS upto;
 CREATE TABLE IF NOT EXISTS documents (key TEXT PRIMARY KEY, value BLOB NOT NULL);
 PRAGMA user_version = {SCHEMA_VERSION};
 COMMIT;
 """
-_ADD_STREAM = "INSERT OR IGNORE INTO streams (name) VALUES (?)"
-_ADD_ROW = "INSERT INTO rows VALUES ((SELECT id FROM streams WHERE name = ?), ?, ?)"
+_READ = """
+SELECT * FROM (SELECT places.number, data FROM places JOIN rows ON rows.id = row
+               WHERE places.stream = (SELECT id FROM streams WHERE name = :name)
+               AND places.number > :after ORDER BY places.number LIMIT :most)
+UNION ALL
+SELECT number, data FROM rows WHERE id > (SELECT upto FROM indexed)
+AND stream = (SELECT id FROM streams WHERE name = :name) AND number > :after
+LIMIT :most
+"""
+_INDEX = (
+    "INSERT INTO places SELECT stream, number, id FROM rows WHERE id > (SELECT upto FROM indexed)"
+)
+_MARK_INDEXED = "UPDATE indexed SET upto = (SELECT coalesce(max(id), 0) FROM rows)"
+_STREAMS_BETWEEN = "(SELECT id FROM streams WHERE name BETWEEN ? AND ?)"
+_UNINDEXED_ROWS = 512
+# A sync costs less once the log has stopped growing, so start reusing it early.
+_CHECKPOINT_PAGES = 256
 _LAST_CHARACTER = "\U0010ffff"
 _KNOWN_STREAMS = 50_000
 
@@ -36,7 +54,8 @@ class SqliteStore:
     def __init__(self, path: str | PathLike[str]) -> None:
         """Raises StoreError."""
         self.path = Path(path)
-        self._known: set[str] = set()
+        self._ids: dict[str, int] = {}
+        self._shared = False
         try:
             self.path.parent.mkdir(parents=True, exist_ok=True, mode=0o700)
             if not self.path.exists():  # closing a handle on a file in use would drop its locks
@@ -59,6 +78,12 @@ class SqliteStore:
         if version == 0:
             self._switch_to_wal()
             self._db.executescript(_SCHEMA)
+        self._db.execute(f"PRAGMA wal_autocheckpoint = {_CHECKPOINT_PAGES}")
+        # Short runs would otherwise each add to the rows that every read scans.
+        (self._unindexed,) = self._db.execute(
+            "SELECT coalesce((SELECT max(id) FROM rows), 0) - upto FROM indexed"
+        ).fetchone()
+        self._version = self._db.execute("PRAGMA data_version").fetchone()
 
     def _switch_to_wal(self) -> None:
         # The one statement that does not wait for another process, which may be doing the same.
@@ -74,6 +99,10 @@ class SqliteStore:
 
     def _error(self, error: Exception) -> StoreError:
         name = getattr(error, "sqlite_errorname", "")
+        if name == "SQLITE_CONSTRAINT_PRIMARYKEY":
+            return StoreError(
+                f"another process wrote this mob in {self.path}", code="store_conflict"
+            )
         if name == "SQLITE_FULL" or name.startswith("SQLITE_IOERR"):
             return StoreError(
                 f"cannot write {self.path}: {error}. The disk may be full; what was recorded is "
@@ -82,64 +111,78 @@ class SqliteStore:
             )
         return StoreError(f"cannot use the run store {self.path}: {error}")
 
-    def _query(self, statement: str, *values: object) -> list[Any]:
+    def _query(self, statement: str, values: Sequence[object] | Mapping[str, object]) -> list[Any]:
         try:
             return self._db.execute(statement, values).fetchall()
         except sqlite3.Error as error:
             raise self._error(error) from None
 
     async def commit(self, rows: Sequence[Row], documents: Mapping[str, bytes | None]) -> None:
-        db, known = self._db, self._known
-        if len(known) > _KNOWN_STREAMS:
-            known.clear()
-        new = [(row[0],) for row in rows if row[0] not in known]
+        db, ids = self._db, self._ids
         try:
             with db:
                 db.execute("BEGIN IMMEDIATE")
-                if new:
-                    db.executemany(_ADD_STREAM, new)
-                db.executemany(_ADD_ROW, rows)
+                # Beside another writer, index at once: that refuses a row which both have written.
+                if not self._shared:
+                    self._shared = db.execute("PRAGMA data_version").fetchone() != self._version
+                if len(ids) > _KNOWN_STREAMS:
+                    ids.clear()
+                db.executemany(
+                    "INSERT INTO rows VALUES (NULL, ?, ?, ?)",
+                    [
+                        (ids.get(name) or self._id(name), number, data)
+                        for name, number, data in rows
+                    ],
+                )
+                self._unindexed += len(rows)
+                if self._shared or self._unindexed >= _UNINDEXED_ROWS:
+                    self._index()
                 for key, value in documents.items():
                     if value is None:
                         db.execute("DELETE FROM documents WHERE key = ?", (key,))
                     else:
                         db.execute("INSERT OR REPLACE INTO documents VALUES (?, ?)", (key, value))
         except sqlite3.Error as error:
+            ids.clear()  # some may have been rolled back
             raise self._error(error) from None
-        if new:
-            known.update([name for (name,) in new])
+
+    def _id(self, name: str) -> int:
+        added = self._db.execute("INSERT OR IGNORE INTO streams (name) VALUES (?)", [name])
+        if added.rowcount and added.lastrowid:
+            self._ids[name] = added.lastrowid
+        else:
+            [(self._ids[name],)] = self._db.execute("SELECT id FROM streams WHERE name = ?", [name])
+        return self._ids[name]
+
+    def _index(self) -> None:
+        self._db.execute(_INDEX)
+        self._db.execute(_MARK_INDEXED)
+        self._unindexed = 0
 
     async def read(self, stream: str, after: int, limit: int) -> list[tuple[int, bytes]]:
-        return self._query(
-            "SELECT number, data FROM rows WHERE stream = (SELECT id FROM streams WHERE name = ?)"
-            " AND number > ? ORDER BY number LIMIT ?",
-            stream,
-            after,
-            limit,
-        )
+        return self._query(_READ, {"name": stream, "after": after, "most": limit})
 
     async def get(self, key: str) -> bytes | None:
-        found = self._query("SELECT value FROM documents WHERE key = ?", key)
+        found = self._query("SELECT value FROM documents WHERE key = ?", [key])
         return found[0][0] if found else None
 
     async def scan(self, prefix: str) -> list[tuple[str, bytes]]:
         return self._query(
             "SELECT key, value FROM documents WHERE key BETWEEN ? AND ? ORDER BY key",
-            prefix,
-            prefix + _LAST_CHARACTER,
+            [prefix, prefix + _LAST_CHARACTER],
         )
 
     async def erase(self, prefix: str) -> None:
         bounds = prefix, prefix + _LAST_CHARACTER
-        self._known.clear()
+        self._ids.clear()
         try:
             with self._db as db:
                 db.execute("BEGIN IMMEDIATE")
-                db.execute(
-                    "DELETE FROM rows WHERE stream IN"
-                    " (SELECT id FROM streams WHERE name BETWEEN ? AND ?)",
-                    bounds,
-                )
+                self._index()
+                erased = f"FROM places WHERE stream IN {_STREAMS_BETWEEN}"
+                db.execute(f"DELETE FROM rows WHERE id IN (SELECT row {erased})", bounds)
+                db.execute(f"DELETE {erased}", bounds)
+                db.execute(_MARK_INDEXED)  # the highest ids may be used again
                 db.execute("DELETE FROM streams WHERE name BETWEEN ? AND ?", bounds)
                 db.execute("DELETE FROM documents WHERE key BETWEEN ? AND ?", bounds)
         except sqlite3.Error as error:
@@ -149,7 +192,7 @@ class SqliteStore:
         """An open transaction on an empty database: a lock that works on every system."""
         import hashlib
 
-        self._known.clear()  # the last holder may have erased streams
+        self._ids.clear()  # the last holder may have erased streams
         folder = self.path.with_name(self.path.name + "-locks")
         try:
             folder.mkdir(exist_ok=True, mode=0o700)

@@ -109,9 +109,9 @@ class ToolCalls:
     async def _run(self, position: int, call: ToolCall, tool: Tool) -> None:
         around, request = self._around, self._request
         identity, permitted = self._session.state.identity, request.toolbox.permitted
-        running = run_tool(
-            tool, call, CallContext(self._key(position), around.mob_id, identity, permitted)
-        )
+        place = self._session.state.asking, position
+        context = CallContext(self._key(position), around.mob_id, identity, permitted, place)
+        running = run_tool(tool, call, context)
         if around.tracer is not None:
             from mobpack_runtime.agent.tracing import traced_tool_call
 

@@ -10,6 +10,7 @@ from mobpack_runtime.errors import MobpackError, StoreError
 from mobpack_runtime.messages import ToolCall, ToolResult
 from mobpack_runtime.schemas import schema_errors
 from mobpack_runtime.store.journal import encode
+from mobpack_runtime.store.messages import CallPlace
 
 
 class ToolError(MobpackError):
@@ -25,6 +26,7 @@ class CallContext(Struct, frozen=True):
     mob_id: str
     identity: str
     permitted: Collection[str]  # the tools that the caller may run in this turn
+    place: CallPlace | None = None  # where the call stands, if that is in the mob's own journal
 
 
 class Tool(Struct, frozen=True):

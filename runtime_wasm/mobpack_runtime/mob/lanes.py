@@ -6,11 +6,12 @@ before a model call, and the mob before it answers a caller.
 """
 
 import asyncio
+from collections import OrderedDict
 from collections.abc import Awaitable, Callable, Sequence
 
 from mobpack_runtime.agent.service import SessionService, TurnLink, TurnResult
 from mobpack_runtime.errors import MobError, MobpackError
-from mobpack_runtime.limits.runs import POLL_SECONDS
+from mobpack_runtime.limits.runs import MAX_ACTIVE_TURNS, POLL_SECONDS
 from mobpack_runtime.messages import Message
 from mobpack_runtime.mob import events as ev
 from mobpack_runtime.mob.budgets import BUDGET_EXHAUSTED, Budgets
@@ -51,6 +52,7 @@ class Lanes:
         self._tracer = tracer
         self._loop = asyncio.get_running_loop()
         self._tasks: dict[str, asyncio.Task[None]] = {}
+        self._waiting_for_room: OrderedDict[str, None] = OrderedDict()
         self._links: dict[str, Link] = {}
         self._watchers: dict[str, list[Watcher]] = {}
         self._chores: set[asyncio.Task[None]] = set()
@@ -130,8 +132,12 @@ class Lanes:
         if identity in self._tasks or not (member.queue or member.turn):
             return
         serving = self.active and (not member.spawn.durable or identity in self.leased)
-        if serving or member.retiring:
+        # A helper never waits for room, because its parent holds a place while waiting for it.
+        has_room = len(self._tasks) < MAX_ACTIVE_TURNS or member.spawn.lineage
+        if member.retiring or (serving and has_room):
             self._tasks[identity] = self._loop.create_task(self._drive(member))
+        elif serving:
+            self._waiting_for_room[identity] = None
 
     def activate(self) -> None:
         self.active = True
@@ -241,6 +247,9 @@ class Lanes:
                         return
         finally:
             del self._tasks[identity]
+            while self._waiting_for_room and len(self._tasks) < MAX_ACTIVE_TURNS:
+                if waiting := self._members.get(self._waiting_for_room.popitem(last=False)[0]):
+                    self.wake(waiting)
 
     def _start_turn(self, member: Member) -> bool:
         refs = []

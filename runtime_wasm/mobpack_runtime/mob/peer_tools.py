@@ -79,8 +79,7 @@ class PeerTools(Feature):
     async def send_message(self, args: SendMessage, call: CallContext) -> object:
         """Write to a peer. With handling_mode "steer" the message joins what the peer is doing
         now; with "queue" it waits its turn."""
-        text = f"[Message from {call.identity}]\n{args.body}"
-        return self._send(call, args.peer_id, text, args.handling_mode, "peer_message")
+        return self._send(call, args.peer_id, args.body, args.handling_mode, "peer_message")
 
     async def reply_to_peer(self, args: Reply, call: CallContext) -> object:
         """Answer the peer whose message you have just read. If several wrote, name one in
@@ -93,9 +92,8 @@ class PeerTools(Feature):
             raise ToolError(f"set reply_to to one of {sorted(senders)}", code="ambiguous_reply")
         if args.reply_to is not None and args.reply_to not in senders:
             raise ToolError(f"reply_to must be in {sorted(senders)}", code="unknown_reply_to")
-        text = f"[Message from {call.identity}]\n{args.body}"
         peer = args.reply_to or senders.pop()
-        return self._send(call, peer, text, args.handling_mode, "peer_message")
+        return self._send(call, peer, args.body, args.handling_mode, "peer_message")
 
     async def send_request(self, args: SendRequest, call: CallContext) -> object:
         """Ask a peer for something. Its response names this request's id."""
@@ -155,7 +153,12 @@ class PeerTools(Feature):
             mob.budgets.stop(budget, RUNAWAY, reason)
             raise ToolError(reason, code=RUNAWAY)
         note = PeerNote(call.identity, hops, chain, request, settles)
-        number = mob.log.messages.keep(Message.user(text))
+        if kind == "peer_message":
+            number = mob.log.messages.keep_quote(
+                f"[Message from {call.identity}]\n", text, call.place
+            )
+        else:
+            number = mob.log.messages.keep(Message.user(text))
         mob.lanes.submit(peer, number, "peer", budget, steer=mode == "steer", peer=note)
         return {"status": "sent", "kind": kind, "receipt": request or peer_id}
 

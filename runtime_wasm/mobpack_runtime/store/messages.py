@@ -1,21 +1,39 @@
 """A mob's messages. Each is stored once; events and snapshots hold its number."""
 
 from collections.abc import Sequence
+from typing import Literal
 
 import msgspec
+from msgspec import Struct
 
 from mobpack_runtime.errors import StoreError
 from mobpack_runtime.limits.runs import CACHED_MESSAGES
-from mobpack_runtime.messages import Message
+from mobpack_runtime.messages import Block, Message, Native, Text
 from mobpack_runtime.store.journal import Journal, Stream, decode
 
-_ROW = msgspec.json.Decoder(list[Message])
+# A message's number, and the position of one of its tool calls.
+CallPlace = tuple[int, int]
+
+
+class _Stored(Struct, array_like=True, frozen=True, gc=False):
+    role: Literal["user", "assistant", "tool"]
+    blocks: tuple[Block, ...]
+    native: Native | None = None
+    quotes: CallPlace | None = None  # its text goes on with the `body` argument of that call
+
+
+class _Body(Struct):
+    body: str
+
+
+_ROW = msgspec.json.Decoder(list[_Stored])
+_BODY = msgspec.json.Decoder(_Body)
 
 
 class MessageLog:
     def __init__(self, journal: Journal, name: str, head: int) -> None:
         self._store = journal.store
-        self.stream: Stream[Message] = Stream(journal, name, head)
+        self.stream: Stream[_Stored] = Stream(journal, name, head)
         # Holds at least what is not committed yet, which the store cannot give back.
         self._recent: dict[int, Message] = {}
         self._trim_at = CACHED_MESSAGES
@@ -29,10 +47,16 @@ class MessageLog:
 
     def keep(self, message: Message) -> int:
         """Store a message as a new one, and return its number."""
-        # A copy, because the caller's object may be used again, even in another mob.
-        stored = Message(message.role, message.blocks, message.native, self.stream.head + 1)
+        return self._add(_Stored(message.role, message.blocks, message.native), message.blocks)
+
+    def keep_quote(self, heading: str, body: str, call: CallPlace | None) -> int:
+        """Store a user message whose body stands in this log already, as an argument of `call`."""
+        whole = (Text(heading + body),)
+        return self._add(_Stored("user", (Text(heading),) if call else whole, None, call), whole)
+
+    def _add(self, stored: _Stored, blocks: tuple[Block, ...]) -> int:
         number = self.stream.append(stored)
-        self._recent[number] = stored
+        self._recent[number] = Message(stored.role, blocks, stored.native, number)
         if len(self._recent) > self._trim_at:
             oldest = min(self.stream.committed, number - CACHED_MESSAGES // 2)
             self._recent = {n: kept for n, kept in self._recent.items() if n > oldest}
@@ -49,18 +73,29 @@ class MessageLog:
             return [self._recent[number] for number in numbers]
         except KeyError:
             found = {n: self._recent[n] for n in numbers if n in self._recent}
-        missing = sorted(set(numbers).difference(found))
-        wanted, name = set(missing), self.stream.name
-        for position, number in enumerate(missing):
+        rows = await self._read(sorted(set(numbers).difference(found)))
+        quoted = list({stored.quotes[0] for stored in rows.values() if stored.quotes})
+        sources = dict(zip(quoted, await self.fetch(quoted), strict=True))
+        for number, stored in rows.items():
+            message = found[number] = Message(stored.role, stored.blocks, stored.native, number)
+            if stored.quotes:
+                call = sources[stored.quotes[0]].tool_calls[stored.quotes[1]]
+                message.blocks = (Text(message.text + _BODY.decode(call.arguments.strip()).body),)
+        return [found[number] for number in numbers]
+
+    async def _read(self, numbers: list[int]) -> dict[int, _Stored]:
+        found: dict[int, _Stored] = {}
+        wanted, name = set(numbers), self.stream.name
+        for position, number in enumerate(numbers):
             if number in found:
                 continue
-            left = len(missing) - position
+            left = len(numbers) - position
             # Read ahead only where the wanted messages lie close together.
-            limit = min(left, 256) if missing[-1] - number < 16 * left else 1
+            limit = min(left, 256) if numbers[-1] - number < 16 * left else 1
             for last, data in await self._store.read(name, number - 1, limit):
                 row = decode(_ROW, data, f"{name} row {last}")
                 numbered = enumerate(row, last - len(row) + 1)
-                found.update((n, message) for n, message in numbered if n in wanted)
+                found.update((n, stored) for n, stored in numbered if n in wanted)
             if number not in found:
                 raise StoreError(f"the store lacks {name} entry {number}", code="store_damaged")
-        return [found[number] for number in numbers]
+        return found
