@@ -28,3 +28,4 @@ MAX_EXAMPLE_CHARS = 1 << 20
 MAX_RECORDING_BYTES = 256 << 20
 REPLAY_STALL_SECONDS = 2.0  # how long a reply waits for calls that came before it when recorded
 REPLAY_CANCEL_SECONDS = 5.0  # how long a call that was cancelled when recorded waits for that
+SETTLING_TICKS = 16  # turns of the event loop between two recorded or replayed replies

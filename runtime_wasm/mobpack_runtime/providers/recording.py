@@ -4,6 +4,7 @@ An exchange holds only what its member heard since its last reply, and a prompt 
 so a recording grows in step with the run. It holds no URL, header or key.
 """
 
+import asyncio
 from hashlib import sha256
 from itertools import takewhile
 from typing import Annotated, Self
@@ -12,6 +13,7 @@ import msgspec
 from msgspec import Meta, Struct
 
 from mobpack_runtime.errors import InputError, ModelError
+from mobpack_runtime.limits.models import SETTLING_TICKS
 from mobpack_runtime.messages import Block, Image, Reasoning, Text, ToolCall, ToolResult, Usage
 from mobpack_runtime.providers.model import Model, ModelReply, ModelRequest, OnDelta, StopReason
 
@@ -109,6 +111,16 @@ def contract_of(request: ModelRequest) -> str:
     return "\n".join(lines)
 
 
+async def settle() -> None:
+    """Let what the last reply set off run its course, up to its next wait for the outside.
+
+    Replies that come a moment apart race through the runtime, and a replay could not repeat how
+    that race went. So recording and replay both let them out one at a time.
+    """
+    for _ in range(SETTLING_TICKS):
+        await asyncio.sleep(0)
+
+
 class RecordingModel:
     """Passes each call to `inner`, and notes it in `recording`."""
 
@@ -117,6 +129,7 @@ class RecordingModel:
         self._inner = inner
         self._prompts: dict[str, int] = {}
         self._moments = 0
+        self._one_at_a_time = asyncio.Lock()
 
     def check(self, model: str) -> None:
         self._inner.check(model)
@@ -134,6 +147,8 @@ class RecordingModel:
         self.recording.exchanges.append(exchange)
         try:
             reply = await self._inner.complete(request, on_delta)
+            async with self._one_at_a_time:
+                await settle()
         except (ModelError, InputError) as error:
             exchange.error = RecordedError(error.code, str(error))
             raise

@@ -22,6 +22,7 @@ from mobpack_runtime.providers.recording import (
     RecordingModel,
     contract_of,
     heard_in,
+    settle,
 )
 
 __all__ = ["Drift", "Recording", "RecordingModel", "ReplayModel"]
@@ -68,6 +69,7 @@ class ReplayModel:
         self._order.reach(exchange.asked)
         try:
             await self._order.wait_for(exchange.answered)
+            await settle()
         finally:
             self._order.reach(exchange.answered)
         if exchange.error is not None:

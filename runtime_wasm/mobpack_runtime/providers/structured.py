@@ -62,12 +62,13 @@ def closed_schema(schema: Json, *, all_required: bool = False) -> Json | None:
     def close(node: Any) -> Json:
         if not isinstance(node, dict) or node.keys() & {"allOf", "prefixItems", "if"}:
             raise _Inexpressible
-        closed = {keyword: node[keyword] for keyword in _PLAIN_KEYWORDS if keyword in node}
+        closed: Json = {}
         for keyword in "$defs", "definitions":
             if keyword in node:
                 closed[keyword] = {name: close(part) for name, part in node[keyword].items()}
         if "$ref" in node:
-            return {"$ref": node["$ref"]} | {k: v for k, v in closed.items() if "def" in k}
+            return closed | {"$ref": node["$ref"]}
+        closed |= {keyword: node[keyword] for keyword in _PLAIN_KEYWORDS if keyword in node}
         if options := node.get("anyOf") or node.get("oneOf"):
             if "properties" in node:
                 raise _Inexpressible
