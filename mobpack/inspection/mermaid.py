@@ -18,8 +18,12 @@ def mermaid(team: Mapping[str, Any]) -> str:
 
 
 def _label(*rows: str) -> str:
-    escaped = (_UNSAFE.sub(lambda found: f"#{ord(found[0])};", row) or " " for row in rows)
-    return '"' + "<br>".join(escaped) + '"'
+    return '"' + "<br>".join(_UNSAFE.sub(_escape, row) or " " for row in rows) + '"'
+
+
+def _escape(found: re.Match[str]) -> str:
+    # Mermaid looks for $$maths$$ and fa:icons after unescaping; a zero-width space breaks them.
+    return f"#{ord(found[0])};" + ("#8203;" if found[0] in "$:" else "")
 
 
 def _role(name: str, profiles: Mapping[str, Any]) -> str:

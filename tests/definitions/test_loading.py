@@ -66,7 +66,7 @@ async def test_files_saved_on_windows_give_the_same_prompt(tmp_path, form):
 async def test_accents_match_however_they_are_composed(tmp_path, number, written, on_disk):
     path = "skills/notre équipe.md"
     form = forms(unicodedata.normalize(written, path))[number]
-    files = form | {unicodedata.normalize(on_disk, path): PROMPT}
+    files = form | {unicodedata.normalize(on_disk, path): unicodedata.normalize(on_disk, PROMPT)}
     assert prompt_of(await load(write(tmp_path, files))) == [PROMPT]
 
 

@@ -7,6 +7,7 @@ import json
 import math
 import re
 import tomllib
+import unicodedata
 from typing import Any, TypeVar
 
 import msgspec
@@ -24,12 +25,14 @@ _SURROGATE = "[\ud800-\udfff]"
 
 
 def read_text(data: bytes, at: Location, report: Report) -> str | None:
+    """The same text, whatever line ends and form of accents it was saved with."""
     try:
-        return data.decode("utf-8-sig").replace("\r\n", "\n")
+        text = data.decode("utf-8-sig")
     except UnicodeDecodeError as error:
         line = data.count(b"\n", 0, error.start) + 1
         report.error("invalid_encoding", at, f"line {line} is not UTF-8; save the file as UTF-8")
         return None
+    return unicodedata.normalize("NFC", text.replace("\r\n", "\n").replace("\r", "\n"))
 
 
 def read_document(path: str, data: bytes, report: Report) -> dict[str, Any] | None:
