@@ -20,6 +20,7 @@ from mobpack.web.downloads import unzip
 _FIRST = ("encodings/__init__.pyc", "encodings/aliases.pyc", "encodings/utf_8.pyc")
 _FINDER = "mobpack_runtime/browser/bundles.pyc"
 _COMMON_CODEC = "mobpack_runtime.providers.chat"
+_LATER = ("jsonschema", "_colorize.get_theme")  # naming a part of it loads what was put off
 _SCHEMA_LIBRARIES = (
     "jsonschema",
     "jsonschema_specifications",
@@ -103,7 +104,7 @@ def _trace(site: Files, ours: Files) -> dict[str, str]:
     pack, rehearsal = probe.rehearsal()
     stages = {
         "startup": [_COMMON_CODEC],
-        "runtime": sorted({*map(_module, ours), *_standard_imports(ours), "jsonschema"}),
+        "runtime": sorted({*map(_module, ours), *_standard_imports(ours), *_LATER}),
     }
     calls = [node.Call("pack/info", imports=modules) for modules in stages.values()]
     steps = node.boot(site | pack, [*rehearsal, *calls])[len(rehearsal) :]

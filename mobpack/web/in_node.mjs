@@ -46,7 +46,7 @@ async function boot() {
       try {
         pyodide.pyimport(name);
       } catch (error) {
-        if (error.type !== "ModuleNotFoundError") throw error; // signing needs `cryptography`
+        if (!/Import|NotFound/.test(error.type)) throw error; // some, like signing, are for CPython
       }
     }
     for (const name of take) params[name] = results[name];

@@ -75,7 +75,23 @@ class BundleFinder:
         return files
 
 
+def put_off(name: str) -> None:
+    """Let `import name` succeed at once, and load the module when something in it is used."""
+
+    def first_use(attribute: str) -> object:
+        if attribute.startswith("__"):  # the import system is only looking
+            raise AttributeError(attribute)
+        if sys.modules[name] is stand_in:
+            del sys.modules[name]
+        return getattr(__import__(name), attribute)
+
+    stand_in = sys.modules[name] = type(sys)(name)
+    stand_in.__getattr__ = first_use  # type: ignore[method-assign]
+
+
 if __name__ == "sitecustomize":
     gc.disable()  # imports make no garbage worth looking for; the worker turns it on again
     finder = BundleFinder(marshal.loads(__loader__.get_data("index")))  # type: ignore[name-defined]
+    put_off("_colorize")  # for tracebacks, and a sixth of all the time spent importing
+    sys.modules["ssl"] = None  # type: ignore[assignment]  # asyncio does without; the worker undoes this
     sys.meta_path.insert(2, finder)  # after built-in and frozen modules

@@ -2,6 +2,7 @@
 
 import asyncio
 import gc
+import sys
 from collections.abc import Callable
 
 import mobpack_host as host  # type: ignore[import-not-found]
@@ -33,6 +34,7 @@ def start() -> tuple[Callable[[str, int, str, Js], None], Callable[[], None]]:
         elif number in calls:
             calls[number].cancel()
 
+    del sys.modules["ssl"]  # these undo what `bundles` did for a quick start
     gc.freeze()
     gc.enable()
     return receive, loop.run_slice

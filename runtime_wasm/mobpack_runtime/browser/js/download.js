@@ -3,41 +3,67 @@
 import { failure } from "./errors.js";
 import files from "./files.js";
 
+const ROOM_FACTOR = 10;
+
 /** @typedef {{module: WebAssembly.Module, stdlib: ArrayBuffer, startup: ArrayBuffer}} Download */
 
 /** @param {string} path relative to the site's root */
 export const siteUrl = (path) => new URL(`../../${path}`, import.meta.url).href;
 
 /**
+ * `keep` stores the files for the next visit. The browser's own cache holds them compressed, and
+ * on many hosts asks again whether they changed, which their names already answer.
+ *
  * @param {(fraction: number) => void} onProgress
  * @param {AbortSignal} signal
- * @returns {Promise<Download>}
+ * @returns {Promise<{files: Download, keep: () => Promise<void>}>}
  */
 export async function download(onProgress, signal) {
+  const cacheName = `mobpack:${siteUrl("")}`;
+  const paths = [`${files.pyodide}pyodide.asm.wasm`, files.stdlib, files.bundles.startup];
+  /** @type {Map<string, Response>} */
+  const fresh = new Map();
   let received = 0;
 
+  /** @param {Response} response */
+  async function count(response) {
+    const reader = /** @type {ReadableStream} */ (response.body).getReader();
+    for (let part; !(part = await reader.read()).done; ) {
+      onProgress((received += part.value.length) / files.downloadBytes);
+    }
+  }
+
   /** @type {<T>(path: string, use: (response: Response) => Promise<T>) => Promise<T>} */
-  async function watch(path, use) {
-    const response = await get(path, { signal });
-    // A copy is counted, since the browser keeps compiled code only for the response itself.
-    const reader = /** @type {ReadableStream} */ (response.clone().body).getReader();
-    const count = async () => {
-      for (let part; !(part = await reader.read()).done; ) {
-        onProgress((received += part.value.length) / files.downloadBytes);
-      }
-    };
-    count().catch(() => {});
+  async function load(path, use) {
+    let response = await caches.match(siteUrl(path), { cacheName }).catch(() => undefined);
+    if (!response) {
+      response = await get(path, { signal });
+      fresh.set(path, response.clone());
+      count(response.clone()).catch(() => {});
+    }
     return use(response).catch((error) => {
-      throw failure("boot_failed", `cannot use ${response.url}: ${error.message}`);
+      throw failure("boot_failed", `cannot use ${siteUrl(path)}: ${error.message}`);
     });
   }
 
+  async function keep() {
+    if (!fresh.size) return;
+    const cache = await caches.open(cacheName);
+    for (const { url } of await cache.keys()) {
+      if (!paths.map(siteUrl).includes(url)) await cache.delete(url);
+    }
+    // Runs need the room more.
+    const { quota = 0, usage = 0 } = await navigator.storage.estimate();
+    if (quota - usage < files.downloadBytes * ROOM_FACTOR) return;
+    for (const [path, response] of fresh) await cache.put(siteUrl(path), response);
+  }
+
   const [module, stdlib, startup] = await Promise.all([
-    watch(`${files.pyodide}pyodide.asm.wasm`, compile),
-    watch(files.stdlib, (response) => response.arrayBuffer()),
-    watch(files.bundles.startup, (response) => response.arrayBuffer()),
+    load(paths[0], compile),
+    load(paths[1], (response) => response.arrayBuffer()),
+    load(paths[2], (response) => response.arrayBuffer()),
   ]);
-  return { module, stdlib, startup };
+  return { files: { module, stdlib, startup }, keep };
 }
 
 /** @type {(path: string, init: RequestInit) => Promise<Response>} */

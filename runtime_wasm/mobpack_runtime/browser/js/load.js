@@ -27,9 +27,10 @@ export async function loadMob(options = {}) {
   const abort = () => channel.close();
   signal?.addEventListener("abort", abort);
   try {
-    const booting = download(downloaded, channel.ended).then((files) => {
+    const booting = download(downloaded, channel.ended).then(({ files, keep }) => {
       channel.boot(files);
       report("start", DOWNLOAD_SHARE + 0.02, "Starting Python");
+      return keep;
     });
     const opening = get("site.json", { cache: "no-cache", signal: channel.ended }).then(
       async (response) => {
@@ -43,10 +44,11 @@ export async function loadMob(options = {}) {
       },
     );
     downloaded(0);
-    const [opened] = await Promise.all([opening, booting]);
+    const [opened, keep] = await Promise.all([opening, booting]);
     const mob = new Mob(channel, opened, tools);
     await mob.configure(options);
     report("ready", 1, "Ready");
+    keep().catch(() => {}); // only files that have booted, and only if there is room
     return mob;
   } catch (error) {
     const cause = channel.ended.aborted ? channel.ended.reason : error;

@@ -12,6 +12,9 @@ export function serve(loadPyodide, createPyodideModule) {
   /** @type {PromiseWithResolvers<Awaited<ReturnType<typeof startPython>>>} */
   const { promise: python, resolve: started } = Promise.withResolvers();
 
+  // The browser readies its storage while Python starts. A refusal is reported from there.
+  (async () => indexedDB.databases())().catch(() => {});
+
   onmessage = async ({ data }) => {
     if (data.boot) {
       // The page waits for this lock, and so learns of a death that fires no event.
