@@ -45,7 +45,8 @@ class _Inflater:
         return piece
 
     async def take(self, size: int) -> bytes:
-        data = b""
+        data, self._output = bytes(self._output[:size]), self._output[size:]
+        self.position += len(data)
         while len(data) < size:
             if not (piece := await self.piece(size - len(data))):
                 raise damaged("it is cut short")
@@ -99,7 +100,8 @@ def _octal(field: bytes) -> int:
 
 def _parse_header(block: bytes) -> tuple[bytes, int, bytes]:
     """Name, size and kind."""
-    if _octal(block[148:156]) != sum((block[:148] + b" " * 8 + block[156:]).replace(b"\0", b"")):
+    checksum = block[148:156]
+    if _octal(checksum) != sum(block.translate(None, b"\0")) - sum(checksum) + 8 * ord(" "):
         raise damaged("a tar header has a bad checksum")
     name = block[:100].partition(b"\0")[0]
     if block[257:263] == b"ustar\0" and (prefix := block[345:500].partition(b"\0")[0]):
@@ -108,7 +110,8 @@ def _parse_header(block: bytes) -> tuple[bytes, int, bytes]:
 
 
 def _parse_pax(records: bytes) -> dict[bytes, bytes]:
-    fields, at = {}, 0
+    fields: dict[bytes, bytes] = {}
+    at = 0
     for _ in range(limits.MAX_PAX_FIELDS + 1):
         if at == len(records):
             return fields
@@ -180,7 +183,8 @@ async def _scan(stream: _Inflater) -> list[FileEntry]:
             if len(files) + len(folders) > limits.MAX_FILES:
                 raise too_large("the number of files", limits.MAX_FILES)
             override, kinds_seen = {}, set()
-        await stream.take(-size % tar.BLOCK)
+        if size % tar.BLOCK:
+            await stream.take(-size % tar.BLOCK)
     check_spelling([path for path in folders if path])
     return files
 
