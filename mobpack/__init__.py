@@ -12,6 +12,12 @@ from typing import TYPE_CHECKING
 _EXPORTS = {
     "mobpack.running": "run run_async resume resume_async runs get_run cancel logs",
     "mobpack.bootstrap": "Host MobBootstrapSpec open_mob open_runtime",
+    "mobpack.starters": "init",
+    "mobpack.validation": "validate Validation",
+    "mobpack.inspection": "inspect diff mermaid PackDiff",
+    "mobpack.hosts.member_host": "member_host",
+    "mobpack_runtime.definition.diagnostics": "DefinitionError Diagnostic",
+    "mobpack_runtime.mob.approvals": "Approval",
     "mobpack.trust": "trust_policy",
     "mobpack_runtime.agent.tools": "CallContext Tool ToolError",
     "mobpack_runtime.errors": "InputError MobError MobpackError ModelError RefusedError StoreError",

@@ -9,6 +9,7 @@ from typing import Any, Self
 
 from mobpack.endpoints import endpoints_from_environment
 from mobpack.home import user_folder
+from mobpack.hosts import Placement
 from mobpack.http import HttpClient
 from mobpack.opening import open_pack
 from mobpack.shelf import FolderShelf
@@ -89,13 +90,16 @@ async def open_runtime(host: Host) -> AsyncIterator[Runtime]:
             stack.push_async_callback(store.close)
             folder = store.path.with_name(store.path.name + "-packs")
             shelf = FolderShelf(folder, host.trust or trust_policy())
+        hosts = Placement(store, own_model=host.default_llm_client is not None)
+        stack.push_async_callback(hosts.close)
         yield await stack.enter_async_context(
             Runtime(
                 store=store,
                 model=host.default_llm_client or await stack.enter_async_context(open_providers()),
                 shelf=shelf,
                 tools=host.tools,
-                features=(*FEATURES, *host.features),
+                features=(*FEATURES, hosts.feature, *host.features),
+                hosts=hosts,
                 grants=host.allow,
                 stored_grants=stored_powers,
                 options=host.options,

@@ -25,6 +25,7 @@ from mobpack_runtime.limits.runs import POLL_SECONDS, Limits
 from mobpack_runtime.mob.approvals import Approval
 from mobpack_runtime.mob.feed import PublicEvent
 from mobpack_runtime.mob.setup import MobOptions
+from mobpack_runtime.placement import reachable_hosts
 from mobpack_runtime.providers.model import Model
 from mobpack_signing.trust import TrustPolicy
 
@@ -52,6 +53,8 @@ class RunOptions(ResumeOptions, total=False):
     flow: str | None
     params: Mapping[str, Any] | None
     mob: str | None  # a mob to keep, whose members remember earlier runs
+    hosts: bool  # spread the new members over the bound hosts
+    detach: bool  # only store the run, for a server or `resume` to carry on
 
 
 def _host(options: ResumeOptions) -> Host:
@@ -135,7 +138,14 @@ async def run_async(
             team, options.get("flow"), prompt, options.get("params"), host.options.limits
         )
         async with open_runtime(host) as runtime:
+            if options.get("hosts"):
+                plan = structs.replace(plan, hosts=await reachable_hosts(runtime))
             mob = await runtime.mob_for_run(team, plan, override, options.get("mob"))
+            if options.get("detach"):
+                await mob.lanes.suspend()
+                run_id = await mob.begin_run(plan, override)
+                await mob.close()
+                return await runtime.get_run(run_id)
             async with _watched(mob, options.get("on_event")):
                 run_id = await mob.begin_run(plan, override)
                 if on_start := options.get("on_start"):

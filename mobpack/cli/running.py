@@ -5,7 +5,7 @@ import signal
 import sys
 from collections.abc import Callable, Coroutine
 from pathlib import Path
-from typing import Any
+from typing import Any, NoReturn
 
 import click
 import msgspec
@@ -70,6 +70,8 @@ def parse_limits(pairs: tuple[str, ...]) -> Limits:
 @click.option("--param", "params", multiple=True, metavar="K=V", help="An input, JSON or text.")
 @click.option("--model", "-m", help="provider/model for every member, or 'rehearsal'.")
 @click.option("--mob", metavar="NAME", help="Keep the members, so that they remember this run.")
+@click.option("--hosts", is_flag=True, help="Spread the members over the bound hosts.")
+@click.option("--detach", is_flag=True, help="Only store the run, for `mobpack serve` to run.")
 @allow_option
 @limit_option
 @click.option(
@@ -86,6 +88,8 @@ def run_command(
     params: tuple[str, ...],
     model: str | None,
     mob: str | None,
+    hosts: bool,
+    detach: bool,
     allow: tuple[str, ...],
     limits: Limits,
     record: Path | None,
@@ -111,6 +115,8 @@ def run_command(
             "params": values,
             "model": model,
             "mob": mob,
+            "hosts": hosts,
+            "detach": detach,
             "allow": allow,
             "limits": limits,
             "trust": trust,
@@ -119,7 +125,16 @@ def run_command(
             return await _run_with_recording(pack, options, record, replay)
         return await running.run_async(pack, **options)
 
-    _drive(start, quiet, as_json)
+    if not detach:
+        _drive(start, quiet, as_json)
+    report = running.wait_for(start({}))
+    if as_json:
+        print_json(report)
+    else:
+        say(report.run_id)
+    note(
+        f"Stored for `mobpack serve` to run. To run it here: {_resume_command_line(report.run_id)}"
+    )
 
 
 async def _run_with_recording(
@@ -138,9 +153,8 @@ async def _run_with_recording(
     if replayer is not None and replayer.drifts:
         note(f"warning: {len(replayer.drifts)} prompts differ from the recording; see mobpack test")
     if record is not None:
-        save_case(
-            record, recorder.recording, report, options["flow"], dict(options["params"] or {})
-        )
+        params = dict(options["params"] or {})
+        save_case(record, recorder.recording, report, options["flow"], params, options["limits"])
     return report
 
 
@@ -182,7 +196,7 @@ def _drive(
     start: Callable[[running.ResumeOptions], Coroutine[Any, Any, RunReport]],
     quiet: bool,
     as_json: bool,
-) -> None:
+) -> NoReturn:
     started: list[str] = []
     signal.signal(signal.SIGTERM, lambda *_: signal.raise_signal(signal.SIGINT))
     try:

@@ -15,7 +15,7 @@ from mobpack_runtime.flows import reports
 from mobpack_runtime.flows.flow_tools import FlowTools
 from mobpack_runtime.flows.mob import Mob
 from mobpack_runtime.flows.reports import RunError, RunReport, RunSummary
-from mobpack_runtime.flows.starting import RunPlan
+from mobpack_runtime.flows.starting import RunPlan, check_supported
 from mobpack_runtime.limits import runs as limits
 from mobpack_runtime.mob import events as ev
 from mobpack_runtime.mob.approvals import pending_approvals
@@ -27,7 +27,7 @@ from mobpack_runtime.mob.lifecycle import stored_team
 from mobpack_runtime.mob.log import MobLog, mob_prefix, new_id
 from mobpack_runtime.mob.mob_tools import MobTools
 from mobpack_runtime.mob.peer_tools import PeerTools
-from mobpack_runtime.mob.setup import MobOptions, MobSetup
+from mobpack_runtime.mob.setup import HostDirectory, MobOptions, MobSetup
 from mobpack_runtime.pack import PackShelf
 from mobpack_runtime.ports import Clock, Store, Tracer
 from mobpack_runtime.providers.model import Model
@@ -58,6 +58,7 @@ class Runtime:
         hooks: Hooks | None = None,
         blobs: BlobStore | None = None,
         tracer: Tracer | None = None,
+        hosts: HostDirectory | None = None,
     ) -> None:
         self.store = store
         self.setup = MobSetup(
@@ -77,6 +78,7 @@ class Runtime:
             grants=grants,
             blobs=blobs,
             tracer=tracer,
+            hosts=hosts,
         )
         self._shelf = shelf
         self._stored_grants = stored_grants
@@ -121,10 +123,7 @@ class Runtime:
 
     def check_team(self, team: Team) -> None:
         """Raises InputError for what cannot run, and RefusedError for what may not."""
-        if team.unsupported:
-            raise InputError(
-                f"{team.name} cannot run here: {'; '.join(team.unsupported)}", code="unsupported"
-            )
+        check_supported(team)
         missing = [power for power in team.powers if power not in self.setup.grants]
         if missing and (missing := sorted({*missing} - {*self._stored_grants(team)})):
             raise NotGrantedError(team, missing)
@@ -140,7 +139,8 @@ class Runtime:
     ) -> Mob:
         """Like `open_mob`, but nothing is stored for a run that cannot start, and none resumes."""
         self.check_team(team)
-        self.setup.check_models(team, plan.roles, model or self.setup.options.model)
+        if name is None and not plan.hosts:  # a named mob's members may be on hosts, with the keys
+            self.setup.check_models(team, plan.roles, model or self.setup.options.model)
         return await self._open(_checked_name(name), team, resume=False)
 
     async def mob(self, mob_id: str) -> Mob:

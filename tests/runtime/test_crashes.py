@@ -1,4 +1,5 @@
 import asyncio
+import json
 import random
 import resource
 import sqlite3
@@ -17,7 +18,7 @@ from mobpack_runtime.agent.session import Session
 from mobpack_runtime.mob.log import MobLog
 from mobpack_runtime.store.journal import Journal
 from tests.outside_data import ROOT
-from tests.runtime.busy_mob import SENDERS
+from tests.runtime.busy_mob import FLOW_MEMBER, SENDERS
 from tests.scenarios.world import World, flow_team, step
 
 BUSY_MOB = [sys.executable, "-m", "tests.runtime.busy_mob"]
@@ -42,10 +43,17 @@ async def stored_transcripts(folder):
 
 def finish_and_check(folder):
     subprocess.run([*BUSY_MOB, folder, "finish"], cwd=ROOT, check=True)
-    transcripts = asyncio.run(stored_transcripts(folder))
-    heard = [m.text.split("\n")[-1] for m in transcripts["hub"] if "[Message from" in m.text]
+    check_nothing_was_lost_or_repeated(folder)
+
+
+def check_nothing_was_lost_or_repeated(folder):
+    members = json.loads((folder / "members.json").read_text())
+    texts = {name: [text for _, text in messages] for name, (_, messages) in members.items()}
+    replies = {name: sum(role == "assistant" for role, _ in m) for name, (_, m) in members.items()}
+    assert {name: tokens for name, (tokens, _) in members.items()} == replies
+    heard = [text.split("\n")[-1] for text in texts["hub"] if "[Message from" in text]
     for name in SENDERS:
-        jobs = [m.text for m in transcripts[name] if m.text.startswith("job")]
+        jobs = [text for text in texts[name] if text.startswith("job")]
         acknowledged = {job for (job,) in notes(folder, "acknowledged") if name in job}
         assert acknowledged <= set(jobs)
         assert len(jobs) == len(set(jobs))
@@ -54,7 +62,7 @@ def finish_and_check(folder):
     runs = {run.run_id: run.status for run in mobpack.runs(storage=folder / "store")}
     assert {run_id for (run_id,) in notes(folder, "started")} <= set(runs)
     assert set(runs.values()) == {"completed"}
-    assert sum(m.role == "assistant" for m in transcripts["__flow_f_main"]) == 5 * len(runs)
+    assert replies[FLOW_MEMBER] == 5 * len(runs)
 
 
 @pytest.mark.parametrize(
@@ -74,7 +82,9 @@ def test_a_busy_mob_survives_sigkill_at_random_points(tmp_path, kills):
             )
 
     for _ in range(kills):
-        with subprocess.Popen([*BUSY_MOB, tmp_path], cwd=ROOT, stdout=subprocess.PIPE) as child:
+        with subprocess.Popen(
+            [*BUSY_MOB, tmp_path, "work"], cwd=ROOT, stdout=subprocess.PIPE
+        ) as child:
             assert child.stdout.readline() == b"busy\n"
             time.sleep(chance.uniform(0.0, 0.12))
             child.kill()
@@ -89,7 +99,11 @@ def test_a_disk_that_takes_no_more_gives_a_clear_error_and_a_store_that_opens(tm
         resource.setrlimit(resource.RLIMIT_FSIZE, (400_000, 400_000))
 
     failed = subprocess.run(
-        [*BUSY_MOB, tmp_path], cwd=ROOT, preexec_fn=limit_file_size, capture_output=True, text=True
+        [*BUSY_MOB, tmp_path, "work"],
+        cwd=ROOT,
+        preexec_fn=limit_file_size,
+        capture_output=True,
+        text=True,
     )
     assert failed.stderr.startswith("store_full: cannot write")
     assert "free some space" in failed.stderr

@@ -1,7 +1,6 @@
 """Random lifecycle operations, against a plain model of the roster and against replay."""
 
 import asyncio
-from contextlib import suppress
 from unittest import mock
 
 from hypothesis import settings
@@ -144,8 +143,7 @@ class Lifecycle(RuleBasedStateMachine):
             while log.stream.committed < log.stream.head:
                 await log.journal.sync()
             assert (await MobLog.open(log.journal, log.clock, "m")).state == log.state
-            with suppress(KeyError):
-                del self.world.store._documents["mob/m/snapshot"]
+            await self.world.store.commit([], {"mob/m/snapshot": None})
             assert (await MobLog.open(log.journal, log.clock, "m")).state == log.state
 
         self.runner.run(check())

@@ -240,7 +240,7 @@ async def test_an_expected_schema_applies_to_the_aggregate(world):
     fields = {"collection_policy": {"type": "all"}, "expected_schema_ref": json.dumps(OK_SCHEMA)}
     report = await world.run(flow_team({"s": step(**fields)}), [{"ok": True}])
     assert "'ok' is a required property" in report.error.message
-    assert world.model.requests[0].output_schema is None
+    assert world.model.requests[0].output_schema == {}
 
 
 async def test_failed_turns_and_bad_json_are_retried_but_timeouts_are_not(world):

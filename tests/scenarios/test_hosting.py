@@ -119,7 +119,7 @@ async def test_a_wrapped_service_and_an_adapter_see_every_turn_and_checkpoints_s
     mob = await world.open(team(), hooks=hooks)
     await mob.ensure_member("a", "w")
     await ask(mob, "a", "hi")
-    assert {"open", "run_turn", "steering", "delta", "halted"} <= set(calls)
+    assert {"open", "run_turn", "boundary", "delta", "admit_call"} <= set(calls)
     assert await heard(await world.open(team()), "a") == ["hi"]
 
 

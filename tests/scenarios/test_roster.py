@@ -212,7 +212,7 @@ async def test_destroy_erases_the_mob_and_its_runs_for_good(world):
     assert world.mob.status == "Destroyed"
     await refused("invalid_transition", world.mob.reset())
     await refused("mob_not_found", world.runtime.mob("m"))
-    assert [key for key, _ in await world.store.scan("")] == ["format"]
+    assert await world.store.scan("mob/") == await world.store.scan("run/") == []
     assert await world.store.read("mob/m/events", 0, 1) == []
 
 

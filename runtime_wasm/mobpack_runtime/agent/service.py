@@ -1,37 +1,20 @@
 """`SessionService`: the only seam between a mob and its members."""
 
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Sequence
 from typing import Any, Literal, Protocol
 
 from msgspec import Struct
 
-from mobpack_runtime.agent.tools import Tool
+from mobpack_runtime.agent.toolbox import Toolbox
 from mobpack_runtime.definition.defaults import Compaction
 from mobpack_runtime.definition.types import ProviderParams
 from mobpack_runtime.errors import MobError
 from mobpack_runtime.limits.runs import Limits
 from mobpack_runtime.messages import Message, ToolCall, Usage
 from mobpack_runtime.ports import Span
-from mobpack_runtime.providers.model import DeltaKind, ToolSpec
+from mobpack_runtime.providers.model import DeltaKind
 
 TurnStatus = Literal["completed", "failed", "canceled", "timed_out", "budget_exhausted"]
-
-
-class Toolbox(Struct, frozen=True):
-    """A model sees `listed`. A call to one that is not `permitted` gets `access_denied`."""
-
-    tools: Mapping[str, Tool]
-    listed: Sequence[ToolSpec]
-    permitted: Collection[str]
-
-    @classmethod
-    def of(cls, tools: Sequence[Tool], permitted: Collection[str]) -> "Toolbox":
-        by_name = {tool.name: tool for tool in tools}
-        listed = [ToolSpec(t.name, t.description, t.input_schema) for t in by_name.values()]
-        return cls(by_name, listed, frozenset(by_name).intersection(permitted))
-
-    def without(self, names: Collection[str]) -> "Toolbox":
-        return self.of([t for t in self.tools.values() if t.name not in names], self.permitted)
 
 
 class SessionSpec(Struct, frozen=True, kw_only=True):
@@ -44,6 +27,8 @@ class SessionSpec(Struct, frozen=True, kw_only=True):
     params: ProviderParams | None = None
     resume_overrides: Collection[str] = ()
     new: bool = False
+    reviving: bool = False  # it is the member's own already, so nothing about it is in doubt
+    host_tools: Collection[str] = ()  # the program's own, which a member's host must have too
     host: str | None = None  # the machine that it is placed on
     seed: Sequence[Message] = ()  # what a new session starts with
     resume_from_role: str | None = None
@@ -95,10 +80,10 @@ class TurnLink(Protocol):
     def admit_call(self) -> TurnStatus | None:
         """Like `halted`, just before a model call, which also needs budget."""
 
-    async def steering(self) -> Sequence[Message]:
-        """Take the messages that join this turn."""
+    async def boundary(self, listening: bool) -> Sequence[Message]:
+        """Catch up with the mob. If `listening`, take the messages that join this turn."""
 
-    def may_call_tools(self) -> bool: ...
+    def tool_calls_left(self) -> int: ...
 
     def spend(self, usage: Usage, calls: Sequence[ToolCall]) -> int:
         """Charge a reply. Return how many of its tool calls the budget allows."""

@@ -48,7 +48,7 @@ class Tool(Struct, frozen=True):
     approval: bool = False
     journaled: bool = False
     delegates: bool = False
-    arguments_type: type[Struct] | None = None
+    arguments_type: type[Any] | None = None
 
 
 def failed(call: ToolCall, code: str, message: str) -> ToolResult:

@@ -99,14 +99,14 @@ class Turn:
         session, link = self._session, self._link
         state = session.state
         while True:
+            if joining := await link.boundary(not state.asking):
+                self._hear(joining)
             if status := link.halted():
                 raise _Halted(status)
             if state.asking:
                 await self._calls().answer()
                 continue
-            if joining := await link.steering():
-                self._hear(joining)
-            may_call_tools = link.may_call_tools()
+            may_call_tools = link.tool_calls_left() > 0
             reply = await self._ask(may_call_tools)
             message, usage = reply.message, reply.usage
             calls, text = message.tool_calls, message.text
@@ -135,7 +135,7 @@ class Turn:
         if reply.stop_reason == "refusal":
             raise ModelError(f"the model refused: {text[:300]}")
         schema = self.request.output_schema
-        if schema is None or not (problem := schema_mismatch(text, schema)):
+        if not schema or not (problem := schema_mismatch(text, schema)):
             return True
         if self._session.state.repairs >= self.request.limits.schema_repairs:
             raise ModelError(f"the reply does not fit its schema: {problem}")
@@ -165,6 +165,7 @@ class Turn:
                 tools=request.toolbox.listed,
                 may_call_tools=may_call_tools,
                 output_schema=request.output_schema,
+                repairing=state.repairs > 0,
                 params=params,
                 member=state.identity,
                 role=state.role,

@@ -22,6 +22,8 @@ class OfRun(Arguments, frozen=True):
 
 
 class FlowTools(Feature):
+    shared = True
+
     def __init__(self, mob: Mob) -> None:
         self._mob = mob
         self._flows = mob.team.definition.flows

@@ -2,6 +2,7 @@
 
 import asyncio
 from collections.abc import Mapping
+from itertools import cycle
 from typing import Any, Self
 
 import msgspec
@@ -63,12 +64,20 @@ class Mob(MobLifecycle):
         """Like `start_run`, but the caller commits."""
         self.require_running("start a run")
         model = model or self.setup.options.model
+        present = {role: self.roster.runnable(role) for role in plan.roles}
         if not parent_budget:
-            self.setup.check_models(self.team, plan.roles, model)
-        for role in plan.roles:
-            if not self.roster.runnable(role):
-                for spec in member_specs(self.team, plan, role):
-                    await self.roster.spawn(spec, kickoff=False, exist_ok=True)
+            here = [
+                role
+                for role, members in present.items()
+                if (any(m.spawn.host is None for m in members) if members else not plan.hosts)
+            ]
+            self.setup.check_models(self.team, here, model)
+        hosts = cycle(plan.hosts)
+        for role in [role for role, members in present.items() if not members]:
+            for spec in member_specs(self.team, plan, role):
+                if plan.hosts:
+                    spec = structs.replace(spec, placement=next(hosts))
+                await self.roster.spawn(spec, kickoff=False, exist_ok=True)
         self.require_running("start a run")
         lead = None
         if plan.lead_role is not None:
@@ -79,14 +88,14 @@ class Mob(MobLifecycle):
                 )
             lead = leads[0]
             self.lanes.check_room(lead)
-        extras, run_id = self.team.extension.flows.get(plan.flow_id or ""), new_id()
+        run_id = new_id()
         self.log.record(
             ev.FlowStarted(
                 run_id,
                 plan.flow_id,
                 plan.params,
                 lead.spawn.agent_identity if lead else None,
-                extras.result if extras else None,
+                self.team.extension.flow(plan.flow_id or "").result,
                 model,
                 self.budgets.default_limits,
                 parent_budget,
@@ -134,7 +143,7 @@ class Mob(MobLifecycle):
             run for run in self.log.state.runs.values() if run.start.run_id not in self._runs
         ]
         texts = [await reports.reply_texts(run, self.log.messages) for run in unattached]
-        roles = {member.spawn.role for member in self.log.state.members.values()}
+        roles = {m.spawn.role for m in self.log.state.members.values() if m.spawn.host is None}
         for run in unattached:
             if not (self.budgets.stop_of(run.start.run_id) or run.start.parent_budget):
                 self.setup.check_models(self.team, roles, run.start.model)

@@ -1,7 +1,7 @@
 """From what an operator asks for to a checked plan: the flow, its parameters and its members."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import msgspec
@@ -21,6 +21,7 @@ class RunPlan(Struct, frozen=True):
     params: dict[str, Any]
     roles: list[str]
     lead_role: str | None  # of a conversation
+    hosts: Sequence[str] = ()  # its new members are spread over these
 
 
 def plan_run(
@@ -31,6 +32,7 @@ def plan_run(
     limits: Limits,
 ) -> RunPlan:
     """Raises InputError."""
+    check_supported(team)
     definition = team.definition
     values = _storable(({} if prompt is None else {"prompt": prompt}) | dict(params or {}), limits)
     if team.input_schema is not None and (problems := schema_errors(team.input_schema, values)):
@@ -53,6 +55,13 @@ def plan_run(
     return RunPlan(flow_id, values, sorted(roles), None)
 
 
+def check_supported(team: Team) -> None:
+    """Raises InputError."""
+    if team.unsupported:
+        reasons = "; ".join(team.unsupported)
+        raise InputError(f"{team.name} cannot run here; it needs: {reasons}", code="unsupported")
+
+
 def _storable(values: dict[str, Any], limits: Limits) -> dict[str, Any]:
     """As the journal will give them back, so that a resumed run sees the same."""
     try:
@@ -71,10 +80,8 @@ def _storable(values: dict[str, Any], limits: Limits) -> dict[str, Any]:
 
 def _choose_flow(team: Team, asked: str | None) -> str | None:
     flows = team.definition.flows
-    if asked in flows or (asked is None and not flows):
-        return asked
-    if asked is None and ("main" in flows or len(flows) == 1):
-        return "main" if "main" in flows else next(iter(flows))
+    if asked in flows or (asked is None and (team.default_flow or not flows)):
+        return asked or team.default_flow
     problem = "no flow is named main" if asked is None else f"there is no flow '{asked}'"
     remedy = f"give --flow with one of: {', '.join(flows)}" if flows else "leave out --flow"
     raise InputError(f"{problem}; {remedy}", code="flow_not_found")
@@ -113,8 +120,8 @@ def _check_required_params(flow: Flow, values: dict[str, Any]) -> None:
 
 def member_specs(team: Team, plan: RunPlan, role: str) -> list[MemberSpec]:
     """A flow starts its members' turns. In a conversation each is woken by its messages."""
-    extras = team.extension.profiles.get(role)
-    if extras is not None and extras.count > 1:
+    extras = team.extension.profile(role)
+    if extras.count > 1:
         names = [f"{role}-{number}" for number in range(1, extras.count + 1)]
     elif plan.flow_id is None:
         names = [role]

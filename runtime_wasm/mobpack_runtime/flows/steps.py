@@ -7,7 +7,6 @@ from typing import Any, Literal
 import msgspec
 
 from mobpack_runtime.agent.replies import parse_json_reply
-from mobpack_runtime.definition.extension import FlowExtras
 from mobpack_runtime.definition.types import FlowLimits, Step
 from mobpack_runtime.errors import InputError, MobError, ModelError
 from mobpack_runtime.flows.supervisor import Supervision
@@ -52,7 +51,7 @@ class Steps:
         self._mob = mob
         self._run_id = run.start.run_id
         self._flow = team.definition.flows[flow_id]
-        self._extras = team.extension.flows.get(flow_id) or FlowExtras()
+        self._extras = team.extension.flow(flow_id)
         self._texts = texts
         self._spans: dict[str, Span] = {}
         self.run = run
@@ -162,6 +161,8 @@ class Steps:
         bare_json = self._shape(step) == "bare" and self._is_json(name, step)
         if schema is None and step.expected_schema_ref and bare_json:
             schema = self._mob.team.schemas[step.expected_schema_ref]
+        elif schema is None and self._is_json(name, step):
+            schema = {}
         timeout_ms = self.limits.step_seconds * 1000 if step.timeout_ms is None else step.timeout_ms
         return ev.TurnOptions(timeout_ms, schema, step.allowed_tools, step.blocked_tools)
 

@@ -5,11 +5,12 @@ from collections.abc import Sequence
 
 from msgspec import Struct, structs
 
-from mobpack_runtime.agent.service import SessionService, SessionSpec, Toolbox
+from mobpack_runtime.agent.service import SessionService, SessionSpec
+from mobpack_runtime.agent.toolbox import Toolbox, ToolPolicy
 from mobpack_runtime.agent.tools import Tool
 from mobpack_runtime.errors import MobError
 from mobpack_runtime.messages import Message
-from mobpack_runtime.mob.events import MemberSpawned
+from mobpack_runtime.mob.events import MemberSpawned, ToolAccess
 from mobpack_runtime.mob.features import Feature
 from mobpack_runtime.mob.hooks import Hooks, MemberBuild, call_host
 from mobpack_runtime.team import Team
@@ -48,7 +49,8 @@ class Builder:
         self._sessions = sessions
         self._features = features
         self._common_tools = common_tools
-        self._plain: dict[str, Agent] = {}  # by role
+        self._plain: dict[tuple[str, bool], Agent] = {}  # by role, and whether it is placed
+        self._shared_tools: set[str] = set()
         self.has_hooks = bool(hooks.pre_build or hooks.after_create or hooks.external_tools)
 
     async def build(
@@ -56,6 +58,7 @@ class Builder:
         spawn: MemberSpawned,
         *,
         new: bool,
+        reviving: bool = False,
         seed: Sequence[Message] = (),
         extra_tools: Sequence[Tool] = (),
         resume_from_role: str | None = None,
@@ -67,7 +70,8 @@ class Builder:
         role, hooks = spawn.role, self._hooks
         profile = self._team.definition.profiles[role]
         model = spawn.model or self._team.models[role]
-        agent = self._plain.get(role) or await self._plain_agent(role)
+        placed = spawn.host is not None
+        agent = self._plain.get((role, placed)) or await self._plain_agent(role, placed)
         build = None
         if self.has_hooks or extra_tools or spawn.access or spawn.lineage:
             build = MemberBuild(
@@ -93,7 +97,11 @@ class Builder:
                 params=profile.provider_params,
                 resume_overrides=profile.resume_overrides + (("model",) if spawn.model else ()),
                 new=new,
+                reviving=reviving,
                 host=spawn.host,
+                host_tools=[name for name in agent.toolbox.tools if name not in self._shared_tools]
+                if placed
+                else (),
                 seed=seed,
                 resume_from_role=resume_from_role,
             )
@@ -116,9 +124,14 @@ class Builder:
         if hooks.pre_build is not None:
             await call_host("the pre-build hook", hooks.pre_build(build))
 
-    async def _plain_agent(self, role: str) -> Agent:
+    async def _plain_agent(self, role: str, placed: bool) -> Agent:
         profile = self._team.definition.profiles[role]
-        tools = [tool for feature in self._features for tool in await feature.tools(role)]
+        tools: list[Tool] = []
+        for feature in self._features:
+            if feature.shared or not placed:  # a placed member's host supplies the rest
+                offered = await feature.tools(role)
+                self._shared_tools.update(tool.name for tool in offered if feature.shared)
+                tools += offered
         tools += self._common_tools
         for bundle in profile.tools.rust_bundles:
             if bundle not in self._hooks.tool_bundles:
@@ -131,8 +144,8 @@ class Builder:
         skills = [self._team.skills[name] for name in profile.skills]
         prompt = "\n\n".join(filter(None, skills)) or DEFAULT_PROMPT
         prompt = "\n\n".join(filter(None, [prompt, *(f.guidance(role) for f in self._features)]))
-        self._plain[role] = self._agent(prompt, tools, role, None)
-        return self._plain[role]
+        self._plain[role, placed] = self._agent(prompt, tools, role, None)
+        return self._plain[role, placed]
 
     def forget(self) -> None:
         """The features have stopped, so their tools must be asked for again."""
@@ -141,21 +154,18 @@ class Builder:
     def _agent(
         self, prompt: str, tools: list[Tool], role: str, spawn: MemberSpawned | None
     ) -> Agent:
-        if spawn and spawn.lineage:
-            tools = [tool for tool in tools if tool.name in spawn.lineage.ceiling]
-        access = spawn.access if spawn else None
-        permitted = {tool.name for tool in tools}
-        if self._team.definition.profiles[role].tools.read_only or (
-            access and access.type == "read_only"
-        ):
-            permitted -= {tool.name for tool in tools if not tool.read_only}
-        if access and access.type == "allow_list":
-            permitted &= set(access.value)
-        elif access and access.type == "deny_list":
-            permitted -= set(access.value)
-        toolbox = Toolbox.of(tools, permitted)
-        can_find_peers = self._team.definition.profiles[role].tools.mob
-        return Agent(prompt, toolbox, toolbox if can_find_peers else toolbox.without(PEER_TOOLS))
+        settings = self._team.definition.profiles[role].tools
+        access = (spawn.access if spawn else None) or ToolAccess()
+        policy = ToolPolicy(
+            shown=frozenset(spawn.lineage.ceiling) if spawn and spawn.lineage else None,
+            allowed=frozenset(access.value) if access.type == "allow_list" else None,
+            denied=frozenset(access.value if access.type == "deny_list" else ()),
+            read_only=settings.read_only or access.type == "read_only",
+        )
+        toolbox = policy.apply(tools)
+        return Agent(
+            prompt, toolbox, toolbox if settings.mob else toolbox.narrowed(None, PEER_TOOLS)
+        )
 
 
 def system_prompt(agent: Agent, toolbox: Toolbox, spawn: MemberSpawned) -> str:

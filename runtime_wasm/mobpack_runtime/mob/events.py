@@ -221,6 +221,8 @@ class BudgetOpened(Event, tag="budget_opened", frozen=True):
     """For work from outside any run, and all that it causes."""
 
     budget: str
+    limits: Limits | None = None
+    model: str | None = None
 
 
 class UsageRecorded(Event, tag="usage_recorded", frozen=True):

@@ -10,6 +10,9 @@ from mobpack_runtime.agent.tools import Tool
 class Feature:
     """One instance serves one open mob. Override what you need."""
 
+    # Its tools act on the whole mob, so they run beside it even for a member on another host.
+    shared = False
+
     def wrap_sessions(self, sessions: SessionService) -> SessionService:
         return sessions
 
@@ -27,6 +30,9 @@ class Feature:
     async def turn_note(self, identity: str) -> str:
         """Text for the system prompt of the turn that this member is about to take."""
         return ""
+
+    async def erase(self) -> None:
+        """The mob is being destroyed. What lies under its own prefix goes by itself."""
 
     def keeps_mob_open(self) -> bool:
         """Whether there is work to come, though none is under way."""

@@ -194,7 +194,7 @@ def _started(state: MobState, event: ev.WorkStarted, at: int) -> None:
     member = state.members[event.agent_identity]
     member.turn = [_take(member, work_ref) for work_ref in event.work_refs]
     member.lead, member.turn_id, member.worked = member.turn[-1], state.cursor, False
-    member.news = event.news
+    member.news, member.charges = event.news, 0
     if member.peer_news:
         member.peer_news = {}
 
@@ -254,7 +254,7 @@ def _approval_decided(state: MobState, event: ev.ApprovalDecided, at: int) -> No
 
 @_on(ev.BudgetOpened)
 def _budget_opened(state: MobState, event: ev.BudgetOpened, at: int) -> None:
-    state.budgets[event.budget] = Budget(last_active=at)
+    state.budgets[event.budget] = Budget(event.limits, event.model, last_active=at)
     # Idle budgets linger a while, because a child mob may still be charging them.
     if len(state.budgets) > 2 * (REMEMBERED_WORK + len(state.open_work) + len(state.runs)):
         for name in list(islice(state.budgets, len(state.budgets) - REMEMBERED_WORK)):
@@ -285,6 +285,7 @@ def _usage(state: MobState, event: ev.UsageRecorded, at: int) -> None:
     member = state.members[event.agent_identity]
     member.tokens += event.input_tokens + event.output_tokens
     member.worked |= event.worked
+    member.charges += 1
     if budget := state.budgets.get(event.budget):
         _charge(budget, event.agent_identity, event, event.tool_calls, at)
 

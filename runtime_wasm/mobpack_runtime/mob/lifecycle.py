@@ -174,6 +174,8 @@ class MobLifecycle(MemberOperations):
                 self.budgets.work_ended(budget)
 
     async def erase(self) -> None:
+        for feature in self.features:
+            await feature.erase()
         store = self.log.journal.store
         await store.erase(f"mob/{self.id}+")
         await store.erase(self.log.prefix)

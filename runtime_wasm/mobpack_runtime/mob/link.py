@@ -3,7 +3,8 @@
 import asyncio
 from collections.abc import Sequence
 
-from mobpack_runtime.agent.service import Toolbox, TurnStatus
+from mobpack_runtime.agent.service import TurnStatus
+from mobpack_runtime.agent.toolbox import Toolbox
 from mobpack_runtime.messages import Message, ToolCall, Usage
 from mobpack_runtime.mob import events as ev
 from mobpack_runtime.mob.budgets import BUDGET_EXHAUSTED, Budgets
@@ -47,9 +48,9 @@ class Link:
         self.unanswered = status is None
         return status
 
-    async def steering(self) -> Sequence[Message]:
+    async def boundary(self, listening: bool) -> Sequence[Message]:
         log = self._feed.log
-        while self._member.steers:
+        while self._member.steers and listening and not self.halted():
             joining = self._joining()
             messages = await log.messages.fetch([work.message for work in joining])
             if joining == self._joining():  # else the queue changed during the read
@@ -68,16 +69,16 @@ class Link:
                     senders.add(work.peer.sender)
         return joining[::-1]
 
-    def may_call_tools(self) -> bool:
-        return self._budgets.tool_calls_left(self.chain) > 0
+    def tool_calls_left(self) -> int:
+        return self._budgets.tool_calls_left(self.chain) if self.chain else 0
 
     def spend(self, usage: Usage, calls: Sequence[ToolCall]) -> int:
         self.unanswered = False
         allowed, worked = 0, False
         if calls:
             allowed = min(len(calls), self._budgets.tool_calls_left(self.chain))
-            permitted = self._toolbox.permitted
-            worked = any(c.name not in PEER_TOOLS and c.name in permitted for c in calls)
+            allows = self._toolbox.policy.allows
+            worked = any(c.name not in PEER_TOOLS and allows(c.name) for c in calls)
         self._budgets.charge(self._feed.log, self._identity, self.chain, usage, allowed, worked)
         return allowed
 

@@ -8,6 +8,8 @@ import asyncio
 from collections.abc import Sequence
 from typing import Any, Literal
 
+from msgspec import structs
+
 from mobpack_runtime.agent.tools import CallContext, Tool, ToolError
 from mobpack_runtime.agent.typed_tools import Arguments, typed_tool
 from mobpack_runtime.definition.types import RuntimeMode
@@ -37,6 +39,7 @@ class Delegate(Arguments, frozen=True):
     member_id: str | None = None
     additional_instructions: str | None = None
     tooling: Tooling | None = None
+    placement: str | None = None
 
 
 class InMob(Arguments, frozen=True, kw_only=True):
@@ -53,6 +56,7 @@ class Spawn(OfMember, frozen=True):
     runtime_mode: RuntimeMode | None = None
     auto_wire_parent: bool = True
     tooling: Tooling | None = None
+    placement: str | None = None
 
 
 class LocalPeer(Arguments, frozen=True):
@@ -81,6 +85,8 @@ def depth_below(caller: Member) -> int:
 
 
 class MobTools(Feature):
+    shared = True
+
     def __init__(self, mob: MobLifecycle) -> None:
         self._mob = mob
 
@@ -127,6 +133,10 @@ class MobTools(Feature):
         if tooling and tooling.mode == "minimal":
             ceiling &= PEER_TOOLS
         lineage = Lineage(call.identity, depth, tuple(sorted(ceiling)), delegation)
+        # A helper stays with its parent: elsewhere its tools would reach another machine's data.
+        if spec.placement not in (None, caller.spawn.host):
+            raise ToolError("a helper runs on your own host", code="access_denied")
+        spec = structs.replace(spec, placement=caller.spawn.host)
         mob.budgets.charge_helper(budget)  # before anything waits, so that parallel calls count
         return await mob.roster.spawn(spec, budget=budget, lineage=lineage)
 
@@ -166,7 +176,13 @@ class MobTools(Feature):
         role = (tooling.profile if tooling else None) or caller.spawn.role
         extra = (args.additional_instructions,) if args.additional_instructions else ()
         name = args.member_id or self._free_name(caller)
-        spec = MemberSpec(name, role, runtime_mode="turn_driven", additional_instructions=extra)
+        spec = MemberSpec(
+            name,
+            role,
+            runtime_mode="turn_driven",
+            additional_instructions=extra,
+            placement=args.placement,
+        )
         helper = await self._spawn(mob, call, spec, tooling, call.key)
         wiring.wire(mob.log, [(call.identity, name)])
         task = mob.log.messages.keep(Message.user(args.task))
@@ -228,7 +244,14 @@ class MobTools(Feature):
     async def mob_spawn_member(self, args: Spawn, call: CallContext) -> object:
         """Add a member that stays until it is retired. In your own mob it is wired to you."""
         mob = self._scope(args.mob_id, call)
-        spec = MemberSpec(args.member_id, args.profile, {}, args.initial_message, args.runtime_mode)
+        spec = MemberSpec(
+            args.member_id,
+            args.profile,
+            {},
+            args.initial_message,
+            args.runtime_mode,
+            placement=args.placement,
+        )
         await self._spawn(mob, call, spec, args.tooling)
         if args.auto_wire_parent and mob is self._mob:
             wiring.wire(mob.log, [(call.identity, args.member_id)])

@@ -72,7 +72,9 @@ class MemberOperations:
             self.feed, self.budgets, self.sessions, planner, hooks.runtime_adapter, setup.tracer
         )
         builder = Builder(team, hooks, self.sessions, self.features, setup.tools)
-        self.roster = Roster(team, log, self.lanes, self.budgets, builder, self.sessions)
+        self.roster = Roster(
+            team, log, self.lanes, self.budgets, builder, self.sessions, setup.hosts is not None
+        )
         self.identities = IdentityPlane(log, self.roster, self.lanes, self.sessions, hooks.identity)
 
     @property
@@ -261,7 +263,7 @@ class MemberOperations:
         """Give a member work and return its ref. Repeating a recent `work_ref` does nothing."""
         self.require_running("send")
         message = await user_message(content, self.blobs, self.budgets.default_limits)
-        member = await self._addressee(identity, fence_token)
+        member = await self.addressee(identity, fence_token)
         self.require_running("send")
         if work_ref is not None:
             if not 0 < len(work_ref) <= limits.MAX_IDENTITY_CHARS or work_ref.startswith("w:"):
@@ -288,7 +290,7 @@ class MemberOperations:
         )
         return await self.committed(work_ref)
 
-    async def _addressee(self, identity: str, fence_token: int | None) -> Member:
+    async def addressee(self, identity: str, fence_token: int | None) -> Member:
         policy = self.team.definition.spawn_policy
         await self.identities.embody_if_dormant(identity)
         absent = identity not in self.log.state.members

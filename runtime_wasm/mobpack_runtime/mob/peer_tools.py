@@ -46,6 +46,8 @@ class SendResponse(Arguments, frozen=True):
 
 
 class PeerTools(Feature):
+    shared = True
+
     def __init__(self, mob: MemberOperations) -> None:
         self._mob = mob
         self._members = mob.log.state.members

@@ -42,6 +42,7 @@ class Roster:
         budgets: Budgets,
         builder: Builder,
         sessions: SessionService,
+        can_place: bool,
     ) -> None:
         self._team = team
         self._log = log
@@ -49,6 +50,7 @@ class Roster:
         self._budgets = budgets
         self._builder = builder
         self._sessions = sessions
+        self._can_place = can_place
         self._members = log.state.members
         self._wired_roles = wired_roles(team.definition)
         self._agents: dict[str, Agent] = {}
@@ -56,7 +58,6 @@ class Roster:
         self._spawning = asyncio.Lock()
         self.index = RosterIndex(log.state)
         self.broken: dict[str, str] = {}
-        self.can_place = False
         lanes.agent_of = self.revive
 
     def require_running(self, action: str) -> None:
@@ -178,10 +179,9 @@ class Roster:
                 f"there is no profile '{spec.profile}'; the mob has {', '.join(profiles)}",
                 code="profile_not_found",
             )
-        if spec.placement is not None and not self.can_place:
+        if spec.placement is not None and not self._can_place:
             raise MobError(
-                "this runtime runs every member itself; a browser cannot place members, and "
-                "elsewhere a host must be bound first",
+                "this runtime runs every member itself, as a browser does; leave out placement",
                 code="placement_unavailable",
             )
         if len(self._members) >= limits.max_members:
@@ -260,7 +260,7 @@ class Roster:
         if agent := self._agents.get(identity):
             return agent
         try:
-            agent, spawn = await self._builder.build(member.spawn, new=False)
+            agent, spawn = await self._builder.build(member.spawn, new=False, reviving=True)
         except MobpackError as error:
             self.broken[identity] = str(error)
             raise

@@ -1,6 +1,7 @@
 """What every mob of one runtime is opened with."""
 
 from collections.abc import Collection, Sequence
+from typing import Any, Protocol
 
 from msgspec import Struct
 
@@ -22,6 +23,17 @@ class MobOptions(Struct, frozen=True, kw_only=True):
     notify_orchestrator_on_resume: bool = False
 
 
+class HostDirectory(Protocol):
+    """The machines that members can be placed on. Methods raise MobpackError."""
+
+    async def bind(self, descriptor: dict[str, Any]) -> dict[str, Any]: ...
+
+    async def revoke(self, host_id: str) -> None: ...
+
+    async def bound(self) -> list[dict[str, Any]]:
+        """Each has at least `host_id` and `control_reachability`."""
+
+
 class MobSetup(Struct, frozen=True, kw_only=True):
     model: Model
     clock: Clock
@@ -32,8 +44,9 @@ class MobSetup(Struct, frozen=True, kw_only=True):
     grants: Collection[str]
     blobs: BlobStore | None
     tracer: Tracer | None
+    hosts: HostDirectory | None
 
     def check_models(self, team: Team, roles: Collection[str], override: str | None) -> None:
         """Find a missing key before a run starts, not in its middle. Raises InputError."""
-        for model in [override] if override else sorted({team.models[role] for role in roles}):
+        for model in sorted({override or team.models[role] for role in roles}):
             self.model.check(model)

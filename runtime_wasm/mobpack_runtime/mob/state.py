@@ -45,6 +45,7 @@ class Member(Struct, omit_defaults=True):
     news: int = 0
     canceling: bool = False
     worked: bool = False
+    charges: int = 0  # so that a host's report of its spending can be repeated
     turns: int = 0
     tokens: int = 0
     last: WorkFinished | None = None

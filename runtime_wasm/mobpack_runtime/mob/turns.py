@@ -4,7 +4,7 @@ from collections.abc import Awaitable, Sequence
 
 from msgspec import structs
 
-from mobpack_runtime.agent.service import Toolbox, TurnRequest, TurnResult
+from mobpack_runtime.agent.service import TurnRequest, TurnResult
 from mobpack_runtime.definition.defaults import Compaction
 from mobpack_runtime.messages import Message
 from mobpack_runtime.mob.budgets import Budgets
@@ -64,7 +64,7 @@ class TurnPlanner:
         options = lead.options or _NO_OPTIONS
         toolbox = agent.toolbox if member.has_had_peers else agent.toolbox_alone
         if options.allowed_tools is not None or options.blocked_tools:
-            toolbox = _overlaid(toolbox, options)
+            toolbox = toolbox.narrowed(options.allowed_tools, options.blocked_tools or ())
         chain = self._budgets.chain(lead.budget)
         limits = self._budgets.limits(chain)
         profile = team.definition.profiles[spawn.role]
@@ -80,7 +80,9 @@ class TurnPlanner:
             system=system,
             toolbox=toolbox,
             model=(chain[-1][2].model if chain else None) or self._model,
-            output_schema=options.output_schema or profile.output_schema,
+            output_schema=options.output_schema
+            or profile.output_schema
+            or options.output_schema,  # {} asks for any JSON
             max_output_tokens=team.defaults.max_tokens
             or (custom.max_output_tokens if custom else None),
             compaction=self._compaction.get(spawn.role) or self._compaction_of(spawn.role),
@@ -98,13 +100,6 @@ class TurnPlanner:
             settings = structs.replace(settings, auto_compact_threshold=threshold)
         self._compaction[role] = settings
         return settings
-
-
-def _overlaid(toolbox: Toolbox, options: TurnOptions) -> Toolbox:
-    hidden = set(options.blocked_tools or ())
-    if options.allowed_tools is not None:
-        hidden.update(toolbox.tools.keys() - options.allowed_tools)
-    return toolbox.without(hidden)
 
 
 async def traced_turn(

@@ -1,6 +1,6 @@
 """A store that ends with the process."""
 
-from bisect import bisect_right
+from bisect import bisect_left, bisect_right, insort
 from collections.abc import Callable, Mapping, Sequence
 from functools import partial
 
@@ -12,6 +12,7 @@ class MemoryStore:
     def __init__(self) -> None:
         self._streams: dict[str, list[tuple[int, bytes]]] = {}
         self._documents: dict[str, bytes] = {}
+        self._keys: list[str] = []  # of the documents, in order
         self._locks: set[str] = set()
 
     async def commit(self, rows: Sequence[Row], documents: Mapping[str, bytes | None]) -> None:
@@ -21,10 +22,12 @@ class MemoryStore:
         for name, number, data in rows:
             self._streams.setdefault(name, []).append((number, data))
         for key, value in documents.items():
-            if value is None:
-                self._documents.pop(key, None)
-            else:
+            if value is not None:
+                if key not in self._documents:
+                    insort(self._keys, key)
                 self._documents[key] = value
+            elif self._documents.pop(key, None) is not None:
+                del self._keys[bisect_left(self._keys, key)]
 
     async def read(self, stream: str, after: int, limit: int) -> list[tuple[int, bytes]]:
         rows = self._streams.get(stream, [])
@@ -35,12 +38,13 @@ class MemoryStore:
         return self._documents.get(key)
 
     async def scan(self, prefix: str) -> list[tuple[str, bytes]]:
-        return sorted(item for item in self._documents.items() if item[0].startswith(prefix))
+        start, end = (bisect_left(self._keys, edge) for edge in (prefix, prefix + "\U0010ffff"))
+        return [(key, self._documents[key]) for key in self._keys[start:end]]
 
     async def erase(self, prefix: str) -> None:
-        for table in self._streams, self._documents:
-            for name in [name for name in table if name.startswith(prefix)]:
-                del table[name]
+        await self.commit([], {key: None for key, _ in await self.scan(prefix)})
+        for name in [name for name in self._streams if name.startswith(prefix)]:
+            del self._streams[name]
 
     async def lock(self, name: str) -> Callable[[], None] | None:
         if name in self._locks:

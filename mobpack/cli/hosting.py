@@ -1,0 +1,137 @@
+"""host and hosts."""
+
+import asyncio
+import signal
+from collections.abc import Awaitable, Callable
+from pathlib import Path
+from typing import Any, TypeVar
+
+import click
+import msgspec
+
+from mobpack.atomic import atomic_file
+from mobpack.bootstrap import Host, open_runtime
+from mobpack.cli.options import trust_options
+from mobpack.cli.output import json_option, note, print_json, print_table, say
+from mobpack.cli.running import allow_option
+from mobpack.hosts import require_nats
+from mobpack_runtime import placement
+from mobpack_runtime.errors import InputError, MobpackError
+from mobpack_runtime.limits.hosts import MAX_DESCRIPTOR_BYTES
+from mobpack_runtime.runtime import Runtime
+from mobpack_signing.trust import TrustPolicy
+
+T = TypeVar("T")
+
+
+@click.command()
+@click.option("--nats", "url", required=True, metavar="URL", help="The broker: nats:// or tls://.")
+@click.option(
+    "--descriptor-out", type=Path, metavar="FILE", help="Where to write what a controller binds."
+)
+@click.option("--rebind", is_flag=True, help="Forget the controller and write a new descriptor.")
+@allow_option
+@trust_options
+def host_command(
+    url: str, descriptor_out: Path | None, rebind: bool, allow: tuple[str, ...], trust: TrustPolicy
+) -> None:
+    """Run the members that a controller places here, with this machine's keys, trust and grants.
+
+    \b
+    Example:
+      mobpack host --nats tls://broker.example.com:4222 --descriptor-out host.json
+    """
+    require_nats()
+    from mobpack.hosts.member_host import member_host
+
+    async def serve() -> None:
+        async with member_host(url, Host(allow=allow, trust=trust), rebind=rebind) as host:
+            if (descriptor := host.descriptor) is None:
+                note(f"Host {host.id} is serving its controller.")
+            elif descriptor_out is None:
+                raise InputError("this host has no controller yet; give --descriptor-out FILE")
+            else:
+                with atomic_file(descriptor_out) as file:
+                    Path(file.name).chmod(0o600)
+                    file.write(msgspec.json.encode(descriptor) + b"\n")
+                note(f"Host {host.id} is ready. Next: mobpack hosts bind {descriptor_out}")
+            reason = await asyncio.shield(host.stopped)
+            raise MobpackError(f"host {host.id} has stopped: {reason}", code="host_stopped")
+
+    signal.signal(signal.SIGTERM, lambda *_: signal.raise_signal(signal.SIGINT))
+    asyncio.run(serve())
+
+
+def _with_runtime(action: Callable[[Runtime], Awaitable[T]]) -> T:
+    async def act() -> T:
+        async with open_runtime(Host()) as runtime:
+            return await action(runtime)
+
+    return asyncio.run(act())
+
+
+@click.group()
+def hosts_command() -> None:
+    """Bind, list or revoke the machines that members can be placed on.
+
+    \b
+    Example:
+      mobpack hosts bind host.json
+      mobpack run team.mobpack --hosts --prompt "Checkout errors doubled"
+    """
+
+
+@hosts_command.command()
+@click.argument("descriptor", type=Path)
+@json_option
+def bind(descriptor: Path, as_json: bool) -> None:
+    """Bind the host that wrote DESCRIPTOR, and print its id.
+
+    \b
+    Example:
+      mobpack hosts bind host.json
+    """
+    with descriptor.open(encoding="utf-8-sig", errors="replace") as file:
+        text = file.read(MAX_DESCRIPTOR_BYTES)
+    try:
+        fields = msgspec.json.decode(text, type=dict[str, Any])
+    except (msgspec.DecodeError, RecursionError) as error:
+        remedy = "give the file that `mobpack host --descriptor-out` wrote"
+        raise InputError(f"{descriptor}: {error}; {remedy}") from None
+    bound = _with_runtime(lambda runtime: placement.directory(runtime).bind(fields))
+    if as_json:
+        print_json(bound)
+    else:
+        say(bound["host_id"])
+
+
+@hosts_command.command("list")
+@json_option
+def list_(as_json: bool) -> None:
+    """List the bound hosts, and whether each answers.
+
+    \b
+    Example:
+      mobpack hosts list
+    """
+    hosts = _with_runtime(lambda runtime: placement.directory(runtime).bound())
+    if as_json:
+        print_json(hosts)
+    elif hosts:
+        rows = [(h["host_id"], h["control_reachability"], h["endpoint"]) for h in hosts]
+        print_table(("HOST", "STATE", "BROKER"), rows)
+    else:
+        note("No host is bound. Start one with `mobpack host`, then: mobpack hosts bind FILE")
+
+
+@hosts_command.command()
+@click.argument("host_id")
+def revoke(host_id: str) -> None:
+    """Stop listening to a host for good. Its members take no more work.
+
+    \b
+    Example:
+      mobpack hosts revoke 3f9a1c07be42
+    """
+    _with_runtime(lambda runtime: placement.revoke_host(runtime, host_id))
+    note(f"Host {host_id} is revoked.")

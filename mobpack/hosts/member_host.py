@@ -1,0 +1,254 @@
+"""A member host: it runs the sessions that its one controller places on it."""
+
+import asyncio
+import os
+from collections.abc import AsyncIterator
+from contextlib import AsyncExitStack, asynccontextmanager
+from dataclasses import replace
+from importlib.metadata import version
+from importlib.util import find_spec
+
+import msgspec
+from msgspec import Struct
+from nats.aio.msg import Msg
+
+from mobpack.bootstrap import Host, open_runtime
+from mobpack.home import user_folder
+from mobpack.hosts import protocol as p
+from mobpack.hosts import sealing
+from mobpack.hosts.broker import Broker
+from mobpack.hosts.hosted_turn import HostedTurn
+from mobpack.hosts.peer import Peer
+from mobpack.hosts.shadows import Shadow, Shadows
+from mobpack.trust import trust_policy
+from mobpack_runtime.errors import MobError, MobpackError
+from mobpack_runtime.limits import hosts as limits
+from mobpack_runtime.limits.runs import MAX_PAGE
+from mobpack_runtime.mob.log import new_id
+from mobpack_runtime.runtime import Runtime
+from mobpack_runtime.store.journal import decode, encode
+
+_IDENTITY_KEY = "member-host"
+
+
+class _Identity(Struct):
+    host_id: str
+    private_key: bytes
+    token: bytes
+    epoch: int = 0  # rises at each start
+    controller: bytes | None = None  # the public key of the one that used the token
+
+
+_IDENTITY = msgspec.json.Decoder(_Identity)
+
+
+class MemberHost:
+    def __init__(self, runtime: Runtime, shadows: Shadows, broker: Broker, me: _Identity) -> None:
+        self._runtime = runtime
+        self._shadows = shadows
+        self._broker = broker
+        self._me = me
+        self._peers: dict[str, Peer] = {}  # one for each of the controller's processes
+        self._turns: dict[str, HostedTurn] = {}  # by session
+        self._early_interrupts: dict[str, p.Interrupt] = {}
+        self._key = self._binding_key(me.controller)
+        self.id = me.host_id
+        self.stopped: asyncio.Future[str] = asyncio.get_running_loop().create_future()
+
+    @property
+    def descriptor(self) -> dict[str, object] | None:
+        """What `bind` takes. It is a secret, and None once it has been used."""
+        if self._me.controller is not None:
+            return None
+        public = sealing.public_key(self._me.private_key)
+        descriptor = p.Descriptor(p.VERSION, self.id, self._broker.url, public, self._me.token)
+        fields: dict[str, object] = msgspec.to_builtins(descriptor)
+        return fields
+
+    def _binding_key(self, controller: bytes | None) -> bytes | None:
+        return controller and sealing.binding_key(self._me.private_key, controller, self._me.token)
+
+    async def _save(self) -> None:
+        await self._runtime.store.commit([], {_IDENTITY_KEY: encode(self._me)})
+
+    async def start(self) -> None:
+        await self._save()
+        await self._broker.client.subscribe(f"mobpack-bind.{self.id}", cb=self._on_bind)
+        await self._broker.listen(self.id, f"host-{self._me.epoch}", "in.*", self._on_message)
+
+    async def _on_bind(self, message: Msg) -> None:
+        me = self._me
+        controller = sealing.Seal(me.token, "bind", self.id).open(message.data)
+        # The same controller may ask again, in case the answer was lost.
+        if controller is None or me.controller not in (None, controller):
+            await message.respond(b"refused")
+            return
+        self._key, me.controller = self._binding_key(controller), controller
+        await self._save()
+        capabilities = dict.fromkeys(
+            (
+                "approval_forwarding",
+                "autonomous_members",
+                "durable_sessions",
+                "hard_cancel_member",
+                "memory_store",
+            ),
+            True,
+        ) | {
+            "mcp": find_spec("mcp") is not None,
+            "engine_version": version("mobpack"),
+            "protocol_min": p.VERSION,
+            "protocol_max": p.VERSION,
+        }
+        assert self._key is not None
+        answer = sealing.Seal(self._key, "bound", self.id).close(encode((me.epoch, capabilities)))
+        await message.respond(answer)
+
+    async def _on_message(self, message: Msg) -> None:
+        caller = message.subject.rpartition(".")[2]
+        if self._key is None or self.stopped.done():
+            return
+        if peer := self._peers.get(caller):
+            peer.receive(message.data, from_host=False)
+            return
+        receiving = sealing.Seal(self._key, "to-host", caller)
+        if receiving.open(message.data) is None:
+            return
+        seals = sealing.Seal(self._key, "to-controller", caller), receiving
+        subject = f"mobpack.{self.id}.out.{caller}"
+        peer = self._peers[caller] = Peer(
+            "the controller", self._broker, subject, seals, self._answer
+        )
+        peer.epoch = self._me.epoch
+        peer.on_newer_epoch = lambda _: self._stop(
+            "a newer copy of this host has taken its place; see --rebind"
+        )
+        peer.receive(message.data, from_host=False)
+
+    def _stop(self, reason: str) -> None:
+        if not self.stopped.done():
+            self.stopped.set_result(reason)
+            for turn in self._turns.values():
+                turn.task.cancel()
+
+    async def forget_silent_controllers(self) -> None:
+        loop = asyncio.get_running_loop()
+        while True:
+            await asyncio.sleep(limits.BRIEF_SILENCE_SECONDS)
+            for caller, peer in list(self._peers.items()):
+                if loop.time() - peer.heard_at > limits.LONG_SILENCE_SECONDS:
+                    await self._peers.pop(caller).close(MobError("the controller has gone"))
+
+    async def close(self) -> None:
+        self._stop("it was closed")
+        turns = [turn.task for turn in self._turns.values()]
+        while self._peers:
+            await self._peers.popitem()[1].close(MobError("the host is stopping"))
+        await asyncio.gather(*turns, return_exceptions=True)
+
+    async def _shadow(self, ref: p.MobRef, peer: Peer) -> Shadow:
+        busy = (turn.call.mob.name for turn in self._turns.values())
+        return await self._shadows.get(ref, peer, busy)
+
+    async def _answer(self, peer: Peer, call: p.AnyCall) -> object:
+        match call:
+            case p.RunTurn():
+                return await self._run_turn(call, peer)
+            case p.Open():
+                shadow = await self._shadow(call.mob, peer)
+                await shadow.own_tools(call.session)
+                await shadow.open(
+                    call.session,
+                    new=call.new,
+                    seed=call.seed,
+                    resume_from_role=call.resume_from_role,
+                )
+                await shadow.mob.log.journal.sync()
+            case p.Interrupt():
+                turn = self._turns.get(call.session)
+                if turn is not None and turn.call.turn == call.turn:
+                    await turn.interrupt(call.status)
+                else:  # it may have overtaken its turn
+                    self._early_interrupts[call.session] = call
+                    if len(self._early_interrupts) > limits.SESSIONS_REMEMBERED:
+                        del self._early_interrupts[next(iter(self._early_interrupts))]
+            case p.History():
+                sessions = (await self._shadow(call.mob, peer)).mob.sessions
+                return await sessions.history(call.session, call.start, min(call.limit, MAX_PAGE))
+            case p.Erase():
+                await self._shadows.erase(call.mob)
+            case p.Revoke():
+                self._key, self._me.controller, self._me.token = None, None, os.urandom(32)
+                await self._save()
+                reason = "its controller has revoked it; start it again for a new descriptor"
+                asyncio.get_running_loop().call_later(limits.LIVE_SECONDS, self._stop, reason)
+        return None
+
+    async def _run_turn(self, call: p.RunTurn, peer: Peer) -> p.Outcome:
+        shadow, session = await self._shadow(call.mob, peer), call.session
+        tools = await shadow.own_tools(session)
+        if shadow.sessions.get(session.id) != session:
+            await shadow.open(session)
+        while (turn := self._turns.get(session.id)) is not None:
+            if (turn.call.turn, turn.call.mob.fence) > (call.turn, call.mob.fence):
+                raise MobError("a newer controller drives this member", code="stale_fence_token")
+            if turn.call.turn == call.turn and not turn.task.cancelling():
+                turn.take_over(call, peer)
+                break
+            turn.task.cancel()  # its controller has given up on it
+            await asyncio.wait([turn.task])
+        else:
+            turn = self._turns[session.id] = HostedTurn(shadow.mob, call, peer)
+            early = self._early_interrupts.pop(session.id, None)
+            if early is not None and early.turn == call.turn:
+                await turn.interrupt(early.status)
+            turn.task = asyncio.create_task(turn.run(tools))
+            turn.task.add_done_callback(lambda _: self._turns.pop(session.id))
+        try:
+            return await asyncio.shield(turn.task)
+        except asyncio.CancelledError:
+            if turn.call is call:
+                turn.task.cancel()
+            raise
+
+
+@asynccontextmanager
+async def member_host(
+    nats_url: str, host: Host | None = None, *, rebind: bool = False
+) -> AsyncIterator[MemberHost]:
+    """Serve members until the block ends. `rebind` forgets the controller, for a new descriptor.
+
+    Raises MobpackError.
+    """
+    host = host or Host()
+    storage = host.storage or user_folder("data") / "host.sqlite3"
+    downloads = user_folder("cache") / "host-packs"
+    async with AsyncExitStack() as stack:
+        broker = Broker(nats_url)
+        runtime = await stack.enter_async_context(open_runtime(replace(host, storage=storage)))
+        release = await runtime.store.lock(_IDENTITY_KEY)
+        if release is None:
+            raise MobpackError(
+                "a host is running on this store already; give each its own MOBPACK_HOME",
+                code="host_busy",
+            )
+        stack.callback(release)
+        await runtime.journal()
+        stored = await runtime.store.get(_IDENTITY_KEY)
+        me = _Identity(new_id(), os.urandom(32), os.urandom(32))
+        if stored:
+            me = decode(_IDENTITY, stored, _IDENTITY_KEY)
+        if rebind:
+            me.controller, me.token = None, os.urandom(32)
+        me.epoch += 1
+        # A host that has served before waits for a broker that is away, as after a power cut.
+        await broker.connect(patient=me.controller is not None)
+        stack.push_async_callback(broker.close)
+        shadows = Shadows(runtime, host.trust or trust_policy(), downloads)
+        stack.push_async_callback(shadows.close)
+        serving = MemberHost(runtime, shadows, broker, me)
+        stack.push_async_callback(serving.close)
+        await serving.start()
+        forgetting = asyncio.create_task(serving.forget_silent_controllers())
+        stack.callback(forgetting.cancel)
+        yield serving

@@ -1,0 +1,262 @@
+"""The controller's end: a `SessionService` for one mob's members on one host."""
+
+import asyncio
+import hashlib
+from collections.abc import Awaitable, Callable
+from contextlib import suppress
+from types import NoneType
+
+import msgspec
+from msgspec import Struct, structs
+
+from mobpack.hosts import protocol as p
+from mobpack.hosts.controller import Controller
+from mobpack_runtime.agent.service import SessionSpec, TurnLink, TurnRequest, TurnResult
+from mobpack_runtime.agent.tools import CallContext, failed, run_tool
+from mobpack_runtime.errors import MobError, MobpackError
+from mobpack_runtime.flows.mob import Mob
+from mobpack_runtime.limits import hosts as limits
+from mobpack_runtime.limits.runs import MAX_PAGE
+from mobpack_runtime.messages import Image, Message, ToolCall, ToolResult
+from mobpack_runtime.mob.content import read_image
+from mobpack_runtime.mob.log import new_id
+from mobpack_runtime.mob.state import Member
+from mobpack_runtime.store.blobs import BLOB_SCHEME
+from mobpack_runtime.store.journal import decode, encode
+
+_REGISTRATION = msgspec.json.Decoder(tuple[str, int])
+_RESULT = msgspec.json.Decoder(ToolResult)
+
+
+class _Driven(Struct):
+    """A turn that this process is driving."""
+
+    request: TurnRequest
+    link: TurnLink
+    member: Member
+    inputs: list[Message]
+    scope: asyncio.Timeout
+    tools: dict[str, "asyncio.Future[object]"] = {}  # by call key
+
+
+class RemoteSessions:
+    def __init__(self, mob: Mob, controller: Controller, host: str) -> None:
+        self._mob = mob
+        self._journal = mob.log.journal
+        self._controller = controller
+        self._host = host
+        self._ref: p.MobRef | None = None
+        self._registering = asyncio.Lock()
+        self._sessions: dict[str, p.Session] = {}
+        self._driven: dict[str, _Driven] = {}
+        self._definition = b"" if mob.team.pack else encode((mob.team.definition, mob.team.skills))
+
+    async def _mob_ref(self) -> p.MobRef:
+        """Take the next fence token, so that the host prefers this process to any before it."""
+        async with self._registering:
+            if self._ref is None:
+                key, pack = f"{self._mob.log.prefix}host/{self._host}", self._mob.team.pack
+                stored = await self._journal.store.get(key)
+                name, fence = decode(_REGISTRATION, stored, key) if stored else (new_id(), 0)
+                self._journal.put(key, encode((name, fence + 1)))
+                await self._journal.sync()
+                version = pack.digest if pack else hashlib.sha256(self._definition).hexdigest()
+                self._ref = p.MobRef(name, pack.digest if pack else None, version, fence + 1)
+                self._controller.listeners[self._host, name] = self
+                self._mob.closed.add_done_callback(lambda _: self._forget(name))
+        return self._ref
+
+    def _forget(self, name: str) -> None:
+        if self._controller.listeners.get((self._host, name)) is self:
+            del self._controller.listeners[self._host, name]
+
+    async def open(self, spec: SessionSpec) -> None:
+        session = p.Session(
+            spec.session_id,
+            spec.identity,
+            spec.role,
+            spec.model,
+            spec.params,
+            tuple(spec.resume_overrides),
+            tuple(spec.host_tools),
+        )
+        # Each turn carries the session's settings, so a revival need not wait for the host.
+        if not spec.reviving:
+            peer = await self._controller.peer(self._host)
+            seed = [await self._portable(message) for message in spec.seed]
+            call = p.Open(await self._mob_ref(), session, spec.new, seed, spec.resume_from_role)
+            await peer.ask(call, NoneType, limits.BRIEF_SILENCE_SECONDS)
+        self._sessions[spec.session_id] = session
+
+    async def _portable(self, message: Message) -> Message:
+        """The host has the pack, but not this mob's blobs."""
+        blocks = [
+            await read_image(self._mob.team, self._mob.blobs, block)
+            if type(block) is Image and block.path.startswith(BLOB_SCHEME)
+            else block
+            for block in message.blocks
+        ]
+        return Message(message.role, tuple(blocks), message.native)
+
+    async def run_turn(self, request: TurnRequest, link: TurnLink) -> TurnResult:
+        session = self._sessions[request.session_id]
+        member = self._mob.log.state.members[session.identity]
+        turn = _Driven(request, link, member, list(request.inputs), asyncio.timeout(None))
+        try:
+            async with turn.scope:
+                self._driven[session.id] = turn
+                self._controller.listeners[self._host, session.id] = self
+                outcome = await self._ask_for_turn(session, turn)
+        except TimeoutError:
+            outcome = p.Outcome(link.halted() or "canceled", None, "", p.Spent(0, []))
+        finally:
+            del self._driven[session.id], self._controller.listeners[self._host, session.id]
+            for task in turn.tools.values():
+                task.cancel()
+        self._charge(turn, outcome.spent)
+        for key in turn.tools:
+            self._journal.put(self._result_key(key), None)
+        reply = outcome.reply and p.unnumbered(outcome.reply)
+        return TurnResult(outcome.status, reply, outcome.error)
+
+    async def _ask_for_turn(self, session: p.Session, turn: _Driven) -> p.Outcome:
+        request, ref = turn.request, self._ref or await self._mob_ref()
+        peer = await self._controller.peer(self._host, patient=True)
+        shared = [
+            p.SharedTool(spec, tool.read_only, tool.approval, tool.delegates)
+            for spec, tool in zip(
+                request.toolbox.listed, request.toolbox.tools.values(), strict=True
+            )
+            if spec.name not in session.host_tools
+        ]
+        call = p.RunTurn(
+            ref,
+            session,
+            int(request.turn_id),
+            await self._standing(turn, 0, listening=False, before_call=True),
+            request.system,
+            shared,
+            request.toolbox.policy,
+            request.model,
+            request.output_schema,
+            request.max_output_tokens,
+            request.compaction,
+            request.limits,
+        )
+        return await peer.ask(call, p.Outcome, limits.LONG_SILENCE_SECONDS)
+
+    async def _standing(
+        self, turn: _Driven, heard: int, *, listening: bool, before_call: bool
+    ) -> p.Standing:
+        link = turn.link
+        turn.inputs += await link.boundary(listening)
+        inputs = [await self._portable(m) for m in turn.inputs[heard:]] if before_call else []
+        await self._journal.sync()
+        halted = link.admit_call() if before_call else link.halted()
+        return p.Standing(halted, link.tool_calls_left(), inputs)
+
+    async def interrupt(self, session_id: str, turn_id: str) -> None:
+        turn = self._driven.get(session_id)
+        if turn is None or turn.request.turn_id != turn_id or turn.scope.when() is not None:
+            return
+        turn.scope.reschedule(asyncio.get_running_loop().time() + limits.INTERRUPT_SECONDS)
+        call = p.Interrupt(session_id, int(turn_id), turn.link.halted() or "canceled")
+        await (await self._controller.peer(self._host)).ask(
+            call, NoneType, limits.INTERRUPT_SECONDS
+        )
+
+    async def history(self, session_id: str, start: int, limit: int) -> tuple[list[Message], int]:
+        peer, ref = await self._controller.peer(self._host), await self._mob_ref()
+        messages: list[Message] = []
+        while True:
+            call = p.History(
+                ref, session_id, start + len(messages), min(limit - len(messages), MAX_PAGE)
+            )
+            page, total = await peer.ask(
+                call, tuple[list[Message], int], limits.BRIEF_SILENCE_SECONDS
+            )
+            messages += [p.unnumbered(message, native=True) for message in page]
+            if not page or len(messages) >= min(limit, total - start):
+                return messages, total
+
+    async def archive(self, session_id: str) -> None:
+        self._sessions.pop(session_id, None)
+
+    async def erase(self) -> None:
+        with suppress(MobpackError):  # a host that is away keeps its transcripts
+            peer, ref = await self._controller.peer(self._host), await self._mob_ref()
+            await peer.ask(p.Erase(ref.name), NoneType, limits.BRIEF_SILENCE_SECONDS)
+
+    # What the host asks
+
+    def notice(self, call: p.Live) -> None:
+        turn = self._driven.get(call.session)
+        if turn is None or turn.request.turn_id != str(call.turn):
+            return
+        turn.link.waiting(call.waiting)
+        for kind, item in call.items:
+            if isinstance(item, Message):
+                turn.link.message(item)
+            elif kind != "message":
+                turn.link.delta(kind, item)
+
+    async def answer(self, call: p.AnyCall) -> object:
+        if isinstance(call, p.ReadTeam):
+            return await self._read_team(call.offset)
+        assert isinstance(call, p.InTurn)
+        turn = self._driven.get(call.session)
+        if turn is None or turn.request.turn_id != str(call.turn):
+            raise MobError("that turn is not being driven", code="not_driven")
+        self._charge(turn, call.spent)
+        answer: object
+        if isinstance(call, p.Boundary):
+            listening = call.listening
+            return await self._standing(
+                turn, call.heard, listening=listening, before_call=listening
+            )
+        if not call.key.startswith(call.session + "."):
+            raise MobError("a call's key must name its session", code="invalid_call")
+        if isinstance(call, p.AskApproval):
+            answer = await self._once(turn, "?" + call.key, turn.link.approval, call.key, call.call)
+        else:
+            answer = await self._once(turn, call.key, self._use_tool, turn, call)
+        await self._journal.sync()
+        return answer
+
+    async def _once(
+        self, turn: _Driven, key: str, work: Callable[..., Awaitable[object]], *arguments: object
+    ) -> object:
+        """A host that restarts asks again, and must join the work that it began before."""
+        if key not in turn.tools:
+            turn.tools[key] = asyncio.ensure_future(work(*arguments))
+        return await asyncio.shield(turn.tools[key])
+
+    async def _read_team(self, offset: int) -> bytes:
+        pack, size = self._mob.team.pack, limits.PIECE_BYTES // 2
+        if pack is None:
+            return self._definition[offset : offset + size]
+        return await pack.source.read(offset, max(min(size, pack.source.size - offset), 0))
+
+    def _charge(self, turn: _Driven, spent: p.Spent) -> None:
+        for usage, names in spent.charges[max(turn.member.charges - spent.first, 0) :]:
+            counts = [max(count, 0) for count in structs.astuple(usage)]
+            turn.link.spend(type(usage)(*counts), [ToolCall("", name, "") for name in names])
+
+    def _result_key(self, key: str) -> str:
+        return f"{self._mob.log.prefix}remote-call/{key}"
+
+    async def _use_tool(self, turn: _Driven, use: p.UseTool) -> ToolResult:
+        """The result is stored with the effect, so a repeated call gets it and does nothing."""
+        toolbox, key = turn.request.toolbox, self._result_key(use.key)
+        if stored := await self._journal.store.get(key):
+            return decode(_RESULT, stored, key)
+        tool, session = toolbox.tools.get(use.call.name), self._sessions[use.session]
+        if tool is None or tool.name not in toolbox.permitted or tool.name in session.host_tools:
+            return failed(use.call, "access_denied", "you may not use this tool")
+        if tool.approval and await turn.link.approval(use.key, use.call) is not None:
+            return failed(use.call, "denied", "a person said no")
+        permitted = frozenset(filter(toolbox.policy.allows, use.permitted))
+        context = CallContext(use.key, self._mob.id, session.identity, permitted)
+        result = await run_tool(tool, use.call, context)
+        self._journal.put(key, encode(result))
+        return result

@@ -1,0 +1,80 @@
+"""The scenarios' world, with every member placed on one of two hosts behind a real broker."""
+
+import asyncio
+import zlib
+from contextlib import AsyncExitStack
+
+from msgspec import structs
+
+from mobpack.bootstrap import Host
+from mobpack.hosts import Placement
+from mobpack.hosts.member_host import member_host
+from mobpack_runtime.runtime import Runtime
+from mobpack_runtime.store.memory import MemoryStore
+from mobpack_signing.trust import TrustPolicy
+from tests.scenarios.world import World
+
+
+class NoModelHere:
+    def check(self, model):
+        pass
+
+    async def complete(self, request, on_delta):
+        raise AssertionError("the controller called a model")
+
+
+class PlacedWorld(World):
+    def __init__(self, url, trust=None):
+        super().__init__()
+        self.url = url
+        self.trust = trust or TrustPolicy(policy="permissive")
+        self.host_stores = [MemoryStore(), MemoryStore()]
+        self.hosts, self.tools, self.allow = [], [], ()
+        self.placement = None
+        self._hosting = AsyncExitStack()
+
+    def check(self, model):
+        self.model.check(model)
+
+    async def complete(self, request, on_delta):
+        return await self.model.complete(request, on_delta)
+
+    async def new_runtime(self, **arguments):
+        self.tools[:] = arguments.get("tools", ())
+        self.placement = Placement(self.store)
+        for store in [] if self.hosts else self.host_stores:
+            settings = Host(
+                storage=store,
+                default_llm_client=self,
+                tools=self.tools,
+                trust=self.trust,
+                allow=self.allow,
+            )
+            host = await self._hosting.enter_async_context(member_host(self.url, settings))
+            self.hosts.append(host)
+            if host.descriptor:
+                await self.placement.bind(host.descriptor)
+        return Runtime(
+            store=self.store,
+            model=NoModelHere(),
+            hosts=self.placement,
+            features=[self.placement.feature],
+            **arguments,
+        )
+
+    def place(self, spec):
+        host = self.hosts[zlib.crc32(spec.identity.encode()) // 7 % 2]
+        return structs.replace(spec, placement=spec.placement or host.id)
+
+    async def settle(self):
+        await asyncio.sleep(0.1)
+
+    async def stop(self, hosts_too=False):
+        await super().stop()
+        if self.placement is not None:
+            await self.placement.close()
+            self.placement = None
+            await self.settle()
+        if hosts_too:
+            await self._hosting.aclose()
+            self.hosts = []
