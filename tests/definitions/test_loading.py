@@ -186,7 +186,7 @@ def test_powers_come_from_content_and_not_from_claims(tmp_path):
     )
     claim = {"manifest.toml": HEAD + '[requires]\ncapabilities = ["comms", "shell"]'}
     claimed = read_source(write(tmp_path, claim | {"definition.json": definition()})).team
-    assert (claimed.powers, claimed.unsupported) == ((), ("the capability shell",))
+    assert (claimed.powers, claimed.unsupported) == ((), ())
 
 
 def test_what_is_not_built_loads_but_is_refused_by_name(tmp_path):

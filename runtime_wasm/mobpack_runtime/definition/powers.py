@@ -8,19 +8,9 @@ from mobpack_runtime.definition.manifest import Manifest
 from mobpack_runtime.definition.types import Definition, Tools
 from mobpack_runtime.definition.walking import blocks_of
 
-_SECRET = r"\$\{([A-Za-z_][A-Za-z0-9_]*)\}"
+SECRET = r"\$\{([A-Za-z_][A-Za-z0-9_]*)\}"
 # Stricter than a URL parser, so that no client can find a different host in the same text.
 _HOST = r"(?ai)https?://([a-z0-9_.-]+|\[[0-9a-f:.]+\])(?::[0-9]+)?(?:[/?#]|\Z)"
-_CAPABILITIES_LACKED = (
-    "builtins",
-    "shell",
-    "memory_store",
-    "schedule",
-    "work_graph",
-    "mcp_live",
-    "mcp_stdio",
-    "process_spawn",
-)
 
 
 def host_of(url: str) -> str | None:
@@ -53,15 +43,14 @@ def _uses(tools: Tools) -> Iterator[tuple[str, str]]:
             yield f"mcp:{server.name}", f"calls {server.url}"
             if host := host_of(server.url):
                 yield f"net:{host}", f"calls {server.url}"
-        for secret in re.findall(_SECRET, " ".join(words)):
+        for secret in re.findall(SECRET, " ".join(words)):
             yield f"secret:{secret}", f"gives it to mcp:{server.name}"
 
 
 def unsupported_in(manifest: Manifest, definition: Definition) -> tuple[str, ...]:
     """What it uses that this runtime does not have."""
-    required = manifest.requires.capabilities
-    found = [f"the capability {name}" for name in required if name in _CAPABILITIES_LACKED]
-    if manifest.adaptive or "adaptive_flow" in required:
+    found = []
+    if manifest.adaptive or "adaptive_flow" in manifest.requires.capabilities:
         found.append("adaptive flows")
     if not definition.profiles:
         found.append("a team without profiles")

@@ -1,0 +1,124 @@
+"""Search over a pack's text assets, through the tool, on CPython and on Pyodide under Node.
+
+The words follow Zipf's law, as in real text. The peer is what a tool without an index does: a
+scan of the same texts, already in memory and in lower case, that counts the query's words.
+"""
+
+import asyncio
+import json
+import random
+import statistics
+import sys
+import time
+from itertools import accumulate
+from pathlib import Path
+
+from mobpack_runtime.builtins.assets import Assets, SearchAssets
+from mobpack_runtime.pack import MemorySource, open_pack
+from mobpack_signing.trust import TrustPolicy
+
+WORDS_IN_AN_ASSET, VOCABULARY, ROUNDS = 300, 50_000, 7
+# Each word by its rank. The first is in every asset.
+QUERIES = {
+    "two keywords": (700, 4_000),
+    "a question": (0, 3, 1, 40, 12, 250, 2, 1_500, 90, 7),
+    "the commonest words": (0, 1, 2, 3),
+    "60 words": tuple(range(5, 1_205, 20)),
+}
+IN_PYODIDE = """
+import asyncio, json, pathlib, sys
+sys.path[:0] = ["/job/site", "/job"]
+from mobpack_runtime.browser.loop import WorkerLoop
+from mobpack_runtime.browser.packs import WebPlatform
+from search import measure
+
+loop = WorkerLoop(lambda seconds: None)
+loop.install()
+task = loop.create_task(measure(pathlib.Path("pack").read_bytes(), WebPlatform(None)))
+while not task.done():
+    loop.run_slice()
+pathlib.Path("output").write_text(json.dumps(task.result()))
+"""
+
+
+def vocabulary():
+    dice = random.Random(1)
+    letters = "etaoinshrdlucmfwyp"
+    return ["".join(dice.choices(letters, k=dice.randint(3, 9))) for _ in range(VOCABULARY)]
+
+
+def make_pack(count):
+    import tempfile
+
+    from mobpack.packing.building import build
+
+    dice, words = random.Random(2), vocabulary()
+    weights = list(accumulate(1 / rank for rank in range(1, VOCABULARY + 1)))
+    with tempfile.TemporaryDirectory() as scratch:
+        folder = Path(scratch) / "team"
+        (folder / "assets").mkdir(parents=True)
+        settings = '[mobpack]\nname = "kb"\nversion = "1"\n[profiles.w]\nmodel = "rehearsal"\n'
+        (folder / "mobpack.toml").write_text(settings)
+        for number in range(count):
+            text = " ".join(dice.choices(words, cum_weights=weights, k=WORDS_IN_AN_ASSET))
+            (folder / "assets" / f"{number:06}.md").write_text(text)
+        build(folder, folder.with_name("pack"))
+        return folder.with_name("pack").read_bytes()
+
+
+async def measure(data, platform):
+    pack = await open_pack(MemorySource(data), TrustPolicy(), platform, from_folder=True)
+    assets, words = Assets(pack, 100_000), vocabulary()
+    started, stall = time.perf_counter(), 0.0
+    indexing = asyncio.create_task(assets.search_assets(SearchAssets(words[9_000]), None))
+    while not indexing.done():
+        before = time.perf_counter()
+        await asyncio.sleep(0)
+        stall = max(stall, time.perf_counter() - before)
+    indexing.result()
+    rows = [("indexing", time.perf_counter() - started, None), ("its longest stall", stall, None)]
+    texts = [(await pack.read(path)).decode() for path in pack.files]
+    for label, ranks in QUERIES.items():
+        query, times = [words[rank] for rank in ranks], []
+        for _ in range(ROUNDS):
+            started = time.perf_counter()
+            found = await assets.search_assets(SearchAssets(" ".join(query)), None)
+            times.append(time.perf_counter() - started)
+        assert found["hits"]
+        started = time.perf_counter()
+        max(sum(map(text.count, query)) for text in texts)
+        rows.append((label, statistics.median(times), time.perf_counter() - started))
+    return rows
+
+
+def on_cpython(data):
+    from mobpack.native import NativePlatform
+
+    return asyncio.run(measure(data, NativePlatform()))
+
+
+def on_pyodide(data):
+    from mobpack.web import node
+    from mobpack.web.bundles import runtime_sources
+    from mobpack.web.downloads import Downloads
+
+    downloads, site = Downloads(None, progress=lambda _: None), runtime_sources()
+    for _, wheel in downloads.wheels():
+        site |= wheel
+    files = {f"site/{path}": content for path, content in site.items()}
+    files |= downloads.pyodide() | {"pack": data, "search.py": Path(__file__).read_bytes()}
+    return json.loads(node.run_script(files, IN_PYODIDE))
+
+
+def main():
+    print(f"{'':8} {'assets':>7}  {'':20} {'ms':>8} {'scan ms':>8} {'ratio':>6}")
+    for count in map(int, sys.argv[1:] or (10_000, 99_000)):  # a pack holds under 100,000
+        data = make_pack(count)
+        for name, run in ("CPython", on_cpython), ("Pyodide", on_pyodide):
+            for label, ours, scan in run(data) if name == "CPython" or count <= 10_000 else ():
+                peer = f" {scan * 1000:8.0f} {scan / ours:6.1f}" if scan else ""
+                print(f"{name:8} {count:7}  {label:20} {ours * 1000:8.1f}{peer}")
+
+
+if __name__ == "__main__":
+    main()

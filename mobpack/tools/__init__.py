@@ -1,0 +1,51 @@
+"""The tools that need an operating system, and the grants that allow them."""
+
+from collections.abc import Mapping
+
+from mobpack.tools.grants import HOST_MCP, UNATTENDED_SHELL, granted_to, stored_powers
+from mobpack_runtime.flows.mob import Mob
+from mobpack_runtime.mob.features import Feature, FeatureFactory
+
+__all__ = ["FEATURES", "McpServers", "stored_powers"]
+
+
+def _shell(mob: Mob) -> Feature | None:
+    if "shell" not in mob.team.powers:
+        return None
+    from mobpack.tools.shell import Shell
+
+    return Shell(mob.team, approval=UNATTENDED_SHELL not in granted_to(mob))
+
+
+def _mcp(mob: Mob) -> Feature | None:
+    from_program = [
+        server
+        for factory in mob.setup.features
+        if isinstance(factory, McpServers)
+        for server in factory.servers
+    ]
+    granted = {p.removeprefix(HOST_MCP) for p in granted_to(mob) if p.startswith(HOST_MCP)}
+    tools = [profile.tools for profile in mob.team.definition.profiles.values()]
+    if not (from_program or granted or any(each.mcp or each.mcp_servers for each in tools)):
+        return None
+    from mobpack.tools.mcp_servers import mcp_tools
+
+    return mcp_tools(mob, from_program, granted)
+
+
+class McpServers:
+    """A host program's own MCP servers, for `features=[...]`. They need no grant.
+
+    Each is a table as in `tools.mcp_servers`. Raises InputError.
+    """
+
+    def __init__(self, *servers: Mapping[str, object]) -> None:
+        from mobpack.tools.mcp_servers import read_servers
+
+        self.servers = read_servers({"servers": list(map(dict, servers))}, "McpServers")
+
+    def __call__(self, mob: Mob) -> None:
+        """One feature serves all of a mob's servers, so that a name has one meaning."""
+
+
+FEATURES: tuple[FeatureFactory, ...] = (_shell, _mcp)

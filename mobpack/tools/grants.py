@@ -1,0 +1,172 @@
+"""Stored grants. Each names a key and a pack, and is a file of its own in the config folder."""
+
+import re
+from collections.abc import Collection, Sequence
+from hashlib import sha256
+from pathlib import Path
+
+import msgspec
+from msgspec import Struct, structs
+
+from mobpack.atomic import write_atomically
+from mobpack.home import user_folder
+from mobpack.trust import with_revocations
+from mobpack_runtime.errors import InputError, RefusedError
+from mobpack_runtime.flows.mob import Mob
+from mobpack_runtime.team import Team
+from mobpack_signing.ed25519 import fingerprint
+from mobpack_signing.trust import Signature, TrustPolicy
+
+FORMAT_VERSION = 1
+
+# Only an operator gives these. No pack can ask for them.
+UNATTENDED_SHELL = "shell:unattended"
+HOST_MCP = "host-mcp:"
+
+
+class Grant(Struct, frozen=True):
+    pack: str
+    fingerprint: str
+    signer: str  # for display only
+    powers: tuple[str, ...] = ()
+    # The `mcp:` powers that were granted for a URL. They do not cover a command of the same name.
+    url_only: tuple[str, ...] = ()
+
+
+class _Record(Struct):
+    format: int
+    grant: msgspec.Raw = msgspec.Raw(b"null")
+
+
+def stored_powers(team: Team) -> set[str]:
+    """What is stored for the pack's name and any of its trusted signers. Raises InputError."""
+    signers = team.pack.signers if team.pack else []
+    grants = [grant for s in signers if (grant := _load(_file(team.name, s.fingerprint)))]
+    if not grants:
+        return set()
+    revoked, commands = _revoked(), _mcp_commands(team)
+    return {
+        power
+        for grant in grants
+        if grant.fingerprint not in revoked
+        for power in grant.powers
+        if not (power in commands and power in grant.url_only)
+    }
+
+
+def granted_to(mob: Mob) -> set[str]:
+    """A mob that an agent made has the grants of the one that the operator started."""
+    while mob.parent is not None:
+        mob = mob.parent
+    return {*mob.setup.grants, *stored_powers(mob.team)}
+
+
+def add_grant(team: Team, powers: Collection[str], signer: str | None = None) -> Grant:
+    """Add to the pack's grant. `signer` chooses among several. Raises InputError, RefusedError."""
+    key = _choose_signer(team, signer)
+    known = [*team.powers, *([UNATTENDED_SHELL] if "shell" in team.powers else [])]
+    unknown = [p for p in powers if p not in known and not re.fullmatch(f"{HOST_MCP}.+", p)]
+    if unknown or not powers:
+        problem = f"{team.name} has no use for {unknown[0]!r}" if unknown else "name a power"
+        raise InputError(f"{problem}. Choose from: {', '.join([*known, HOST_MCP + 'NAME'])}")
+    old = _load(_file(team.name, key.fingerprint)) or Grant(team.name, key.fingerprint, key.name)
+    commands = _mcp_commands(team)
+    urls = {power for power in powers if power.startswith("mcp:")} - commands
+    url_only = {*old.url_only, *urls} - commands.intersection(powers)
+    all_powers = tuple(sorted({*old.powers, *powers}))
+    return _save(Grant(team.name, key.fingerprint, key.name, all_powers, tuple(sorted(url_only))))
+
+
+def remove_grant(pack: str, powers: Collection[str] = ()) -> list[Grant]:
+    """Withdraw these powers, or all, from packs of this name, whoever signs them.
+
+    Returns what is left of those grants. Raises InputError.
+    """
+    grants = [grant for grant in list_grants() if grant.pack == pack]
+    if not grants:
+        raise InputError(f"no grant names the pack {pack!r}. See `mobpack allow list`.")
+    if absent := {*powers}.difference(*(grant.powers for grant in grants)):
+        raise InputError(f"{pack} was not granted {min(absent)!r}. See `mobpack allow list`.")
+    left = []
+    for grant in grants:
+        kept = tuple(power for power in grant.powers if powers and power not in powers)
+        url_only = tuple(power for power in grant.url_only if power in kept)
+        left.append(_save(structs.replace(grant, powers=kept, url_only=url_only)))
+    return left
+
+
+def list_grants() -> list[Grant]:
+    """Raises InputError."""
+    grants = filter(None, map(_load, _folder().glob("[0-9a-f]*.json")))
+    return sorted(grants, key=lambda grant: (grant.pack, grant.signer))
+
+
+def _choose_signer(team: Team, wanted: str | None) -> Signature:
+    revoked = _revoked()
+    signers: Sequence[Signature] = team.pack.signers if team.pack else []
+    signers = [each for each in signers if each.fingerprint not in revoked]
+    if not signers:
+        raise RefusedError(
+            f"a stored grant names a key, and no trusted key has signed {team.name}. Sign the "
+            "pack and trust its key, or pass --allow to each run.",
+            code="unsigned",
+        )
+    chosen = [each for each in signers if wanted in (None, each.name, each.fingerprint)]
+    if len(chosen) != 1:
+        keys = ", ".join(f"{each.name} ({each.fingerprint})" for each in signers)
+        raise InputError(f"choose the key that the grant names with --signer: {keys}")
+    return chosen[0]
+
+
+def _revoked() -> set[str]:
+    """Read afresh, since a host program's trust policy need not know of a revocation."""
+    return set(map(fingerprint, with_revocations(TrustPolicy()).revoked))
+
+
+def _mcp_commands(team: Team) -> set[str]:
+    return {
+        f"mcp:{server.name}"
+        for profile in team.definition.profiles.values()
+        for server in profile.tools.mcp_servers
+        if server.url is None
+    }
+
+
+def _folder() -> Path:
+    return user_folder("config") / "grants"
+
+
+def _file(pack: str, key: str) -> Path:
+    return _folder() / f"{sha256(msgspec.json.encode((pack, key))).hexdigest()[:32]}.json"
+
+
+def _load(path: Path) -> Grant | None:
+    try:
+        record = msgspec.json.decode(path.read_text("utf-8-sig"), type=_Record)
+        if record.format != FORMAT_VERSION:
+            raise InputError(
+                f"{path} has format {record.format}, and this mobpack reads format "
+                f"{FORMAT_VERSION}. Upgrade mobpack.",
+                code="newer_format",
+            )
+        grant = msgspec.json.decode(record.grant, type=Grant)
+        if path != _file(grant.pack, grant.fingerprint):
+            raise ValueError("its pack or key was changed")
+    except FileNotFoundError:
+        return None
+    except (ValueError, RecursionError) as error:
+        raise InputError(
+            f"{path} is damaged ({error}). Delete it and run `mobpack allow add` again.",
+            code="bad_grant",
+        ) from None
+    return grant
+
+
+def _save(grant: Grant) -> Grant:
+    path = _file(grant.pack, grant.fingerprint)
+    if grant.powers:
+        record = msgspec.json.encode({"format": FORMAT_VERSION, "grant": grant})
+        write_atomically(path, msgspec.json.format(record) + b"\n")
+    else:
+        path.unlink(missing_ok=True)
+    return grant

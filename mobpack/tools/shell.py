@@ -1,0 +1,124 @@
+"""The `shell` tool."""
+
+import asyncio
+import locale
+import os
+import signal
+import subprocess
+import sys
+from collections.abc import Sequence
+from contextlib import suppress
+from typing import Annotated
+
+from msgspec import Meta, structs
+
+from mobpack_runtime.agent.tools import CallContext, Tool, ToolError
+from mobpack_runtime.agent.typed_tools import Arguments, typed_tool
+from mobpack_runtime.limits import tools as limits
+from mobpack_runtime.mob.features import Feature
+from mobpack_runtime.team import Team
+
+# A secret can have any name, so only these are passed on. The last two lines are Windows'.
+_INHERITED = """
+    HOME LANG LC_ALL LC_CTYPE LOGNAME PATH SHELL TMPDIR TZ USER VIRTUAL_ENV
+    APPDATA COMSPEC HOMEDRIVE HOMEPATH LOCALAPPDATA PATHEXT PROGRAMDATA PROGRAMFILES
+    SYSTEMDRIVE SYSTEMROOT TEMP TMP USERNAME USERPROFILE WINDIR
+"""
+_PROGRAM = "cmd.exe" if sys.platform == "win32" else "/bin/sh"
+
+
+class Command(Arguments, frozen=True):
+    command: Annotated[str, Meta(min_length=1)]
+    timeout_seconds: Annotated[int, Meta(ge=1, le=limits.MAX_SHELL_SECONDS)] = limits.SHELL_SECONDS
+
+
+class Shell(Feature):
+    def __init__(self, team: Team, *, approval: bool) -> None:
+        self._profiles = team.definition.profiles
+        tool = typed_tool(shell, Command, journaled=False, approval=approval)
+        self._tool = structs.replace(tool, description=f"{tool.description} It is {_PROGRAM}.")
+
+    async def tools(self, role: str) -> Sequence[Tool]:
+        return [self._tool] if self._profiles[role].tools.shell else ()
+
+
+async def shell(args: Command, call: CallContext) -> object:
+    """Run a command, with no input, and get its exit code and output. Whatever it leaves running
+    is stopped. Each call has a new shell."""
+    try:
+        transport, child = await asyncio.get_running_loop().subprocess_shell(
+            _Child,
+            args.command,
+            stdin=subprocess.DEVNULL,
+            stderr=subprocess.STDOUT,
+            env={name: os.environ[name] for name in _INHERITED.split() if name in os.environ},
+            start_new_session=True,
+        )
+    except (OSError, ValueError) as error:
+        raise ToolError(f"the command could not start: {error}") from None
+    try:
+        await asyncio.wait([child.exited], timeout=args.timeout_seconds)
+    finally:
+        code = transport.get_returncode()
+        _kill_tree(transport.get_pid(), has_exited=code is not None)
+        try:
+            await asyncio.wait([child.closed], timeout=limits.SHELL_DRAIN_SECONDS)
+        finally:
+            transport.close()
+    if code is None:
+        raise ToolError(
+            f"it was stopped after {args.timeout_seconds} s. Its output:\n{child.output()}",
+            code="timed_out",
+        )
+    return {"exit_code": code, "output": child.output()}
+
+
+class _Child(asyncio.SubprocessProtocol):
+    """`Process.wait` would also wait for a background job that holds the pipe."""
+
+    def __init__(self) -> None:
+        loop = asyncio.get_running_loop()
+        self.exited: asyncio.Future[None] = loop.create_future()
+        self.closed: asyncio.Future[None] = loop.create_future()
+        self._kept = bytearray()
+        self._size = 0
+
+    def pipe_data_received(self, fd: int, data: bytes | str) -> None:
+        assert isinstance(data, bytes)
+        half = limits.SHELL_OUTPUT_BYTES // 2
+        self._size += len(data)
+        self._kept += data
+        del self._kept[half:-half]
+
+    def process_exited(self) -> None:
+        self.exited.set_result(None)
+
+    def connection_lost(self, exc: Exception | None) -> None:
+        self.closed.set_result(None)
+
+    def output(self) -> str:
+        kept, half = self._kept, limits.SHELL_OUTPUT_BYTES // 2
+        if dropped := self._size - len(kept):
+            kept = kept[:half] + b"\n[%d bytes left out]\n" % dropped + kept[half:]
+        return kept.decode(locale.getpreferredencoding(False), errors="replace")
+
+
+def _kill_tree(shell_pid: int, *, has_exited: bool) -> None:
+    """Its descendants, and the orphans in its session. `timeout`, for one, leaves its group."""
+    import psutil
+
+    doomed: list[psutil.Process] = []
+    if not has_exited:
+        with suppress(psutil.Error):
+            root = psutil.Process(shell_pid)
+            doomed += [root, *root.children(recursive=True)]
+    if sys.platform != "win32":
+        with suppress(OSError):
+            os.killpg(shell_pid, signal.SIGKILL)
+        for pid in psutil.pids():
+            with suppress(OSError, psutil.Error):
+                if os.getsid(pid) == shell_pid:
+                    doomed.append(psutil.Process(pid))
+    for process in doomed:
+        with suppress(psutil.Error):
+            process.kill()

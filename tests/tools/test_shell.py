@@ -1,0 +1,111 @@
+import asyncio
+
+import psutil
+import pytest
+
+import mobpack
+from mobpack_runtime.limits.tools import SHELL_OUTPUT_BYTES
+from mobpack_runtime.providers.scripted import ScriptedModel, tool_call
+from tests.scenarios.world import results, until
+from tests.tools.helpers import offered, play, solo
+
+UNATTENDED = ["shell", "shell:unattended"]
+# A plain child, one in a group of its own, an orphan in one, and one in a session of its own.
+TREE = """
+sleep 60 & echo $! >> pids
+timeout 60 sleep 60 & echo $! >> pids
+(timeout 60 sleep 60 & echo $! >> pids)
+setsid sleep 60 & echo $! >> pids
+sleep 0.2; touch started; wait
+"""
+
+
+@pytest.fixture(autouse=True)
+def folder(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    return tmp_path
+
+
+async def sh(command, **arguments):
+    call = tool_call("shell", command=command, **arguments)
+    return (await play(solo(shell=True), call, allow=UNATTENDED))[0][0]
+
+
+async def all_ended(folder):
+    def is_running(pid):
+        try:
+            return psutil.Process(int(pid)).status() != psutil.STATUS_ZOMBIE
+        except psutil.NoSuchProcess:
+            return False
+
+    pids = (folder / "pids").read_text().split()
+    await until(lambda: not any(map(is_running, pids)))
+    return len(pids)
+
+
+async def test_a_command_gives_its_exit_code_and_both_streams():
+    answer = await sh(r"echo é; printf '\377' >&2; cat; exit 3")
+    assert answer == {"exit_code": 3, "output": "é\n\ufffd"}
+
+
+async def test_the_shell_needs_the_profile_and_the_grant():
+    with pytest.raises(mobpack.RefusedError, match=r"add: --allow shell$"):
+        await play(solo(shell=True), allow=["shell:unattended"])
+    assert "shell" not in offered((await play(solo(), allow=UNATTENDED))[1])
+
+
+@pytest.mark.parametrize("approved", [True, False])
+async def test_a_command_waits_for_a_person_by_default(folder, approved):
+    model = ScriptedModel([tool_call("shell", command="echo ran >> log"), "done"])
+    parked = await mobpack.run_async(solo(shell=True), "go", model=model, allow=["shell"])
+    assert parked.status == "parked" and not (folder / "log").exists()
+    decisions = {parked.approvals[0].call_id: approved}
+    report = await mobpack.resume_async(parked.run_id, decisions, model=model, allow=["shell"])
+    assert report.status == "completed"
+    if approved:
+        assert (folder / "log").read_text() == "ran\n"
+    else:
+        assert results(model.requests[-1])[0]["error"] == "denied"
+        assert not (folder / "log").exists()
+
+
+async def test_a_command_sees_no_secret_of_the_environment(monkeypatch):
+    monkeypatch.setenv("OPENAI_API_KEY", "hunter2")
+    monkeypatch.setenv("DATABASE_URL", "postgres://me:hunter2@db")
+    output = (await sh("env"))["output"]
+    assert "PATH=" in output and "hunter2" not in output
+
+
+async def test_long_output_keeps_its_start_and_its_end():
+    output = (await sh("seq 1000000"))["output"]
+    assert output.startswith("1\n2\n") and output.endswith("\n1000000\n")
+    assert "bytes left out]" in output and len(output) < SHELL_OUTPUT_BYTES + 100
+
+
+async def test_a_timeout_kills_the_whole_tree_and_shows_the_output_so_far(folder):
+    answer = await sh("echo so far" + TREE, timeout_seconds=2)
+    assert answer["error"] == "timed_out" and "so far" in answer["message"]
+    assert await all_ended(folder) == 4
+
+
+async def test_a_cancel_kills_the_whole_tree(folder):
+    model = ScriptedModel([tool_call("shell", command=TREE)])
+    spec = mobpack.MobBootstrapSpec.ephemeral(
+        solo(shell=True), default_llm_client=model, allow=UNATTENDED
+    )
+    async with mobpack.open_mob(spec) as mob:
+        run_id = await mob.start_run("go")
+        await until((folder / "started").exists)
+        assert (await mob.cancel_run(run_id)).status == "canceled"
+        assert await all_ended(folder) == 4
+    assert asyncio.all_tasks() == {asyncio.current_task()}
+
+
+async def test_a_background_job_neither_holds_the_call_nor_outlives_it(folder):
+    assert await sh("sleep 600 & echo $! > pids; echo hi") == {"exit_code": 0, "output": "hi\n"}
+    assert await all_ended(folder) == 1
+
+
+@pytest.mark.parametrize("arguments", [{"timeout_seconds": 10**6}, {"command": "echo \0"}])
+async def test_a_bad_call_is_an_error_for_the_model(arguments):
+    assert "error" in await sh(**{"command": "true"} | arguments)
