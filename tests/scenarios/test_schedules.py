@@ -242,9 +242,9 @@ async def test_a_mob_is_listed_and_kept_open_while_it_has_something_to_fire(worl
         (mob.resume, True),
         (mob.destroy, False),
     ]:
-        assert world.model.requests == []
         await change()
         assert await wanted() == expected
+        assert mob.status != "Stopped" or await outcomes(mob) == []
 
 
 @pytest.mark.parametrize(
@@ -394,8 +394,9 @@ async def test_a_chain_of_immediate_schedules_is_cut_off(world, clock):
 
     mob, schedules = await crew(world, clock, again)
     await authored(mob, world)
-    while await schedules.live():
+    for _ in range(limits.MAX_AGENT_FIRINGS_PER_MINUTE + 2):
         await after(0, mob, clock)
+    assert await schedules.live() == []
     assert len(await heard(mob, "a")) == 1 + limits.MAX_AGENT_FIRINGS_PER_MINUTE
 
 

@@ -1,0 +1,27 @@
+"""The methods for schedules. Each opens the mob, which then stays open while it has any to fire."""
+
+from functools import partial
+
+from mobpack_runtime.agent.typed_tools import Arguments
+from mobpack_runtime.rpc.connection import Connection
+from mobpack_runtime.rpc.forwarding import forward
+from mobpack_runtime.services.schedules import Schedules as S
+from mobpack_runtime.services.schedules.tools import Create, Latest, OfSchedule, Update
+
+
+async def _schedules(c: Connection, mob_id: str) -> S:
+    return S.of(await c.runtime.mob(mob_id))
+
+
+_read = partial(forward, _schedules, scope="read_history")
+_write = partial(forward, _schedules, scope="send_command")
+
+_read("schedule/get", S.get, OfSchedule, about="One schedule, ended or not.")
+_read("schedule/list", S.live, Arguments, about="Active and paused schedules.", under="schedules")
+_read("schedule/occurrences", S.occurrences, Latest, about="The latest.", under="occurrences")
+
+_write("schedule/create", S.create, Create, about="Have a message sent or a flow run by the clock.")
+_write("schedule/update", S.update, Update, about="Replace the parts that are given.")
+_write("schedule/pause", S.pause, OfSchedule, about="Stop firing until resumed.")
+_write("schedule/resume", S.resume, OfSchedule, about="Fire again, from the next time on.")
+_write("schedule/delete", S.delete, OfSchedule, about="End a schedule for good.")

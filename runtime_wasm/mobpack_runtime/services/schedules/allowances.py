@@ -1,0 +1,56 @@
+"""An agent's schedules spend from the budget that it was working on, and never get a new one.
+
+While that budget is open they charge it. Once it has ended, it is opened again under the same name
+with what was left. Scheduled turns that make further schedules are on that budget too.
+"""
+
+from msgspec import structs
+
+from mobpack_runtime.errors import MobError
+from mobpack_runtime.flows.mob import Mob
+from mobpack_runtime.flows.reports import stored_detail
+from mobpack_runtime.limits.runs import Limits
+from mobpack_runtime.mob import events as ev
+from mobpack_runtime.mob.mob_tools import CONCLUDED
+from mobpack_runtime.mob.state import Budget
+from mobpack_runtime.services.schedules.records import Allowance
+
+
+def allowance_on(root: Mob, budget_name: str) -> Allowance:
+    """What is left of an open budget, or of the one above it. Raises MobError if nothing is."""
+    chain = root.budgets.chain(budget_name)
+    if not chain:
+        raise _spent("its run has ended")
+    name, _, budget = chain[-1]
+    return Allowance(name, _left(root, budget), budget.model, name in root.log.state.runs)
+
+
+async def renewed(root: Mob, allowance: Allowance) -> Allowance:
+    """The allowance as it stands, with its budget open. Raises MobError if it is over."""
+    log, name, left = root.log, allowance.budget, allowance.left
+    if not root.budgets.chain(name):
+        if allowance.is_run:  # it may have been cancelled while no process drove the mob
+            await log.journal.sync()
+            left = _left(root, (await stored_detail(log.journal.store, log.prefix, name))[1])
+        log.record(ev.BudgetOpened(name, left, allowance.model))
+    return allowance_on(root, name)
+
+
+def _left(root: Mob, budget: Budget) -> Limits:
+    limits = budget.limits or root.budgets.default_limits
+    if budget.stop and budget.stop.cause != CONCLUDED:
+        raise _spent(budget.stop.reason)
+    if budget.tokens >= limits.max_tokens:
+        raise _spent("its tokens are spent")
+    return structs.replace(
+        limits,
+        max_tokens=limits.max_tokens - budget.tokens,
+        max_tool_calls=max(limits.max_tool_calls - budget.tool_calls, 0),
+        max_helpers=max(limits.max_helpers - budget.helpers, 0),
+    )
+
+
+def _spent(why: str) -> MobError:
+    return MobError(
+        f"the budget of the work that made this schedule is over: {why}", code="budget_exhausted"
+    )
