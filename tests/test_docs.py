@@ -1,0 +1,72 @@
+"""The docs' examples work. A page's `sh` and `python` blocks run in order, in one empty folder."""
+
+import os
+import re
+import subprocess
+import sys
+from pathlib import Path
+
+import click
+import pytest
+
+import mobpack
+from mobpack.cli import main
+from tests.outside_data import ROOT, TEST_CACHE
+
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+BLOCK = re.compile(r"^```(\w+)(?: title=\"(.+?)\")?\n(.*?)^```$", re.MULTILINE | re.DOTALL)
+RUNNERS = {"sh": ["bash", "-euo", "pipefail", "-c"], "python": [sys.executable, "-c"]}
+
+
+def commands(group=main, path="mobpack"):
+    for name in group.list_commands(None):
+        command = group.get_command(None, name)
+        yield f"{path} {name}", command
+        if isinstance(command, click.Group):
+            yield from commands(command, f"{path} {name}")
+
+
+def runnable(page):
+    return any(language in RUNNERS for language, _, _ in BLOCK.findall(page.read_text()))
+
+
+@pytest.mark.parametrize("page", filter(runnable, PAGES), ids=lambda page: page.name)
+def test_a_pages_examples_run(page, tmp_path, home):
+    (TEST_CACHE / "docs").mkdir(parents=True, exist_ok=True)
+    (home / "cache").symlink_to(TEST_CACHE / "docs")
+    environment = os.environ | {"PATH": f"{Path(sys.executable).parent}:{os.environ['PATH']}"}
+    for language, title, body in BLOCK.findall(page.read_text()):
+        if title:
+            (tmp_path / title).parent.mkdir(parents=True, exist_ok=True)
+            (tmp_path / title).write_text(body)
+        elif language in RUNNERS:
+            command = [*RUNNERS[language], body]
+            done = subprocess.run(
+                command, cwd=tmp_path, env=environment, input="", capture_output=True, text=True
+            )
+            assert done.returncode == 0, f"{body}\n{done.stdout}{done.stderr}"
+
+
+def test_links_lead_somewhere_and_the_readme_lists_every_page():
+    for page in PAGES:
+        prose = BLOCK.sub("", page.read_text())
+        for target, _, anchor in (
+            link.partition("#") for link in re.findall(r"\]\(([^):]+)\)", prose)
+        ):
+            linked = page.parent / target if target else page
+            assert linked.exists(), f"{page.name} links to {target}"
+            headings = re.findall(r"^#+ (.+)", linked.read_text(), re.MULTILINE) if anchor else []
+            slugs = [re.sub(r"[^\w -]", "", text.lower()).replace(" ", "-") for text in headings]
+            assert not anchor or anchor in slugs, f"{page.name} links to {target}#{anchor}"
+    readme = PAGES[0].read_text()
+    assert [page.name for page in PAGES[1:] if f"docs/{page.name}" not in readme] == []
+
+
+def test_the_api_page_names_every_export():
+    page = (ROOT / "docs" / "python.md").read_text()
+    assert all(getattr(mobpack, name) is not None for name in mobpack.__all__)
+    assert [name for name in mobpack.__all__ if not re.search(rf"`{name}\b", page)] == []
+
+
+def test_every_command_has_an_example():
+    assert [name for name, command in commands() if "Example" not in (command.help or "")] == []
