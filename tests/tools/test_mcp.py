@@ -178,6 +178,16 @@ async def test_closing_in_mid_call_ends_the_server(world):
     assert not running(results(world.model.requests[-1])[0])
 
 
+async def test_a_stopped_mob_ends_its_server_and_a_resumed_one_starts_it(world):
+    crew = team(solo(mcp_servers=[odd_command()])["profiles"])
+    await world.run(crew, [PID, "done"] * 2, features=FEATURES, grants=crew.powers)
+    await world.mob.stop()
+    assert not running(results(world.model.requests[-1])[0])
+    await world.mob.resume()
+    await world.mob.run("again")
+    assert running(results(world.model.requests[-1])[1])
+
+
 async def test_no_error_description_or_log_line_holds_a_secret(monkeypatch, capfd):
     monkeypatch.setenv("WIKI_TOKEN", SECRET)
     env, allow = {"TOKEN": "${WIKI_TOKEN}"}, ["mcp:odd", "secret:WIKI_TOKEN"]
@@ -252,6 +262,14 @@ async def test_a_server_that_answers_in_plain_json_works(over_http):
 
     with ModelServer(respond) as server:
         assert await over_http(server.origin, tool_call("mcp__ref__a_b")) == ["a_b"]
+
+
+async def test_no_part_of_a_secret_comes_back_in_a_broken_answer(over_http, monkeypatch):
+    monkeypatch.setenv("WIKI_TOKEN", token := "hunter2" * 20)
+    broken = Verbatim([token.encode()], 200, {"content-type": "application/json"})
+    with ModelServer(broken) as server, pytest.raises(mobpack.MobpackError) as caught:
+        await over_http(server.origin, headers={"Key": "${WIKI_TOKEN}"})
+    assert "hunter2" not in str(caught.value)
 
 
 async def test_a_page_that_is_no_server_is_a_clear_error(over_http):

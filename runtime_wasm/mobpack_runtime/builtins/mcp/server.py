@@ -9,7 +9,7 @@ from typing import Any
 from mobpack_runtime.agent.tools import ToolError
 from mobpack_runtime.builtins.mcp.secrets import Secrets
 from mobpack_runtime.definition.types import McpServer
-from mobpack_runtime.errors import MobpackError
+from mobpack_runtime.errors import MobError, MobpackError
 from mobpack_runtime.limits import tools as limits
 
 # From a method (`ping`, `tools/list` or `tools/call`) and its parameters to the result, as JSON.
@@ -41,6 +41,7 @@ class Server:
         self._request: Request | None = None
         self._checking = asyncio.Lock()
         self._under_way = 0
+        self.is_stopped = False
 
     @cached_property
     def secrets(self) -> Secrets:
@@ -50,10 +51,10 @@ class Server:
     async def request(self, method: str, params: dict[str, Any]) -> Any:
         """It is sent at most once. Raises MobpackError."""
         async with self._checking:
-            if self._request is None or not (self._under_way or await _is_alive(self._request)):
-                await self.close()
-                self._request = await self._open()
             request = self._request
+            if request is None or not (self._under_way or await self._is_alive(request)):
+                await self._disconnect()
+                request = self._request = await self._open()
         self._under_way += 1
         try:
             async with asyncio.timeout(limits.MCP_CALL_SECONDS):
@@ -66,14 +67,31 @@ class Server:
         finally:
             self._under_way -= 1
 
-    async def close(self) -> None:
-        self._request = None
-        if (holder := self._holder) is not None:
+    async def stop(self) -> None:
+        self.is_stopped = True
+        await self._disconnect()
+
+    async def _is_alive(self, request: Request) -> bool:
+        """Asked first, since a call that finds the server dead cannot safely be sent again."""
+        try:
+            async with asyncio.timeout(limits.MCP_PING_SECONDS):
+                await request("ping", {})
+        except Refusal as error:  # over HTTP, any other may come from a restarted server
+            return error.code == _METHOD_NOT_FOUND or self._spec.url is None
+        except Exception:
+            return False
+        return True
+
+    async def _disconnect(self) -> None:
+        self._request, holder = None, self._holder
+        while holder is not None and not holder.done():
             if not holder.cancelling():  # a second cancel would cut its clean-up short
                 holder.cancel()
-            await asyncio.wait([holder])
+            await asyncio.wait([holder], timeout=limits.MCP_CANCEL_SECONDS)
 
     async def _open(self) -> Request:
+        if self.is_stopped:
+            raise MobError("the mob has stopped", code="mob_closed")
         opened: asyncio.Future[Request | Exception] = asyncio.get_running_loop().create_future()
         connection = self._connect(self.secrets.filled_spec)
         self._holder = asyncio.create_task(self._hold(connection, opened))
@@ -105,15 +123,6 @@ class Server:
         while isinstance(error, BaseExceptionGroup):
             error = error.exceptions[0]
         reason = "it took too long" if isinstance(error, TimeoutError) else str(error)
+        reason = reason.partition("[type=")[0]  # pydantic goes on to quote a part of its input
         reason = self.secrets.hide(reason or type(error).__name__)[-limits.MCP_ERROR_CHARS :]
         return f"the MCP server '{self.name}' {what}: {reason}"
-
-
-async def _is_alive(request: Request) -> bool:
-    """Asked first, since a call that finds the server dead cannot safely be sent again."""
-    try:
-        async with asyncio.timeout(limits.MCP_PING_SECONDS):
-            await request("ping", {})
-    except Exception as error:
-        return isinstance(error, Refusal) and error.code == _METHOD_NOT_FOUND
-    return True

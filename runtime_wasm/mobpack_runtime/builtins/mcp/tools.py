@@ -70,7 +70,9 @@ class McpTools(Feature):
         self._servers = list(made.values())
 
     async def start(self) -> None:
-        """A server that is down then stops a resume, and does not fail its run."""
+        for server in self._servers:
+            server.is_stopped = False
+        # Connect now, so that a server that is down stops a resume and does not fail its run.
         if (state := self._log.state).runs:
             spawns = (member.spawn for member in state.members.values())
             for role in self._by_role.keys() & {each.role for each in spawns if each.host is None}:
@@ -86,7 +88,7 @@ class McpTools(Feature):
         return [tool for listing in listings for tool in listing.result()]
 
     async def stop(self) -> None:
-        await asyncio.gather(*(server.close() for server in self._servers))
+        await asyncio.gather(*(server.stop() for server in self._servers))
 
 
 def tool_name(server: str, tool: str) -> str:
