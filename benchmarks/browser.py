@@ -20,7 +20,7 @@ from urllib.parse import urlsplit
 import brotli
 from playwright.sync_api import sync_playwright
 
-from e2e.sites import Author, launch_options
+from e2e.sites import Author, launch_options, until
 from mobpack.web.downloads import PYODIDE, Downloads
 
 SLOW_BYTES_PER_SECOND = 20_000_000 / 8
@@ -50,18 +50,9 @@ message = "{{ params.prompt }}"
 # A browser opens only six connections to one HTTP/1.1 server, so the page supplies the model.
 STREAM_FROM_THE_PAGE = """async () => {
   const mob = await document.querySelector("mob-console").mob;
-  Object.assign(window, { longest: 0, deltas: 0, streaming: 0, most: 0 });
-  let last = performance.now();
-  const { port1, port2 } = new MessageChannel();
-  // The longest gap between two of these is at least the longest task.
-  setInterval(() => {
-    const now = performance.now();
-    if (window.streaming) window.longest = Math.max(window.longest, now - last);
-    last = now;
-  }, 1);
-  window.tasks = [];
-  new PerformanceObserver((list) => window.streaming && tasks.push(...list.getEntries().map((e) => e.duration)))
-    .observe({ type: "longtask" });
+  Object.assign(window, { tasks: [], deltas: 0, streaming: 0, most: 0 });
+  const note = (list) => tasks.push(...list.getEntries().map((entry) => entry.duration));
+  new PerformanceObserver(note).observe({ type: "longtask" });
   async function* model() {
     window.most = Math.max(window.most, ++window.streaming);
     for (let word = 0; word < 200; word++) {
@@ -71,7 +62,10 @@ STREAM_FROM_THE_PAGE = """async () => {
     }
     window.streaming--;
   }
-  await mob.configure({ model });
+  // The console's form chooses a model as it starts the run, so choose for it.
+  const configure = mob.configure.bind(mob);
+  mob.configure = () => configure({ model });
+  await mob.configure();
 }"""
 
 
@@ -169,14 +163,12 @@ def over_the_wire(playwright, wire, path, *, gzip_only=False, rate=None):
 def fifty_members(playwright, url):
     with visitor(playwright) as page:
         page.goto(url)
+        page.get_by_label("Prompt").fill("Write")
+        page.get_by_label("OpenAI key").fill("unused")
         page.evaluate(STREAM_FROM_THE_PAGE)
-        start_run(page)
-        page.wait_for_function("window.deltas >= 10000", polling=500, timeout=120_000)
-        return page.evaluate("({ most, tasks, longest })")
-
-
-def start_run(page):
-    raise NotImplementedError
+        page.get_by_role("button", name="Run", exact=True).click()
+        until(page, lambda: time.sleep(0.5) or page.evaluate("deltas") >= 10_000)
+        return page.evaluate("({ most, tasks })")
 
 
 def timed(work):

@@ -1,10 +1,12 @@
 """Authors, hosts and a browser, for the end-to-end tests and the browser benchmark."""
 
+import json
 import os
 import shutil
 import subprocess
 import sys
 import threading
+import time
 from contextlib import contextmanager
 from functools import partial
 from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
@@ -17,6 +19,9 @@ from tests.outside_data import TEST_CACHE
 
 # A name that is not loopback to the browser, and so no secure context, but leads there.
 OTHER_HOST = "elsewhere.test"
+
+# On a page with a console: wait for its runtime, and leave it in `window.mob`.
+READY = "async () => void (window.mob = await document.querySelector('mob-console').mob)"
 
 
 class Author:
@@ -120,3 +125,35 @@ def launch_options():
 def chromium():
     with sync_playwright() as playwright:
         yield playwright.chromium.launch(**launch_options())
+
+
+def load_mob(page, url, options="{}"):
+    """Open `url`, and leave in `window.mob` what `loadMob` gives for the JS text `options`."""
+    page.goto(url)
+    page.evaluate(f"""async () => {{
+        window.loadMob = (await import(new URL("mobpack.js", location))).loadMob;
+        window.mob = await loadMob({options});
+    }}""")
+
+
+def using(server):
+    """Options for `load_mob` that send every model call to a test's server."""
+    base_url = getattr(server, "base_url", server)
+    providers = {"openai": {"baseUrl": base_url, "apiKey": "sk-typed-by-the-visitor"}}
+    return json.dumps({"model": "openai/test", "providers": providers})
+
+
+def failure_of(page, promise):
+    """The code and message with which the JS text `promise` rejects."""
+    caught = "(error) => ({ code: error.code, name: error.name, message: error.message })"
+    failure = page.evaluate(f"(async () => {{ await {promise}; }})().catch({caught})")
+    assert failure is not None, f"{promise} did not fail"
+    return failure
+
+
+def until(page, condition):
+    """Wait for a Python condition, while Playwright goes on serving the page."""
+    deadline = time.monotonic() + 60
+    while not condition():
+        assert time.monotonic() < deadline, "it never happened"
+        page.wait_for_timeout(20)

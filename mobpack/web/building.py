@@ -20,6 +20,7 @@ from mobpack.web.downloads import Downloads, find_program
 from mobpack.web.folder import HASHED, SITE_FILE, PublicFile, check_output, hashed, publish
 from mobpack.web.page import LOOPBACK, origin_of, render_page
 from mobpack.web.runtime_files import RuntimeFiles, runtime_files
+from mobpack_runtime.browser.features import as_in_a_page
 from mobpack_runtime.browser.site_file import Replay, SiteFile
 from mobpack_runtime.errors import InputError
 from mobpack_runtime.limits.web import PACK_HEAD_BYTES
@@ -74,7 +75,7 @@ def build_site(
         with closing(open_pack_now(pack, trust)) as verified:
             complete(verified.check_all())
             team = complete(load_team(verified))
-            _check_runnable(team, grants)
+            _check_runnable(as_in_a_page(team), grants)
             pack_path = _copy(verified, pack_file)
         replay, files = _replay(options.get("replay"))
         find_program("node")
@@ -129,7 +130,7 @@ def _endpoints(extra: Collection[str]) -> list[str]:
 def _check_runnable(team: Team, grants: Collection[str]) -> None:
     if team.unsupported:
         problems = "; ".join(team.unsupported)
-        raise InputError(f"{team.name} cannot run in a page: {problems}", code="unsupported")
+        raise InputError(f"{team.name} cannot run here: {problems}", code="unsupported")
     if missing := [power for power in team.powers if power not in grants]:
         raise NotGrantedError(team, missing)
 

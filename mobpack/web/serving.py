@@ -1,6 +1,7 @@
 """`web serve`: a site on loopback, with byte ranges and the precompressed copies."""
 
 import asyncio
+import os
 import socket
 import tempfile
 from collections.abc import AsyncIterator, Awaitable, Callable, Mapping
@@ -142,7 +143,7 @@ class _Site:
         root = self.folder.resolve()
         is_hidden = any(part.startswith(".") for part in name.replace("\\", "/").split("/"))
         file = root if is_hidden or "\0" in name else (root / name).resolve()
-        if not (file.is_relative_to(root) and file.is_file()):
+        if not (file.is_relative_to(root) and os.path.isfile(file)):  # noqa: PTH113 (never raises)
             raise web.HTTPNotFound
         if name == SITE_FILE and self.proxy is not None:
             body = msgspec.json.encode(

@@ -1,11 +1,13 @@
 """The RPC table, with what only a page needs: `site/open`, `site/load` and `site/configure`."""
 
 from contextvars import ContextVar
+from functools import partial
 from typing import Any, TypeVar
 
 import msgspec
 from msgspec import Struct, structs
 
+from mobpack_runtime.browser.features import as_in_a_page, mcp_over
 from mobpack_runtime.browser.ffi import Js
 from mobpack_runtime.browser.http import FetchHttp
 from mobpack_runtime.browser.models import Settings, SiteModel
@@ -79,7 +81,12 @@ class SiteConnection(Connection):
         self._model = SiteModel(site, opening.root, http, self._page)
         tools = [tool.bind(self._page) for tool in opening.tools]
         runtime = Runtime(
-            store=store, model=self._model, shelf=self._shelf, tools=tools, grants=site.grants
+            store=store,
+            model=self._model,
+            shelf=self._shelf,
+            tools=tools,
+            features=[partial(mcp_over, http)],
+            grants=site.grants,
         )
         super().__init__(runtime, None)
         return await self._load(opening.url, from_folder=opening.own and site.from_folder)
@@ -88,7 +95,7 @@ class SiteConnection(Connection):
         sent = sent_pack.get()
         source = await self._platform.open_url(url, sent) if url else BlobSource(sent)
         team = await load_team(await self._shelf.open(source, from_folder=from_folder))
-        self.runtime.check_team(team)
+        self.runtime.check_team(as_in_a_page(team))
         self.team = team
         site, named = (
             self._opening.site,

@@ -1,0 +1,90 @@
+"""Where a page may send a key, and the proxy that holds one for it."""
+
+import json
+
+import pytest
+
+from e2e.sites import OTHER_HOST, failure_of, load_mob, using
+from tests.model_server import ModelServer, Verbatim
+
+RUN = "mob.run({ prompt: 'Hello' })"
+
+
+def test_an_endpoint_that_allows_only_two_headers_works(bare_url, page, enter):
+    server = enter(ModelServer("Fine.", cors="authorization, content-type"))
+    load_mob(page, bare_url, using(server))
+    assert page.evaluate(RUN)["result"] == "Fine."
+    assert server.headers[0]["authorization"] == "Bearer sk-typed-by-the-visitor"
+
+
+def test_an_endpoint_without_cors_gives_an_error_that_names_cors_and_the_proxy(
+    bare_url, page, enter
+):
+    load_mob(page, bare_url, using(enter(ModelServer("Unseen.", cors=None))))
+    message = page.evaluate(RUN)["error"]["message"]
+    assert "CORS" in message
+    assert "web serve --proxy" in message
+
+
+def test_a_stream_that_breaks_is_tried_again(bare_url, page, enter):
+    server = enter(ModelServer([Verbatim([b"data: {"], then="drop"), *["Whole."] * 3]))
+    load_mob(page, bare_url, using(server))
+    assert page.evaluate(RUN)["result"] == "Whole."
+
+
+def test_a_key_does_not_follow_a_redirect(bare_url, page, enter):
+    target = enter(ModelServer("Leaked."))
+    moved = Verbatim(status=307, headers={"location": f"{target.base_url}/chat/completions"})
+    load_mob(page, bare_url, using(enter(ModelServer(moved))))
+    assert "redirects" in page.evaluate(RUN)["error"]["message"]
+    assert target.connections == 0
+
+
+def test_the_policy_binds_the_worker_until_the_author_names_the_endpoint(
+    author, starter_pack, bare_template, bare_url, page, enter
+):
+    server = enter(ModelServer("Allowed."))
+    elsewhere = server.base_url.replace("127.0.0.1", OTHER_HOST)
+    load_mob(page, bare_url, using(elsewhere))
+    message = page.evaluate(RUN)["error"]["message"]
+    assert "Content-Security-Policy" in message
+    assert f"--endpoint {elsewhere.removesuffix('/v1')}" in message
+    assert server.connections == 0
+
+    site = author.site(starter_pack, "--template", bare_template, "--endpoint", elsewhere)
+    load_mob(page, enter(author.serve(site)), using(elsewhere))
+    assert page.evaluate(RUN)["result"] == "Allowed."
+    assert elsewhere.removesuffix("/v1") in page.evaluate("mob.site.endpoints")
+
+
+def test_the_proxy_runs_the_team_with_a_key_that_the_page_never_sees(
+    author, starter_site, context, page, enter
+):
+    server = enter(ModelServer("Proxied.", cors=None))
+    url = enter(author.serve(starter_site, "--proxy", env=server.env))
+    load_mob(page, f"{url}licenses.txt", "{ model: 'openai/test' }")
+
+    assert page.evaluate(RUN)["result"] == "Proxied."
+    assert page.evaluate("mob.site.proxy") == ["openai"]
+    key = server.env["OPENAI_API_KEY"]
+    assert server.headers[0]["authorization"] == f"Bearer {key}"
+    assert key not in context.request.get(f"{url}site.json").text()
+    without = failure_of(page, "mob.run({ prompt: 'Hello', model: 'anthropic/claude' })")
+    assert without["code"] == "missing_key"
+
+
+@pytest.mark.parametrize("form", ["pack", "folder"])
+def test_no_key_goes_into_a_site(author, tmp_path, monkeypatch, form):
+    monkeypatch.setenv("OPENAI_API_KEY", "sk-in-the-environment")
+    author.mobpack("init", source := tmp_path / "team")
+    private = (author.folder / "me.key").read_bytes()
+    (source / ".env").write_text("OPENAI_API_KEY=sk-in-a-file")
+    (source / "me.key").write_bytes(private)
+    arguments = ("web", "build", author.pack(source) if form == "pack" else source, "--json")
+    report = json.loads(author.mobpack(*arguments, "-o", tmp_path / "site").stdout)
+
+    assert not {".env", "me.key"} & set(report["pack_files"])
+    for file in report["files"]:
+        content = (tmp_path / "site" / file["path"]).read_bytes()
+        assert b"sk-in-" not in content
+        assert max(private.splitlines(), key=len) not in content

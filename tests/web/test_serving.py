@@ -1,0 +1,135 @@
+"""`web serve` and its proxy, on a folder that only looks like a site."""
+
+import gzip
+
+import aiohttp
+import pytest
+from yarl import URL
+
+from mobpack.web.serving import serve_site
+from mobpack_runtime.errors import InputError
+from mobpack_runtime.providers.catalog import Endpoint
+from tests.model_server import ModelServer, Verbatim, error
+
+KEY = "sk-held-by-the-server"
+BODY = {"messages": [{"role": "user", "content": "Hello"}]}
+
+
+@pytest.fixture
+def site(tmp_path):
+    folder = tmp_path / "site"
+    (folder / "static").mkdir(parents=True)
+    (folder / "site.json").write_text('{"mobpack_site": 1}')
+    (folder / "index.html").write_text("Page")
+    (folder / "static" / "a.js").write_text("0123456789")
+    (folder / "static" / "a.js.gz").write_bytes(gzip.compress(b"0123456789"))
+    (folder / ".env").write_text("secret")
+    (tmp_path / "outside").write_text("secret")
+    (folder / "link").symlink_to(tmp_path / "outside")
+    return folder
+
+
+@pytest.fixture
+async def client():
+    async with aiohttp.ClientSession() as client:
+        yield client
+
+
+async def test_it_serves_ranges_and_precompressed_copies(site, client):
+    async with serve_site(site, port=0) as url:
+        whole = await client.get(f"{url}static/a.js")
+        assert (whole.headers["content-encoding"], whole.content_type) == (
+            "gzip",
+            "text/javascript",
+        )
+        assert "immutable" in whole.headers["cache-control"]
+        headers = {"range": "bytes=2-4", "accept-encoding": "identity"}
+        part = await client.get(f"{url}static/a.js", headers=headers)
+        assert (part.status, await part.text()) == (206, "234")
+        assert (await client.get(url)).headers["cache-control"] == "no-cache"
+
+
+@pytest.mark.parametrize(
+    "path", [".env", "link", "../outside", "%2e%2e%2foutside", "static", "a%00b", "x" * 300]
+)
+async def test_it_serves_nothing_hidden_or_outside_the_folder(site, client, path):
+    async with serve_site(site, port=0) as url:
+        assert (await client.get(URL(url + path, encoded=True))).status == 404
+
+
+async def test_it_answers_only_to_loopback_names(site, client):
+    async with serve_site(site, port=0) as url:
+        assert (await client.get(url, headers={"host": "rebound.test"})).status == 403
+
+
+async def test_a_taken_port_and_options_for_a_built_site_are_refused(site):
+    async with serve_site(site, port=0) as url:
+        for options, reason in [
+            ({"port": URL(url).port}, "choose another"),
+            ({"port": 0, "endpoints": ["https://llm.test"]}, "built already"),
+            ({"port": 0, "proxy": {}}, "OPENAI_API_KEY"),
+        ]:
+            with pytest.raises(InputError, match=reason):
+                await serve_site(site, **options).__aenter__()
+
+
+@pytest.fixture
+def provider():
+    with ModelServer("Hi") as server:
+        yield server
+
+
+@pytest.fixture
+async def post(site, client, provider):
+    """Call the proxy as its page would, but for the headers that are given."""
+    held = {name: Endpoint(provider.base_url, KEY) for name in ("openai", "gemini")}
+    async with serve_site(site, port=0, proxy=held) as url:
+        token = (await (await client.get(f"{url}site.json")).json())["proxy"]["token"]
+
+        async def post(path="openai/chat/completions", key_in="authorization", **changes):
+            key = f"Bearer {token}" if key_in == "authorization" else token
+            headers = {key_in: key, "origin": url.rstrip("/"), "cookie": "mine=1"} | changes
+            address = URL(f"{url}_proxy/{path}", encoded=True)
+            return await client.post(address, json=BODY, headers=headers)
+
+        yield post
+
+
+async def test_the_proxy_swaps_the_token_for_the_key_and_sends_no_cookie(post, provider):
+    assert "[DONE]" in await (await post()).text()
+    gemini = "/v1beta/models/gemini-2.5-pro:streamGenerateContent?alt=sse"
+    await (await post(f"gemini{gemini}", key_in="x-goog-api-key")).read()
+
+    assert provider.paths == ["/v1/chat/completions", f"/v1{gemini}"]
+    assert provider.headers[0]["authorization"] == f"Bearer {KEY}"
+    assert provider.headers[1]["x-goog-api-key"] == KEY
+    assert "cookie" not in provider.headers[0]
+
+
+@pytest.mark.parametrize(
+    "change",
+    [
+        {"origin": "http://localhost:1"},
+        {"origin": "null"},
+        {"authorization": "Bearer guess"},
+        {"path": "anthropic/v1/messages"},
+        {"path": "openai/files"},
+        {"path": "openai/%2e%2e/chat/completions"},
+    ],
+)
+async def test_the_proxy_serves_only_its_own_page_and_only_model_calls(post, provider, change):
+    assert (await post(**change)).status in (403, 404)
+    assert provider.connections == 0
+
+
+async def test_an_error_comes_through_without_the_key(post, provider):
+    provider.script = error(429, f"slow down, {KEY}", {"retry-after": "3"})
+    response = await post()
+    assert (response.status, response.headers["retry-after"]) == (429, "3")
+    assert (await response.json())["error"]["message"] == "slow down, [key hidden]"
+
+
+async def test_a_stream_that_breaks_does_not_look_whole(post, provider):
+    provider.script = Verbatim([b"data: {"], then="drop")
+    with pytest.raises(aiohttp.ClientError):
+        await (await post()).read()
