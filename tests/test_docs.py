@@ -30,7 +30,9 @@ def runnable(page):
     return any(language in RUNNERS for language, _, _ in BLOCK.findall(page.read_text()))
 
 
-@pytest.mark.parametrize("page", filter(runnable, PAGES), ids=lambda page: page.name)
+@pytest.mark.parametrize(
+    "page", [page for page in PAGES if runnable(page)], ids=lambda page: page.name
+)
 def test_a_pages_examples_run(page, tmp_path, home):
     (TEST_CACHE / "docs").mkdir(parents=True, exist_ok=True)
     (home / "cache").symlink_to(TEST_CACHE / "docs")

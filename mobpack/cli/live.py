@@ -31,7 +31,10 @@ async def _read_line() -> bytes:
 
 
 class LiveView:
-    def __init__(self, milestone: Callable[[PublicEvent], str]) -> None:
+    def __init__(
+        self, milestone: Callable[[PublicEvent], str], on_reply: Callable[[str], None]
+    ) -> None:
+        self._on_reply = on_reply
         self._milestone = milestone
         self._console = Console(stderr=True)
         self._writing: dict[str, str] = {}  # the end of each busy member's reply so far
@@ -85,6 +88,7 @@ class LiveView:
             if block["type"] == "text" and block["text"].strip():
                 self._console.print(Text(printable(name), "bold cyan"))
                 self._console.print(Padding(Text(printable(block["text"].strip())), (0, 0, 1, 2)))
+                self._on_reply(block["text"])
             elif block["type"] == "tool_call":
                 call = f"{name} calls {block['name']} {block['arguments'][:_ARGUMENT_CHARS]}"
                 self._console.print(Text(printable(call), "dim"))

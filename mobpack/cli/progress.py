@@ -1,7 +1,7 @@
 """What a run shows on stderr while it goes: a line a step, or on a terminal each member live."""
 
 import sys
-from collections.abc import Iterator
+from collections.abc import Iterator, MutableSequence
 from contextlib import contextmanager
 
 from mobpack.cli.events import step_name
@@ -30,13 +30,16 @@ def _print_milestone(event: PublicEvent) -> None:
 
 
 @contextmanager
-def progress_display(quiet: bool) -> Iterator[ResumeOptions]:
-    """The options that show a run and, where a person is at a terminal, ask for approvals."""
+def progress_display(quiet: bool, shown: MutableSequence[str]) -> Iterator[ResumeOptions]:
+    """The options that show a run and, where a person is at a terminal, ask for approvals.
+
+    Replies that a terminal has shown are appended to `shown`.
+    """
     if not sys.stderr.isatty():
         yield {} if quiet else {"on_event": _print_milestone}
         return
     from mobpack.cli.live import LiveView
 
-    with LiveView(milestone) as view:
+    with LiveView(milestone, shown.append) as view:
         approve = view.ask if sys.stdin and sys.stdin.isatty() else None
         yield {"on_event": None if quiet else view.show, "approve": approve}

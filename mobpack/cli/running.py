@@ -3,6 +3,7 @@
 import shlex
 import signal
 import sys
+from collections import deque
 from collections.abc import Callable, Coroutine
 from pathlib import Path
 from typing import Any, NoReturn
@@ -198,9 +199,10 @@ def _drive(
     as_json: bool,
 ) -> NoReturn:
     started: list[str] = []
+    last_shown: deque[str] = deque(maxlen=1)
     signal.signal(signal.SIGTERM, lambda *_: signal.raise_signal(signal.SIGINT))
     try:
-        with progress_display(quiet) as display:
+        with progress_display(quiet, last_shown) as display:
             report = running.wait_for(start({**display, "on_start": started.append}))
     except KeyboardInterrupt:
         if not started:
@@ -216,7 +218,8 @@ def _drive(
     if as_json:
         print_json(report)
     elif isinstance(report.result, str):
-        say(report.result)
+        if not (report.result in last_shown and sys.stdout.isatty()):
+            say(report.result)
     elif report.result is not None:
         say(msgspec.json.format(msgspec.json.encode(report.result), indent=2).decode())
     if report.status != "completed" or not quiet:

@@ -8,7 +8,7 @@ from mobpack_runtime.mob.members import MemberSpec
 from mobpack_runtime.providers.scripted import ScriptedModel, tool_call
 from mobpack_runtime.rpc import Connection
 from mobpack_runtime.services.workgraph import WorkGraph
-from mobpack_runtime.services.workgraph.ledger import admission
+from mobpack_runtime.services.workgraph.ledger import ADMISSION_LOCK
 from tests.scenarios.world import Gate, profile, quiet, results, team
 from tests.services.helpers import Clock, refused
 
@@ -201,10 +201,11 @@ async def test_a_call_cut_off_after_its_commit_is_not_made_twice(world, monkeypa
 async def test_a_write_is_refused_when_the_guard_stays_held(world, monkeypatch):
     monkeypatch.setattr(limits, "ADMISSION_SECONDS", 0.02)
     _, graph = await crew(world)
-    async with admission(world.store):
-        with refused("workgraph_busy"):
-            await graph.create_goal("x", "a")
-        assert await graph.bindings() == []
+    release = await world.store.lock(ADMISSION_LOCK)
+    with refused("workgraph_busy"):
+        await graph.create_goal("x", "a")
+    assert await graph.bindings() == []
+    release()
     await graph.create_goal("x", "a")
 
 
