@@ -69,18 +69,18 @@ async def authored(mob, world, identity="a"):
     return results(world.model.requests_from(identity)[-1])
 
 
-async def test_a_schedule_fires_by_itself_however_often_it_is_read(world):
+async def test_a_schedule_fires_by_itself_however_often_others_change(world):
     mob = await world.open(team())
     await mob.ensure_member("a", "w")
     schedules = Schedules.of(mob)
     await schedules.create(once(datetime.now(UTC)), message())
+    other = await schedules.create(every(3600), message())
     async with asyncio.timeout(20):
-        while await schedules.live():
-            await asyncio.sleep(0)
+        while (await schedules.get("schedule-1")).status == "active":
+            await schedules.update(other.schedule_id, name="busy")
     (occurrence,) = await schedules.occurrences("schedule-1")
     assert (await mob.wait_work(occurrence.work_ref)).output == "ok"
     assert await heard(mob, "a") == [f"[Scheduled: {occurrence.occurrence_id}]\nwake up"]
-    assert (await schedules.get("schedule-1")).status == "finished"
 
 
 async def test_an_interval_runs_a_flow_until_its_end_and_across_restarts(world, clock):

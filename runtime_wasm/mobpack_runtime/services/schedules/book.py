@@ -21,18 +21,18 @@ class Book:
         self._live_prefix = log.prefix + LIVE_SCHEDULES
         self._prefix = log.prefix + "schedule/"
         self._streams: dict[str, Stream[Occurrence]] = {}
-        self._is_loaded = False
+        self.is_loaded = False
         self.count = 0  # of all that were ever made
         self.live: dict[str, Entry] = {}
 
     async def load(self) -> None:
-        if not self._is_loaded:
+        if not self.is_loaded:
             store, key = self._journal.store, self._prefix + "count"
             self.count = decode(_COUNT, await store.get(key) or b"0", key)
             stored = await store.scan(self._live_prefix)
             for key, data in sorted(stored, key=lambda document: len(document[0])):
                 self.live[key.removeprefix(self._live_prefix)] = decode(_ENTRY, data, key)
-            self._is_loaded = True
+            self.is_loaded = True
 
     def add(self, entry: Entry) -> None:
         self.count += 1

@@ -108,7 +108,7 @@ class Driver:
             oldest = moment - entry.schedule.misfire_policy.window
             # One record stands for a whole stretch of occurrences that do not start.
             if due < oldest:
-                late = "it was due while the mob was closed or stopped"
+                late = f"it was {(moment - due).total_seconds():.0f} s late"
                 self._record(entry, oldest - timedelta.resolution, "misfired", late)
             elif started == limits.MAX_CATCH_UP:
                 self._record(entry, moment, "misfired", f"only {started} may catch up at once")

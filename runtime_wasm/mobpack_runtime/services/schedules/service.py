@@ -67,6 +67,13 @@ class Schedules:
         if self._call is None:
             await self._mob.log.journal.sync()
 
+    async def _readable(self) -> None:
+        """A reader does not wait for a firing, which may be waiting for the host's hooks."""
+        self._mob.require_open()
+        if not self._book.is_loaded:
+            await self._driver.start()
+        await self._mob.log.journal.sync()
+
     async def _find(self, schedule_id: str) -> Entry:
         entry = await self._book.find(schedule_id)
         if self._author not in (None, entry.schedule.author):
@@ -157,8 +164,8 @@ class Schedules:
             return self._save(entry, status="deleted", next_due_utc=None)
 
     async def get(self, schedule_id: str) -> Schedule:
-        async with self._held():
-            return (await self._find(schedule_id)).schedule
+        await self._readable()
+        return (await self._find(schedule_id)).schedule
 
     async def occurrences(
         self, schedule_id: str, limit: int = limits.DEFAULT_PAGE
@@ -169,8 +176,8 @@ class Schedules:
 
     async def live(self) -> list[Schedule]:
         """The active and the paused schedules, oldest first."""
-        async with self._held():
-            schedules = [entry.schedule for entry in self._book.live.values()]
+        await self._readable()
+        schedules = [entry.schedule for entry in self._book.live.values()]
         return [schedule for schedule in schedules if self._author in (None, schedule.author)]
 
     async def fire_due(self) -> None:

@@ -7,9 +7,10 @@ from live ones, so no operation reads more as the graph ages.
 
 import asyncio
 from collections.abc import AsyncIterator
-from contextlib import asynccontextmanager
+from contextlib import AsyncExitStack, asynccontextmanager
 from datetime import datetime
 from typing import Any, Self, TypeVar
+from weakref import WeakValueDictionary
 
 import msgspec
 from msgspec import Struct, structs
@@ -27,6 +28,9 @@ T = TypeVar("T")
 VERSION = 1
 ADMISSION_LOCK = "workgraph.admission"
 CONFLICT = "workgraph_conflict"
+
+# This process's writers stand in line for each store, so that only the first polls its lock.
+_QUEUES = WeakValueDictionary[int, asyncio.Lock]()
 
 
 class Head(Struct):
@@ -53,20 +57,20 @@ def namespace_key(mob_id: str) -> str:
 @asynccontextmanager
 async def admission(store: Store) -> AsyncIterator[None]:
     """Exclude every other writer of this store's graphs, in any process. Raises MobError."""
-    loop = asyncio.get_running_loop()
-    deadline = loop.time() + limits.ADMISSION_SECONDS
-    while (release := await store.lock(ADMISSION_LOCK)) is None:
-        if loop.time() >= deadline:
+    async with AsyncExitStack() as held:
+        try:
+            async with asyncio.timeout(limits.ADMISSION_SECONDS):
+                await held.enter_async_context(_QUEUES.setdefault(id(store), asyncio.Lock()))
+                while (release := await store.lock(ADMISSION_LOCK)) is None:
+                    await asyncio.sleep(limits.ADMISSION_POLL_SECONDS)
+                held.callback(release)
+        except TimeoutError:
             raise MobError(
-                f"another writer has held the WorkGraph for {limits.ADMISSION_SECONDS:g} s; "
+                f"other writers have held the WorkGraph for {limits.ADMISSION_SECONDS:g} s; "
                 "nothing was changed, so try again",
                 code="workgraph_busy",
-            )
-        await asyncio.sleep(limits.ADMISSION_POLL_SECONDS)
-    try:
+            ) from None
         yield
-    finally:
-        release()
 
 
 class Ledger:
