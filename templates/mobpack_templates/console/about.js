@@ -23,21 +23,25 @@ export function trust({ signers, powers, digest }) {
           <div><b>Signed by <bdi>${name}</bdi></b><code>${fingerprint}</code></div>
         </div>`,
     )}
-    ${signers.length
-      ? nothing
-      : html`<div class="signer waiting">
+    ${
+      signers.length
+        ? nothing
+        : html`<div class="signer waiting">
           ${icon("unsigned")}
           <div><b>No trusted signature</b><span>Nothing shows who made this pack.</span></div>
-        </div>`}
+        </div>`
+    }
     <div>
       <h3>What it may do</h3>
       <ul class="powers">
         <li>Send your input to its models</li>
         ${powers.map(power)}
       </ul>
-      ${powers.length
-        ? nothing
-        : html`<p class="hint">It asks for no code, shell, network host or secret.</p>`}
+      ${
+        powers.length
+          ? nothing
+          : html`<p class="hint">It asks for no code, shell, network host or secret.</p>`
+      }
     </div>
     ${digest ? html`<div><h3>Digest</h3><code>${digest}</code></div>` : nothing}
   </div>`;
@@ -52,6 +56,12 @@ function power(spelling) {
   </li>`;
 }
 
+/** @param {string[]} tools */
+function toolList(tools) {
+  const named = tools.filter((tool) => tool !== "comms"); // the wiring shows that one
+  return named.length ? html`<p class="hint">Tools: ${named.join(", ")}</p>` : nothing;
+}
+
 /** @param {Pack} pack */
 export function team(pack) {
   const profiles = Object.entries(pack.profiles);
@@ -64,12 +74,14 @@ export function team(pack) {
               <b>${role}</b> ${count > 1 ? html`<span class="tag">× ${count}</span>` : nothing}
               ${description ? html`<p>${description}</p>` : nothing}
               <code>${model}</code>
-              ${tools.length ? html`<p class="hint">Tools: ${tools.join(", ")}</p>` : nothing}
+              ${toolList(tools)}
             </div>
           </li>`,
       )}
     </ul>
-    ${profiles.length > ROWS
-      ? html`<p class="hint">And ${counted(profiles.length - ROWS, "more role")}.</p>`
-      : nothing}`;
+    ${
+      profiles.length > ROWS
+        ? html`<p class="hint">And ${counted(profiles.length - ROWS, "more role")}.</p>`
+        : nothing
+    }`;
 }

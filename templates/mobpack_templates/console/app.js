@@ -1,5 +1,6 @@
 // What the console knows and does, apart from how it looks.
 
+import { failure } from "./client.js";
 import { InputForm } from "./form.js";
 import { POLL_MS, WATCHED_RUNS } from "./limits.js";
 import { recall, remember } from "./storage.js";
@@ -119,11 +120,9 @@ export class App {
         ? { flow: replay.flow, prompt: replay.prompt, params: replay.params }
         : { flow: this.flow, params: this.form.params() };
       this.models?.confirm(this.models.model);
-      const [views] = await Promise.all([import("./run.js"), this.models?.apply()]);
-      this.views.run = views;
-      const { run_id, stream_id } = await this.client.rpc("run/start", {
+      const views = (this.views.run = await import("./run.js"));
+      const { run_id, stream_id } = await this.openMob(null, "run/start", {
         ...request,
-        model: this.models?.model,
         subscribe: true,
       });
       const watch = new views.Watch(this, await this.client.rpc("run/get", { run_id }));
@@ -138,11 +137,20 @@ export class App {
    * @type {(run: Run, subscribe: boolean) => Promise<string | null>}
    */
   async resumeRun(run, subscribe) {
-    if (this.models?.lacksKey(run)) {
-      throw Object.assign(new Error("the key was not kept"), { code: "missing_key" });
+    return (await this.openMob(run, "run/resume", { run_id: run.run_id, subscribe })).stream_id;
+  }
+
+  /**
+   * Call a method that may open a mob, which sets its unfinished run going.
+   * @type {(run: Run | null, method: string, params: object) => Promise<any>}
+   */
+  async openMob(run, method, params) {
+    if (run && !run.ended_at && this.models?.lacksKey(run)) {
+      // Not even if another tab drives it: that tab may have closed just now.
+      throw failure(isInterrupted(run) ? "missing_key" : "mob_busy", "the key was not kept");
     }
-    await this.models?.apply(run);
-    return (await this.client.rpc("run/resume", { run_id: run.run_id, subscribe })).stream_id;
+    const call = () => this.client.rpc(method, params);
+    return this.models ? this.models.using(run, call) : call();
   }
 
   /** @param {Run} run */

@@ -4,7 +4,7 @@ import { REQUEST_MS } from "./limits.js";
 import { recall, remember } from "./storage.js";
 
 /** @type {(code: string, message: string) => Failure} */
-const failure = (code, message) => Object.assign(new Error(message), { code });
+export const failure = (code, message) => Object.assign(new Error(message), { code });
 
 export class GatewayClient {
   #url;
@@ -49,7 +49,10 @@ export class GatewayClient {
     const answer = await response.json().catch(() => null);
     if (answer?.error?.message) throw failure(answer.error.data?.code, answer.error.message);
     if (answer?.result !== undefined) return answer.result;
-    throw failure("disconnected", `${this.#url} answered with HTTP ${response.status}, not JSON-RPC`);
+    throw failure(
+      "disconnected",
+      `${this.#url} answered with HTTP ${response.status}, not JSON-RPC`,
+    );
   }
 }
 

@@ -172,17 +172,19 @@ class MobConsole extends HTMLElement {
     if (this.#failure) return alone(this.#failureView(this.#failure));
     if (this.#app) {
       return html`${frame(this.#app, isWholePage)}
-      ${this.#dragging
-        ? html`<div class="drop">${icon("pack")} Drop a .mobpack to check and open it</div>`
-        : nothing}`;
+      ${
+        this.#dragging
+          ? html`<div class="drop">${icon("pack")} Drop a .mobpack to check and open it</div>`
+          : nothing
+      }`;
     }
     if (this.querySelector("progress")) return html`<slot></slot>`;
     return html`<slot></slot>${alone(
-        html`<div class="stack loading">
+      html`<div class="stack loading">
           <progress aria-labelledby="step" value=${this.#progress?.fraction ?? nothing}></progress>
           <p id="step" class="hint">${this.#progress?.label ?? "Loading"}</p>
         </div>`,
-      )}`;
+    )}`;
   }
 
   /** @param {Failure} error */

@@ -35,17 +35,20 @@ export class Conversation {
     if (event.type === "text_delta") this.text += event.delta;
     else if (event.type === "reasoning_delta") this.reasoning += event.delta;
     else this.text = this.reasoning = "";
-    if (event.type === "turn_started") this.trouble = "";
     if (event.type === "message" && !this.#wasAhead(event.message)) this.#heard.push(event.message);
   }
 
-  /** @param {MobEvent["kind"]} event Work that was queued, or has finished. */
+  /** @param {MobEvent["kind"]} event A stored event about its work. */
   fold({ type, text, status, error }) {
+    if (type === "work_started") this.trouble = "";
     const role = type === "work_queued" ? "user" : "assistant";
     if (text) this.#outline.push({ role, blocks: [{ type: "text", text }] });
-    if (type === "work_queued") return;
+    if (type === "work_finished" && status !== "completed")
+      this.trouble = error || STOPS[status] || status;
+  }
+
+  endTurn() {
     this.text = this.reasoning = "";
-    this.trouble = status === "completed" ? "" : error || STOPS[status] || status;
     // A reader that falls behind loses live activity, so check with the history after each turn.
     this.#behind = true;
   }
@@ -61,7 +64,7 @@ export class Conversation {
     /** @type {Message[]} */
     const found = [];
     try {
-      for (let more = true; more; ) {
+      for (let more = true; more;) {
         const { messages, total } = await history(this.#read.length + found.length);
         found.push(...messages);
         more = messages.length > 0 && this.#read.length + found.length < total;
@@ -72,7 +75,10 @@ export class Conversation {
     }
     this.#read = this.#read.concat(found);
     this.#wasRead = true;
-    this.#ahead = found.slice(heardBefore).slice(-AHEAD).map((message) => JSON.stringify(message));
+    this.#ahead = found
+      .slice(heardBefore)
+      .slice(-AHEAD)
+      .map((message) => JSON.stringify(message));
     this.#heard = this.#heard.slice(heardBefore).filter((message) => !this.#wasAhead(message));
     if (!member.busy) this.#ahead = [];
   }

@@ -41,14 +41,19 @@ export class InputForm {
     const filled = this.fields.filter((field) => field.text.trim() || field.required);
     const others = this.others?.text.trim() ? valueOf(this.others) : {};
     if (others?.constructor !== Object) throw new Error("the parameters must be a JSON object");
-    return { ...Object.fromEntries(filled.map((field) => [field.name, valueOf(field)])), ...others };
+    return {
+      ...Object.fromEntries(filled.map((field) => [field.name, valueOf(field)])),
+      ...others,
+    };
   }
 
   view() {
     return html`${this.fields.map(fieldView)}
-    ${this.others
-      ? html`<details><summary>More parameters</summary>${fieldView(this.others, -1)}</details>`
-      : nothing}`;
+    ${
+      this.others
+        ? html`<details><summary>More parameters</summary>${fieldView(this.others, -1)}</details>`
+        : nothing
+    }`;
   }
 }
 
@@ -57,7 +62,9 @@ export class InputForm {
  * @type {(schema: any, root: any) => Record<string, any>}
  */
 function resolved(schema, root) {
-  const options = (schema.anyOf ?? schema.oneOf)?.filter((/** @type {any} */ s) => s.type !== "null");
+  const options = (schema.anyOf ?? schema.oneOf)?.filter(
+    (/** @type {any} */ s) => s.type !== "null",
+  );
   if (options?.length === 1) schema = { ...options[0], ...schema };
   if (!schema.$ref?.startsWith("#/")) return Object(schema);
   const path = /** @type {string[]} */ (schema.$ref.split("/").slice(1));
@@ -73,7 +80,10 @@ function fieldOf(name, schema, required) {
 
 /** @type {(name: string, schema: Record<string, any>) => Field["kind"]} */
 function kindOf(name, schema) {
-  const type = [schema.type].flat().filter((each) => each !== "null").join();
+  const type = [schema.type]
+    .flat()
+    .filter((each) => each !== "null")
+    .join();
   if (schema.enum) return "choice";
   if (type === "boolean") return "flag";
   if (type === "number" || type === "integer") return "number";
@@ -100,11 +110,17 @@ function valueOf(field) {
   const { kind, text } = field;
   if (kind === "text" || kind === "prose") return text;
   if (kind === "number") return Number(text);
-  if (kind === "lines") return text.split("\n").map((line) => line.trim()).filter(Boolean);
+  if (kind === "lines")
+    return text
+      .split("\n")
+      .map((line) => line.trim())
+      .filter(Boolean);
   try {
     return JSON.parse(text);
   } catch (error) {
-    throw new Error(`“${labelOf(field)}” is not valid JSON: ${/** @type {Error} */ (error).message}`);
+    throw new Error(
+      `“${labelOf(field)}” is not valid JSON: ${/** @type {Error} */ (error).message}`,
+    );
   }
 }
 

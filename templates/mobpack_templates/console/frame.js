@@ -37,15 +37,17 @@ export function frame(app, isWholePage) {
     </div>
     <dialog aria-labelledby="dialog-title" @close=${() => closed(app)}
       @mousedown=${(/** @type {any} */ e) => e.target === e.currentTarget && e.target.close()}>
-      ${app.dialog
-        ? html`<header>
+      ${
+        app.dialog
+          ? html`<header>
               <h2 id="dialog-title">${app.dialog.title}</h2>
               ${iconButton("Close", "close", () => app.showDialog(null))}
             </header>
             <div class="stack">
               ${app.error ? notice("error", explain(app.error)) : nothing}${app.dialog.body()}
             </div>`
-        : nothing}
+          : nothing
+      }
     </dialog>
     <p class="unseen" role="status">${app.announcement}</p>
   </div>`;
@@ -65,18 +67,22 @@ function runList(app) {
     target.value = "";
   };
   return html`<button @click=${() => app.newRun()}>${icon("plus")} New run</button>
-    ${app.runs.length
-      ? html`<ul class="runs">
+    ${
+      app.runs.length
+        ? html`<ul class="runs">
           ${app.runs.slice(0, app.shownRuns.count).map((run) => runRow(app, run))}
         </ul>`
-      : html`<p class="hint runs">Your runs will be listed here.</p>`}
+        : html`<p class="hint runs">Your runs will be listed here.</p>`
+    }
     ${app.shownRuns.more(app.runs.length)}
-    ${app.mob
-      ? html`<label class="button quiet">
+    ${
+      app.mob
+        ? html`<label class="button quiet">
           ${icon(app.busy.has("pack") ? "running" : "pack")} Open another pack
           <input class="unseen" type="file" accept=".mobpack" @change=${choose} />
         </label>`
-      : nothing}`;
+        : nothing
+    }`;
 }
 
 /** @type {(app: App, run: Run) => unknown} */

@@ -79,7 +79,12 @@ function shapeOf({ steps, loops }) {
   );
   /** @param {Record<string, FlowItem>} some */
   const placed = (some) => Object.entries(some).map(([id, item]) => [id, item.loop]);
-  return /** @type {Shape} */ ({ nodes: placed(steps), groups: placed(loops), edges, directed: true });
+  return /** @type {Shape} */ ({
+    nodes: placed(steps),
+    groups: placed(loops),
+    edges,
+    directed: true,
+  });
 }
 
 /** @type {(shape: Shape, node: (id: string) => Look, group: (id: string) => Look, shown: Shown) => unknown} */
@@ -111,7 +116,8 @@ function picture(shape, node, group, room) {
     <svg width=${width} height=${height} aria-hidden="true">
       ${shape.edges.map(([from, to], at) => {
         const [before, after] = [node(from).state, node(to).state];
-        const taken = shape.directed && before === "completed" && after !== "pending" && after !== "skipped";
+        const taken =
+          shape.directed && before === "completed" && after !== "pending" && after !== "skipped";
         return svg`<path class=${taken ? after : ""} d=${placed.lines[at]} />`;
       })}
     </svg>
@@ -153,13 +159,16 @@ function place({ nodes, groups, edges, directed }, direction) {
   const [nodeName, groupName] = [namer(nodes, "n"), namer(groups, "g")];
   const across = direction === "LR";
   const graph = new Graph({ compound: true });
-  const gaps = groups.length ? { ranksep: 30, nodesep: 22 } : { ranksep: across ? 42 : 30, nodesep: 14 };
+  const gaps = groups.length
+    ? { ranksep: 30, nodesep: 22 }
+    : { ranksep: across ? 52 : 34, nodesep: 14 };
   graph.setGraph({ rankdir: direction, marginx: MARGIN, marginy: MARGIN + 4, ...gaps });
   for (const [id] of groups) graph.setNode(groupName(id), {});
-  for (const [id] of nodes) graph.setNode(nodeName(id), { ...NODE });
+  // It also puts the last that it is given first.
+  for (const [id] of nodes.toReversed()) graph.setNode(nodeName(id), { ...NODE });
   for (const [id, around] of groups) if (around) graph.setParent(groupName(id), groupName(around));
   for (const [id, around] of nodes) if (around) graph.setParent(nodeName(id), groupName(around));
-  for (const [from, to] of edges) graph.setEdge(nodeName(from), nodeName(to), {});
+  for (const [from, to] of edges.toReversed()) graph.setEdge(nodeName(from), nodeName(to), {});
   layout(graph);
 
   const boxes = nodes.map(([id]) => graph.node(nodeName(id)));
@@ -172,9 +181,11 @@ function place({ nodes, groups, edges, directed }, direction) {
     const points = [
       { ...start, [along]: start[along] + sign * half },
       ...(bends.length > 1 ? [bends[0], bends[bends.length - 1]] : []),
-      { ...end, [along]: end[along] - sign * half },
+      { ...end, [along]: end[along] - sign * (half + (directed ? 7 : 0)) },
     ];
-    return curve(points, across) + (directed ? (across ? "m-6-4l5 4-5 4" : "m-4-6l4 5 4-5") : "");
+    return (
+      curve(points, across) + (directed ? (across ? "h5m-4-4l4 4-4 4" : "v5m-4-4l4 4 4-4") : "")
+    );
   });
   return {
     ...graph.graph(),
@@ -191,7 +202,9 @@ function curve(points, across) {
   const parts = points.slice(1).map(({ x, y }, at) => {
     const from = points[at];
     const [midX, midY] = [(from.x + x) / 2, (from.y + y) / 2];
-    return across ? `C${midX} ${from.y} ${midX} ${y} ${x} ${y}` : `C${from.x} ${midY} ${x} ${midY} ${x} ${y}`;
+    return across
+      ? `C${midX} ${from.y} ${midX} ${y} ${x} ${y}`
+      : `C${from.x} ${midY} ${x} ${midY} ${x} ${y}`;
   });
   return `M${points[0].x} ${points[0].y}${parts.join("")}`;
 }

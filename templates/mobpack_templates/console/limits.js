@@ -4,14 +4,16 @@ export const REDRAW_MS = 80; // between frames that only show streamed text
 export const REFRESH_MS = 200; // between readings of the roster
 export const POLL_MS = 2000; // for runs that are driven elsewhere, and after a lost connection
 export const REQUEST_MS = 60_000; // to a gateway, which answers a quiet stream within 25 s
-export const SLICE_MS = 8; // of Markdown work in one task
+export const SLICE_MS = 5; // of Markdown work in one task
 
 export const WATCHED_RUNS = 3; // each holds one of a browser's six connections to a gateway
 export const PAGE = 200; // events or messages in one answer
 export const ROWS = 60; // runs, members, steps or messages before "Show more"
 export const GRAPH_NODES = 30; // a larger graph is drawn as a list
 export const GRAPH_EDGES = 60;
-export const MARKDOWN_CHARS = 40_000; // longer text is shown plain
-export const MARKDOWN_BLOCK_MARKS = 1500; // of * _ ~ [ < ` in a paragraph; parsing them is quadratic
-export const FOLDED_CHARS = 600; // a longer prompt starts folded
+export const FOLDED_CHARS = 500; // a longer prompt starts folded
+export const FOLDED_LINES = 8;
 export const VALUE_PARTS = 300; // a larger JSON value is shown as JSON
+
+// Markdown is parsed about `piece` characters at a time. A piece past another limit is shown plain.
+export const MARKDOWN = { piece: 4000, chars: 24_000, marks: 1500, cells: 3000, depth: 200 };

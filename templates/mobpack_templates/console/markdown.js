@@ -5,10 +5,13 @@
 
 import { Marked } from "./vendor/marked.js";
 import purify from "./vendor/purify.js";
-import { MARKDOWN_BLOCK_MARKS, MARKDOWN_CHARS, SLICE_MS } from "./limits.js";
+import { MARKDOWN, SLICE_MS } from "./limits.js";
 
 const ALLOWED = {
-  ALLOWED_TAGS: "a blockquote br code del em h3 h4 hr li ol p pre strong table tbody td th thead tr ul".split(" "),
+  ALLOWED_TAGS:
+    "a blockquote br code del em h3 h4 hr li ol p pre strong table tbody td th thead tr ul".split(
+      " ",
+    ),
   ALLOWED_ATTR: ["href", "start", "align"],
   ALLOWED_URI_REGEXP: /^(https?:\/\/|mailto:)/i,
   ADD_URI_SAFE_ATTR: ["start", "align"],
@@ -53,6 +56,8 @@ class MobMarkdown extends HTMLElement {
   #text = "";
   /** @type {{raw: string, nodes: ChildNode[]}[]} */
   #blocks = [];
+  /** @type {{text: string, end: number}[]} Those that are drawn, and where their blocks end. */
+  #pieces = [];
   /** @type {Iterator<void> | null} */
   #drawing = null;
 
@@ -78,39 +83,82 @@ class MobMarkdown extends HTMLElement {
     return !this.#drawing;
   }
 
-  /** Only blocks that changed are drawn again: while a reply streams, that is the last. @param {string} text */
+  /**
+   * Only blocks that changed are drawn again: while a reply streams, that is the last.
+   * @param {string} text
+   */
   *#draw(text) {
-    const tokens = blocksOf(text);
+    const pieces = piecesOf(text);
     let kept = 0;
-    while (kept < tokens.length && tokens[kept].raw === this.#blocks[kept]?.raw) kept++;
-    for (const block of this.#blocks.splice(kept)) for (const node of block.nodes) node.remove();
-    for (const token of tokens.slice(kept)) {
-      const nodes = nodesOf(token);
-      this.append(...nodes);
-      this.#blocks.push({ raw: token.raw, nodes });
-      yield;
+    while (kept < pieces.length && pieces[kept] === this.#pieces[kept]?.text) kept++;
+    this.#pieces.length = kept;
+    let at = this.#pieces.at(-1)?.end ?? 0;
+    for (const piece of pieces.slice(kept)) {
+      for (const token of blocksOf(piece)) {
+        if (token.raw !== this.#blocks[at]?.raw) {
+          this.#dropFrom(at);
+          const nodes = nodesOf(token);
+          this.append(...nodes);
+          this.#blocks.push({ raw: token.raw, nodes });
+        }
+        at++;
+        yield;
+      }
+      this.#pieces.push({ text: piece, end: at });
     }
+    this.#dropFrom(at);
+  }
+
+  /** @param {number} at */
+  #dropFrom(at) {
+    for (const block of this.#blocks.splice(at)) for (const node of block.nodes) node.remove();
   }
 }
 
-/** @type {(text: string) => {type: string, raw: string}[]} */
-function blocksOf(text) {
-  const isTame = (/** @type {string} */ paragraph) =>
-    paragraph.replace(/[^*_~[<`]/g, "").length <= MARKDOWN_BLOCK_MARKS;
-  if (text.length <= MARKDOWN_CHARS && text.split("\n\n").every(isTame)) {
-    try {
-      return marked.lexer(text).filter((token) => token.type !== "space");
-    } catch {
-      // Nested deeper than the stack allows.
-    }
+/**
+ * Long text is cut between blocks, so that no one parse takes long.
+ * @param {string} text
+ */
+function piecesOf(text) {
+  const pieces = [];
+  let [start, fence] = [0, ""];
+  for (const { 1: marks, index } of text.matchAll(/^ *(`{3,}|~{3,})|\n\r?\n(?=\S)/gm)) {
+    if (marks) fence = fence ? (marks.startsWith(fence) ? "" : fence) : marks;
+    else if (!fence && index - start >= MARKDOWN.piece)
+      pieces.push(text.slice(start, (start = index + 1)));
   }
-  return (text.match(/[^]{1,4000}(?:\n|$)|[^]{1,4000}/gu) ?? []).map((raw) => ({ type: "plain", raw }));
+  return [...pieces, text.slice(start)];
+}
+
+/** Whether parsing and drawing it is quick. A table is padded to its widest row. @param {string} piece */
+function isTame(piece) {
+  if (piece.length > MARKDOWN.chars) return false;
+  if (piece.replace(/[^*_~[]/g, "").length > MARKDOWN.marks) return false;
+  const lines = piece.split("\n");
+  const columns = Math.max(...lines.map((line) => line.split("|").length));
+  const depth = Math.max(...lines.map((line) => line.search(/[^-+*>.)\d\s]|$/)));
+  return lines.length * Math.max(columns, 3) <= MARKDOWN.cells && depth <= MARKDOWN.depth;
+}
+
+/** @type {(piece: string) => {type: string, raw: string}[]} */
+function blocksOf(piece) {
+  try {
+    if (isTame(piece)) return marked.lexer(piece).filter((token) => token.type !== "space");
+  } catch {
+    // Nested deeper than the stack allows.
+  }
+  return (piece.match(/[^]{1,4000}(?:\n|$)|[^]{1,4000}/gu) ?? []).map((raw) => ({
+    type: "plain",
+    raw,
+  }));
 }
 
 /** @type {(token: {type: string, raw: string}) => ChildNode[]} */
 function nodesOf(token) {
   if (token.type === "plain") {
-    return [Object.assign(document.createElement("div"), { className: "plain", textContent: token.raw })];
+    return [
+      Object.assign(document.createElement("div"), { className: "plain", textContent: token.raw }),
+    ];
   }
   const fragment = purify.sanitize(marked.parser([token]), ALLOWED);
   for (const link of fragment.querySelectorAll("a")) {
@@ -120,5 +168,8 @@ function nodesOf(token) {
   for (const scroller of fragment.querySelectorAll("table")) scroller.tabIndex = 0;
   return [...fragment.childNodes];
 }
+
+// The libraries' first use is slow, so it gets a task of its own and not part of a frame.
+setTimeout(() => blocksOf("*a*").map(nodesOf));
 
 if (!customElements.get("mob-markdown")) customElements.define("mob-markdown", MobMarkdown);

@@ -39,6 +39,9 @@ export class Models {
   accounts = {};
   /** The accounts whose key or secret address was in memory when the page last closed. */
   #forgotten = new Set();
+  /** @type {Parameters<Mob["configure"]>[0]} */
+  #applied = {};
+  #turn = Promise.resolve();
 
   /** @param {Mob} mob */
   constructor(mob) {
@@ -90,10 +93,18 @@ export class Models {
   }
 
   /**
-   * Set the runtime up for a new run, or for carrying on with `run` and its members.
-   * @param {Run} [run]
+   * Make a call with the runtime set up for a new run, or for going on with `run`. A mob keeps the
+   * model that was set when it opened, so such calls take turns.
+   * @type {(run: Run | null, call: () => Promise<any>) => Promise<any>}
    */
-  apply(run) {
+  using(run, call) {
+    const answer = this.#turn.then(() => this.#apply(run)).then(call);
+    this.#turn = answer.catch(() => {});
+    return answer;
+  }
+
+  /** @param {Run | null} run */
+  #apply(run) {
     const given = Object.entries(this.accounts)
       .map(([account, { apiKey, baseUrl }]) => [account, apiKey.trim(), baseUrl.trim()])
       .filter(([, apiKey, baseUrl]) => apiKey || baseUrl)
@@ -101,11 +112,14 @@ export class Models {
         account,
         { apiKey: apiKey || undefined, baseUrl: baseUrl || undefined },
       ]);
-    return this.mob.configure({
-      providers: Object.fromEntries(given),
-      model: run ? run.model : this.model,
-      replay: !run && this.mode === "replay",
-    });
+    const model = run ? run.model : this.model;
+    // What the host page has configured stands until the visitor chooses otherwise.
+    const settings = this.#applied;
+    if (given.length || settings.providers) settings.providers = Object.fromEntries(given);
+    if ((model && model !== "page") || "model" in settings) settings.model = model;
+    if (this.mode === "replay" || "replay" in settings)
+      settings.replay = !run && this.mode === "replay";
+    return this.mob.configure(settings);
   }
 
   /** @param {boolean} keep */
@@ -150,9 +164,11 @@ export function modelChoice(models) {
       </div>
     </fieldset>
     ${models.mode === "one" ? oneModel(models) : nothing}
-    ${models.mode === "rehearsal" || models.mode === "replay"
-      ? html`<p class="hint">${STAND_INS[models.mode]}</p>`
-      : keyFields(models, models.model)}`;
+    ${
+      models.mode === "rehearsal" || models.mode === "replay"
+        ? html`<p class="hint">${STAND_INS[models.mode]}</p>`
+        : keyFields(models, models.model)
+    }`;
 }
 
 export const STAND_INS = {
@@ -182,22 +198,26 @@ export function keyFields(models, model) {
   const { proxy } = models.mob.site;
   const typed = accounts.some((account) => !proxy.includes(account)) || models.keepKeys;
   return html`${accounts.map((account) => accountFields(models, account, proxy.includes(account)))}
-  ${typed
-    ? html`<div>
+  ${
+    typed
+      ? html`<div>
         <label class="check">
           <input type="checkbox" .checked=${models.keepKeys}
             @change=${(/** @type {any} */ e) => models.keep(e.target.checked)} />
           Remember keys on this device
         </label>
         <p class="hint indented">
-          ${models.notKept
-            ? "This browser does not let the page store them, so they stay in memory."
-            : models.keepKeys
-              ? `Stored unencrypted, where any page of ${location.host} can read them.`
-              : "Keys go only to their provider, and are forgotten when this page closes."}
+          ${
+            models.notKept
+              ? "This browser does not let the page store them, so they stay in memory."
+              : models.keepKeys
+                ? `Stored unencrypted, where any page of ${location.host} can read them.`
+                : "Keys go only to their provider, and are forgotten when this page closes."
+          }
         </p>
       </div>`
-    : nothing}`;
+      : nothing
+  }`;
 }
 
 /** @type {(models: Models, account: string, proxied: boolean) => unknown} */

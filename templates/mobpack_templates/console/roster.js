@@ -44,9 +44,11 @@ export function roster(app, watch) {
     <header>
       <h2 id="members">Members</h2>
       <span>${members.filter((member) => member.state !== "retired").length}</span>
-      ${watch.live
-        ? html`<button class="quiet" @click=${() => askToSpawn(app, watch)}>${icon("plus")} Spawn</button>`
-        : nothing}
+      ${
+        watch.live
+          ? html`<button class="quiet" @click=${() => askToSpawn(app, watch)}>${icon("plus")} Spawn</button>`
+          : nothing
+      }
     </header>
     <ul class="members">
       ${repeat(
@@ -103,7 +105,9 @@ function actionForm(app, verb, fields, act) {
 /** @type {(app: App, watch: Watch) => void} */
 function askToSpawn(app, watch) {
   const seen = [...watch.members.values()].map((member) => member.profile);
-  const roles = new Set(watch.run.digest === app.pack.digest ? Object.keys(app.pack.profiles) : seen);
+  const roles = new Set(
+    watch.run.digest === app.pack.digest ? Object.keys(app.pack.profiles) : seen,
+  );
   const fields = html`<div class="pair">
       <label class="field"><span>Role</span>
         <select name="role" autofocus>${[...roles].map((role) => html`<option value=${role}>${role}</option>`)}</select>
@@ -123,7 +127,8 @@ function askToSpawn(app, watch) {
     await watch.rpc("mob/spawn", { spec: { identity, profile, runtime_mode: "turn_driven" } });
     watch.pick(identity);
     const content = typed(form, "text");
-    if (content && !(await watch.send(identity, content))) watch.conversation(identity).unsent = content;
+    if (content && !(await watch.send(identity, content)))
+      watch.conversation(identity).unsent = content;
   };
   app.showDialog({ title: "Spawn a member", body: () => actionForm(app, "Spawn", fields, spawn) });
 }

@@ -30,7 +30,11 @@ export function runView(app, watch) {
       ${app.error && !app.dialog ? notice("error", explain(app.error)) : nothing}
       ${obstacle(app, watch)}
       ${watch.run.status === "failed" && watch.run.error ? notice("error", explain(watch.run.error)) : nothing}
-      ${repeat(watch.approvals.slice(0, ROWS), (a) => a.call_id, (a) => approval(app, watch, a))}
+      ${repeat(
+        watch.approvals.slice(0, ROWS),
+        (a) => a.call_id,
+        (a) => approval(app, watch, a),
+      )}
     </div>
     <div class="tabs">${tab("overview", "Overview")}${tab("transcript", "Transcript")}</div>
     <div class="overview">
@@ -58,13 +62,15 @@ function heading(app, watch) {
       <h2 class="title" tabindex="-1" title=${titleOf(run)}>${titleOf(run)}</h2>
       <p class="meta">
         <span class="pill ${state}">${icon(state)}${STATES[state]}</span>
-        ${mode
-          ? html`<span class="pill waiting" title=${STAND_INS[mode]}>
+        ${
+          mode
+            ? html`<span class="pill waiting" title=${STAND_INS[mode]}>
               ${mode === "replay" ? "Replay: recorded answers" : "Rehearsal: no model ran"}
             </span>`
-          : run.model && run.model !== "page"
-            ? html`<span class="wide-only">${run.model}</span>`
-            : nothing}
+            : run.model && run.model !== "page"
+              ? html`<span class="wide-only">${run.model}</span>`
+              : nothing
+        }
         ${isInterrupted(run) ? nothing : html`<span>${duration(run)}</span>`}
         <span class="tokens">
           ${short(tokens.input_tokens + tokens.output_tokens)} tokens
@@ -72,13 +78,15 @@ function heading(app, watch) {
         </span>
       </p>
     </div>
-    ${run.ended_at
-      ? html`<button aria-label="Download report" @click=${report}>
+    ${
+      run.ended_at
+        ? html`<button aria-label="Download report" @click=${report}>
           ${icon("download")}<span class="wide-only">Report</span>
         </button>`
-      : html`<button aria-label="Cancel run" aria-disabled=${app.busy.has("cancel")} @click=${cancel}>
+        : html`<button aria-label="Cancel run" aria-disabled=${app.busy.has("cancel")} @click=${cancel}>
           ${icon("stop")}<span>Cancel<span class="wide-only"> run</span></span>
-        </button>`}
+        </button>`
+    }
   </div>`;
 }
 
@@ -100,9 +108,9 @@ function obstacle(app, watch) {
     const go = onSubmit(() =>
       app.attempt("key", async () => {
         models.confirm(run.model);
-        await models.apply(run);
-        watch.wantsKey = false;
+        await models.using(run, async () => (watch.wantsKey = false));
         if (obstacle?.code === "missing_key") watch.follow(null);
+        app.screen.focus(".title");
       }),
     );
     return html`<form class="card padded stack ask" @submit=${go}>
@@ -117,7 +125,10 @@ function obstacle(app, watch) {
   if (!obstacle) return nothing;
   if (obstacle.code === "mob_busy") {
     const other = app.mob ? "Another tab" : "Another process";
-    return notice("info", `${other} has this run open. Its members appear here once that one closes.`);
+    return notice(
+      "info",
+      `${other} has this run open. Its members appear here once that one closes.`,
+    );
   }
   if (watch.retrying) return notice("warning", `${explain(obstacle)} Trying again…`);
   const again = () =>
@@ -160,7 +171,9 @@ function flowCard(app, watch) {
   if (!flow && !steps.size) return nothing;
   /** @param {string} id */
   const step = (id) => {
-    const { state, targets, reason } = steps.get(id) ?? {};
+    const latest = steps.get(id);
+    const isPast = flow && latest && !watch.steps.isCurrent(flow, flow.steps[id], latest.place);
+    const { state, targets, reason } = (isPast ? undefined : latest) ?? {};
     const asked = [...(targets?.keys() ?? [])];
     const done = asked.filter((identity) => targets?.get(identity)).length;
     const role = flow?.steps[id].role ?? watch.members.get(asked[0])?.profile ?? "";
@@ -169,21 +182,26 @@ function flowCard(app, watch) {
     return {
       title: id,
       detail: asked.length > 1 ? `${role} · ${done} of ${asked.length}` : role,
-      state: waits ? "waiting" : (state ?? (Object.hasOwn(run.outputs, id) ? "completed" : "pending")),
+      state: waits
+        ? "waiting"
+        : (state ?? (Object.hasOwn(run.outputs, id) ? "completed" : "pending")),
       reason,
       click: shown ? () => showMember(app, watch, shown) : undefined,
     };
   };
   /** @param {string} id */
   const loop = (id) => {
-    const { state, rounds } = loops.get(id) ?? {};
-    return rounds ? { state, detail: `round ${rounds} of ${flow?.loops[id].max_iterations}` } : {};
+    const { state, rounds, place = "" } = loops.get(id) ?? {};
+    if (!flow || !rounds || !watch.steps.isCurrent(flow, flow.loops[id], place)) return {};
+    return { state, detail: `round ${rounds} of ${flow.loops[id].max_iterations}` };
   };
   return html`<section class="card" aria-labelledby="flow">
     <header><h2 id="flow">Flow</h2><span>${flow?.description || run.flow_id}</span></header>
-    ${flow
-      ? flowGraph(flow, step, loop, watch.shownSteps)
-      : plainGraph([...steps.keys()], [], step, watch.shownSteps)}
+    ${
+      flow
+        ? flowGraph(flow, step, loop, watch.shownSteps)
+        : plainGraph([...steps.keys()], [], step, watch.shownSteps)
+    }
   </section>`;
 }
 
@@ -201,7 +219,10 @@ function wiringCard(app, watch) {
   if (!edges.length) return nothing;
   /** @param {string} identity */
   const look = (identity) => {
-    const { state, label } = memberState(watch, /** @type {Member} */ (watch.members.get(identity)));
+    const { state, label } = memberState(
+      watch,
+      /** @type {Member} */ (watch.members.get(identity)),
+    );
     const click = () => showMember(app, watch, identity);
     return { title: watch.nameOf(identity), detail: label, state, label: "", click };
   };
@@ -216,7 +237,11 @@ function resultCard(app, watch) {
   const { run } = watch;
   const { result } = run;
   if (!run.ended_at || result === null) return nothing;
-  if (!results.has(run)) results.set(run, readable(result, (key) => watch.nameOf(key)));
+  if (!results.has(run))
+    results.set(
+      run,
+      readable(result, (key) => watch.nameOf(key)),
+    );
   const isText = typeof result === "string";
   const text = () => (isText ? result : JSON.stringify(result, null, 2));
   const copy = () =>
@@ -233,12 +258,13 @@ function resultCard(app, watch) {
         ${icon("download")} Download
       </button>
     </header>
-    <div class="padded">${results.get(run)}</div>
+    <div class="padded" tabindex="0">${results.get(run)}</div>
   </section>`;
 }
 
 /** @param {Run} run */
-const fileName = ({ name, run_id }) => `${name}-${run_id.slice(0, 8)}`.replace(/[^\p{L}\p{N}_-]/gu, "-");
+const fileName = ({ name, run_id }) =>
+  `${name}-${run_id.slice(0, 8)}`.replace(/[^\p{L}\p{N}_-]/gu, "-");
 
 /** @type {(name: string, text: string) => void} */
 function save(name, text) {

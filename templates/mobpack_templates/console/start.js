@@ -10,7 +10,8 @@ import { counted, explain, icon, notice, onSubmit } from "./ui.js";
 /** @param {App} app */
 export function startView(app) {
   const { pack } = app;
-  const flowId = app.models?.mode === "replay" ? (app.mob?.site.replay?.flow ?? app.flow) : app.flow;
+  const flowId =
+    app.models?.mode === "replay" ? (app.mob?.site.replay?.flow ?? app.flow) : app.flow;
   const flow = flowId === null ? null : pack.flows[flowId];
   return html`<div class="start">
     <div class="intro">
@@ -19,15 +20,17 @@ export function startView(app) {
     </div>
     <div class="column">
       ${runForm(app)}
-      ${flow || pack.wiring.length
-        ? html`<section class="card" aria-labelledby="plan">
+      ${
+        flow || pack.wiring.length
+          ? html`<section class="card" aria-labelledby="plan">
             <header>
               <h2 id="plan">${flow ? "Flow" : "Who talks to whom"}</h2>
               <span>${flow?.description || flowId}</span>
             </header>
             ${flow ? app.views.graph?.flowGraph(flow) : roleGraph(app)}
           </section>`
-        : nothing}
+          : nothing
+      }
     </div>
     <div class="column">
       <section class="card padded" aria-label="Signature and powers">${trust(pack)}</section>
@@ -43,10 +46,17 @@ export function startView(app) {
 function roleGraph({ pack, views }) {
   /** @param {string} role */
   const look = (role) => {
-    const detail = role === pack.orchestrator ? "takes the prompt" : counted(pack.profiles[role].count, "member");
+    const detail =
+      role === pack.orchestrator
+        ? "takes the prompt"
+        : counted(pack.profiles[role].count, "member");
     return { title: role, detail };
   };
-  return views.graph?.plainGraph(Object.keys(pack.profiles), pack.wiring.filter(([a, b]) => a !== b), look);
+  return views.graph?.plainGraph(
+    Object.keys(pack.profiles),
+    pack.wiring.filter(([a, b]) => a !== b),
+    look,
+  );
 }
 
 /** @param {App} app */
@@ -57,20 +67,25 @@ function runForm(app) {
   const verb = { rehearsal: "Rehearse", replay: "Play the replay" }[String(models?.mode)] ?? "Run";
   /** @param {KeyboardEvent & {currentTarget: HTMLFormElement}} event */
   const shortcut = (event) => {
-    if (event.key === "Enter" && (event.ctrlKey || event.metaKey)) event.currentTarget.requestSubmit();
+    if (event.key === "Enter" && (event.ctrlKey || event.metaKey))
+      event.currentTarget.requestSubmit();
   };
   return html`<form class="card padded stack" aria-label="New run" @keydown=${shortcut}
     @submit=${onSubmit(() => app.start())}>
-    ${replay
-      ? html`<div class="field">
+    ${
+      replay
+        ? html`<div class="field">
           <span>Recorded input</span>
           <p class="recorded">${replay.prompt}${replay.prompt ? "\n" : ""}${recorded(replay.params)}</p>
         </div>`
-      : html`${flowChoice(app)}${app.form.view()}`}
+        : html`${flowChoice(app)}${app.form.view()}`
+    }
     ${models ? modelChoice(models) : nothing}
-    ${pack.unsupported.length
-      ? notice("warning", `This team cannot run here. It needs ${pack.unsupported.join("; ")}.`)
-      : nothing}
+    ${
+      pack.unsupported.length
+        ? notice("warning", `This team cannot run here. It needs ${pack.unsupported.join("; ")}.`)
+        : nothing
+    }
     ${app.error && !app.dialog ? notice("error", explain(app.error)) : nothing}
     <div>
       <button class="primary large" ?disabled=${pack.unsupported.length > 0} aria-disabled=${starting}>

@@ -13,35 +13,63 @@ const ENDS = ["step_completed", "step_failed", "step_skipped", "step_canceled"];
 export class Steps {
   /** @type {Map<string, Step>} The latest execution of each. */
   steps = new Map();
-  /** @type {Map<string, {state: string, rounds: number}>} */
+  /** @type {Map<string, {state: string, rounds: number, place: string, body: string}>} */
   loops = new Map();
-  /** @type {Set<Step>} */
-  #running = new Set();
+  /** @type {Set<string>} */
+  #working = new Set();
 
   /** @param {MobEvent["kind"]} event */
   fold(event) {
     const { type, step_id, loop_id, place } = event;
     if (type === "loop_iteration_started") {
-      this.loops.set(loop_id, { state: "running", rounds: event.iteration + 1 });
+      const body = place ? `${place}.${event.iteration}` : `${event.iteration}`;
+      this.loops.set(loop_id, { state: "running", rounds: event.iteration + 1, place, body });
     } else if (type === "loop_ended") {
-      this.loops.set(loop_id, { state: event.status, rounds: this.loops.get(loop_id)?.rounds ?? 0 });
+      this.loops.set(loop_id, {
+        rounds: 0,
+        body: "",
+        ...this.loops.get(loop_id),
+        place,
+        state: event.status,
+      });
     } else if (type.startsWith("step_")) {
       let step = this.steps.get(step_id);
       if (!step || step.place !== place) {
-        this.steps.set(step_id, (step = { state: "running", place, targets: new Map(), reason: "" }));
-        this.#running.add(step);
+        this.steps.set(
+          step_id,
+          (step = { state: "running", place, targets: new Map(), reason: "" }),
+        );
       }
       if (event.target) step.targets.set(event.target.identity, type !== "step_dispatched");
+      if (type === "step_dispatched") this.#working.add(event.target.identity);
+      else this.#working.delete(event.target?.identity);
       if (ENDS.includes(type)) {
         Object.assign(step, { state: type.slice("step_".length), reason: event.reason ?? "" });
-        this.#running.delete(step);
+        for (const identity of step.targets.keys()) this.#working.delete(identity);
       }
     }
   }
 
-  /** @param {string | null} identity */
-  isWorking(identity) {
-    for (const step of this.#running) if (step.targets.get(String(identity)) === false) return true;
-    return false;
+  /**
+   * Whether what happened at `place` belongs to the present round of each loop around it.
+   * @type {(flow: Flow, item: FlowItem, place: string) => boolean}
+   */
+  isCurrent(flow, item, place) {
+    if (item.loop === null) return true;
+    const loop = this.loops.get(item.loop);
+    return (
+      !loop?.rounds ||
+      (loop.body === place && this.isCurrent(flow, flow.loops[item.loop], loop.place))
+    );
+  }
+
+  /**
+   * A member at work on a step: `preferred` if it is, or if nobody is.
+   * @param {string | null} preferred
+   */
+  worker(preferred) {
+    return this.#working.has(String(preferred))
+      ? preferred
+      : (this.#working.keys().next().value ?? preferred);
   }
 }

@@ -2,7 +2,8 @@
 
 import { html, nothing } from "./vendor/lit-html.js";
 import { repeat } from "./vendor/directives/repeat.js";
-import { FOLDED_CHARS } from "./limits.js";
+import { standIn } from "./frame.js";
+import { FOLDED_CHARS, FOLDED_LINES } from "./limits.js";
 import { confirmRespawn, confirmRetire, memberState, wiring } from "./roster.js";
 import { avatar, explain, icon, iconButton, notice, onSubmit } from "./ui.js";
 import { markdown, parsed, readable, verbatim } from "./values.js";
@@ -12,7 +13,8 @@ import { markdown, parsed, readable, verbatim } from "./values.js";
 /** @typedef {Extract<Block, {type: "tool_result"}>} Result */
 
 // The first line that the runtime puts on what one member writes to another.
-const FROM_PEER = /^\[(Message|Request|Response)(?: \S+| to \S+)? from ([^\s\]]+?)(?:[;:] [^\n]*)?\]\n/;
+const FROM_PEER =
+  /^\[(Message|Request|Response)(?: \S+| to \S+)? from ([^\s\]]+?)(?:[;:] [^\n]*)?\]\n/;
 const FROM_RUNTIME = /^\[(Notice|Peer news|Escalation)\]\s/;
 
 /** @type {WeakMap<Block, unknown>} So that a frame parses nothing again. */
@@ -33,14 +35,20 @@ export function transcript(app, watch) {
         <h2 tabindex="-1">${name}</h2>
         <small>${memberState(watch, member).label}${wiring(watch, member)}</small>
       </div>
-      ${canAct
-        ? html`${member.busy ? iconButton("Stop this turn", "stop", stop) : nothing}
+      ${
+        canAct
+          ? html`${member.busy ? iconButton("Stop this turn", "stop", stop) : nothing}
             ${iconButton("Respawn", "loop", () => confirmRespawn(app, watch, identity))}
             ${iconButton("Retire", "retire", () => confirmRetire(app, watch, identity))}`
-        : nothing}
+          : nothing
+      }
     </header>
-    ${repeat([member], () => identity, () => html`${log(watch, member)}`)}
-    ${canAct ? composer(app, watch, identity) : nothing}
+    ${repeat(
+      [member],
+      () => identity,
+      () => html`${log(watch, member)}`,
+    )}
+    ${canAct && standIn(watch.run) !== "replay" ? composer(app, watch, identity) : nothing}
   </section>`;
 }
 
@@ -55,12 +63,18 @@ function log(watch, member) {
   return html`<div class="log" role="log" aria-live="off" aria-label="Messages" tabindex="0">
     <div>
       ${conversation.shown.more(all.length, "Show earlier")}
-      ${repeat(messages, (_, at) => first + at, (message, at) => messageView(watch, message, messages, at))}
-      ${reasoning ? thinking(reasoning) : nothing}
+      ${repeat(
+        messages,
+        (_, at) => first + at,
+        (message, at) => messageView(watch, message, messages, at),
+      )}
+      ${reasoning ? aside("Thinking", reasoning) : nothing}
       ${text ? html`<div class="reply streaming">${markdown(text)}</div>` : nothing}
-      ${member.busy && !text && memberState(watch, member).state === "running"
-        ? html`<p class="dots" aria-hidden="true"><i></i><i></i><i></i></p>`
-        : nothing}
+      ${
+        member.busy && !text && memberState(watch, member).state === "running"
+          ? html`<p class="dots" aria-hidden="true"><i></i><i></i><i></i></p>`
+          : nothing
+      }
       ${trouble ? notice("warning", explain({ message: trouble })) : nothing}
       ${all.length || member.busy || trouble ? nothing : html`<p class="hint empty">No messages yet.</p>`}
     </div>
@@ -78,26 +92,31 @@ function messageView(watch, { role, blocks }, messages, at) {
 
 /** @type {(watch: Watch, role: string, block: Block) => unknown} */
 function blockView(watch, role, block) {
-  if (block.type === "image") return html`<p class="hint">[image: ${block.path || block.media_type}]</p>`;
-  if (block.type === "reasoning") return thinking(block.text);
+  if (block.type === "image")
+    return html`<p class="hint">[image: ${block.path || block.media_type}]</p>`;
+  if (block.type === "reasoning") return aside("Thinking", block.text);
   if (block.type !== "text" || !block.text.trim()) return nothing;
   if (role === "assistant") return html`<div class="reply">${readable(parsed(block.text))}</div>`;
-  const [heading = "", kind, sender] = block.text.match(FROM_PEER) ?? block.text.match(FROM_RUNTIME) ?? [];
+  const [heading = "", kind, sender] =
+    block.text.match(FROM_PEER) ?? block.text.match(FROM_RUNTIME) ?? [];
   const body = block.text.slice(heading.length);
-  if (kind && !sender) return html`<p class="aside"><b>${kind}</b> ${body.slice(0, FOLDED_CHARS)}</p>`;
+  if (kind === "Peer news") return aside("Who joined or left", body);
   return html`<div class="heard">
-    ${sender ? html`<small>${kind} from <b>${watch.nameOf(sender)}</b></small>` : nothing}
-    ${body.length > FOLDED_CHARS
-      ? html`<details>
+    ${kind ? html`<small>${kind} ${sender ? html`from <b>${watch.nameOf(sender)}</b>` : nothing}</small>` : nothing}
+    ${
+      body.length > FOLDED_CHARS || body.split("\n").length > FOLDED_LINES
+        ? html`<details>
           <summary><span class="excerpt">${body.slice(0, FOLDED_CHARS)}</span></summary>
           ${markdown(body)}
         </details>`
-      : markdown(body)}
+        : markdown(body)
+    }
   </div>`;
 }
 
-/** @param {string} text */
-const thinking = (text) => html`<details class="thinking"><summary>Thinking</summary>${markdown(text)}</details>`;
+/** @type {(title: string, text: string) => unknown} */
+const aside = (title, text) =>
+  html`<details class="aside"><summary>${title}</summary>${markdown(text)}</details>`;
 
 /**
  * Some servers use a call's id again, so look only among the results that follow it.
@@ -114,7 +133,10 @@ function resultOf(id, messages, at) {
 /** @type {(call: Extract<Block, {type: "tool_call"}>, result: Result | undefined) => unknown} */
 function toolCall(call, result) {
   const state = result ? (result.is_error ? "failed" : "completed") : "waiting";
-  const gist = call.arguments.slice(0, 160).replace(/"([:,]) ?/g, "$1 ").replace(/^\{|\}$|"/g, "");
+  const gist = call.arguments
+    .slice(0, 160)
+    .replace(/"([:,]) ?/g, "$1 ")
+    .replace(/^\{|\}$|"/g, "");
   return html`<details class="call">
     <summary>
       <span class=${state}>${icon(state)}</span>

@@ -52,7 +52,10 @@ export const STATES = {
   skipped: "Skipped",
 };
 
-/** Nothing drives it, whether or not a call awaits approval. @param {Run} run */
+/**
+ * Nothing drives it, whether or not a call awaits approval.
+ * @param {Run} run
+ */
 export const isInterrupted = (run) => run.status === "interrupted" || run.status === "parked";
 
 /** A key of `STATES`. @param {Run} run */
@@ -91,11 +94,12 @@ export class Shown {
 }
 
 /**
- * The runtime's words as a sentence, without its advice on command-line options.
+ * The runtime's words as a sentence, without its advice for a terminal.
  * @param {Failure} error
  */
 export function explain(error) {
   let text = String(error.message).replace(/[.;] give --(prompt|param|flow)\b.*$/i, "");
+  text = text.replace(/\(check [A-Z_]+_KEY\)/, "(check the key)");
   text = text.replace(/^[a-z]+(?= )/, (word) => word[0].toUpperCase() + word.slice(1));
   return /[.!?]$/.test(text) ? text : `${text}.`;
 }

@@ -40,7 +40,8 @@ export function readable(value, label = (key) => key) {
     if (typeof part === "string") return markdown(part);
     const entries = Object.entries(Object(part));
     if (!entries.length) return html`<code>${JSON.stringify(part)}</code>`;
-    if (Array.isArray(part)) return html`<ul>${part.map((item) => html`<li>${view(item)}</li>`)}</ul>`;
+    if (Array.isArray(part))
+      return html`<ul>${part.map((item) => html`<li>${view(item)}</li>`)}</ul>`;
     return html`<dl>
       ${entries.map(([key, item]) => html`<div><dt>${label(key)}</dt><dd>${view(item)}</dd></div>`)}
     </dl>`;

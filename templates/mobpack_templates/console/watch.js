@@ -77,7 +77,9 @@ export class Watch {
 
   /** A flow's own member goes by its role. @param {string} identity */
   nameOf(identity) {
-    return identity.startsWith("__flow_") ? (this.members.get(identity)?.profile ?? identity) : identity;
+    return identity.startsWith("__flow_")
+      ? (this.members.get(identity)?.profile ?? identity)
+      : identity;
   }
 
   /**
@@ -105,7 +107,8 @@ export class Watch {
   }
 
   #closeStream() {
-    if (this.#stream) this.#app.client.rpc("stream/close", { stream_id: this.#stream }).catch(() => {});
+    if (this.#stream)
+      this.#app.client.rpc("stream/close", { stream_id: this.#stream }).catch(() => {});
     this.#stream = null;
     this.live = false;
   }
@@ -127,9 +130,10 @@ export class Watch {
       }
       this.#closeStream();
       this.#app.screen.redraw();
-      if (this.obstacle && !this.retrying) return;
-      await sleep(POLL_MS);
+      const givesUp = !this.retrying;
+      if (!givesUp) await sleep(POLL_MS);
       if (!this.#closed) await this.readReport().catch(() => {});
+      if (givesUp) return;
     }
   }
 
@@ -141,17 +145,16 @@ export class Watch {
   }
 
   async #openStream() {
-    // Any call on a mob sets it going, so the way to resume comes first.
     const resumed = isInterrupted(this.run) && (await this.#app.resumeRun(this.run, true));
     if (resumed) return resumed;
-    await this.#app.models?.apply(this.run);
-    return (await this.rpc("stream/open")).stream_id;
+    return (await this.#app.openMob(this.run, "stream/open", { mob_id: this.run.mob_id }))
+      .stream_id;
   }
 
   /** @param {string} stream_id */
   async #read(stream_id) {
     if (isInterrupted(this.run)) await this.readReport();
-    for (let more = true; more && !this.#closed; ) {
+    for (let more = true; more && !this.#closed;) {
       const { events } = await this.rpc("mob/events", { after: this.#cursor, limit: PAGE });
       this.#take(events);
       more = events.length === PAGE;
@@ -159,11 +162,24 @@ export class Watch {
     this.live = true;
     this.obstacle = null;
     this.#refresh();
+    const stopped = this.#whyStopped();
     while (!this.#closed) {
       const { events, ended } = await this.#app.client.rpc("stream/next", { stream_id });
       this.#take(events);
-      if (ended && !this.#closed) throw new Error("the team has stopped in mid-run");
+      if (ended && !this.#closed) throw await stopped;
     }
+  }
+
+  /** If the mob closes, such as on a full store, only a call that was waiting on it hears why. */
+  async #whyStopped() {
+    try {
+      // To a gateway, the wait would take up a connection.
+      if (this.#app.mob && !this.run.ended_at)
+        await this.#app.mob.rpc("run/wait", { run_id: this.run.run_id });
+    } catch (error) {
+      return error;
+    }
+    return new Error("the team has stopped");
   }
 
   async readReport() {
@@ -180,11 +196,13 @@ export class Watch {
     for (const { cursor, kind } of events) {
       if (cursor === null) {
         this.conversation(String(kind.identity)).hear(kind);
-      } else if (cursor > this.#cursor) {
-        this.#cursor = cursor;
-        this.#fold(kind);
-        if (this.live) this.#refresh();
+        continue;
       }
+      // The stream may repeat what was read in pages, and only it has the deltas in between.
+      if (cursor > this.#cursor) this.#fold(kind);
+      if (kind.type === "work_finished") this.conversation(kind.agent_identity).endTurn();
+      this.#cursor = Math.max(cursor, this.#cursor);
+      if (this.live) this.#refresh();
     }
     if (events.length) this.#app.screen.redraw(true);
   }
@@ -195,8 +213,7 @@ export class Watch {
     if (event.run_id === this.run.run_id) {
       this.steps.fold(event);
       if (type === "flow_started" && event.lead) this.selected = this.lead = event.lead;
-      if (type === "step_dispatched" && !this.live && !this.picked) this.selected = event.target.identity;
-      if (type === "step_dispatched" && this.live) this.#goWithWork(event.target.identity);
+      if (!this.picked) this.selected = this.steps.worker(this.selected);
       if (RUN_ENDS.includes(type) && !this.run.ended_at) this.readReport().catch(() => {});
     } else if (type.startsWith("usage_") && event.budget === this.run.run_id) {
       const usage = event.usage ?? event;
@@ -204,20 +221,22 @@ export class Watch {
       this.#counted.output_tokens += usage.output_tokens ?? 0;
     } else if (type === "member_spawned" || type === "member_retired") {
       const state = type === "member_spawned" ? "active" : "retired";
-      const idle = { wired_to: [], busy: false, queued: 0, tokens_used: 0, error: null, host: null };
+      const idle = {
+        wired_to: [],
+        busy: false,
+        queued: 0,
+        tokens_used: 0,
+        error: null,
+        host: null,
+      };
       const { role: profile, generation } = event;
       this.members.set(identity, { identity, profile, state, generation, ...idle });
       if (state === "active" && generation > 0) this.#conversations.delete(identity);
-    } else if (type === "work_queued" || type === "work_finished") {
+    } else if (type.startsWith("work_")) {
       this.conversation(identity).fold(event);
     } else if (type === "approval_requested" && this.live) {
       this.#app.announcement = `${this.nameOf(identity)} needs approval to run ${event.tool}`;
     }
-  }
-
-  /** @param {string} identity */
-  #goWithWork(identity) {
-    if (!this.picked && !this.steps.isWorking(this.selected)) this.selected = identity;
   }
 
   /** Read what events only hint at, without flooding the runtime. */

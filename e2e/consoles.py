@@ -1,0 +1,107 @@
+"""A visitor at the console, and the measure of its frames that the browser benchmark uses."""
+
+from playwright.sync_api import expect
+
+expect.set_options(timeout=30_000)
+
+CROWD = """
+[mobpack]
+name = "crowd"
+version = "1.0.0"
+
+[profiles.writer]
+model = "openai/test"
+count = 50
+instructions = "Write."
+
+[flows.main.steps.write]
+role = "writer"
+message = "{{ params.prompt }}"
+"""
+
+# A browser opens only six connections to one HTTP/1.1 server, so the page supplies the model.
+_STREAM_FROM_THE_PAGE = """async (words) => {
+  const seen = (window.seen = { most: 0, deltas: 0, tasks: [] });
+  let streaming = 0;
+  const note = (list) => seen.tasks.push(...list.getEntries().map((task) => task.duration));
+  new PerformanceObserver(note).observe({ type: "longtask" });
+  async function* model() {
+    seen.most = Math.max(seen.most, ++streaming);
+    for (let word = 0; word < words; word++) {
+      await new Promise((done) => setTimeout(done, 20));
+      seen.deltas++;
+      yield word % 25 ? `word${word} ` : `\\n\\n**Part ${word}** `;
+    }
+    streaming--;
+  }
+  await (await document.querySelector("mob-console").mob).configure({ model });
+}"""
+
+
+def stream_crowd(page, words=200):
+    """Run `CROWD`, which `page` has open, with every member streaming `words` words at once.
+
+    Returns `most` (members streaming at one time), `deltas`, and `tasks`: the duration in ms of
+    each main-thread task over 50 ms, from the click on Run until the result has been drawn.
+    """
+    console = Console(page)
+    page.get_by_label("Prompt").fill("Write")
+    page.evaluate(_STREAM_FROM_THE_PAGE, words)
+    console.button("Run").click()
+    # Playwright's selectors would run on the thread that is being measured.
+    drawn = "document.querySelector('mob-console').shadowRoot.querySelector('.result strong')"
+    page.wait_for_function(f"() => {drawn}", polling=250, timeout=120_000)
+    page.wait_for_timeout(1000)
+    return page.evaluate("seen")
+
+
+class Console:
+    def __init__(self, page):
+        self.page = page
+        self.status = page.locator(".meta .pill").first
+        self.log = page.get_by_role("log")
+        self.result = page.get_by_role("region", name="Result")
+        self.flow = page.get_by_role("region", name="Flow")
+        self.members = page.get_by_role("region", name="Members")
+        self.runs = page.get_by_role("navigation", name="Runs")
+        self.dialog = page.get_by_role("dialog")
+        self.alert = page.locator("mob-console").get_by_role("alert")
+
+    def button(self, name):
+        return self.page.get_by_role("button", name=name, exact=True)
+
+    def step(self, name):
+        return self.flow.get_by_role("button", name=name)
+
+    def member(self, name):
+        return self.members.get_by_role("button").filter(has=self.page.locator("b", has_text=name))
+
+    def use(self, server, key=""):
+        """Choose one model on a `ModelServer`."""
+        self.page.get_by_label("One model").check()
+        self.page.get_by_label("Model name").fill("test")
+        self.page.get_by_label("OpenAI address").fill(server.base_url)
+        self.page.get_by_label("OpenAI key").fill(key)
+
+    def run(self, prompt="Checkout errors doubled"):
+        self.page.get_by_label("Prompt").fill(prompt)
+        self.button("Run").click()
+
+    def rehearse(self, prompt="Checkout errors doubled"):
+        self.page.get_by_label("Prompt").fill(prompt)
+        self.page.get_by_label("Rehearsal").check()
+        self.button("Rehearse").click()
+
+    def say(self, text):
+        box = self.page.get_by_role("textbox", name="Message ")
+        box.fill(text)
+        box.press("Enter")
+
+    def open_pack(self, pack, name):
+        self.page.get_by_label("Open another pack").set_input_files(pack)
+        expect(self.page.get_by_role("heading", level=1)).to_have_text(name)
+
+    def download(self, button):
+        with self.page.expect_download() as started:
+            self.button(button).click()
+        return started.value.suggested_filename, started.value.path().read_text()
