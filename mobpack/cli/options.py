@@ -57,7 +57,7 @@ def parse_time(text: str) -> datetime:
         raise ValueError(f"{text!r} is not a time like 2030-01-31 or 2030-01-31T12:00Z") from None
 
 
-def _parse_expiry(text: str) -> datetime:
+def parse_expiry(text: str) -> datetime:
     if span := re.fullmatch(r"(\d{1,5}) ?([shdw])", text):
         return datetime.now(UTC) + timedelta(**{_UNITS[span[2]]: int(span[1])})
     try:
@@ -73,7 +73,7 @@ def signature_options(command: Callable[..., Any]) -> Callable[..., Any]:
     )
     expires = click.option(
         "--expires",
-        type=_parse_expiry,
+        type=parse_expiry,
         metavar="WHEN",
         help="When the signature stops counting: 90d, 12h or 2030-01-31.",
     )

@@ -1,4 +1,4 @@
-"""The parts of a conversation, the same for every model API. They are stored as they are here."""
+"""The parts of a conversation, the same for every model API."""
 
 from typing import Literal
 
