@@ -98,6 +98,7 @@ def _show_pack(about: Mapping[str, Any]) -> None:
     diagnostics = msgspec.convert(about["diagnostics"], list[Diagnostic])
     _section("Problems", (f"{found.severity}: {found}" for found in diagnostics))
     _show_team(about)
+    _show_python(about)
     files = about["files"]
     _table(
         f"Files ({len(files):,}, {sum(file['size'] for file in files):,} bytes)",
@@ -140,6 +141,25 @@ def _show_team(about: Mapping[str, Any]) -> None:
         _table(title, ["STEP", "ROLE", "AFTER", "IN LOOP", ""], rows)
 
 
+def _show_python(about: Mapping[str, Any]) -> None:
+    rows = [
+        [
+            name,
+            tool["function"],
+            ", ".join(flag for flag in ("read_only", "idempotent", "approval") if tool[flag]),
+        ]
+        for name, tool in about["tools"].items()
+    ]
+    if rows:
+        _table("Python tools", ["TOOL", "FUNCTION", ""], rows)
+    locked = [
+        f"{package['name']} {package['version']}"
+        + (f", where {package['marker']}" if "marker" in package else "")
+        for package in about["locked"] or ()
+    ]
+    _section("Dependencies", locked or (f"{name}, not locked" for name in about["dependencies"]))
+
+
 def _remarks(name: str, step: Mapping[str, Any], flow: Mapping[str, Any]) -> str:
     branch = [f"branch {step['branch']}"] if step["branch"] else []
     return ", ".join(branch + (["result"] if name == flow["result"] else []))
@@ -166,6 +186,7 @@ def _show_diff(changes: PackDiff) -> None:
     title = "NEW POWERS" if changes.powers.added else "Powers"
     _section(title, _marked(changes.powers, lambda p: _power(p.power, p.uses)), "no change")
     _section("Signers", _marked(changes.signers, _signer), "no change")
+    _section("Dependencies", _marked(changes.packages, str))
     _section(
         "Prompts",
         (line for p in changes.prompts for line in (p.location, *(f"  {row}" for row in p.lines))),

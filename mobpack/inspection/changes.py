@@ -7,10 +7,9 @@ from typing import Any, Generic, TypeVar
 import msgspec
 from msgspec import Struct
 
-from mobpack.inspection.survey import Survey, survey
+from mobpack.inspection.survey import Survey, power_uses, survey
 from mobpack.opening import Reference
 from mobpack_runtime.definition.diagnostics import Diagnostic, Location, spell
-from mobpack_runtime.definition.powers import powers_of
 from mobpack_runtime.definition.types import Profile, Sections, Step
 from mobpack_runtime.definition.walking import steps_of
 from mobpack_runtime.limits.definitions import MAX_DIFF_CHARS, MAX_DIFF_LINES
@@ -66,6 +65,7 @@ class PackDiff(Struct, frozen=True):
     after: Side
     powers: Changes[Power]
     signers: Changes[Signature]
+    packages: Changes[str]  # the locked dependencies, as `name version`
     prompts: list[PromptChange]
     settings: list[SettingChange]
     files: Changes[str]
@@ -79,6 +79,7 @@ def diff(before: Reference, after: Reference) -> PackDiff:
         _side(new),
         _changes(_powers(old), _powers(new)),
         _changes(_signers(old), _signers(new)),
+        _changes(_packages(old), _packages(new)),
         list(_prompt_changes(_prompts(old.team), _prompts(new.team))),
         list(_setting_changes(old.team, new.team)),
         _changes(_files(old), _files(new)),
@@ -102,8 +103,18 @@ def _changes(
 
 
 def _powers(side: Survey) -> dict[str, tuple[Power, object]]:
-    powers = powers_of(side.team.definition)
-    return {power: (Power(power, uses), set(uses)) for power, uses in powers.items()}
+    """Other code is another use of `python`, though the functions keep their names."""
+    files = {path: entry.sha256 for path, entry in side.pack.files.items() if path.endswith(".py")}
+    code = {"python": (files, side.team.extension.locked)}
+    return {
+        power: (Power(power, uses), (set(uses), code.get(power)))
+        for power, uses in power_uses(side.team).items()
+    }
+
+
+def _packages(side: Survey) -> dict[str, tuple[str, object]]:
+    labelled = {f"{p.name} {p.version}": p for p in side.team.extension.locked or ()}
+    return {label: (label, package) for label, package in labelled.items()}
 
 
 def _signers(side: Survey) -> dict[str, tuple[Signature, object]]:
@@ -158,8 +169,11 @@ def _setting_changes(old: Team, new: Team) -> Iterator[SettingChange]:
             yield SettingChange(spell(("profiles", name, "model")), old.models[name], model)
     yield from _compare(old.definition, new.definition, ())
     for name in (name for name in new.definition.profiles if name in old.definition.profiles):
-        counts = (team.extension.profile(name).count for team in (old, new))
-        yield from _compare(next(counts), next(counts), ("profiles", name, "count"))
+        was, now = old.extension.profile(name), new.extension.profile(name)
+        yield from _compare(was.count, now.count, ("profiles", name, "count"))
+        yield from _compare(was.python, now.python, ("profiles", name, "tools", "python"))
+    yield from _compare(old.extension.tools, new.extension.tools, ("tools",))
+    yield from _compare(old.extension.dependencies, new.extension.dependencies, ("dependencies",))
     for name in new.definition.flows:
         yield from _compare(old.extension.flow(name), new.extension.flow(name), ("flows", name))
     yield from _compare(old.defaults, new.defaults, ())

@@ -9,6 +9,7 @@ from mobpack.native import complete
 from mobpack.opening import Reference, open_unverified_now
 from mobpack_runtime.definition.diagnostics import Diagnostic, Report
 from mobpack_runtime.definition.powers import powers_of
+from mobpack_runtime.definition.python_tools import python_power
 from mobpack_runtime.pack import UnverifiedPack
 from mobpack_runtime.team import Team, describe_team
 from mobpack_runtime.team.loading import survey_pack
@@ -26,6 +27,10 @@ def survey(reference: Reference) -> Survey:
         return Survey(pack, complete(survey_pack(pack, report)), report.diagnostics)
 
 
+def power_uses(team: Team) -> dict[str, list[str]]:
+    return dict(sorted((powers_of(team.definition) | python_power(team.extension)).items()))
+
+
 def inspect(reference: Reference) -> dict[str, Any]:
     """A pack's team, flows, signatures, powers and files, as `inspect --json` prints them.
 
@@ -38,7 +43,12 @@ def inspect(reference: Reference) -> dict[str, Any]:
         "digest": pack.digest,
         "format": pack.format,
         "signers": msgspec.to_builtins(pack.signatures),
-        "power_uses": powers_of(team.definition),
+        "power_uses": power_uses(team),
+        "tools": {
+            name: msgspec.structs.asdict(tool) for name, tool in team.extension.tools.items()
+        },
+        "dependencies": list(team.extension.dependencies),
+        "locked": msgspec.to_builtins(team.extension.locked),
         "diagnostics": msgspec.to_builtins(diagnostics),
         "files": [
             {"path": path, "size": entry.size, "sha256": entry.sha256}

@@ -11,6 +11,7 @@ from msgspec import Struct
 
 from mobpack.atomic import atomic_file
 from mobpack.keys import KeyReference, Passphrase
+from mobpack.locking import read_locked_source
 from mobpack.packing import private
 from mobpack.packing.framed import in_pack_order, write_pack
 from mobpack.packing.selection import LeftOut, Selection
@@ -63,7 +64,8 @@ def build(
     if sign is None and (signer or expires):
         raise InputError("--signer and --expires describe a signature. Add `--sign KEY`.")
     check_replaceable(output)
-    source = read_source(folder)
+    # Meerkat's form has no dependencies, and is refused below if there are any.
+    source = read_source(folder) if format == "meerkat" else read_locked_source(folder)
     key = None if sign is None else PackSigner(sign, signer, expires, passphrase)
     if format == "meerkat":
         _check_fits_meerkat(source, key)

@@ -17,6 +17,7 @@ from mobpack_runtime.definition.extension import (
     Extension,
     FlowExtras,
     ProfileExtras,
+    PythonTool,
 )
 from mobpack_runtime.definition.layout import (
     DEFINITION,
@@ -99,10 +100,20 @@ class Compiler:
                     if extras != ProfileExtras()
                 },
                 {name: extras for name, (_, extras) in flows.items() if extras != FlowExtras()},
+                self._tools(),
+                tuple(needed.strip() for needed in written.mobpack.dependencies),
             ),
             defaults=Defaults(**{key: table for key, table in settings.items() if table}),
             input_schema=self._schema(written.input_schema, (MOBPACK_TOML, "input_schema")),
         )
+
+    def _tools(self) -> dict[str, PythonTool]:
+        self._report.origins[EXTENSION, "dependencies"] = (MOBPACK_TOML, "mobpack", "dependencies")
+        if not self._written.tools:
+            return {}
+        from mobpack.source.functions import describe_tools
+
+        return describe_tools(self._written.tools, self._files, self._report)
 
     def _once(self, key: str) -> Any:
         """A key that may stand in [mobpack], as in mob.toml, or at the top, as in JSON."""
@@ -143,15 +154,17 @@ class Compiler:
                 self._report.error("invalid_value", (*at, "instructions"), clash)
             self._skills[skills[-1]] = InlineSkill(table.instructions)
         profile = recast(table, Profile, skills=tuple(skills), tools=recast(table.tools, Tools))
+        extras = ProfileExtras(table.count, python=table.tools.python)
+        self._report.origins[EXTENSION, "profiles", name, "python"] = (*at, "tools", "python")
 
         prefix, bare = split_model(table.model)
         custom = self._written.models.get(table.model)
         stated = table.provider or (custom.provider if custom else None)
         if prefix is None or stated not in (None, prefix):
-            return replace(profile, provider=stated), ProfileExtras(table.count)
+            return replace(profile, provider=stated), extras
         ours: Any = None if PREFIXES[prefix] == prefix else prefix
         profile = replace(profile, provider=PREFIXES[prefix], model=bare)
-        return profile, ProfileExtras(table.count, ours)
+        return profile, replace(extras, provider=ours)
 
     def _skill(self, entry: str, at: Location) -> str:
         """The name in `skills` of an entry, which is such a name already or a file's path."""

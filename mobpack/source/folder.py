@@ -23,6 +23,9 @@ class FolderFiles(TeamFiles):
             if path not in self.contents:
                 self.contents[path] = (self._root / path).read_bytes()
 
+    def exists(self, path: str) -> bool:
+        return self._real_path(path) is not None
+
     def embed(self, written: str, at: Location) -> str | None:
         """Load a skill or schema that is to be copied into a compiled file. Gives its real path."""
         if (found := self.find_text(written, at)) is None:

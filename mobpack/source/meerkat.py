@@ -31,6 +31,12 @@ def meerkat_obstacles(source: Source) -> list[str]:
     """Each thing that the team relies on and Meerkat would ignore or refuse."""
     team = source.team
     found = [*_in_files(source), *_in_profiles(team), *_in_steps(team)]
+    found += [
+        f"{spell(('tools', name))}: Meerkat does not run Python tools"
+        for name in team.extension.tools
+    ]
+    if team.extension.dependencies:
+        found.append("mobpack.dependencies: Meerkat does not install them")
     if source.form == MOBPACK_TOML:  # Meerkat's own forms mean to it what they always did
         found += [
             f"profiles.{name}.tools.comms: Meerkat cannot start a member without it"

@@ -11,9 +11,11 @@ from msgspec.structs import replace
 
 from mobpack.source.compiler import Compiler, portable_skill
 from mobpack.source.folder import FolderFiles
+from mobpack.source.lockfile import LOCK_FILE, Lock, read_lock
 from mobpack.source.syntax import MobpackToml
 from mobpack_runtime.definition.diagnostics import Report
 from mobpack_runtime.definition.documents import convert, plain_table, read_document
+from mobpack_runtime.definition.extension import FORMAT_VERSION, Extension
 from mobpack_runtime.definition.layout import (
     DEFAULTS,
     DEFINITION,
@@ -44,6 +46,7 @@ class Source(Struct, frozen=True, kw_only=True):
     referenced: list[str]  # files of the folder that must be packed, spelt as on disk
     include: list[str] | None  # gitignore-style patterns of what else to pack; None is everything
     warnings: list[str]
+    lock: Lock | None  # it may be for other dependencies than the team's
 
 
 def read_source(folder: str | PathLike[str]) -> Source:
@@ -60,6 +63,7 @@ def survey_source(folder: Path, report: Report, *, must_run: bool = False) -> So
     files = FolderFiles(folder, report)
     include: list[str] | None = None
     compiled: dict[str, Any] = {}
+    lock = None
     if form == DEFINITION:
         files.load(*files.find_fixed(required=(MANIFEST, DEFINITION)))
         draft = read_draft(files.contents, report)
@@ -70,6 +74,10 @@ def survey_source(folder: Path, report: Report, *, must_run: bool = False) -> So
         include = ["/assets/"] if lexists(folder / "assets") else []
         if patterns:
             include += *patterns, f"!/{EXTENSION}"  # a stray one would change the team
+        if draft.extension.dependencies:
+            lock = _apply_lock(draft, files, report)
+        if draft.extension != Extension(FORMAT_VERSION):
+            compiled[EXTENSION] = draft.extension
 
     files.load(*files.find_named(draft.definition))
     team = assemble(draft, files, report, must_run=must_run or form != DEFINITION)
@@ -79,9 +87,12 @@ def survey_source(folder: Path, report: Report, *, must_run: bool = False) -> So
         manifest=draft.manifest or manifest_for(team.definition),
         team=team,
         generated={} if report.failed else _encode(compiled, report),
-        referenced=sorted(set(files.found.values()) - {MOB_TOML, MOBPACK_TOML, *compiled}),
+        referenced=sorted(
+            set(files.found.values()) - {MOB_TOML, MOBPACK_TOML, LOCK_FILE, *compiled}
+        ),
         include=include,
         warnings=[str(found) for found in report.diagnostics if found.severity == "warning"],
+        lock=lock,
     )
 
 
@@ -141,8 +152,6 @@ def _from_mobpack_toml(
     written = convert(table, MobpackToml, (MOBPACK_TOML,), report)
     draft = Compiler(written, files, report).compile()
     compiled: dict[str, Any] = {MANIFEST: draft.manifest, DEFINITION: draft.definition}
-    if draft.extension.profiles or draft.extension.flows:
-        compiled[EXTENSION] = draft.extension
 
     def generate(path: str, document: object, key: str) -> None:
         compiled[path] = document
@@ -159,6 +168,26 @@ def _from_mobpack_toml(
     else:
         draft.defaults = beside.defaults
     return draft, compiled, list(written.mobpack.include)
+
+
+def _apply_lock(draft: Draft, files: FolderFiles, report: Report) -> Lock | None:
+    """Reading never resolves, since that needs the network and may run a package's code."""
+    from packaging.requirements import InvalidRequirement, Requirement
+
+    needed = draft.extension.dependencies
+    for number, text in enumerate(needed):
+        try:
+            Requirement(text)
+        except (InvalidRequirement, RecursionError) as error:
+            at = (EXTENSION, "dependencies", number)
+            reason = str(error).partition("\n")[0]
+            report.error("invalid_dependency", at, f"{reason}; write one such as 'numpy>=2'")
+            report.unreadable(at)
+    lock = read_lock(files, report)
+    if lock and lock.dependencies == tuple(sorted(needed)):
+        draft.extension = replace(draft.extension, locked=lock.packages)
+        report.origins[EXTENSION, "locked"] = (LOCK_FILE, "packages")
+    return lock
 
 
 def _encode(compiled: dict[str, Any], report: Report) -> dict[str, bytes]:

@@ -8,7 +8,7 @@ from typing import Annotated, Any, Literal
 from msgspec import Meta, field
 
 from mobpack_runtime.definition.defaults import Budget, Compaction
-from mobpack_runtime.definition.extension import MemberCount
+from mobpack_runtime.definition.extension import MemberCount, ToolSettings
 from mobpack_runtime.definition.manifest import Identity, Requires
 from mobpack_runtime.definition.types import (
     CollectionPolicy,
@@ -40,6 +40,9 @@ class PackTable(Identity, frozen=True):
     include: Annotated[
         tuple[str, ...], Meta(description="More files to pack, as .gitignore patterns.")
     ] = ()
+    dependencies: Annotated[
+        tuple[str, ...], Meta(description="Packages for the Python tools, such as numpy>=2.")
+    ] = ()
     id: str | None = None
     orchestrator: str | Orchestrator | None = None
 
@@ -48,6 +51,11 @@ class ToolsTable(Tools, frozen=True):
     """What members of this profile may use."""
 
     comms: bool = True
+    python: Annotated[tuple[str, ...], Meta(description="Names in [tools].")] = ()
+
+
+class ToolTable(ToolSettings, frozen=True):
+    """A typed Python function with a docstring, which members may call."""
 
 
 class ProfileTable(Profile, frozen=True):
@@ -107,5 +115,6 @@ class MobpackToml(Sections, frozen=True, kw_only=True):
     budget: Budget | None = None
     compaction: Compaction | None = None
     requires: Requires | None = None
+    tools: dict[str, ToolTable] = field(default_factory=dict)
     profiles: dict[str, ProfileTable] = field(default_factory=dict)  # type: ignore[assignment]
     flows: dict[str, FlowTable] = field(default_factory=dict)  # type: ignore[assignment]

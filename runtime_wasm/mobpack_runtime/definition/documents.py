@@ -36,11 +36,11 @@ def read_text(data: bytes, at: Location, report: Report) -> str | None:
 
 
 def read_document(path: str, data: bytes, report: Report) -> dict[str, Any] | None:
-    """The top-level table of a `.toml` file, or of any other file as JSON."""
+    """The top-level table of a `.toml` or `.lock` file, or of any other file as JSON."""
     text = read_text(data, (path,), report)
     if text is None:
         return None
-    return (parse_toml if path.endswith(".toml") else parse_json)(text, (path,), report)
+    return (parse_toml if path.endswith((".toml", ".lock")) else parse_json)(text, (path,), report)
 
 
 def parse_toml(text: str, at: Location, report: Report) -> dict[str, Any] | None:

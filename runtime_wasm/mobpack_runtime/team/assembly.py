@@ -10,11 +10,12 @@ from mobpack_runtime.definition.layout import DEFINITION, EXTENSION, INPUT_SCHEM
 from mobpack_runtime.definition.manifest import Manifest
 from mobpack_runtime.definition.models import full_model_id
 from mobpack_runtime.definition.powers import powers_of, unsupported_in
+from mobpack_runtime.definition.python_tools import check_python_tools, python_power
 from mobpack_runtime.definition.team_checks import check_team
 from mobpack_runtime.definition.types import Definition, InlineSkill
 from mobpack_runtime.definition.walking import blocks_of, steps_of
 from mobpack_runtime.errors import InputError
-from mobpack_runtime.limits.definitions import MAX_PROMPT_CHARS
+from mobpack_runtime.limits.definitions import MAX_PROMPT_CHARS, MAX_TEXT_BYTES
 from mobpack_runtime.pack import PackError
 from mobpack_runtime.pack.paths import check_identity
 from mobpack_runtime.schemas import check_schema
@@ -41,6 +42,10 @@ def assemble(draft: Draft, files: TeamFiles, report: Report, *, must_run: bool) 
         check_team(definition, draft.extension, report)
         check_flows(definition, draft.extension, report)
         check_blocks(definition, report)
+    check_python_tools(draft.extension, report)
+    for name, tool in draft.extension.tools.items():
+        if tool.path.endswith(".py"):
+            files.find(tool.path, (EXTENSION, "tools", name, "function"), MAX_TEXT_BYTES)
     schemas = _step_schemas(definition, files, report)
     if report.thorough:
         _check_schemas(draft, definition, schemas, report)
@@ -60,7 +65,7 @@ def assemble(draft: Draft, files: TeamFiles, report: Report, *, must_run: bool) 
         },
         input_schema=draft.input_schema,
         schemas=schemas,
-        powers=tuple(powers_of(definition)),
+        powers=tuple(sorted(powers_of(definition) | python_power(draft.extension))),
         unsupported=unsupported_in(manifest, definition),
     )
 
@@ -124,6 +129,8 @@ def _check_schemas(
     for flow_id, extras in draft.extension.flows.items():
         for step_id, reply_schema in extras.reply_schemas.items():
             schemas[EXTENSION, "flows", flow_id, "reply_schemas", step_id] = reply_schema
+    for name, tool in draft.extension.tools.items():
+        schemas[EXTENSION, "tools", name, "input_schema"] = tool.input_schema
     checked = set()  # many steps may share one large schema
     for at, schema in schemas.items():
         if schema and id(schema) not in checked:

@@ -33,7 +33,7 @@ def describe_team(team: Team) -> dict[str, Any]:
                 "model": team.models[name],
                 "description": profile.peer_description,
                 "count": team.extension.profile(name).count,
-                "tools": _tool_names(profile.tools),
+                "tools": _tool_names(profile.tools, team.extension.profile(name).python),
             }
             for name, profile in definition.profiles.items()
         },
@@ -52,10 +52,11 @@ def _wiring(team: Team) -> list[list[str]]:
     return list({frozenset(pair): pair for pair in pairs}.values())
 
 
-def _tool_names(tools: Tools) -> list[str]:
+def _tool_names(tools: Tools, python: tuple[str, ...]) -> list[str]:
     return [
         *(name for name in tools.__struct_fields__ if getattr(tools, name) is True),
         *(f"mcp:{name}" for name in (*tools.mcp, *(server.name for server in tools.mcp_servers))),
+        *(f"python:{name}" for name in python),
         *tools.rust_bundles,
     ]
 

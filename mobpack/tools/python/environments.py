@@ -1,0 +1,165 @@
+"""Resolving and installing a pack's dependencies, with uv."""
+
+import hashlib
+import os
+import shutil
+import subprocess
+import sys
+import sysconfig
+import tempfile
+import tomllib
+from collections.abc import Iterable, Sequence
+from importlib.util import find_spec
+from pathlib import Path
+from typing import Any
+from urllib.parse import unquote, urlsplit
+
+from mobpack.home import user_folder
+from mobpack_runtime.definition.extension import LockedPackage
+from mobpack_runtime.errors import InputError, MobpackError
+from mobpack_runtime.limits import pack_tools as limits
+from mobpack_runtime.team import Team
+
+_OLDEST_PYTHON = "3.11"
+# A secret can have any name, so only these reach a pack's code. The second line is Windows'.
+_FOR_TOOLS = """
+    HOME LANG LC_ALL LC_CTYPE PATH SSL_CERT_DIR SSL_CERT_FILE TMPDIR TZ
+    APPDATA COMSPEC LOCALAPPDATA PATHEXT PROGRAMDATA SYSTEMDRIVE SYSTEMROOT TEMP TMP USERPROFILE
+"""
+# An installer must also find its index. It may run a package's build script.
+_FOR_INSTALLERS = """
+    UV_ PIP_ PYODIDE_ EMSDK XDG_ NETRC HTTP_PROXY HTTPS_PROXY ALL_PROXY NO_PROXY REQUESTS_CA_BUNDLE
+"""
+
+
+def inherited(prefixes: tuple[str, ...] = ()) -> dict[str, str]:
+    names = _FOR_TOOLS.split()
+    return {k: v for k, v in os.environ.items() if k in names or k.upper().startswith(prefixes)}
+
+
+def run_installer(
+    command: Sequence[str | Path],
+    folder: Path,
+    problem: str,
+    code: str,
+    seconds: float = limits.INSTALL_SECONDS,
+) -> str:
+    """Its output. Raises MobpackError with `problem`, and the end of what the program said."""
+    try:
+        return subprocess.run(
+            command,
+            cwd=folder,
+            env=inherited(tuple(_FOR_INSTALLERS.split())),
+            stdin=subprocess.DEVNULL,
+            capture_output=True,
+            check=True,
+            timeout=seconds,
+        ).stdout.decode(errors="replace")
+    except (subprocess.CalledProcessError, subprocess.TimeoutExpired) as error:
+        said = (error.stderr or error.stdout or b"no answer").decode(errors="replace").strip()
+        raise MobpackError(
+            f"{problem}\n{said[-limits.INSTALLER_ERROR_CHARS :]}", code=code
+        ) from None
+
+
+def scratch_folder() -> "tempfile.TemporaryDirectory[str]":
+    """Installers look for settings in every folder above theirs, so not a shared one."""
+    _cache().mkdir(parents=True, exist_ok=True)
+    return tempfile.TemporaryDirectory(prefix=".scratch-", dir=_cache())
+
+
+def requirement_lines(packages: Iterable[LockedPackage]) -> str:
+    return "".join(
+        f"{package.name}=={package.version}"
+        + (f" ; {package.marker}" if package.marker else "")
+        + "".join(f" --hash=sha256:{digest}" for digest in package.files.values())
+        + "\n"
+        for package in packages
+    )
+
+
+def resolve(
+    needed: Sequence[str], preferred: Iterable[LockedPackage] = (), *, run_builds: bool = False
+) -> tuple[LockedPackage, ...]:
+    """For every platform and Python. Without `run_builds`, no package's code runs, and so one
+    that has only source cannot be used. Raises MobpackError.
+    """
+    import tomli_w
+
+    earlier = [{"name": package.name, "version": package.version} for package in preferred]
+    remedy = "" if run_builds else " For one that has only source, use `lock DIR --allow python`."
+    with scratch_folder() as scratch:
+        output = Path(scratch, "pylock.toml")
+        start = {"lock-version": "1.0", "created-by": "mobpack", "packages": earlier}
+        output.write_bytes(tomli_w.dumps(start).encode())
+        Path(scratch, "dependencies.in").write_bytes("\n".join(needed).encode())
+        command = [*_uv("compile"), "dependencies.in", "--universal", "--output-file", output.name]
+        command += ["--python-version", _OLDEST_PYTHON, *([] if run_builds else ["--no-build"])]
+        run_installer(
+            command, Path(scratch), f"cannot lock the dependencies.{remedy}", "cannot_lock"
+        )
+        return tuple(map(_locked, tomllib.loads(output.read_text("utf-8")).get("packages", ())))
+
+
+def locked_packages(team: Team) -> tuple[LockedPackage, ...]:
+    """A source folder that was never built has no lock yet. Raises MobpackError."""
+    if team.extension.locked is not None or not team.extension.dependencies:
+        return team.extension.locked or ()
+    if team.pack is None or not team.pack.from_folder:
+        raise InputError(
+            f"the dependencies of {team.name} are not locked; build it from a mobpack.toml",
+            code="not_locked",
+        )
+    return resolve(team.extension.dependencies)
+
+
+def environment_for(team: Team) -> Path:
+    """A folder with the team's dependencies and nothing else. Raises MobpackError."""
+    lines = requirement_lines(locked_packages(team))
+    identity = f"{sys.version}\n{sysconfig.get_platform()}\n{lines}"
+    folder = _cache() / hashlib.sha256(identity.encode()).hexdigest()[:24]
+    if folder.is_dir():
+        return folder
+    with scratch_folder() as scratch:
+        Path(scratch, "locked.txt").write_bytes(lines.encode())
+        (target := Path(scratch, "packages")).mkdir()
+        command = [*_uv("install"), "--requirements", "locked.txt", "--target", target.name]
+        # Copies, so that a tool that edits a file does not edit it for other packs.
+        command += ["--require-hashes", "--no-deps", "--compile-bytecode", "--link-mode=copy"]
+        problem = f"cannot install the dependencies of {team.name}."
+        run_installer(command, Path(scratch), problem, "cannot_install")
+        try:
+            target.rename(folder)
+        except OSError:
+            if not folder.is_dir():  # else another process was first
+                raise
+    return folder
+
+
+def _locked(package: dict[str, Any]) -> LockedPackage:
+    files = {}
+    for file in filter(None, [package.get("sdist"), *package.get("wheels", ())]):
+        name = file.get("name") or urlsplit(file.get("url") or file["path"]).path
+        if digest := file.get("hashes", {}).get("sha256"):
+            files[unquote(name).rpartition("/")[2]] = digest
+    if not files:
+        raise InputError(
+            f"cannot lock {package['name']}: its index gives no SHA-256 for it", code="cannot_lock"
+        )
+    marker = package.get("marker", "")
+    return LockedPackage(package["name"], package["version"], dict(sorted(files.items())), marker)
+
+
+def _cache() -> Path:
+    return user_folder("cache") / "python"
+
+
+def _uv(command: str) -> list[str]:
+    if find_spec("uv"):
+        from uv import find_uv_bin
+
+        program = find_uv_bin()
+    elif not (program := shutil.which("uv") or ""):
+        raise InputError("a tool's dependencies need uv; install it with `pip install uv`")
+    place = ["--python", sys.executable, "--cache-dir", str(_cache() / "uv")]
+    return [program, "pip", command, "--quiet", "--no-python-downloads", *place]

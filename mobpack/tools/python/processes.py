@@ -1,0 +1,132 @@
+"""Child processes as the runners of a pack's tools."""
+
+import asyncio
+import logging
+import os
+import signal
+import sys
+import tempfile
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+import msgspec
+
+from mobpack.packing.unpacking import check_windows_names
+from mobpack.tools.python.environments import environment_for, inherited
+from mobpack_runtime.agent.tools import ToolError
+from mobpack_runtime.limits import pack_tools as limits
+from mobpack_runtime.pack_tools import serving
+from mobpack_runtime.pack_tools.feature import pack_of, server_arguments
+from mobpack_runtime.pack_tools.runners import Runner
+from mobpack_runtime.team import Team
+
+# Isolated from PYTHON* variables, without our site-packages, unbuffered, and UTF-8 as in a page.
+_PYTHON = (sys.executable, "-I", "-S", "-B", "-u", "-X", "utf8", "-X", "faulthandler")
+_log = logging.getLogger("mobpack.tools")
+
+
+class Processes:
+    max_runners = limits.MAX_PROCESSES
+
+    def __init__(self, team: Team) -> None:
+        self._team = team
+        self._preparing = asyncio.Lock()
+        self._packages: Path | None = None
+        self._folder: tempfile.TemporaryDirectory[str] | None = None
+        self._exits: set[asyncio.Future[None]] = set()
+
+    async def prepare(self) -> None:
+        async with self._preparing:
+            if self._packages is None and self._team.extension.dependencies:
+                self._packages = await asyncio.to_thread(environment_for, self._team)
+
+    async def start(self) -> Runner:
+        await self.prepare()
+        try:
+            self._folder = self._folder or await self._write_files()
+            _, child = await asyncio.get_running_loop().subprocess_exec(
+                _Child,
+                *_PYTHON,
+                Path(__file__).with_name("child.py"),
+                cwd=self._folder.name,
+                env=inherited(),
+                start_new_session=True,
+            )
+        except OSError as error:
+            raise ToolError(f"its process could not start: {error}", code="tool_crashed") from None
+        self._exits.add(child.exited)
+        child.exited.add_done_callback(self._exits.discard)
+        packages = self._packages and str(self._packages)
+        child.send(msgspec.json.encode((serving.__file__, packages, server_arguments(self._team))))
+        return child
+
+    async def close(self) -> None:
+        folder, self._folder = self._folder, None
+        if self._exits:
+            await asyncio.wait(self._exits, timeout=limits.EXIT_SECONDS)
+        if folder is not None:
+            await asyncio.to_thread(folder.cleanup)
+
+    async def _write_files(self) -> "tempfile.TemporaryDirectory[str]":
+        """A private copy for this mob, so that nothing but the verified pack is ever imported."""
+        pack = pack_of(self._team)
+        if os.name == "nt":
+            check_windows_names(pack.files)
+        folder = tempfile.TemporaryDirectory(prefix="mobpack-tools-", ignore_cleanup_errors=True)
+        try:
+            for path in pack.files:
+                file = Path(folder.name, path)
+                file.parent.mkdir(parents=True, exist_ok=True)
+                file.write_bytes(await pack.read(path))
+                await asyncio.sleep(0)
+        except BaseException:
+            folder.cleanup()
+            raise
+        return folder
+
+
+class _Child(Runner, asyncio.SubprocessProtocol):
+    def __init__(self) -> None:
+        super().__init__()
+        self.exited: asyncio.Future[None] = asyncio.get_running_loop().create_future()
+        self._line = bytearray()
+        self._printed = b""
+
+    def connection_made(self, transport: Any) -> None:
+        self._process = transport
+
+    def send(self, line: bytes) -> None:
+        self._printed = b""
+        self._process.get_pipe_transport(0).write(line + b"\n")
+
+    def kill(self) -> None:
+        """What the tool started goes too, where the system has process groups."""
+        with suppress(OSError):
+            if sys.platform == "win32":
+                self._process.kill()
+            else:
+                os.killpg(self._process.get_pid(), signal.SIGKILL)
+        if self.exited.done():
+            self._process.close()
+
+    def last_words(self) -> str:
+        printed = self._printed.decode(errors="replace").strip()
+        return f". Its last output:\n{printed}" if printed else ""
+
+    def pipe_data_received(self, fd: int, data: Any) -> None:
+        if fd == 2:
+            self._printed = (self._printed + data)[-limits.OUTPUT_BYTES :]
+            _log.debug("%r", data)
+            return
+        self._line += data
+        if data.endswith(b"\n") or len(self._line) > limits.MAX_RESULT_BYTES:
+            line, self._line = bytes(self._line), bytearray()
+            self.receive(line.removesuffix(b"\n"))
+
+    def process_exited(self) -> None:
+        self.exited.set_result(None)
+        if self.ended is None:
+            self.end(f"its process ended with status {self._process.get_returncode()}")
+        else:
+            self._process.close()

@@ -1,0 +1,1 @@
+"""A pack's Python tools. They run in other interpreters, which a platform supplies."""
