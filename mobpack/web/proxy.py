@@ -46,7 +46,8 @@ class Proxy:
         endpoint = self.endpoints[name]
         base, _, base_query = (endpoint.base_url or PROVIDERS[name].base_url).partition("?")
         query = "&".join(filter(None, [base_query, "alt=sse" if "alt" in request.query else ""]))
-        url = f"{base.rstrip('/')}/{path}{'?' if query else ''}{query}"
+        base = base.rstrip("/").removesuffix("/v1" if path.startswith("v1/") else "")
+        url = f"{base}/{path}{'?' if query else ''}{query}"
         headers = {
             header: request.headers[header] for header in _SENT_ON if header in request.headers
         }

@@ -31,7 +31,7 @@ Handler = Callable[[web.Request], Awaitable[web.StreamResponse]]
 
 @asynccontextmanager
 async def serve_site(
-    path: Path,
+    path: str | os.PathLike[str],
     *,
     port: int | None = None,
     proxy: Mapping[str, Endpoint] | None = None,
@@ -43,6 +43,7 @@ async def serve_site(
     A pack or source folder is built with `options` first, and again when a page is loaded after a
     change. `proxy` holds the providers to forward to. With no `port`, it is 8000 or any free one.
     """
+    path = Path(path)
     app = web.Application(middlewares=[_only_loopback], client_max_size=MAX_PROXY_REQUEST_BYTES)
     async with AsyncExitStack() as stack:
         listener = stack.enter_context(_listen(port))

@@ -5,10 +5,10 @@ import os
 from collections.abc import AsyncGenerator, Callable
 from contextlib import aclosing
 from itertools import count
-from typing import Any
+from typing import Annotated, Any
 
 import msgspec
-from msgspec import Struct
+from msgspec import Meta, Struct
 
 from mobpack_runtime.agent.tools import CallContext, Tool, ToolError
 from mobpack_runtime.errors import MobpackError, ModelError
@@ -60,8 +60,8 @@ class PageCalls:
             self._post("abort", number, "")
 
 
-class PageTool(Struct, rename="camel"):
-    name: str
+class PageTool(Struct, rename="camel", forbid_unknown_fields=True):
+    name: Annotated[str, Meta(pattern=r"^[A-Za-z0-9_-]{1,64}$")]  # what model APIs accept
     description: str
     input_schema: dict[str, Any] = msgspec.field(default_factory=lambda: {"type": "object"})
     read_only: bool = False

@@ -60,7 +60,7 @@
       return await loadMob({ onProgress });
     } catch (error) {
       if (/** @type {any} */ (error).code !== "store_refused") throw error;
-      say(`Runs cannot be saved: ${/** @type {Error} */ (error).message}.`);
+      say("The browser does not let this site store its runs. Allow site data for it, and reload.");
       const button = notice.appendChild(document.createElement("button"));
       button.textContent = "Continue without saving";
       await new Promise((clicked) => (button.onclick = clicked));

@@ -12,6 +12,8 @@ export async function loadMob(options = {}) {
   const { signal, onProgress, pack, tools = [], store = `mobpack:${siteUrl("")}` } = options;
   signal?.throwIfAborted();
   checkBrowser();
+  const idle = tools.find((tool) => typeof tool.run !== "function");
+  if (idle) throw failure("invalid_params", `the tool ${idle.name} has no run function`);
 
   let reported = -1;
   /** @type {(stage: import("./mobpack.js").Progress["stage"], fraction: number, label: string) => void} */
