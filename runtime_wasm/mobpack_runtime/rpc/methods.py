@@ -38,8 +38,18 @@ class CreateMob(Params, frozen=True):
     name: str | None = None
 
 
+class DefineMob(CreateMob, frozen=True, kw_only=True):
+    definition: dict[str, Any] | str  # text is a mob.toml
+
+
 class OfMob(Params, frozen=True):
     mob_id: str
+
+
+class RunIn(OfMob, frozen=True):
+    flow: str | None = None
+    prompt: str | None = None
+    params: dict[str, Any] | None = None
 
 
 class Lifecycle(OfMob, frozen=True):
@@ -165,7 +175,7 @@ async def run_resume(c: Connection, p: ResumeRun) -> object:
     return {"run_id": p.run_id, "mob_id": mob_id, "stream_id": stream_id}
 
 
-@method("run/wait", OfRun, "send_command")
+@method("run/wait", OfRun, "send_command", waits=True)
 async def run_wait(c: Connection, p: OfRun) -> object:
     """The report once the run has ended. An interrupted run is resumed."""
     return await c.runtime.wait_run(p.run_id)
@@ -194,6 +204,34 @@ async def mob_create(c: Connection, p: CreateMob) -> object:
     """Create an empty mob from the loaded pack, or open the one of that name."""
     mob = await c.runtime.open_mob(c.require_team(), p.name)
     return await mob.committed({"mob_id": mob.id, "status": mob.status})
+
+
+@method("mob/define", DefineMob, "send_command", RPC_ONLY)
+async def mob_define(c: Connection, p: DefineMob) -> object:
+    """Create a mob from a definition, or open the one so made under that name."""
+    from mobpack_runtime.rpc.defining import define_mob
+
+    mob = await define_mob(c, p.definition, p.name)
+    return await mob.committed({"mob_id": mob.id, "status": mob.status})
+
+
+@method("mob/list", Params, "list")
+async def mob_list(c: Connection, _: Params) -> object:
+    """The mobs that this process drives."""
+    return {"mobs": [{"mob_id": mob.id, "status": mob.status} for mob in c.runtime.open_mobs()]}
+
+
+@method("mob/info", OfMob, "list")
+async def mob_info(c: Connection, p: OfMob) -> object:
+    """A mob's team, as `pack/info` gives it."""
+    return describe_team((await c.runtime.mob(p.mob_id)).team)
+
+
+@method("mob/run", RunIn, "send_command")
+async def mob_run(c: Connection, p: RunIn) -> object:
+    """Start a run with a mob's own team and members."""
+    mob = await c.runtime.mob(p.mob_id)
+    return {"run_id": await mob.start_run(p.prompt, flow=p.flow, params=p.params), "mob_id": mob.id}
 
 
 @method("mob/status", OfMob, "list")
@@ -239,24 +277,28 @@ async def find_members(c: Connection, p: Find) -> object:
 @method("mob/spawn", Spawn, "send_command")
 async def spawn(c: Connection, p: Spawn) -> object:
     """Add a member."""
+    c.require_launch(p.spec.launch_mode)
     return await (await c.runtime.mob(p.mob_id)).spawn(p.spec)
 
 
 @method("mob/spawn_many", SpawnMany, "send_command")
 async def spawn_many(c: Connection, p: SpawnMany) -> object:
     """Add members. Each result is a member, or a failure with its code."""
+    c.require_launch(*(spec.launch_mode for spec in p.specs))
     return {"results": await (await c.runtime.mob(p.mob_id)).spawn_many(p.specs)}
 
 
 @method("mob/ensure_member", Spawn, "send_command")
 async def ensure_member(c: Connection, p: Spawn) -> object:
     """Add a member unless it is there."""
+    c.require_launch(p.spec.launch_mode)
     return await (await c.runtime.mob(p.mob_id)).ensure_member(p.spec)
 
 
 @method("mob/reconcile", Reconcile, "send_command")
 async def reconcile(c: Connection, p: Reconcile) -> object:
     """Spawn the members that are missing, and on request retire the rest."""
+    c.require_launch(*(spec.launch_mode for spec in p.specs))
     if p.retire_stale:
         c.require_scope("retire")
     return await (await c.runtime.mob(p.mob_id)).reconcile(p.specs, retire_stale=p.retire_stale)
@@ -276,7 +318,7 @@ async def respawn(c: Connection, p: Respawn) -> object:
     return await mob.respawn_member(p.identity, p.initial_message, fence_token=p.fence_token)
 
 
-@method("mob/wait_kickoff", WaitKickoff, "list")
+@method("mob/wait_kickoff", WaitKickoff, "list", waits=True)
 async def wait_kickoff(c: Connection, p: WaitKickoff) -> object:
     """Wait until members have had their first turn."""
     return {"members": await (await c.runtime.mob(p.mob_id)).wait_kickoff(p.identities, p.timeout)}
@@ -314,7 +356,7 @@ async def send(c: Connection, p: Send) -> object:
     return {"work_ref": work_ref}
 
 
-@method("mob/wait_work", WaitWork, "read_history")
+@method("mob/wait_work", WaitWork, "read_history", waits=True)
 async def wait_work(c: Connection, p: WaitWork) -> object:
     """Wait for a member's answer to work."""
     return await (await c.runtime.mob(p.mob_id)).wait_work(p.work_ref, p.timeout)
@@ -380,7 +422,7 @@ async def stream_open(c: Connection, p: OpenStream) -> object:
     return {"stream_id": c.add_stream(mob.subscribe(p.after))}
 
 
-@method("stream/next", OfStream, "subscribe_events", RPC_ONLY)
+@method("stream/next", OfStream, "subscribe_events", RPC_ONLY, waits=True)
 async def stream_next(c: Connection, p: OfStream) -> object:
     """Wait for the next batch. It may be empty. The client asks, so it sets its own pace."""
     stream = c.streams.get(p.stream_id)

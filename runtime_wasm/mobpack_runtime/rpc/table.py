@@ -35,6 +35,7 @@ class Method(Struct, frozen=True):
     scope: Scope
     surfaces: frozenset[Surface]
     handler: Callable[[Any, Any], Awaitable[object]]
+    waits: bool  # it does little but wait, so it may be dropped when its caller has gone
 
 
 _METHODS: dict[str, Method] = {}
@@ -42,6 +43,9 @@ _METHODS: dict[str, Method] = {}
 # The module that declares the methods of each prefix. It is imported when one is first called.
 _MODULES = {
     **dict.fromkeys(("pack", "run", "mob", "stream", "approval"), "methods"),
+    **dict.fromkeys(("member", "live"), "members"),
+    "identity": "identities",
+    "grant": "grants",
     "workgraph": "workgraph",
     "schedule": "schedules",
     "host": "hosts",
@@ -51,10 +55,15 @@ H = TypeVar("H", bound=Callable[[Any, Any], Awaitable[object]])
 
 
 def method(
-    name: str, params: type[Params], scope: Scope, surfaces: frozenset[Surface] = EVERYWHERE
+    name: str,
+    params: type[Params],
+    scope: Scope,
+    surfaces: frozenset[Surface] = EVERYWHERE,
+    *,
+    waits: bool = False,
 ) -> Callable[[H], H]:
     def register(handler: H) -> H:
-        _METHODS[name] = Method(name, params, scope, surfaces, handler)
+        _METHODS[name] = Method(name, params, scope, surfaces, handler, waits)
         return handler
 
     return register

@@ -1,0 +1,62 @@
+"""The terminal's end of live control."""
+
+import asyncio
+import os
+import threading
+from contextlib import suppress
+from typing import Any
+
+import click
+
+from mobpack.bootstrap import Host
+from mobpack.cli.output import note, printable
+from mobpack.server.lines import line_to, live_socket, server_of
+from mobpack_runtime.errors import InputError
+
+
+async def follow(mob_id: str, identity: str, url: str | None) -> None:
+    """Until the server closes the socket. Raises MobpackError."""
+    if (server := await server_of(mob_id, url)) is None:
+        raise InputError(f"mob {mob_id} is not being served; start `mobpack serve` first")
+    async with line_to(mob_id, url, Host(), working=False) as call:
+        await call("live/attach", identity=identity)  # a refused socket would not say why
+    async with live_socket(server, mob_id, identity) as socket:
+        loop = asyncio.get_running_loop()
+
+        def speak() -> None:
+            # Not sys.stdin, whose lock this thread would still hold when Python ends.
+            typed = os.fdopen(os.dup(0), encoding="utf-8", errors="replace")
+            with suppress(RuntimeError):  # the loop has ended
+                for text in filter(None, map(str.strip, typed)):
+                    asyncio.run_coroutine_threadsafe(socket.send_json(_request(text)), loop)
+
+        note(f"Attached to {identity}. A line steers it, /interrupt ends its turn, Ctrl-C leaves.")
+        threading.Thread(target=speak, daemon=True).start()
+        async for message in socket:
+            if (frame := message.json()).get("method") == "live/event":
+                click.echo(printable(_shown(frame["params"]["kind"])), nl=False)
+            elif "error" in frame:
+                note(f"error: {frame['error']['message']}")
+    note("The server has ended live control.")
+
+
+def _request(text: str) -> dict[str, Any]:
+    if text == "/interrupt":
+        return {"jsonrpc": "2.0", "id": 1, "method": "live/interrupt"}
+    return {"jsonrpc": "2.0", "id": 1, "method": "live/steer", "params": {"text": text}}
+
+
+def _shown(kind: dict[str, Any]) -> str:
+    match kind:
+        case {"type": "text_delta", "delta": str(text)}:
+            return text
+        case {"type": "work_queued", "text": text}:
+            return f"> {text}\n"
+        case {"type": "message", "message": {"blocks": blocks}}:
+            calls = [block for block in blocks if block["type"] == "tool_call"]
+            return "".join(f"\n[{call['name']} {call['arguments']}]\n" for call in calls)
+        case {"type": "reply_restarted"}:
+            return "\n[starting again]\n"
+        case {"type": "work_finished", "status": status, "error": error}:
+            return f"\n[{f'{status} {error}'.strip()}]\n"
+    return ""

@@ -1,0 +1,107 @@
+"""serve."""
+
+import asyncio
+import os
+from collections.abc import Awaitable, Callable
+from importlib.util import find_spec
+
+import click
+
+from mobpack.bootstrap import Host, open_runtime, open_team
+from mobpack.cli.options import trust_options
+from mobpack.cli.output import note
+from mobpack.cli.running import allow_option, limit_option
+from mobpack.server.service import Service
+from mobpack_runtime.errors import InputError
+from mobpack_runtime.limits import server as defaults
+from mobpack_runtime.limits.runs import Limits
+from mobpack_runtime.mob.setup import MobOptions
+from mobpack_runtime.runtime import default_mob_name
+from mobpack_signing.trust import TrustPolicy
+
+
+@click.command()
+@click.argument("pack")
+@click.option("--mcp", "as_mcp", is_flag=True, help="Speak MCP on standard input and output.")
+@click.option("--host", default="127.0.0.1", show_default=True, help="The address to listen on.")
+@click.option(
+    "--port", type=click.IntRange(0, 65535), default=8642, show_default=True, help="0 is any."
+)
+@click.option(
+    "--allow-host", "names", multiple=True, metavar="NAME", help="A name that clients call it by."
+)
+@click.option(
+    "--rate",
+    type=click.IntRange(min=1),
+    default=defaults.REQUESTS_PER_SECOND,
+    metavar="N",
+    show_default=True,
+    help="Requests a second for each token.",
+)
+@click.option(
+    "--drain",
+    type=click.FloatRange(min=0),
+    default=defaults.DRAIN_SECONDS,
+    metavar="SECONDS",
+    show_default=True,
+    help="How long work may go on after SIGTERM.",
+)
+@click.option("--mob", metavar="NAME", help="The mob to keep open. Default: the team's name.")
+@click.option("--model", "-m", help="provider/model for every member, or 'rehearsal'.")
+@allow_option
+@limit_option
+@trust_options
+def serve_command(
+    pack: str,
+    as_mcp: bool,
+    host: str,
+    port: int,
+    names: tuple[str, ...],
+    rate: int,
+    drain: float,
+    mob: str | None,
+    model: str | None,
+    allow: tuple[str, ...],
+    limits: Limits,
+    trust: TrustPolicy,
+) -> None:
+    """Serve a pack over HTTP, with a console, or as an MCP server.
+
+    Clients need a token: the one in MOBPACK_TOKEN, or else the one that is printed.
+
+    \b
+    Example:
+      mobpack serve team.mobpack --model openai/gpt-5.5
+    """
+    token = os.environ.pop("MOBPACK_TOKEN", "").strip() or None  # so that no tool inherits it
+    if token and not (len(token) >= defaults.MIN_TOKEN_CHARS and token.isascii()):
+        raise InputError(f"MOBPACK_TOKEN needs {defaults.MIN_TOKEN_CHARS} or more ASCII characters")
+    extra, modules = ("mcp", ["mcp"]) if as_mcp else ("serve", ["starlette", "uvicorn"])
+    if not all(map(find_spec, modules)):
+        raise InputError(
+            f"this needs mobpack's '{extra}' extra; install mobpack[{extra}]", code="extra_missing"
+        )
+    settings = Host(options=MobOptions(limits=limits, model=model), allow=allow, trust=trust)
+    if as_mcp:
+        from mobpack.server.mcp_tools import serve_mcp
+
+        return asyncio.run(_serve(pack, settings, mob, serve_mcp))
+    from mobpack.server.listening import Listening, listen, serve_http
+
+    options = Listening(host, port, names, token, rate, drain)
+    with listen(options) as listener:
+        return asyncio.run(_serve(pack, settings, mob, lambda s: serve_http(s, listener, options)))
+
+
+async def _serve(
+    pack: str, settings: Host, mob: str | None, serve: Callable[[Service], Awaitable[None]]
+) -> None:
+    async with open_team(pack, settings.trust) as team, open_runtime(settings) as runtime:
+        runtime.check_team(team)
+        for warning in team.pack.warnings if team.pack else ():
+            note(f"warning: {warning}")
+        try:
+            runtime.setup.check_models(team, team.definition.profiles, settings.options.model)
+        except InputError as error:  # a run may name another model, or have its members on hosts
+            note(f"warning: {error}")
+        await serve(Service(runtime, team, mob or default_mob_name(team), note))

@@ -1,0 +1,161 @@
+"""Lines of JSON-RPC in both directions. Threads carry them, as pipes differ between systems."""
+
+import asyncio
+import os
+import queue
+import threading
+from collections.abc import Awaitable, Callable
+from concurrent.futures import CancelledError
+from contextlib import suppress
+from itertools import count
+from typing import Any, BinaryIO, TypeVar
+
+import msgspec
+from msgspec import Raw, Struct
+
+from mobpack_runtime.errors import MobpackError
+from mobpack_runtime.limits import server as limits
+from mobpack_runtime.limits.runs import MAX_RPC_FRAME_BYTES
+from mobpack_runtime.rpc.connection import FAILED, error_frame
+from mobpack_runtime.store.journal import encode
+
+T = TypeVar("T")
+Answer = Callable[[bytes], Awaitable[bytes]]
+
+_NULL = Raw(b"null")
+
+
+class CallbackError(MobpackError):
+    code = "callback_failed"
+
+
+class _Frame(Struct):
+    id: int | str | None = None
+    method: Raw = _NULL
+    result: Raw = _NULL
+    error: dict[str, Any] | None = None
+
+
+class Peer:
+    """The client. Nothing else in the process, nor a child of it, can touch its two pipes."""
+
+    def __init__(self) -> None:
+        self._input, self._output = os.fdopen(os.dup(0), "rb"), os.fdopen(os.dup(1), "wb")
+        os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
+        os.dup2(2, 1)
+        self._loop = asyncio.get_running_loop()
+        self._gone = asyncio.Event()
+        self._outbox: queue.SimpleQueue[bytes] = queue.SimpleQueue()
+        self._unsent = 0
+        self._written = asyncio.Event()
+        self._requests: set[asyncio.Task[None]] = set()
+        self._callbacks: dict[int | str | None, asyncio.Future[_Frame | None]] = {}
+        self._numbers = count(1)
+
+    async def serve(self, answer: Answer) -> None:
+        """Answer requests, side by side, until the client has gone."""
+        threading.Thread(target=self._read, args=(answer,), daemon=True).start()
+        threading.Thread(target=self._write, daemon=True).start()
+        await self._gone.wait()
+        if self._requests:
+            await asyncio.wait(self._requests, timeout=limits.LAST_ANSWERS_SECONDS)
+        for request in self._requests:
+            request.cancel()
+        await asyncio.gather(*self._requests, return_exceptions=True)
+
+    def hang_up(self) -> None:
+        self._gone.set()
+        while self._callbacks:
+            if not (waiting := self._callbacks.popitem()[1]).done():
+                waiting.set_result(None)
+
+    async def flush(self) -> None:
+        with suppress(TimeoutError):
+            async with asyncio.timeout(limits.LAST_ANSWERS_SECONDS):
+                await self._unsent_at_most(0)
+
+    async def notify(self, method: str, params: object) -> None:
+        await self._send(encode({"jsonrpc": "2.0", "method": method, "params": params}))
+
+    async def ask(self, method: str, params: object, shape: type[T]) -> T:
+        """Call the client. Raises CallbackError."""
+        name, reply = f"gateway-{next(self._numbers)}", None
+        request = encode({"jsonrpc": "2.0", "id": name, "method": method, "params": params})
+        waiting = self._callbacks[name] = self._loop.create_future()
+        try:
+            if not self._gone.is_set():
+                async with asyncio.timeout(limits.CALLBACK_SECONDS):
+                    await self._send(request)
+                    reply = await waiting
+        except TimeoutError:
+            raise CallbackError(f"the client did not answer {method}") from None
+        finally:
+            self._callbacks.pop(name, None)
+        if reply is None:
+            raise CallbackError(f"the client left before it answered {method}")
+        if reply.error is not None:
+            raise CallbackError(f"{method}: {reply.error.get('message')}")
+        try:
+            return msgspec.json.decode(reply.result, type=shape)
+        except (msgspec.DecodeError, RecursionError, UnicodeError) as error:
+            raise CallbackError(f"{method} gave a bad answer: {error}") from None
+
+    async def _send(self, frame: bytes) -> None:
+        await self._unsent_at_most(limits.MAX_UNSENT_BYTES)
+        self._unsent += len(frame)
+        self._outbox.put(frame)
+
+    async def _unsent_at_most(self, size: int) -> None:
+        while self._unsent > size:
+            self._written.clear()
+            await self._written.wait()
+
+    async def _receive(self, line: bytes, answer: Answer) -> None:
+        try:
+            frame = msgspec.json.decode(line, type=_Frame)
+        except (msgspec.DecodeError, RecursionError, UnicodeError):
+            frame = _Frame()  # `answer` says what is wrong with it
+        if frame.method == _NULL and str(frame.id).startswith("gateway-"):
+            if (waiting := self._callbacks.get(frame.id)) and not waiting.done():
+                waiting.set_result(frame)
+        elif len(self._requests) >= limits.MAX_OPEN_REQUESTS:
+            busy = f"{limits.MAX_OPEN_REQUESTS} requests are under way; wait for some answers"
+            await self._send(error_frame(frame.id, busy, (FAILED, {"code": "too_many_requests"})))
+        elif not self._gone.is_set():
+            task = asyncio.create_task(self._respond(line, answer))
+            self._requests.add(task)
+            task.add_done_callback(self._requests.discard)
+
+    async def _respond(self, line: bytes, answer: Answer) -> None:
+        if frame := await answer(line):
+            await self._send(frame)
+
+    def _read(self, answer: Answer) -> None:
+        with suppress(RuntimeError, CancelledError):  # the loop has ended
+            while line := _next_line(self._input):
+                if not line.isspace():
+                    receiving = self._receive(line, answer)
+                    asyncio.run_coroutine_threadsafe(receiving, self._loop).result()
+            self._loop.call_soon_threadsafe(self.hang_up)
+
+    def _write(self) -> None:
+        with suppress(RuntimeError):  # the loop has ended
+            while frame := self._outbox.get():
+                try:
+                    self._output.write(frame + b"\n")
+                    self._output.flush()
+                except OSError:
+                    self._loop.call_soon_threadsafe(self.hang_up)
+                self._loop.call_soon_threadsafe(self._count_written, len(frame))
+
+    def _count_written(self, size: int) -> None:
+        self._unsent -= size
+        self._written.set()
+
+
+def _next_line(source: BinaryIO) -> bytes:
+    """Of a line that is too long, only enough to show that."""
+    line = rest = source.readline(MAX_RPC_FRAME_BYTES + 1)
+    while rest and not rest.endswith(b"\n"):
+        rest = source.readline(1 << 16)
+    return line

@@ -1,0 +1,1 @@
+"""`mobpack serve`: the RPC table over HTTP, WebSocket and MCP."""

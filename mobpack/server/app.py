@@ -1,0 +1,79 @@
+"""The HTTP routes of a served pack."""
+
+from collections.abc import Collection
+from functools import partial
+
+from starlette.applications import Starlette
+from starlette.exceptions import HTTPException
+from starlette.requests import Request
+from starlette.responses import Response
+from starlette.routing import Route, WebSocketRoute
+from starlette.types import ASGIApp
+
+from mobpack.server import live, rest
+from mobpack.server.clients import Clients
+from mobpack.server.console import Console
+from mobpack.server.events import Broadcaster, EventStream
+from mobpack.server.guard import JSON, Guard, client_of, read_body, refusal
+from mobpack.server.service import Service
+from mobpack_runtime.errors import InputError, MobpackError
+from mobpack_runtime.rpc.connection import answer_frame
+from mobpack_runtime.store.journal import encode
+
+
+def make_app(
+    service: Service, clients: Clients, console: Console, hosts: Collection[str]
+) -> ASGIApp:
+    broadcaster = Broadcaster()
+
+    async def rpc(request: Request) -> Response:
+        client = client_of(request)
+        call = partial(client.call, client.rpc, request.receive)
+        answer = await answer_frame(await read_body(request), call)
+        return Response(answer, media_type=JSON) if answer else Response(status_code=204)
+
+    async def stream(request: Request) -> Response:
+        client, mob_id = client_of(request), request.path_params["mob_id"]
+        given = request.headers.get("last-event-id") or request.query_params.get("after")
+        if given is not None and not (given.isdecimal() and len(given) < 16):
+            raise InputError("a cursor is a whole number", code="invalid_params")
+        after = None if given is None else int(given)
+        # An empty page, for its checks of authority and of the cursor.
+        await client.rest.call("mob/events", {"mob_id": mob_id, "after": after or 0, "limit": 0})
+        return EventStream(broadcaster.read(await service.runtime.mob(mob_id), after), client)
+
+    async def health(_: Request) -> Response:
+        status = "draining" if service.draining else "ok" if service.is_open else "unavailable"
+        return Response(encode({"status": status}), 200 if status == "ok" else 503, None, JSON)
+
+    async def document(_: Request) -> Response:
+        return Response(encode(rest.openapi(service.team, service.mob_id)), media_type=JSON)
+
+    verbs: dict[str, list[str]] = {}
+    for endpoint in rest.ENDPOINTS:
+        verbs.setdefault(endpoint.path, []).append(endpoint.verb)
+    routes = [
+        Route("/rpc", rpc, methods=["POST"]),
+        *(Route(path, rest.handler_of(path), methods=verbs[path]) for path in verbs),
+        Route(rest.STREAM_PATH, stream),
+        WebSocketRoute(rest.LIVE_PATH, live.attach),
+        Route("/openapi.json", document),
+        Route("/health", health),
+        Route("/", console.serve),
+        Route("/console/{name:path}", console.serve),
+    ]
+    app = Starlette(
+        routes=routes, exception_handlers={MobpackError: _refuse, HTTPException: _refuse}
+    )
+    app.router.redirect_slashes = False
+    return Guard(app, clients, hosts)
+
+
+async def _refuse(request: Request, error: Exception) -> Response:
+    if isinstance(error, MobpackError):
+        return refusal(error, request.scope["path"])
+    assert isinstance(error, HTTPException)
+    code = "not_found" if error.status_code == 404 else "method_not_allowed"
+    response = refusal(InputError(f"{error.detail}; see /openapi.json", code=code))
+    response.headers.update(error.headers or {})
+    return response

@@ -1,0 +1,110 @@
+"""What every request passes first: Host, Origin, token, rate and size."""
+
+import asyncio
+from collections.abc import Collection
+
+from starlette.requests import ClientDisconnect, HTTPConnection, Request
+from starlette.responses import Response
+from starlette.types import ASGIApp, Receive, Scope, Send
+
+from mobpack.server.clients import Client, Clients
+from mobpack_runtime.errors import InputError, MobError, MobpackError, RefusedError
+from mobpack_runtime.limits.runs import MAX_RPC_FRAME_BYTES
+from mobpack_runtime.limits.server import BODY_SECONDS
+from mobpack_runtime.rpc.connection import error_frame, fault_of
+from mobpack_runtime.store.journal import encode
+
+LOOPBACK_NAMES = ("localhost", "127.0.0.1", "::1")
+JSON = "application/json"
+
+_STATUS = {
+    "unauthorized": 401,
+    "method_not_allowed": 405,
+    "request_timeout": 408,
+    "request_too_large": 413,
+    "wrong_host": 421,
+    "too_many_requests": 429,
+    "draining": 503,
+    "host_unavailable": 503,
+}
+_HEADERS = {401: {"WWW-Authenticate": "Bearer"}, 429: {"Retry-After": "1"}}
+
+
+def status_of(error: MobpackError) -> int:
+    if error.code.endswith("not_found"):
+        return 404
+    kinds = (MobError, 409), (InputError, 400), (RefusedError, 403), (MobpackError, 500)
+    return _STATUS.get(error.code) or next(s for kind, s in kinds if isinstance(error, kind))
+
+
+def refusal(error: MobpackError, path: str = "") -> Response:
+    number, data = fault_of(error)
+    if path == "/rpc":
+        body = error_frame(None, str(error), (number, data))
+    else:
+        body = encode({"error": {**data, "message": str(error)}})
+    status = status_of(error)
+    return Response(body, status, _HEADERS.get(status), JSON)
+
+
+def client_of(connection: HTTPConnection) -> Client:
+    client: Client = connection.scope["mobpack.client"]
+    return client
+
+
+async def read_body(request: Request) -> bytes:
+    """Raises InputError."""
+    parts, size = [], int(request.headers.get("content-length", 0))
+    try:
+        if size <= MAX_RPC_FRAME_BYTES:
+            size = 0
+            async with asyncio.timeout(BODY_SECONDS):
+                async for part in request.stream():
+                    parts.append(part)
+                    if (size := size + len(part)) > MAX_RPC_FRAME_BYTES:
+                        break
+    except (TimeoutError, ClientDisconnect):
+        raise InputError("the request's body did not arrive", code="request_timeout") from None
+    if size > MAX_RPC_FRAME_BYTES:
+        too_large = f"a request may have {MAX_RPC_FRAME_BYTES} bytes"
+        raise InputError(too_large, code="request_too_large")
+    return b"".join(parts)
+
+
+class Guard:
+    """Only the health check and the console's files need no token. They say nothing of the pack."""
+
+    def __init__(self, app: ASGIApp, clients: Clients, hosts: Collection[str]) -> None:
+        self._app = app
+        self._clients = clients
+        self._hosts = {host.lower().strip("[]").encode() for host in (*LOOPBACK_NAMES, *hosts)}
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        path, headers, client = scope["path"], dict(scope["headers"]), None
+        try:
+            if path != "/health":  # a prober knows the machine only by its address
+                self._check_site(headers.get(b"host", b"").lower(), headers.get(b"origin"))
+                if path != "/" and not path.startswith("/console/"):
+                    client = await self._clients.admit(headers.get(b"authorization", b""))
+        except MobpackError as error:
+            return await refusal(error, path)(scope, receive, send)
+        if client is None:
+            return await self._app(scope, receive, send)
+        scope["mobpack.client"] = client
+        client.open_requests += 1
+        try:
+            return await self._app(scope, receive, send)
+        finally:
+            client.open_requests -= 1
+
+    def _check_site(self, host: bytes, origin: bytes | None) -> None:
+        """Another site's page must not reach this server, even by a name that resolves to it."""
+        name = host[1:].partition(b"]")[0] if host.startswith(b"[") else host.partition(b":")[0]
+        if name not in self._hosts:
+            raise RefusedError(
+                "the server does not go by the name in the Host header; start it with "
+                "--allow-host NAME",
+                code="wrong_host",
+            )
+        if origin is not None and origin.lower() not in (b"http://" + host, b"https://" + host):
+            raise RefusedError("pages of other origins may not call this", code="wrong_origin")

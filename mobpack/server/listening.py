@@ -1,0 +1,105 @@
+"""The life of an HTTP server: listen, serve, drain and stop."""
+
+import asyncio
+import secrets
+import shutil
+import signal
+import socket
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+
+import uvicorn
+
+from mobpack.server.address import Address, announced
+from mobpack.server.app import make_app
+from mobpack.server.clients import Clients
+from mobpack.server.console import Console
+from mobpack.server.guard import LOOPBACK_NAMES
+from mobpack.server.service import Service
+from mobpack_runtime.errors import InputError
+from mobpack_runtime.limits import server as limits
+
+_ANY_ADDRESS = {"0.0.0.0": "127.0.0.1", "::": "::1"}
+
+
+@dataclass(frozen=True)
+class Listening:
+    host: str
+    port: int
+    names: Sequence[str] = ()  # by which clients may call it, beside `host` and loopback's
+    token: str | None = None  # the operator's own, which outlasts a restart
+    rate: float = limits.REQUESTS_PER_SECOND
+    drain_seconds: float = limits.DRAIN_SECONDS
+
+
+class _Server(uvicorn.Server):
+    @contextmanager
+    def capture_signals(self) -> Iterator[None]:
+        yield  # it must go on answering while the mobs drain
+
+
+def listen(options: Listening) -> socket.socket:
+    """Raises InputError."""
+    family = socket.AF_INET6 if ":" in options.host else socket.AF_INET
+    try:
+        listener = socket.create_server((options.host, options.port), family=family)
+    except OSError as error:
+        raise InputError(
+            f"cannot listen on {options.host} port {options.port}: {error.strerror}; "
+            "give another --port or --host",
+            code="cannot_listen",
+        ) from None
+    listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)  # each connection inherits it
+    return listener
+
+
+async def serve_http(service: Service, listener: socket.socket, options: Listening) -> None:
+    """Until SIGTERM or SIGINT. Raises MobpackError."""
+    signals: asyncio.Queue[None] = asyncio.Queue()
+    loop, say, token = asyncio.get_running_loop(), service.say, secrets.token_urlsafe(32)
+    for number in signal.SIGINT, signal.SIGTERM:
+        signal.signal(number, lambda *_: loop.call_soon_threadsafe(signals.put_nowait, None))
+    await service.open_mob()
+    clients = Clients(service, [token, options.token or token], options.rate)
+    console, host = Console(say), _ANY_ADDRESS.get(options.host, options.host)
+    url = f"http://{f'[{host}]' if ':' in host else host}:{listener.getsockname()[1]}"
+    config = uvicorn.Config(
+        make_app(service, clients, console, [host, *options.names]),
+        lifespan="off",
+        log_level="error",
+        access_log=False,
+        server_header=False,
+        proxy_headers=False,
+        ws_max_size=limits.MAX_LIVE_FRAME_BYTES,
+        timeout_graceful_shutdown=int(limits.LAST_ANSWERS_SECONDS),
+    )
+    server, team = _Server(config), service.team
+    async with announced(
+        service.runtime.store, Address(service.mob_id, team.definition.id, url, token)
+    ):
+        say(f"Serving {team.name} {team.version} as the mob '{service.mob_id}' at {url}")
+        if shutil.which("npm") or not isinstance(await console.files(), str):
+            say(f"Console: {url}/" + ("" if options.token else f"#token={token}"))
+        if not options.token:
+            say(f"Token: {token}")
+        if options.host not in LOOPBACK_NAMES:
+            say("warning: this is plain HTTP beyond loopback; put a TLS proxy in front of it")
+        serving = asyncio.create_task(server.serve([listener]))
+        chores = [asyncio.create_task(service.watch()), asyncio.create_task(clients.tidy())]
+        await _first(serving, asyncio.create_task(signals.get()))
+        say(f"Draining for up to {options.drain_seconds:g} s. Signal again to stop now.")
+        draining = asyncio.create_task(service.drain(options.drain_seconds))
+        await _first(draining, asyncio.create_task(signals.get()))
+        for chore in *chores, draining:
+            chore.cancel()
+        service.stopped.set_result(None)
+        await asyncio.gather(*chores, return_exceptions=True)
+        await service.runtime.close()
+        server.should_exit = True
+        await serving
+
+
+async def _first(work: "asyncio.Task[None]", signalled: "asyncio.Task[None]") -> None:
+    await asyncio.wait([work, signalled], return_when=asyncio.FIRST_COMPLETED)
+    signalled.cancel()

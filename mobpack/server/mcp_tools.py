@@ -1,0 +1,153 @@
+"""A pack as an MCP server on stdio: a tool for each flow, and the ordinary mob operations."""
+
+import asyncio
+import re
+from typing import Any
+
+import msgspec
+from mcp import types
+from mcp.server import Server
+from mcp.server.stdio import stdio_server
+
+from mobpack.server.service import ServedConnection, Service
+from mobpack_runtime.errors import InputError, MobpackError
+from mobpack_runtime.flows.reports import RunReport
+from mobpack_runtime.rpc.table import Method, find_method
+from mobpack_runtime.store.journal import encode
+
+Json = dict[str, Any]
+
+OPERATIONS = (
+    "pack/info",
+    "run/list",
+    "run/get",
+    "run/wait",
+    "run/cancel",
+    "mob/members",
+    "mob/spawn",
+    "mob/retire",
+    "mob/respawn",
+    "mob/wire",
+    "mob/unwire",
+    "mob/send",
+    "mob/wait_work",
+    "mob/force_cancel",
+    "mob/history",
+    "mob/events",
+    "host/list",
+    "host/route_installs",
+)
+_READING_SCOPES = ("list", "read_history", "subscribe_events")
+_PROMPT = {
+    "type": "object",
+    "properties": {"prompt": {"type": "string", "description": "The task for the team."}},
+}
+
+
+def _schema_of(method: Method) -> Json:
+    """The mob may be left out: it is then the server's own."""
+    schema = msgspec.json.schema(method.params)
+    root: Json = schema["$defs"].pop(schema["$ref"].rpartition("/")[2])
+    root["required"] = [name for name in root["required"] if name != "mob_id"]
+    return root | ({"$defs": schema["$defs"]} if schema["$defs"] else {})
+
+
+class PackTools:
+    def __init__(self, service: Service) -> None:
+        self._service = service
+        self._connection = ServedConnection(service, "mcp")
+        self._methods = {n.replace("/", "_"): m for n in OPERATIONS if (m := find_method(n))}
+        self._flows: dict[str, str | None] = {} if service.team.definition.flows else {"ask": None}
+        for flow in service.team.definition.flows:
+            name = "flow_" + re.sub("[^A-Za-z0-9_-]", "_", flow)[:50]
+            self._flows[name if name not in self._flows else f"{name}_{len(self._flows)}"] = flow
+
+    async def list_tools(self, *_: object) -> types.ListToolsResult:
+        team, tools = self._service.team, []
+        for name, flow in self._flows.items():
+            about = (flow and team.definition.flows[flow].description) or team.description
+            what = f"Run the flow '{flow}' of the team" if flow else "Give a task to the team"
+            description = f"{what} {team.name}, and get its result. {about}".strip()
+            schema = (team.input_schema or _PROMPT) | {"type": "object"}
+            tools.append(types.Tool(name=name, description=description, input_schema=schema))
+        tools += [
+            types.Tool(
+                name=name,
+                description=method.handler.__doc__,
+                input_schema=_schema_of(method),
+                annotations=types.ToolAnnotations(read_only_hint=method.scope in _READING_SCOPES),
+            )
+            for name, method in self._methods.items()
+        ]
+        return types.ListToolsResult(tools=tools)
+
+    async def call_tool(self, _: object, call: types.CallToolRequestParams) -> types.CallToolResult:
+        arguments = call.arguments or {}
+        try:
+            if call.name in self._flows:
+                return _reported(await self._run(self._flows[call.name], arguments))
+            return _answer(await self._operate(call.name, arguments))
+        except MobpackError as error:
+            return _answer({"error": error.code, "message": str(error)}, failed=True)
+
+    async def _operate(self, name: str, arguments: Json) -> object:
+        if (method := self._methods.get(name)) is None:
+            raise InputError(f"there is no tool {name[:80]!a}", code="method_not_found")
+        own = self._service.mob_id
+        if (
+            "mob_id" in method.params.__struct_fields__
+            and arguments.setdefault("mob_id", own) == own
+        ):
+            await self._service.open_mob()  # only now, so that several assistants can run flows
+        return await self._connection.call(method.name, arguments)
+
+    async def _run(self, flow: str | None, params: Json) -> RunReport:
+        started: Any = await self._connection.call("run/start", {"flow": flow, "params": params})
+        mob, run_id = await self._service.runtime.mob(started["mob_id"]), started["run_id"]
+        ending, parking = (
+            asyncio.create_task(mob.wait_run(run_id)),
+            asyncio.create_task(mob.wait_parked()),
+        )
+        try:
+            await asyncio.wait([ending, parking], return_when=asyncio.FIRST_COMPLETED)
+        except asyncio.CancelledError:  # nobody wants the answer, so stop paying for it
+            mob.lanes.in_background(mob.cancel_run(run_id))
+            raise
+        finally:
+            ending.cancel()
+            parking.cancel()
+        if ending.done():
+            return ending.result()
+        await mob.close()  # an assistant cannot approve, so leave the run to a terminal
+        return await self._service.runtime.get_run(run_id)
+
+
+def _reported(report: RunReport) -> types.CallToolResult:
+    shown = {name: getattr(report, name) for name in ("run_id", "status", "result", "error")}
+    if report.status == "parked":
+        shown["advice"] = f"A person must approve a tool call: mobpack resume {report.run_id}"
+    plain = report.status == "completed" and isinstance(report.result, str)
+    return _answer(shown, report.result if plain else None, failed=report.status != "completed")
+
+
+def _answer(
+    value: object, text: str | None = None, *, failed: bool = False
+) -> types.CallToolResult:
+    content = types.TextContent(text=encode(value).decode() if text is None else text)
+    return types.CallToolResult(
+        content=[content], structured_content=msgspec.to_builtins(value), is_error=failed
+    )
+
+
+async def serve_mcp(service: Service) -> None:
+    """Until standard input ends."""
+    team, tools = service.team, PackTools(service)
+    server: Server[Any] = Server(
+        team.name,
+        version=team.version,
+        instructions=team.description or None,
+        on_list_tools=tools.list_tools,
+        on_call_tool=tools.call_tool,
+    )
+    async with stdio_server() as (reading, writing):
+        await server.run(reading, writing, server.create_initialization_options())

@@ -1,0 +1,184 @@
+"""One served pack: its mob, what its clients may reach, and the runs that nobody else drives."""
+
+import asyncio
+import re
+import time
+from collections.abc import Callable, Collection
+from contextlib import suppress
+from typing import Any, cast
+
+from mobpack_runtime.errors import InputError, MobError, MobpackError, RefusedError
+from mobpack_runtime.flows.mob import Mob
+from mobpack_runtime.flows.reports import stored_summary
+from mobpack_runtime.limits import server as limits
+from mobpack_runtime.limits.runs import POLL_SECONDS
+from mobpack_runtime.rpc import Connection
+from mobpack_runtime.rpc.defining import DEFINED_PREFIX, team_name_of
+from mobpack_runtime.rpc.table import Method, Params, Scope, Surface
+from mobpack_runtime.runtime import Runtime
+from mobpack_runtime.services import scheduled_mobs
+from mobpack_runtime.team import Team
+
+_UNNAMED = re.compile("[0-9a-f]{12}")
+
+
+class DrainingError(MobpackError):
+    code = "draining"
+
+    def __init__(self) -> None:
+        super().__init__("the server is stopping; try again once it is back")
+
+
+class Service:
+    """The run store is the user's, so it also holds other packs' mobs. Those stay out of reach."""
+
+    def __init__(
+        self, runtime: Runtime, team: Team, mob_id: str, say: Callable[[str], None]
+    ) -> None:
+        self.runtime = runtime
+        self.team = team
+        self.mob_id = mob_id
+        self.say = say
+        self.draining = False
+        self.stopped: asyncio.Future[None] = asyncio.get_running_loop().create_future()
+        self._mob: Mob | None = None
+        self._adopted: list[Mob] = []
+        self._given_up: set[str] = set()
+
+    @property
+    def is_open(self) -> bool:
+        return self._mob is not None and not self._mob.closed.done()
+
+    async def open_mob(self) -> None:
+        """A run that an earlier version began there ends on that version. Raises MobpackError."""
+        mob = self._mob
+        if mob and self.is_open and (mob.team is self.team or _is_busy(mob)):
+            return
+        try:
+            self._mob = await self.runtime.open_mob(self.team, self.mob_id)
+        except MobError as error:
+            ours = await team_name_of(self.runtime.store, self.mob_id) == self.team.definition.id
+            if error.code != "team_mismatch" or not ours:
+                raise
+            self._mob = await self.runtime.mob(self.mob_id)
+            if not self._mob.log.state.runs:
+                raise
+        await self._mob.committed(None)
+
+    async def reaches(self, mob_id: str, *, owner: bool, team: str | None = None) -> bool:
+        """A grant covers the server's mob and the runs with fresh members, but no other name."""
+        root, store = mob_id.partition("+")[0], self.runtime.store
+        if root == self.mob_id:
+            return True
+        if "/" in root or not (owner or _UNNAMED.fullmatch(root)):
+            return False
+        if root != mob_id or team is None:
+            team = await team_name_of(store, root)
+        return team == self.team.definition.id or bool(
+            owner and team and await store.get(DEFINED_PREFIX + root)
+        )
+
+    async def watch(self) -> None:
+        """Keep the mob open, and carry on with every interrupted run of the pack."""
+        complaint = ""
+        while not self.draining:
+            began = time.process_time()
+            try:
+                await self._adopt_runs()
+                await self.open_mob()
+                await self._open_scheduled_mobs()
+            except MobpackError as error:
+                if str(error) != complaint:
+                    self.say(f"warning: {(complaint := str(error))}")
+            spent = time.process_time() - began
+            await asyncio.sleep(
+                min(max(limits.WATCH_SECONDS, spent / limits.WATCH_SHARE), limits.WATCH_MAX_SECONDS)
+            )
+
+    async def _adopt_runs(self) -> None:
+        for mob in list(self._adopted):
+            wanted = mob.feed.subscriptions or any(f.keeps_mob_open() for f in mob.features)
+            if not (_is_busy(mob) or wanted):
+                self._adopted.remove(mob)
+                await mob.close()  # so that a terminal can use it again
+        for run in reversed(await self.runtime.runs()):
+            if run.status != "interrupted" or run.run_id in self._given_up or self.draining:
+                continue
+            if await self.reaches(run.mob_id, owner=True, team=run.name):
+                await self._adopt(run.mob_id.partition("+")[0], run.run_id, f"run {run.run_id}")
+
+    async def _open_scheduled_mobs(self) -> None:
+        """A schedule fires only while its mob is open."""
+        known = self._given_up | {mob.id for mob in self.runtime.open_mobs()}
+        for root in {name.partition("+")[0] for name in await scheduled_mobs(self.runtime.store)}:
+            if root not in known and await self.reaches(root, owner=True):
+                await self._adopt(root, root, f"the schedules of mob {root}")
+
+    async def _adopt(self, root: str, key: str, what: str) -> None:
+        try:
+            mob = await self.runtime.mob(root)
+        except MobpackError as error:
+            if error.code != "mob_busy":  # then a terminal has it, for now
+                self._given_up.add(key)
+                self.say(f"warning: cannot carry on with {what}: {error}")
+            return
+        self.say(f"Carrying on with {what}")
+        if root != self.mob_id and not _UNNAMED.fullmatch(root):
+            self._adopted.append(mob)
+
+    async def drain(self, seconds: float) -> None:
+        """Take no new work, and let what is under way end. The rest resumes at the next start."""
+        self.draining = True
+        with suppress(TimeoutError):
+            async with asyncio.timeout(seconds):
+                while any(map(_is_working, self.runtime.open_mobs())):
+                    await asyncio.sleep(POLL_SECONDS / 4)
+        await asyncio.sleep(2 * limits.COALESCE_SECONDS)  # for the last answers and events
+
+
+def _is_busy(mob: Mob) -> bool:
+    return any(log.state.runs or log.state.open_work for log in mob.budgets.logs)
+
+
+def _is_working(mob: Mob) -> bool:
+    parked = mob.approvals() and mob.lanes.only_waiting()
+    return mob.status == "Running" and _is_busy(mob) and not parked
+
+
+class ServedConnection(Connection):
+    def __init__(
+        self, service: Service, surface: Surface, scopes: Collection[Scope] | None = None
+    ) -> None:
+        super().__init__(service.runtime, service.team, surface, scopes)
+        self._service = service
+
+    async def perform(self, method: Method, params: Params) -> object:
+        service, name = self._service, method.name
+        new_work = method.scope == "send_command" and not method.waits
+        if service.stopped.done() or (service.draining and new_work):
+            raise DrainingError
+        if (mob_id := getattr(params, "mob_id", None)) is not None:
+            if mob_id != service.mob_id and not await self._reaches(mob_id):
+                raise MobError(f"there is no mob {mob_id[:80]!a}", code="mob_not_found")
+        elif name in ("run/start", "mob/create", "mob/define"):
+            await self._check_new_mob(name, getattr(params, "mob", getattr(params, "name", None)))
+        elif (run_id := getattr(params, "run_id", None)) is not None:
+            run = await stored_summary(self.runtime.store, run_id)
+            if not await self._reaches(run.mob_id, run.name):
+                raise InputError(f"there is no run {run_id!a}; list the runs", code="run_not_found")
+        result = await method.handler(self, params)
+        if name == "run/list":
+            runs = cast(dict[str, Any], result)["runs"]
+            return {"runs": [run for run in runs if await self._reaches(run.mob_id, run.name)]}
+        if name == "mob/list":
+            mobs = cast(dict[str, Any], result)["mobs"]
+            return {"mobs": [mob for mob in mobs if await self._reaches(mob["mob_id"])]}
+        return result
+
+    async def _reaches(self, mob_id: str, team: str | None = None) -> bool:
+        return await self._service.reaches(mob_id, owner=self.scopes is None, team=team)
+
+    async def _check_new_mob(self, method: str, name: str | None) -> None:
+        another = name not in (None, self._service.mob_id)
+        if self.scopes is not None and (another or method == "mob/define"):
+            raise RefusedError("only the owner may name or define a mob", code="owner_only")

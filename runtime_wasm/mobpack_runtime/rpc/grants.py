@@ -1,0 +1,110 @@
+"""Scopes for principals other than the owner. Each grant is stored under its token's hash."""
+
+import asyncio
+import hashlib
+import secrets
+from typing import Annotated
+from weakref import WeakKeyDictionary
+
+import msgspec
+from msgspec import Meta, Struct, structs
+
+from mobpack_runtime.errors import InputError, RefusedError
+from mobpack_runtime.limits.runs import MAX_IDENTITY_CHARS
+from mobpack_runtime.limits.server import MAX_GRANTS
+from mobpack_runtime.mob.log import MobLog, mob_prefix
+from mobpack_runtime.rpc.connection import Connection
+from mobpack_runtime.rpc.methods import Index, OfMob
+from mobpack_runtime.rpc.table import OPERATORS, Scope, method
+from mobpack_runtime.runtime import Runtime
+from mobpack_runtime.store.journal import decode, encode
+
+Principal = Annotated[str, Meta(min_length=1, max_length=MAX_IDENTITY_CHARS)]
+
+
+class Grant(Struct, frozen=True):
+    principal: str
+    scopes: list[Scope]
+    expires_at_ms: int | None
+
+
+class Add(OfMob, frozen=True):
+    principal: Principal
+    scopes: Annotated[list[Scope], Meta(min_length=1)]
+    expires_at_ms: Index | None = None
+
+
+class Revoke(OfMob, frozen=True):
+    principal: Principal
+    scopes: list[Scope] | None = None
+
+
+_GRANT = msgspec.json.Decoder(Grant)
+_LOCKS: WeakKeyDictionary[MobLog, asyncio.Lock] = WeakKeyDictionary()
+
+
+def _changing(log: MobLog) -> asyncio.Lock:
+    """A change reads before it writes, so two at once could bring a revoked scope back."""
+    return _LOCKS.setdefault(log, asyncio.Lock())
+
+
+def _key(mob_id: str, token: bytes) -> str:
+    return f"{mob_prefix(mob_id)}grant/{hashlib.sha256(token).hexdigest()}"
+
+
+async def grant_of(runtime: Runtime, mob_id: str, token: bytes) -> Grant | None:
+    """None if the token is unknown, revoked or expired."""
+    key = _key(mob_id, token)
+    if (stored := await runtime.store.get(key)) is None:
+        return None
+    grant = decode(_GRANT, stored, key)
+    expiry = grant.expires_at_ms
+    return grant if expiry is None or expiry > runtime.setup.clock() * 1000 else None
+
+
+async def _stored(log: MobLog) -> dict[str, Grant]:
+    await log.journal.sync()
+    found = await log.journal.store.scan(log.prefix + "grant/")
+    return {key: decode(_GRANT, value, key) for key, value in found}
+
+
+@method("grant/add", Add, "admin_grants", OPERATORS)
+async def add(c: Connection, p: Add) -> object:
+    """Give a principal scopes and a new token, in place of any that it had."""
+    for scope in p.scopes:
+        c.require_scope(scope)
+    expiry = p.expires_at_ms
+    if c.expires_at_ms is not None and (expiry is None or expiry > c.expires_at_ms):
+        raise RefusedError("a grant cannot outlast that of its giver", code="grant_too_long")
+    mob = await c.runtime.mob(p.mob_id)
+    grant, token = Grant(p.principal, sorted({*p.scopes}), expiry), secrets.token_urlsafe(32)
+    async with _changing(mob.log):
+        stored = await _stored(mob.log)
+        replaced = [key for key, old in stored.items() if old.principal == p.principal]
+        if not replaced and len(stored) >= MAX_GRANTS:
+            raise InputError(f"a mob may have {MAX_GRANTS} grants", code="too_many_grants")
+        for key in replaced:
+            mob.log.journal.put(key, None)
+        mob.log.journal.put(_key(mob.id, token.encode()), encode(grant))
+    return await mob.committed({"grant": grant, "token": token})
+
+
+@method("grant/revoke", Revoke, "admin_grants", OPERATORS)
+async def revoke(c: Connection, p: Revoke) -> object:
+    """Take some of a principal's scopes away, or all."""
+    mob, removed = await c.runtime.mob(p.mob_id), False
+    async with _changing(mob.log):
+        for key, grant in (await _stored(mob.log)).items():
+            left = [s for s in grant.scopes if p.scopes is not None and s not in p.scopes]
+            if grant.principal == p.principal and left != grant.scopes:
+                kept = encode(structs.replace(grant, scopes=left)) if left else None
+                mob.log.journal.put(key, kept)
+                removed = True
+    return await mob.committed({"removed": removed})
+
+
+@method("grant/list", OfMob, "admin_grants", OPERATORS)
+async def list_grants(c: Connection, p: OfMob) -> object:
+    """A mob's grants, expired ones too."""
+    stored = await _stored((await c.runtime.mob(p.mob_id)).log)
+    return {"grants": sorted(stored.values(), key=lambda grant: grant.principal)}

@@ -1,0 +1,90 @@
+"""More ways to work with one member: its last turn, context, helpers and live control."""
+
+from typing import Annotated
+
+from msgspec import Meta
+
+from mobpack_runtime.limits.runs import MAX_IDENTITY_CHARS, READY_SECONDS
+from mobpack_runtime.mob import errands
+from mobpack_runtime.mob.members import LaunchMode
+from mobpack_runtime.rpc.connection import Connection
+from mobpack_runtime.rpc.methods import Fenced, Index, OfMember, OfMob, Seconds
+from mobpack_runtime.rpc.table import OPERATORS, method
+
+
+class WaitTurn(Fenced, frozen=True):
+    after_turns: Index = 0
+    timeout: Seconds = READY_SECONDS
+
+
+class Say(OfMember, frozen=True):
+    text: str
+
+
+class AppendContext(Say, frozen=True):
+    idempotency_key: Annotated[str, Meta(max_length=MAX_IDENTITY_CHARS)] | None = None
+
+
+class AskHelper(OfMob, frozen=True):
+    prompt: str
+    identity: str | None = None
+    profile: str | None = None
+    model: str | None = None
+    launch_mode: LaunchMode = LaunchMode()
+
+
+@method("member/status", OfMember, "read_history")
+async def status(c: Connection, p: OfMember) -> object:
+    """A member, and the start of its last answer."""
+    return await errands.member_status(await c.runtime.mob(p.mob_id), p.identity)
+
+
+@method("member/wait_turn", WaitTurn, "list", waits=True)
+async def wait_turn(c: Connection, p: WaitTurn) -> object:
+    """Wait until a member has ended more turns than `after_turns`."""
+    mob = await c.runtime.mob(p.mob_id)
+    outcome = await errands.wait_turn(mob, p.identity, p.after_turns, p.fence_token, p.timeout)
+    present = p.identity in mob.log.state.members
+    member = mob.get_member(p.identity) if present else None
+    return await mob.committed({"outcome": outcome, "member": member})
+
+
+@method("member/append_context", AppendContext, "send_command")
+async def append_context(c: Connection, p: AppendContext) -> object:
+    """Add text to a member's system prompt."""
+    mob = await c.runtime.mob(p.mob_id)
+    return {"applied": await errands.append_context(mob, p.identity, p.text, p.idempotency_key)}
+
+
+@method("member/ask_helper", AskHelper, "send_command")
+async def ask_helper(c: Connection, p: AskHelper) -> object:
+    """Spawn a member for one turn, and get its answer."""
+    c.require_launch(p.launch_mode)
+    return await errands.ask_helper(
+        await c.runtime.mob(p.mob_id),
+        p.prompt,
+        identity=p.identity,
+        profile=p.profile,
+        model=p.model,
+        launch=p.launch_mode,
+    )
+
+
+@method("live/attach", OfMember, "live", OPERATORS)
+async def attach(c: Connection, p: OfMember) -> object:
+    """The member that live control is about to watch."""
+    return (await c.runtime.mob(p.mob_id)).get_member(p.identity)
+
+
+@method("live/steer", Say, "live", OPERATORS)
+async def steer(c: Connection, p: Say) -> object:
+    """Join a member's turn with a message, or start one."""
+    mob = await c.runtime.mob(p.mob_id)
+    work_ref = await mob.send(p.identity, p.text, handling_mode="steer", origin="internal")
+    return {"work_ref": work_ref}
+
+
+@method("live/interrupt", OfMember, "live", OPERATORS)
+async def interrupt(c: Connection, p: OfMember) -> object:
+    """End a member's turn at its next boundary."""
+    return {"canceled": await (await c.runtime.mob(p.mob_id)).force_cancel(p.identity)}
