@@ -393,7 +393,7 @@ def test_fifty_members_stream_at_once_and_every_word_arrives(page, console, auth
     console.open_pack(author.pack(CROWD), "crowd")
     seen = stream_crowd(page, words=50)
     assert seen["deltas"] == 2500
-    expect(console.step("write")).to_contain_text("50 of 50")
+    expect(console.step("write")).to_contain_text("50/50")
     console.member("writer-37").click()
     words = [f"word{n}" if n % 25 else f"Part {n}" for n in range(50)]
     expect(console.log.locator(".reply p")).to_have_text(

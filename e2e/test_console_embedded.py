@@ -127,7 +127,7 @@ def test_each_approval_is_decided_alone(page, visit, gateway, server, refunds, a
     expect(console.status).to_have_text("Needs approval")
     expect(console.member("chair")).to_contain_text("Needs approval")
     audit()
-    asks.last.get_by_role("button", name="Approve").click()
+    asks.last.get_by_role("button", name="Approve").dblclick()
     expect(asks).to_have_count(1)
     page.reload()
     asks.get_by_label("Reason").fill("Too large")

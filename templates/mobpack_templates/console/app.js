@@ -4,6 +4,7 @@ import { failure } from "./client.js";
 import { InputForm } from "./form.js";
 import { POLL_MS, WATCHED_RUNS } from "./limits.js";
 import { recall, remember } from "./storage.js";
+import { takingTurns } from "./turns.js";
 import { Shown, isInterrupted } from "./ui.js";
 
 /** @typedef {import("./watch.js").Watch} Watch */
@@ -34,6 +35,8 @@ export class App {
   views = {};
   closed = false;
   #poll = 0;
+  // A run's state is found by trying its lock, so of two readings at once one would say "running".
+  #inTurn = takingTurns();
 
   /**
    * @param {Client} client
@@ -100,9 +103,14 @@ export class App {
     this.error = null;
   }
 
+  /** @type {(run_id: string) => Promise<RunReport>} */
+  report(run_id) {
+    return this.#inTurn(() => this.client.rpc("run/get", { run_id }));
+  }
+
   async refreshRuns() {
     try {
-      this.runs = (await this.client.rpc("run/list")).runs;
+      this.runs = (await this.#inTurn(() => this.client.rpc("run/list"))).runs;
       this.screen.redraw();
     } finally {
       clearTimeout(this.#poll);
@@ -125,7 +133,7 @@ export class App {
         ...request,
         subscribe: true,
       });
-      const watch = new views.Watch(this, await this.client.rpc("run/get", { run_id }));
+      const watch = new views.Watch(this, await this.report(run_id));
       this.#show(watch);
       watch.follow(stream_id);
       await this.refreshRuns();
@@ -162,10 +170,7 @@ export class App {
   async #open(run) {
     const known = this.watches.get(run.run_id);
     if (known) return this.#show(known);
-    const [views, report] = await Promise.all([
-      import("./run.js"),
-      this.client.rpc("run/get", { run_id: run.run_id }),
-    ]);
+    const [views, report] = await Promise.all([import("./run.js"), this.report(run.run_id)]);
     this.views.run = views;
     const watch = new views.Watch(this, report);
     this.#show(watch);

@@ -8,7 +8,7 @@ import { REDRAW_MS } from "./limits.js";
 import { Models } from "./models.js";
 import { explain, icon, notice, onSubmit, typed } from "./ui.js";
 
-const SHEETS = ["base.css", "console.css", "run.css"];
+const SHEETS = ["base.css", "console.css", "run.css", "text.css"];
 
 class MobConsole extends HTMLElement {
   /** @type {Mob | Promise<Mob> | undefined} */
@@ -190,11 +190,9 @@ class MobConsole extends HTMLElement {
   /** @param {Failure} error */
   #failureView(error) {
     const retry = () => (this.#gateway ? this.#connect() : location.reload());
-    const resumes = this.#app?.mob?.site.durable;
     return html`<div class="card padded stack">
       <h1>${this.#app ? "The team has stopped" : "This team cannot start"}</h1>
       ${notice("error", explain(error))}
-      ${resumes ? html`<p>Your runs are saved. Unfinished ones go on after a reload.</p>` : nothing}
       <div><button class="primary" @click=${retry}>${this.#gateway ? "Try again" : "Reload"}</button></div>
     </div>`;
   }

@@ -26,7 +26,7 @@ export function frame(app, isWholePage) {
       <button class="seal ${signer ? "completed" : "waiting"}" aria-haspopup="dialog" @click=${showAbout}>
         ${icon(signer ? "signed" : "unsigned")}
         <span>
-          ${signer ? html`Signed by <bdi>${signer.name}</bdi>` : "Unsigned"}
+          ${signer ? html`Signed by <bdi>${signer.name}</bdi>` : "No trusted signer"}
           ${others.length ? `+${others.length}` : nothing}
         </span>
       </button>

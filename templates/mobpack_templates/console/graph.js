@@ -90,7 +90,9 @@ function shapeOf({ steps, loops }) {
 /** @type {(shape: Shape, node: (id: string) => Look, group: (id: string) => Look, shown: Shown) => unknown} */
 function diagram(shape, node, group, shown) {
   if (shape.nodes.length + shape.groups.length > GRAPH_NODES || shape.edges.length > GRAPH_EDGES) {
-    return html`<div class="tiles">${shape.nodes.slice(0, shown.count).map(([id]) => nodeView(node(id)))}</div>
+    return html`<div class="tiles" tabindex="0">
+        ${shape.nodes.slice(0, shown.count).map(([id]) => nodeView(node(id)))}
+      </div>
       ${shown.more(shape.nodes.length)}`;
   }
   return html`<mob-fit class="graph" tabindex="0" role="group" aria-label="Diagram"

@@ -94,7 +94,7 @@ class MobMarkdown extends HTMLElement {
     this.#pieces.length = kept;
     let at = this.#pieces.at(-1)?.end ?? 0;
     for (const piece of pieces.slice(kept)) {
-      for (const token of blocksOf(piece)) {
+      for (const token of this.hasAttribute("plain") ? plainBlocks(piece) : blocksOf(piece)) {
         if (token.raw !== this.#blocks[at]?.raw) {
           this.#dropFrom(at);
           const nodes = nodesOf(token);
@@ -147,6 +147,11 @@ function blocksOf(piece) {
   } catch {
     // Nested deeper than the stack allows.
   }
+  return plainBlocks(piece);
+}
+
+/** @param {string} piece */
+function plainBlocks(piece) {
   return (piece.match(/[^]{1,4000}(?:\n|$)|[^]{1,4000}/gu) ?? []).map((raw) => ({
     type: "plain",
     raw,

@@ -2,6 +2,7 @@
 
 import { html, nothing } from "./vendor/lit-html.js";
 import { recall, remember } from "./storage.js";
+import { takingTurns } from "./turns.js";
 import { icon } from "./ui.js";
 
 /** @type {Record<string, {label: string, example: string, url: string}>} */
@@ -41,7 +42,7 @@ export class Models {
   #forgotten = new Set();
   /** @type {Parameters<Mob["configure"]>[0]} */
   #applied = {};
-  #turn = Promise.resolve();
+  #inTurn = takingTurns();
 
   /** @param {Mob} mob */
   constructor(mob) {
@@ -98,9 +99,7 @@ export class Models {
    * @type {(run: Run | null, call: () => Promise<any>) => Promise<any>}
    */
   using(run, call) {
-    const answer = this.#turn.then(() => this.#apply(run)).then(call);
-    this.#turn = answer.catch(() => {});
-    return answer;
+    return this.#inTurn(() => this.#apply(run).then(call));
   }
 
   /** @param {Run | null} run */

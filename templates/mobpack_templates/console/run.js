@@ -149,15 +149,17 @@ function approval(app, watch, { call_id, identity, tool, arguments: given }) {
       watch.approvals = watch.approvals.filter((other) => other.call_id !== call_id);
       app.screen.focus(".title");
     });
+  // The second half of a double click would land on the next call, which has moved up.
+  const approve = (/** @type {MouseEvent} */ event) => event.detail > 1 || decide(true, "");
   // Enter in the reason denies; approving takes the button.
   return html`<form class="card ask approval" aria-label="Approval for ${tool}"
     @submit=${onSubmit((form) => decide(false, typed(form, "reason")))}>
     <h2>${watch.nameOf(identity)} asks to run <code>${tool}</code></h2>
     ${verbatim(given)}
     <div class="actions">
-      <input name="reason" aria-label="Reason for denying" placeholder="Reason, if you deny it" autocomplete="off" />
+      <input name="reason" aria-label="Reason for denying" placeholder="Why not?" autocomplete="off" />
       <button>Deny</button>
-      <button type="button" class="primary" @click=${() => decide(true, "")}>Approve</button>
+      <button type="button" class="primary" @click=${approve}>Approve</button>
     </div>
   </form>`;
 }
@@ -169,6 +171,7 @@ function flowCard(app, watch) {
   // A run of another version may have had another flow, so only its events can be believed.
   const flow = run.digest === app.pack.digest ? app.pack.flows[String(run.flow_id)] : null;
   if (!flow && !steps.size) return nothing;
+  const total = Object.keys(flow?.steps ?? {}).length;
   /** @param {string} id */
   const step = (id) => {
     const latest = steps.get(id);
@@ -181,7 +184,7 @@ function flowCard(app, watch) {
     const shown = asked.find((identity) => !targets?.get(identity)) ?? asked[0];
     return {
       title: id,
-      detail: asked.length > 1 ? `${role} · ${done} of ${asked.length}` : role,
+      detail: asked.length > 1 ? `${role} · ${done}/${asked.length}` : role,
       state: waits
         ? "waiting"
         : (state ?? (Object.hasOwn(run.outputs, id) ? "completed" : "pending")),
@@ -196,7 +199,11 @@ function flowCard(app, watch) {
     return { state, detail: `round ${rounds} of ${flow.loops[id].max_iterations}` };
   };
   return html`<section class="card" aria-labelledby="flow">
-    <header><h2 id="flow">Flow</h2><span>${flow?.description || run.flow_id}</span></header>
+    <header>
+      <h2 id="flow">Flow</h2>
+      <span>${flow?.description || run.flow_id}</span>
+      ${total > GRAPH_NODES ? html`<small>${steps.size} of ${total} steps begun</small>` : nothing}
+    </header>
     ${
       flow
         ? flowGraph(flow, step, loop, watch.shownSteps)

@@ -23,7 +23,11 @@ const drawn = new WeakMap();
 /** @type {(app: App, watch: Watch) => unknown} */
 export function transcript(app, watch) {
   const member = watch.members.get(watch.selected ?? "");
-  if (!member) return html`<section class="transcript" aria-label="Transcript"></section>`;
+  if (!member) {
+    return html`<section class="transcript" aria-label="Transcript">
+      <p class="hint empty">${watch.obstacle ? "The transcripts cannot be read yet." : nothing}</p>
+    </section>`;
+  }
   const { identity } = member;
   const name = watch.nameOf(identity);
   const canAct = watch.live && member.state !== "retired" && member.state !== "retiring";

@@ -48,5 +48,5 @@ export function readable(value, label = (key) => key) {
   };
   const whole = view(value);
   if (parts <= VALUE_PARTS) return html`<div class="value">${whole}</div>`;
-  return markdown(`\`\`\`\n${JSON.stringify(value, null, 2)}\n\`\`\``);
+  return html`<mob-markdown plain .text=${JSON.stringify(value, null, 2)}></mob-markdown>`;
 }

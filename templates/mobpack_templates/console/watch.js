@@ -184,7 +184,7 @@ export class Watch {
 
   async readReport() {
     const before = this.run.status;
-    this.run = await this.#app.client.rpc("run/get", { run_id: this.run.run_id });
+    this.run = await this.#app.report(this.run.run_id);
     this.#app.screen.redraw();
     if (this.run.status === before) return;
     this.#app.announcement = `Run ${STATES[this.state].toLowerCase()}`;
