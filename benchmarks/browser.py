@@ -20,7 +20,8 @@ from urllib.parse import urlsplit
 import brotli
 from playwright.sync_api import sync_playwright
 
-from e2e.sites import Author, launch_options, until
+from e2e.consoles import CROWD, stream_crowd
+from e2e.sites import Author, launch_options
 from mobpack.web.downloads import PYODIDE, Downloads
 
 SLOW_BYTES_PER_SECOND = 20_000_000 / 8
@@ -32,41 +33,6 @@ const worker = new Worker("static/stock/worker.js", { type: "module" });
 window.ready = new Promise((done) => (worker.onmessage = () => done(performance.now())));
 </script>"""
 STOCK_WORKER = b'import { loadPyodide } from "./pyodide.mjs"; await loadPyodide(); postMessage(0);'
-
-CROWD = """
-[mobpack]
-name = "crowd"
-version = "1.0.0"
-
-[profiles.writer]
-model = "openai/test"
-count = 50
-instructions = "Write."
-
-[flows.main.steps.write]
-role = "writer"
-message = "{{ params.prompt }}"
-"""
-# A browser opens only six connections to one HTTP/1.1 server, so the page supplies the model.
-STREAM_FROM_THE_PAGE = """async () => {
-  const mob = await document.querySelector("mob-console").mob;
-  Object.assign(window, { tasks: [], deltas: 0, streaming: 0, most: 0 });
-  const note = (list) => tasks.push(...list.getEntries().map((entry) => entry.duration));
-  new PerformanceObserver(note).observe({ type: "longtask" });
-  async function* model() {
-    window.most = Math.max(window.most, ++window.streaming);
-    for (let word = 0; word < 200; word++) {
-      await new Promise((done) => setTimeout(done, 20));
-      window.deltas++;
-      yield word % 25 ? `word${word} ` : `\\n\\n**Part ${word}** `;
-    }
-    window.streaming--;
-  }
-  // The console's form chooses a model as it starts the run, so choose for it.
-  const configure = mob.configure.bind(mob);
-  mob.configure = () => configure({ model });
-  await mob.configure();
-}"""
 
 
 def add_stock(site):
@@ -163,12 +129,7 @@ def over_the_wire(playwright, wire, path, *, gzip_only=False, rate=None):
 def fifty_members(playwright, url):
     with visitor(playwright) as page:
         page.goto(url)
-        page.get_by_label("Prompt").fill("Write")
-        page.get_by_label("OpenAI key").fill("unused")
-        page.evaluate(STREAM_FROM_THE_PAGE)
-        page.get_by_role("button", name="Run", exact=True).click()
-        until(page, lambda: time.sleep(0.5) or page.evaluate("deltas") >= 10_000)
-        return page.evaluate("({ most, tasks })")
+        return stream_crowd(page)
 
 
 def timed(work):

@@ -30,13 +30,11 @@ export class Channel {
     this.#onBooted = onBooted;
     /** @param {string} url */
     const quote = (url) => JSON.stringify(new URL(url, import.meta.url));
-    // From a blob, a worker is bound by the page's policy. Naming every module fetches all at once.
+    // From a blob, a worker is bound by the page's policy. Naming both modules fetches them at once.
     const source = `
-      import { loadPyodide } from ${quote(siteUrl(`${files.pyodide}pyodide.js`))};
-      import createModule from ${quote(siteUrl(`${files.pyodide}pyodide.asm.js`))};
       import ${quote("./python.js")};
       import { serve } from ${quote("./worker.js")};
-      serve(loadPyodide, createModule);`;
+      serve(${quote(siteUrl(files.pyodide))});`;
     const url = URL.createObjectURL(new Blob([source], { type: "text/javascript" }));
     this.#worker = new Worker(url, { type: "module", name: "mobpack" });
     this.closed.then(() => URL.revokeObjectURL(url));

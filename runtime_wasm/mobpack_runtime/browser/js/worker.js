@@ -2,15 +2,16 @@
 
 import { startPython } from "./python.js";
 
-/**
- * @param {(options: object) => Promise<any>} loadPyodide
- * @param {unknown} createPyodideModule
- */
-export function serve(loadPyodide, createPyodideModule) {
+/** @param {string} folder Pyodide's */
+export function serve(folder) {
   /** @type {(error: any) => void} */
   const die = (error) => postMessage({ kind: "died", text: String(error?.message ?? error) });
   /** @type {PromiseWithResolvers<Awaited<ReturnType<typeof startPython>>>} */
   const { promise: python, resolve: started } = Promise.withResolvers();
+
+  // Chromium keeps no compiled code for what a worker imports statically.
+  const scripts = Promise.all([import(`${folder}pyodide.js`), import(`${folder}pyodide.asm.js`)]);
+  scripts.catch((error) => die(`${error.message}; check that the site was copied whole`));
 
   // The browser readies its storage while Python starts. A refusal is reported from there.
   (async () => indexedDB.databases())().catch(() => {});
@@ -21,7 +22,8 @@ export function serve(loadPyodide, createPyodideModule) {
       navigator.locks
         .request(data.boot.lock, () => new Promise(() => postMessage({ kind: "locked" })))
         .catch(() => {}); // refused along with storage, which is reported
-      boot(data.boot, loadPyodide, createPyodideModule, die).then(started, die);
+      const [loader, interpreter] = await scripts;
+      boot(data.boot, loader.loadPyodide, interpreter.default, die).then(started, die);
       python.then(() => postMessage({ kind: "booted" }));
       return;
     }
