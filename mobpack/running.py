@@ -27,6 +27,7 @@ from mobpack_runtime.mob.feed import PublicEvent
 from mobpack_runtime.mob.setup import MobOptions
 from mobpack_runtime.placement import reachable_hosts
 from mobpack_runtime.providers.model import Model
+from mobpack_runtime.store.journal import storable
 from mobpack_signing.trust import TrustPolicy
 
 T = TypeVar("T")
@@ -41,7 +42,7 @@ class ResumeOptions(TypedDict, total=False):
     client: Model  # answers every call, whichever id `model` gives
     allow: Collection[str]
     trust: TrustPolicy | None
-    limits: Limits
+    limits: Limits | Mapping[str, int]
     tools: Sequence[Tool]
     storage: Storage | None
     on_event: OnEvent | None
@@ -58,13 +59,16 @@ class RunOptions(ResumeOptions, total=False):
 
 
 def _host(options: ResumeOptions) -> Host:
-    model = options.get("model")
+    model, limits = options.get("model"), options.get("limits", {})
     return Host(
         storage=options.get("storage"),
         default_llm_client=options.get("client")
         if model is None or isinstance(model, str)
         else model,
-        options=MobOptions(limits=options.get("limits") or Limits()),
+        options=MobOptions(
+            limits=storable(limits, Limits, "limits"),
+            named_limits=() if isinstance(limits, Limits) else list(limits),
+        ),
         tools=options.get("tools", ()),
         allow=options.get("allow", ()),
         trust=options.get("trust"),

@@ -36,9 +36,7 @@ SELECT number, data FROM rows WHERE id > (SELECT upto FROM indexed)
 AND stream = (SELECT id FROM streams WHERE name = :name) AND number > :after
 LIMIT :most
 """
-_INDEX = (
-    "INSERT INTO places SELECT stream, number, id FROM rows WHERE id > (SELECT upto FROM indexed)"
-)
+_INDEX = "INTO places SELECT stream, number, id FROM rows WHERE id > (SELECT upto FROM indexed)"
 _MARK_INDEXED = "UPDATE indexed SET upto = (SELECT coalesce(max(id), 0) FROM rows)"
 _STREAMS_BETWEEN = "(SELECT id FROM streams WHERE name BETWEEN ? AND ?)"
 _UNINDEXED_ROWS = 512
@@ -125,6 +123,8 @@ class SqliteStore:
                 # Beside another writer, index at once: that refuses a row which both have written.
                 if not self._shared:
                     self._shared = db.execute("PRAGMA data_version").fetchone() != self._version
+                if self._shared:
+                    self._index()
                 if len(ids) > _KNOWN_STREAMS:
                     ids.clear()
                 db.executemany(
@@ -135,7 +135,9 @@ class SqliteStore:
                     ],
                 )
                 self._unindexed += len(rows)
-                if self._shared or self._unindexed >= _UNINDEXED_ROWS:
+                if self._shared:
+                    self._index("ABORT")
+                elif self._unindexed >= _UNINDEXED_ROWS:
                     self._index()
                 for key, value in documents.items():
                     if value is None:
@@ -154,9 +156,10 @@ class SqliteStore:
             [(self._ids[name],)] = self._db.execute("SELECT id FROM streams WHERE name = ?", [name])
         return self._ids[name]
 
-    def _index(self) -> None:
-        self._db.execute(_INDEX)
-        self._db.execute(_MARK_INDEXED)
+    def _index(self, on_conflict: str = "IGNORE") -> None:
+        """By default the first of two equal rows stands, so that no old fault blocks the store."""
+        if self._db.execute(f"INSERT OR {on_conflict} {_INDEX}").rowcount:
+            self._db.execute(_MARK_INDEXED)
         self._unindexed = 0
 
     async def read(self, stream: str, after: int, limit: int) -> list[tuple[int, bytes]]:

@@ -14,6 +14,7 @@ COMMANDS = {
         "init": ("authoring", "Start a team from a starter."),
         "validate": ("authoring", "Report every problem in a folder or pack."),
         "schema": ("authoring", "Print the JSON Schema of mobpack.toml."),
+        "lock": ("locking", "Pin the dependencies of a team's Python tools."),
         "test": ("testing", "Replay a team's recorded cases."),
     },
     "Pack and share it": {

@@ -19,7 +19,13 @@ _DETAILS = (
     "reason",
     "error",
 )
-_BOOKKEEPING = ("budget_opened", "work_started", "usage_forwarded", "helper_charged")
+_BOOKKEEPING = (
+    "budget_opened",
+    "work_started",
+    "usage_forwarded",
+    "helper_charged",
+    "wait_excused",
+)
 
 
 def member_name(identity: str) -> str:

@@ -5,6 +5,7 @@ import signal
 import sys
 from collections import deque
 from collections.abc import Callable, Coroutine
+from functools import partial
 from pathlib import Path
 from typing import Any, NoReturn
 
@@ -23,21 +24,22 @@ from mobpack_runtime.limits.runs import Limits
 from mobpack_runtime.mob.feed import PublicEvent
 from mobpack_signing.trust import TrustPolicy
 
-# Given again to `resume`, because trust and grants are checked again then.
-_REPEATED_OPTIONS = ("--key", "--trust-policy", "--threshold", "--allow")
+# Given again to `resume`, because they belong to the process and not to the run.
+_REPEATED_OPTIONS = ("--key", "--trust-policy", "--threshold", "--allow", "--limit")
 _EXIT_STATUS = {"completed": 0, "parked": 4}
 
 allow_option = click.option(
     "--allow", multiple=True, metavar="POWER", help="Grant a power that `inspect` lists."
 )
-limit_option = click.option(
+_limit_option = partial(
+    click.option,
     "--limit",
     "limits",
     multiple=True,
     metavar="NAME=N",
-    callback=lambda _, __, pairs: parse_limits(pairs),
     help=f"Change a limit: {', '.join(Limits.__struct_fields__)}.",
 )
+limit_option = _limit_option(callback=lambda _, __, pairs: Limits(**limit_values(pairs)))
 quiet_option = click.option("--quiet", "-q", is_flag=True, help="Show no progress.")
 
 
@@ -55,13 +57,14 @@ def parse_pairs(option: str, pairs: tuple[str, ...]) -> dict[str, Any]:
     return values
 
 
-def parse_limits(pairs: tuple[str, ...]) -> Limits:
+def limit_values(pairs: tuple[str, ...]) -> dict[str, int]:
     values = {k.replace("-", "_"): v for k, v in parse_pairs("--limit", pairs).items()}
     try:
-        return msgspec.convert(values, Limits)
+        msgspec.convert(values, Limits)
     except msgspec.ValidationError as error:
         names = ", ".join(Limits.__struct_fields__)
         raise InputError(f"--limit: {error}. Give a whole number for one of: {names}") from None
+    return values
 
 
 @click.command()
@@ -154,8 +157,9 @@ async def _run_with_recording(
     if replayer is not None and replayer.drifts:
         note(f"warning: {len(replayer.drifts)} prompts differ from the recording; see mobpack test")
     if record is not None:
-        params = dict(options["params"] or {})
-        save_case(record, recorder.recording, report, options["flow"], params, options["limits"])
+        params, limits = dict(options["params"] or {}), options["limits"]
+        assert isinstance(limits, Limits)
+        save_case(record, recorder.recording, report, options["flow"], params, limits)
     return report
 
 
@@ -164,7 +168,7 @@ async def _run_with_recording(
 @click.option("--approve", multiple=True, metavar="CALL_ID", help="Let a waiting tool call run.")
 @click.option("--deny", multiple=True, metavar="CALL_ID", help="Refuse a waiting tool call.")
 @allow_option
-@limit_option
+@_limit_option(callback=lambda _, __, pairs: limit_values(pairs))
 @trust_options
 @quiet_option
 @json_option
@@ -173,7 +177,7 @@ def resume_command(
     approve: tuple[str, ...],
     deny: tuple[str, ...],
     allow: tuple[str, ...],
-    limits: Limits,
+    limits: dict[str, int],
     trust: TrustPolicy,
     quiet: bool,
     as_json: bool,

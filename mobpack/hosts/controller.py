@@ -178,16 +178,20 @@ class Controller:
             if isinstance(call, p.Live) and (listener := listener_of(call)):
                 listener.notice(call)
 
+        def follow_restart(epoch: int) -> bool:
+            peer.epoch = max(peer.epoch, epoch)
+            return peer.epoch == epoch
+
         async def on_message(message: "Msg") -> None:
             if host in self._peers:
-                self._peers[host].receive(message.data, from_host=True)
+                self._peers[host].receive(message.data)
 
         broker = await self._broker(binding.nats)
         await broker.listen(host, caller, f"out.{caller}", on_message)
         seals = Seal(binding.key, "to-host", caller), Seal(binding.key, "to-controller", caller)
         peer = Peer(f"host {host}", broker, f"mobpack.{host}.in.{caller}", seals, answer, notice)
         peer.epoch = binding.epoch
-        peer.on_newer_epoch = lambda epoch: setattr(peer, "epoch", epoch)
+        peer.admits_epoch = follow_restart
         self._watcher = self._watcher or asyncio.create_task(self._watch_bindings())
         return peer
 

@@ -5,7 +5,7 @@ carries on and puts its open questions to that one.
 """
 
 import asyncio
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from typing import Any, Literal
 
 import msgspec
@@ -48,6 +48,7 @@ class HostedTurn:
         self._live: list[tuple[DeltaKind | Literal["message"], str | Message]] = []
         self._live_timer: asyncio.TimerHandle | None = None
         self._waiting = False
+        self._permitted: Collection[str] = ()
         self.call = call
         self.peer = peer
         self.task: asyncio.Task[p.Outcome]
@@ -85,6 +86,7 @@ class HostedTurn:
             compaction=call.compaction,
             limits=call.limits,
         )
+        self._permitted = request.toolbox.permitted
         try:
             result = await self._mob.sessions.run_turn(request, self)
             await self._journal.sync()
@@ -177,7 +179,9 @@ class HostedTurn:
 
     def spend(self, usage: Usage, calls: Sequence[ToolCall]) -> int:
         allowed = calls[: self._standing.tool_calls_left]
-        self._progress.unreported.append((usage, [call.name for call in allowed]))
+        self._progress.unreported.append(
+            (usage, [c.name if c.name in self._permitted else "" for c in allowed])
+        )
         self._save()
         return len(allowed)
 

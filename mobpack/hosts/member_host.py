@@ -2,6 +2,7 @@
 
 import asyncio
 import os
+import secrets
 from collections.abc import AsyncIterator
 from contextlib import AsyncExitStack, asynccontextmanager
 from dataclasses import replace
@@ -35,8 +36,13 @@ class _Identity(Struct):
     host_id: str
     private_key: bytes
     token: bytes
-    epoch: int = 0  # rises at each start
+    # One for each start. They rise by random steps, so two copies of a host never share a new one.
+    epochs: list[int] = []
     controller: bytes | None = None  # the public key of the one that used the token
+
+    @property
+    def epoch(self) -> int:
+        return self.epochs[-1] if self.epochs else 0
 
 
 _IDENTITY = msgspec.json.Decoder(_Identity)
@@ -109,7 +115,7 @@ class MemberHost:
         if self._key is None or self.stopped.done():
             return
         if peer := self._peers.get(caller):
-            peer.receive(message.data, from_host=False)
+            peer.receive(message.data)
             return
         receiving = sealing.Seal(self._key, "to-host", caller)
         if receiving.open(message.data) is None:
@@ -120,10 +126,14 @@ class MemberHost:
             "the controller", self._broker, subject, seals, self._answer
         )
         peer.epoch = self._me.epoch
-        peer.on_newer_epoch = lambda _: self._stop(
-            "a newer copy of this host has taken its place; see --rebind"
-        )
-        peer.receive(message.data, from_host=False)
+        peer.admits_epoch = self._is_own_epoch
+        peer.receive(message.data)
+
+    def _is_own_epoch(self, epoch: int) -> bool:
+        """A controller that knows another has worked with another copy, so this one is stale."""
+        if epoch not in self._me.epochs:
+            self._stop("another copy of this host has taken its place; see --rebind")
+        return not self.stopped.done()
 
     def _stop(self, reason: str) -> None:
         if not self.stopped.done():
@@ -240,7 +250,7 @@ async def member_host(
             me = decode(_IDENTITY, stored, _IDENTITY_KEY)
         if rebind:
             me.controller, me.token = None, os.urandom(32)
-        me.epoch += 1
+        me.epochs = [*me.epochs[-limits.EPOCHS_REMEMBERED :], me.epoch + 1 + secrets.randbits(20)]
         # A host that has served before waits for a broker that is away, as after a power cut.
         await broker.connect(patient=me.controller is not None)
         stack.push_async_callback(broker.close)

@@ -92,7 +92,7 @@ class Peer:
         """`seals` are for sending and receiving. `notice` gets what is told, not asked."""
         self.name = name
         self.epoch = 0
-        self.on_newer_epoch: Callable[[int], None] = lambda epoch: None
+        self.admits_epoch: Callable[[int], bool]
         self._broker = broker
         self._subject = subject
         self._sending, self._receiving = seals
@@ -153,24 +153,21 @@ class Peer:
         finally:
             self._flusher = None
 
-    def receive(self, sealed: bytes, *, from_host: bool) -> bool:
-        """False if it did not come from the other side, or came from a host since replaced."""
+    def receive(self, sealed: bytes) -> None:
+        """Ignores what did not come from the other side, or concerns a host since replaced."""
         plain = self._receiving.open(sealed)
         if plain is None or self._closed is not None:
-            return False
+            return
         try:
             piece = _PIECE.decode(plain)
-            if piece.epoch > self.epoch:
-                self.on_newer_epoch(piece.epoch)
-            if piece.epoch != self.epoch and (from_host or piece.epoch > self.epoch):
-                return False
+            if piece.epoch != self.epoch and not self.admits_epoch(piece.epoch):
+                return
             self.heard_at = self._loop.time()
             if data := self._assemble(piece):
                 for item in _ITEMS.decode(data):
                     self._take(item)
         except (msgspec.DecodeError, RecursionError) as error:
             log.warning("%s sent what this version cannot read: %s", self.name, error)
-        return True
 
     def _assemble(self, piece: _Piece) -> bytes | None:
         if piece.number == 0:

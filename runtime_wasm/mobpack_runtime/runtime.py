@@ -18,7 +18,7 @@ from mobpack_runtime.flows.reports import RunError, RunReport, RunSummary
 from mobpack_runtime.flows.starting import RunPlan, check_supported
 from mobpack_runtime.limits import runs as limits
 from mobpack_runtime.mob import events as ev
-from mobpack_runtime.mob.approvals import pending_approvals
+from mobpack_runtime.mob.approvals import stored_approvals
 from mobpack_runtime.mob.budgets import CANCEL_REQUESTED
 from mobpack_runtime.mob.features import FeatureFactory
 from mobpack_runtime.mob.feed import PublicEvent, read_page
@@ -32,7 +32,7 @@ from mobpack_runtime.pack import PackShelf
 from mobpack_runtime.ports import Clock, Store, Tracer
 from mobpack_runtime.providers.model import Model
 from mobpack_runtime.store.blobs import BlobStore
-from mobpack_runtime.store.journal import Journal, check_format
+from mobpack_runtime.store.journal import Journal, check_format, storable
 from mobpack_runtime.store.messages import MessageLog
 from mobpack_runtime.team import Team, load_team
 
@@ -60,11 +60,13 @@ class Runtime:
         tracer: Tracer | None = None,
         hosts: HostDirectory | None = None,
     ) -> None:
+        options = options or MobOptions()
+        storable(options.limits, limits.Limits, "limits")
         self.store = store
         self.setup = MobSetup(
             model=model,
             clock=clock,
-            options=options or MobOptions(),
+            options=options,
             hooks=hooks or Hooks(),
             tools=tools,
             features=(
@@ -178,19 +180,23 @@ class Runtime:
                     code="mob_busy",
                 )
             try:
-                log = await MobLog.open(journal, self.setup.clock, mob_id)
+                log = await self._locked_log(journal, mob_id)
                 mob = Mob(await self._team_for(log, team, resume), log, self.setup, None)
             except BaseException:
                 release()
                 raise
             return await self._start(mob, release)
 
+    async def _locked_log(self, journal: Journal, mob_id: str) -> MobLog:
+        log = await MobLog.open(journal, self.setup.clock, mob_id)
+        if log.state.status != "Destroyed":
+            return log
+        await reports.erase_mob(journal, mob_id)  # a crash cut the erasing short
+        return await MobLog.open(journal, self.setup.clock, mob_id)
+
     async def _team_for(self, log: MobLog, team: Team | None, resume: bool) -> Team:
         state, mob_id = log.state, log.mob_id
-        if state.status == "Destroyed":  # it crashed while erasing
-            await self.store.erase(f"mob/{mob_id}+")
-            await self.store.erase(log.prefix)
-        if state.status == "Destroyed" or (state.status == "Creating" and team is None):
+        if state.status == "Creating" and team is None:
             raise MobError(f"there is no mob {mob_id!a}", code="mob_not_found")
         if state.runs and not resume:
             run_id = next(iter(state.runs))
@@ -292,7 +298,9 @@ class Runtime:
         if run.status != "running":
             return run
         log = await MobLog.open(await self.journal(), self.setup.clock, run.mob_id)
-        return structs.replace(run, status="parked" if pending_approvals(log) else "interrupted")
+        return structs.replace(
+            run, status="parked" if await stored_approvals(log) else "interrupted"
+        )
 
     async def get_run(self, run_id: str) -> RunReport:
         """The report so far. It only reads, so any process may ask."""
@@ -323,9 +331,10 @@ class Runtime:
                 return await (await self.mob(summary.mob_id)).cancel_run(run_id)
             if release := await self._lock(root, 0):
                 try:
-                    _cancel_undriven(
-                        await MobLog.open(journal, self.setup.clock, summary.mob_id), run_id
-                    )
+                    log = await self._locked_log(journal, summary.mob_id)
+                    if log.state.status == "Creating":
+                        journal.put(reports.RUN_PREFIX + run_id, None)
+                    _cancel_undriven(log, run_id)
                     await journal.sync()
                 finally:
                     release()
@@ -390,7 +399,9 @@ def _same_team(a: Team, b: Team) -> bool:
 
 
 def _is_quiet(mob: Mob) -> bool:
-    return not any(log.state.runs or log.state.open_work for log in mob.budgets.logs)
+    return not mob.roster.is_changing() and not any(
+        log.state.runs or log.state.open_work for log in mob.budgets.logs
+    )
 
 
 def _cancel_undriven(log: MobLog, run_id: str) -> None:

@@ -242,3 +242,27 @@ async def test_a_run_is_spread_over_the_hosts(world):
     assert len((await mob.wait_run(await mob.begin_run(plan, None))).result) == 4
     hosts = await placement.list_hosts(world.runtime)
     assert [host["materialized_member_count"] for host in hosts] == [2, 2]
+
+
+async def test_a_replaced_host_is_not_heard_when_it_is_restarted(world, nats_url):
+    mob = await world.open(team(), "old")
+    index = [host.id for host in world.hosts].index((await mob.ensure_member("a", "w")).host)
+    stale = world.host_stores[index]
+    restored = copy.deepcopy(stale)
+    restored._locks.clear()
+    async with mobpack.member_host(nats_url, host_settings(restored, "new")) as new:
+        await world.placement.bound()
+        await world.placement.bound()
+        await asyncio.wait_for(world.hosts[index].stopped, 10)
+        assert (await mob.wait_work(await mob.send("a", "remember this"))).output == "new"
+        # It exited with an error, so its service manager starts it again, twice.
+        stale = copy.deepcopy(stale)
+        stale._locks.clear()
+        async with mobpack.member_host(nats_url, host_settings(stale, "old")):
+            pass
+        async with mobpack.member_host(nats_url, host_settings(stale, "old")):
+            await world.placement.bound()
+            await world.placement.bound()
+            answer = await mob.wait_work(await mob.send("a", "again"), 10)
+            texts = [m.text for m in (await mob.history("a"))[0]]
+            assert (answer.output, new.stopped.done()) == ("new", False), texts

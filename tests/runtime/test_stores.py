@@ -8,10 +8,17 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from mobpack.sqlite_store import SqliteStore
-from mobpack_runtime.errors import StoreError
+from mobpack_runtime.errors import InputError, StoreError
+from mobpack_runtime.limits.runs import Limits
+from mobpack_runtime.mob.hooks import Hooks
 from mobpack_runtime.mob.members import MemberSpec
+from mobpack_runtime.mob.setup import MobOptions
+from mobpack_runtime.providers.scripted import ScriptedModel
+from mobpack_runtime.runtime import Runtime
 from mobpack_runtime.store.memory import MemoryStore
-from tests.scenarios.world import World, flow_team, step, team
+from tests.scenarios.test_comms import room, write
+from tests.scenarios.test_roster import ask
+from tests.scenarios.world import Gate, World, flow_team, step, team
 
 NAMES = st.sampled_from(["a/1", "a/2", "b/é"])
 OPERATIONS = st.one_of(
@@ -84,8 +91,6 @@ async def test_a_serial_turn_costs_one_commit_and_a_fan_out_shares_one(monkeypat
 
 
 async def test_a_message_is_stored_once_and_deltas_never():
-    from tests.scenarios.test_comms import room, write
-
     world = World(Counting())
     spread = {"s": step(message="MARK-{{ params.prompt }}", dispatch_mode="fan_out")}
     crew = flow_team(spread, extension={"profiles": {"w": {"count": 5}}})
@@ -111,3 +116,36 @@ async def test_more_members_than_may_be_active_or_cached_all_get_their_turn(monk
         refs = await asyncio.gather(*(mob.send(name, "hi") for name in names))
         assert {(await mob.wait_work(ref)).output for ref in refs} == {expected}
     await world.stop()
+
+
+async def test_a_spawn_that_outlives_close_does_not_wreck_the_whole_store(tmp_path):
+    gate = Gate(None)
+
+    async def slow(build):
+        if build.identity == "late":
+            await gate()
+
+    store = SqliteStore(tmp_path / "s.db")
+    runtime = Runtime(store=store, model=ScriptedModel("ok"), hooks=Hooks(pre_build=slow))
+    old = await runtime.open_mob(team(), "m")
+    spawning = asyncio.create_task(old.ensure_member("late", "w"))
+    await gate.reached()
+    await old.close()
+    new = await runtime.open_mob(team(), "m")
+    await new.ensure_member("a", "w")
+    gate.open()
+    await asyncio.gather(spawning, return_exceptions=True)
+    await runtime.close()
+    await store.close()
+    # A new process, and a mob that has nothing to do with it.
+    runtime = Runtime(store=SqliteStore(tmp_path / "s.db"), model=ScriptedModel("ok"))
+    other = await runtime.open_mob(team(), "other")
+    await other.ensure_member("a", "w")
+    for _ in range(200):
+        assert (await ask(other, "a", "go")).output == "ok"
+    await runtime.close()
+
+
+def test_a_limit_of_the_wrong_type_is_refused_before_it_is_stored():
+    with pytest.raises(InputError, match="max_tokens"):
+        Runtime(store=MemoryStore(), model=None, options=MobOptions(limits=Limits(max_tokens=5e6)))

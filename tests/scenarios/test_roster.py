@@ -2,7 +2,7 @@ import asyncio
 
 import pytest
 
-from mobpack_runtime.errors import MobError
+from mobpack_runtime.errors import InputError
 from mobpack_runtime.mob.members import (
     MEMBER_STATE_ACTIVE,
     MEMBER_STATE_RETIRING,
@@ -16,7 +16,7 @@ TWO_ROLES = {"lead": profile(), "w": profile()}
 
 
 async def refused(code, operation):
-    with pytest.raises(MobError) as raised:
+    with pytest.raises(InputError) as raised:
         await operation
     assert raised.value.code == code
 

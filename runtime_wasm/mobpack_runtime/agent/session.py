@@ -7,7 +7,7 @@ from msgspec import Struct
 
 from mobpack_runtime.agent.service import TurnStatus
 from mobpack_runtime.definition.types import ProviderParams
-from mobpack_runtime.messages import Image, Message
+from mobpack_runtime.messages import Image, Message, Text
 from mobpack_runtime.store.journal import Journal, Stream, decode, encode, read_rows
 from mobpack_runtime.store.messages import MessageLog
 
@@ -125,7 +125,7 @@ class Compacted(_Event, tag="compacted", frozen=True):
 SessionEvent = (
     Opened | TurnBegan | Heard | Replied | ToolStarted | ToolAnswered | TurnEnded | Compacted
 )
-ReadImage = Callable[[Image], Awaitable[Image]]
+ReadImage = Callable[[Image], Awaitable[Image | Text]]
 
 _EVENTS = msgspec.json.Decoder(list[SessionEvent])
 _SNAPSHOT = msgspec.json.Decoder(tuple[int, SessionState])
@@ -153,6 +153,8 @@ class Session:
         self.stream.head = self.stream.committed = head
 
     def record(self, event: SessionEvent) -> None:
+        if self.messages.closed is not None:
+            raise self.messages.closed
         self.stream.append(event)
         event.apply(self.state)
 

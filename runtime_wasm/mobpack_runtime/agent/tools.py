@@ -1,5 +1,6 @@
 """Tools, and what happens when a model calls one."""
 
+import asyncio
 from collections.abc import Awaitable, Callable, Collection
 from typing import Any
 
@@ -57,6 +58,12 @@ def failed(call: ToolCall, code: str, message: str) -> ToolResult:
     )
 
 
+def is_being_cancelled(error: BaseException) -> bool:
+    """Code that awaits something cancelled raises the same error as code that is cancelled."""
+    task = asyncio.current_task()
+    return isinstance(error, asyncio.CancelledError) and task is not None and task.cancelling() > 0
+
+
 def parse_arguments(tool: Tool, call: ToolCall) -> object:
     """Raises ToolError."""
     text = call.arguments.strip() or "{}"
@@ -81,6 +88,8 @@ async def run_tool(tool: Tool, call: ToolCall, context: CallContext) -> ToolResu
         raise
     except MobpackError as error:
         return failed(call, error.code, str(error))
-    except Exception as error:
+    except (Exception, asyncio.CancelledError) as error:
+        if is_being_cancelled(error):
+            raise
         return failed(call, "tool_error", repr(error))
     return ToolResult(call.id, call.name, content)

@@ -21,7 +21,7 @@ from mobpack_runtime.agent.session import (
     TurnEnded,
 )
 from mobpack_runtime.agent.surroundings import Surroundings
-from mobpack_runtime.agent.tools import failed
+from mobpack_runtime.agent.tools import failed, is_being_cancelled
 from mobpack_runtime.definition.types import ProviderParams
 from mobpack_runtime.errors import MobpackError, ModelError, StoreError
 from mobpack_runtime.limits.runs import COMPACT_SUMMARY_TOKENS
@@ -87,7 +87,9 @@ class Turn:
             raise
         except MobpackError as error:
             return "failed", str(error)
-        except Exception as error:  # a model supplied by the caller may raise anything
+        except (Exception, asyncio.CancelledError) as error:  # a caller's model may raise anything
+            if is_being_cancelled(error):
+                raise
             if not scope.expired():
                 return "failed", f"the model raised {error!r}"
             return self._link.halted() or "canceled", ""

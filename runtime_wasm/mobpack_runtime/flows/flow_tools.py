@@ -8,6 +8,7 @@ from mobpack_runtime.agent.typed_tools import Arguments, typed_tool
 from mobpack_runtime.flows.mob import Mob
 from mobpack_runtime.flows.starting import plan_run
 from mobpack_runtime.mob.budgets import CANCEL_REQUESTED
+from mobpack_runtime.mob.events import TurnOptions
 from mobpack_runtime.mob.features import Feature
 from mobpack_runtime.mob.mob_tools import caller_budget, depth_below
 
@@ -45,9 +46,11 @@ class FlowTools(Feature):
     async def mob_run_flow(self, args: RunFlow, call: CallContext) -> object:
         """Start a flow and get its run id. Steps for your own role wait until your turn ends."""
         caller = self._mob.roster.get(call.identity)
-        # A flow's members have their whole profile, which may be more than a helper's ceiling.
-        if caller.spawn.lineage is not None:
-            raise ToolError("a helper cannot start a flow", code="access_denied")
+        # A flow's members have their whole profiles, which must not undo a limit on the caller.
+        options = (caller.lead and caller.lead.options) or TurnOptions()
+        narrowed = options.allowed_tools is not None or options.blocked_tools
+        if caller.spawn.lineage or caller.spawn.access or narrowed:
+            raise ToolError("with limited tools you cannot start a flow", code="access_denied")
         budget = caller_budget(caller)
         plan = plan_run(
             self._mob.team, args.flow_id, None, args.params, self._mob.budgets.default_limits

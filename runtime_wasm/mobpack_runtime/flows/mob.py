@@ -5,7 +5,6 @@ from collections.abc import Mapping
 from itertools import cycle
 from typing import Any, Self
 
-import msgspec
 from msgspec import structs
 
 from mobpack_runtime.errors import MobError, MobpackError
@@ -19,9 +18,10 @@ from mobpack_runtime.mob import events as ev
 from mobpack_runtime.mob.budgets import CANCEL_REQUESTED, lowered
 from mobpack_runtime.mob.lifecycle import MobLifecycle
 from mobpack_runtime.mob.log import MobLog, new_id
+from mobpack_runtime.mob.members import MemberSpec
 from mobpack_runtime.mob.setup import MobSetup
-from mobpack_runtime.mob.state import RunState
-from mobpack_runtime.store.journal import encode
+from mobpack_runtime.mob.state import Member, RunState
+from mobpack_runtime.store.journal import encode, storable
 from mobpack_runtime.team import Team
 
 
@@ -63,25 +63,19 @@ class Mob(MobLifecycle):
     async def begin_run(self, plan: RunPlan, model: str | None, parent_budget: str = "") -> str:
         """Like `start_run`, but the caller commits."""
         self.require_running("start a run")
-        model = model or self.setup.options.model
-        present = {role: self.roster.runnable(role) for role in plan.roles}
+        model = storable(model or self.setup.options.model or "", str, "model") or None
+        missing = [spec for role in plan.roles for spec in self._missing_members(plan, role)]
         if not parent_budget:
-            here = [
-                role
-                for role, members in present.items()
-                if (any(m.spawn.host is None for m in members) if members else not plan.hosts)
-            ]
+            here = {spec.profile for spec in missing if not plan.hosts}
+            here.update(r for r in plan.roles for m in self.roster.runnable(r) if not m.spawn.host)
             self.setup.check_models(self.team, here, model)
-        hosts = cycle(plan.hosts)
-        for role in [role for role, members in present.items() if not members]:
-            for spec in member_specs(self.team, plan, role):
-                if plan.hosts:
-                    spec = structs.replace(spec, placement=next(hosts))
-                await self.roster.spawn(spec, kickoff=False, exist_ok=True)
+        for spec, host in zip(missing, cycle(plan.hosts or [None]), strict=False):
+            placed = structs.replace(spec, placement=host)
+            await self.roster.spawn(placed, kickoff=False, exist_ok=True)
         self.require_running("start a run")
         lead = None
         if plan.lead_role is not None:
-            leads = self.roster.runnable(plan.lead_role)
+            leads = self._own_members(plan.lead_role)
             if not leads:
                 raise MobError(
                     f"no '{plan.lead_role}' can take the prompt", code="member_not_found"
@@ -110,6 +104,16 @@ class Mob(MobLifecycle):
             self.lanes.submit(lead, number, "host", run_id)
         self._drive(state, {})
         return run_id
+
+    def _own_members(self, role: str) -> list[Member]:
+        """Without those that an agent spawned."""
+        return [member for member in self.roster.runnable(role) if not member.spawn.lineage]
+
+    def _missing_members(self, plan: RunPlan, role: str) -> list[MemberSpec]:
+        """Members of the role that the mob has already count towards the role's `count`."""
+        specs = member_specs(self.team, plan, role)
+        absent = [spec for spec in specs if spec.identity not in self.log.state.members]
+        return absent[: max(len(specs) - len(self._own_members(role)), 0)]
 
     async def wait_run(self, run_id: str, timeout: float | None = None) -> RunReport:
         """With no timeout, the run's own limits end the wait."""
@@ -150,7 +154,7 @@ class Mob(MobLifecycle):
         for run, known in zip(unattached, texts, strict=True):
             # What the operator sets now beats what the run was started with.
             stored = self.log.state.budgets[run.start.run_id].limits or run.start.limits
-            limits = structs.replace(stored, **msgspec.to_builtins(self.setup.options.limits))
+            limits = structs.replace(stored, **self.setup.options.changed_limits())
             self.log.record(
                 ev.FlowResumed(run.start.run_id, lowered(limits, self.team.defaults.budget))
             )
@@ -189,9 +193,5 @@ class Mob(MobLifecycle):
         await super()._shut(reason)
 
     async def erase(self) -> None:
-        journal = self.log.journal
-        for run in await reports.stored_summaries(journal.store):
-            if run.mob_id == self.id or run.mob_id.startswith(self.id + "+"):
-                journal.put(reports.RUN_PREFIX + run.run_id, None)
-        await journal.sync()
         await super().erase()
+        await reports.erase_mob(self.log.journal, self.id)

@@ -8,14 +8,14 @@ from msgspec import Struct, structs
 from mobpack_runtime.errors import InputError
 from mobpack_runtime.flows.steps import step_output
 from mobpack_runtime.mob import events as ev
-from mobpack_runtime.mob.approvals import Approval, pending_approvals
+from mobpack_runtime.mob.approvals import Approval, stored_approvals
 from mobpack_runtime.mob.budgets import CANCEL_REQUESTED
 from mobpack_runtime.mob.feed import timestamp
-from mobpack_runtime.mob.log import MobLog
+from mobpack_runtime.mob.log import MobLog, mob_prefix
 from mobpack_runtime.mob.mob_tools import CONCLUDED
 from mobpack_runtime.mob.state import Budget, RunState, Spending
 from mobpack_runtime.ports import Store
-from mobpack_runtime.store.journal import decode, encode
+from mobpack_runtime.store.journal import Journal, decode, encode
 from mobpack_runtime.store.messages import MessageLog
 
 # A stored run that says `running` is `interrupted` while no process drives its mob, or `parked` if
@@ -170,9 +170,9 @@ def _accounting(budget: Budget) -> dict[str, Any]:
 async def report_of(log: MobLog, run_id: str) -> RunReport:
     """The report on one of this mob's runs, ended or not. Raises InputError."""
     if run := log.state.runs.get(run_id):
-        waiting, budget = pending_approvals(log), log.state.budgets[run_id]
+        budget = log.state.budgets[run_id]
         report = await make_report(summarise(log, run), run, budget, log.messages)
-        return structs.replace(report, approvals=waiting)
+        return structs.replace(report, approvals=await stored_approvals(log))
     store = log.journal.store
     summary = await stored_summary(store, run_id)
     if summary.mob_id != log.mob_id:
@@ -182,3 +182,13 @@ async def report_of(log: MobLog, run_id: str) -> RunReport:
         summary = await stored_summary(store, run_id)
     run, budget = await stored_detail(store, log.prefix, run_id)
     return await make_report(summary, run, budget, log.messages)
+
+
+async def erase_mob(journal: Journal, mob_id: str) -> None:
+    """The mob's own log goes last, so that an erasing that was cut short can be seen."""
+    for run in await stored_summaries(journal.store):
+        if run.mob_id == mob_id or run.mob_id.startswith(mob_id + "+"):
+            journal.put(RUN_PREFIX + run.run_id, None)
+    await journal.sync()
+    await journal.store.erase(f"mob/{mob_id}+")
+    await journal.store.erase(mob_prefix(mob_id))

@@ -13,3 +13,4 @@ MAX_FRAME_BYTES = 256 << 20
 MAX_DESCRIPTOR_BYTES = 16 << 10
 MOBS_KEPT_OPEN = 32
 SESSIONS_REMEMBERED = 50_000
+EPOCHS_REMEMBERED = 10_000  # starts of a host between two contacts with its controller

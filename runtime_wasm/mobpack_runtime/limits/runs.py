@@ -32,6 +32,7 @@ class Limits(Struct, frozen=True, omit_defaults=True, forbid_unknown_fields=True
 MAX_IDENTITY_CHARS = 200
 MAX_ACTIVE_TURNS = 2_048  # in one mob; the other members wait, and their timeouts with them
 MAX_LABELS = 100
+MAX_SPEC_BYTES = 4 << 20  # a member's labels, instructions, context and first message
 MAX_PAGE = 1_000  # events or messages in one answer
 MAX_RPC_FRAME_BYTES = 16 << 20
 MAX_STREAMS = 256  # for each RPC connection

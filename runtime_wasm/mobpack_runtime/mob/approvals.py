@@ -1,6 +1,7 @@
 """Tool calls that wait, durably, for a person's decision."""
 
 import asyncio
+from collections.abc import Callable
 from contextlib import suppress
 
 from msgspec import Struct
@@ -26,10 +27,20 @@ def pending_approvals(log: MobLog) -> list[Approval]:
     ]
 
 
+async def stored_approvals(log: MobLog) -> list[Approval]:
+    """This mob's and its children's, for a reader that does not drive them."""
+    found = pending_approvals(log)
+    for child in list(log.state.children):
+        found += await stored_approvals(await MobLog.open(log.journal, log.clock, child))
+    return found
+
+
 class Approvals:
     """One for a mob and its children, so that a decision can be given to any of them."""
 
-    def __init__(self, logs: list[MobLog]) -> None:
+    def __init__(self, logs: list[MobLog], on_decided: Callable[[str], None]) -> None:
+        """`on_decided` gets the budget of the turn that has waited."""
+        self._on_decided = on_decided
         self._logs = logs
         self._decided: dict[str, asyncio.Event] = {}
         self._loop = asyncio.get_running_loop()
@@ -55,7 +66,8 @@ class Approvals:
             self._decided[call_id] = asyncio.Event()
             try:
                 with suppress(TimeoutError):
-                    await asyncio.wait_for(self._decided[call_id].wait(), patience)
+                    async with asyncio.timeout(patience):
+                        await self._decided[call_id].wait()
             finally:
                 del self._decided[call_id]
                 if not self._decided:
@@ -72,6 +84,8 @@ class Approvals:
             if asked is not None and decided is None:
                 decided = ev.ApprovalDecided(asked.agent_identity, call_id, approve, reason)
                 log.record(decided)
+                if lead := log.state.members[asked.agent_identity].lead:
+                    self._on_decided(lead.budget)
                 if call_id in self._decided:
                     self._decided[call_id].set()
                 return decided

@@ -37,7 +37,7 @@ class Budgets:
     def __init__(self, limits: Limits) -> None:
         self.default_limits = limits
         self.logs: list[MobLog] = []
-        self.approvals = Approvals(self.logs)
+        self.approvals = Approvals(self.logs, self._excuse_wait)
         self.on_stop: list[Callable[[], None]] = []
         self.on_spent: list[Callable[[], None]] = []
         self.on_quiet: dict[str, Callable[[], None]] = {}
@@ -76,6 +76,10 @@ class Budgets:
                 for listener in list(self.on_stop):
                     listener()
 
+    def _excuse_wait(self, name: str) -> None:
+        for each, log, _ in self.chain(name):
+            log.record(ev.WaitExcused(each))
+
     def has_tokens(self, chain: Chain) -> bool:
         return chain[-1][2].tokens < self.limits(chain).max_tokens
 
@@ -87,6 +91,10 @@ class Budgets:
             f"the budget of {limit} tokens is spent ({chain[-1][2].tokens} used); it is the lower "
             "of the limit max_tokens and the pack's own budget",
         )
+
+    def stop_for_tool_calls(self, name: str) -> None:
+        for top, _, _ in self.chain(name)[-1:]:
+            self.stop(top, BUDGET_EXHAUSTED, "the run has no tool calls left (max_tool_calls)")
 
     def tool_calls_left(self, chain: Chain) -> int:
         return max(self.limits(chain).max_tool_calls - chain[-1][2].tool_calls, 0)

@@ -13,6 +13,7 @@ from mobpack_runtime.messages import Message
 from mobpack_runtime.mob.events import MemberSpawned, ToolAccess
 from mobpack_runtime.mob.features import Feature
 from mobpack_runtime.mob.hooks import Hooks, MemberBuild, call_host
+from mobpack_runtime.store.journal import storable
 from mobpack_runtime.team import Team
 
 PEER_TOOLS = frozenset({"peers", "send_message", "reply_to_peer", "send_request", "send_response"})
@@ -68,7 +69,9 @@ class Builder:
         Raises MobpackError.
         """
         role, hooks = spawn.role, self._hooks
-        profile = self._team.definition.profiles[role]
+        profile = self._team.definition.profiles.get(role)
+        if profile is None:
+            raise MobError(f"the team has no profile '{role}' now", code="profile_not_found")
         model = spawn.model or self._team.models[role]
         placed = spawn.host is not None
         agent = self._plain.get((role, placed)) or await self._plain_agent(role, placed)
@@ -86,7 +89,7 @@ class Builder:
                 labels=dict(spawn.labels),
             )
             await self._customise(build)
-            spawn = structs.replace(spawn, labels=dict(build.labels))
+            spawn = structs.replace(spawn, labels=storable(build.labels, dict[str, str], "labels"))
             agent = self._agent(build.system_prompt, build.tools, role, spawn)
         await self._sessions.open(
             SessionSpec(

@@ -26,7 +26,9 @@ def check_text(text: str, limits: Limits) -> None:
         raise InputError("the message is not valid Unicode; send it as UTF-8") from None
 
 
-async def user_message(content: str | Sequence[Block], blobs: BlobStore, limits: Limits) -> Message:
+async def user_message(
+    content: str | Sequence[Block], team: Team, blobs: BlobStore, limits: Limits
+) -> Message:
     """Image data goes to the blob store. Raises InputError."""
     blocks: list[Block] = []
     for block in [Text(content)] if isinstance(content, str) else content:
@@ -36,6 +38,8 @@ async def user_message(content: str | Sequence[Block], blobs: BlobStore, limits:
             except ValueError:
                 raise InputError("an image's data must be base64") from None
             block = Image(block.media_type, path=await keep_blob(blobs, data))
+        elif isinstance(block, Image) and type(await read_image(team, blobs, block)) is Text:
+            raise InputError(f"there is no image {block.path!a} in the pack; give its data")
         elif not isinstance(block, Text | Image):
             raise InputError("a message holds only text and images")
         blocks.append(block)
@@ -46,17 +50,17 @@ async def user_message(content: str | Sequence[Block], blobs: BlobStore, limits:
     return message
 
 
-async def read_image(team: Team, blobs: BlobStore, image: Image) -> Image:
+async def read_image(team: Team | None, blobs: BlobStore, image: Image) -> Image | Text:
     """The image with its data, from the pack or the blob store. Raises MobpackError."""
     if image.data:
         return image
     data = None
     if image.path.startswith(BLOB_SCHEME):
         data = await blobs.get(image.path.removeprefix(BLOB_SCHEME))
-    elif team.pack is not None and image.path in team.pack.files:
+    elif team is not None and team.pack is not None and image.path in team.pack.files:
         data = await team.pack.read(image.path)
     if data is None:
-        raise InputError(f"there is no image {image.path} in the pack or the blob store")
+        return Text(f"[The image {image.path} is gone.]")  # a new version of the pack dropped it
     suffix = image.path.rpartition(".")[2].lower()
     media_type = image.media_type or _MEDIA_TYPES.get(suffix, f"image/{suffix}")
     return Image(media_type, b64encode(data).decode())

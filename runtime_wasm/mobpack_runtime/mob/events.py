@@ -131,6 +131,11 @@ class MemberRetired(Event, tag="member_retired", frozen=True):
     role: str
 
 
+class MemberReset(Event, tag="member_reset", frozen=True):
+    agent_identity: str
+    generation: int
+
+
 class KickoffUpdated(Event, tag="member_kickoff_updated", frozen=True):
     agent_identity: str
     phase: str
@@ -246,6 +251,12 @@ class UsageForwarded(Event, tag="usage_forwarded", frozen=True):
 
 
 class HelperCharged(Event, tag="helper_charged", frozen=True):
+    budget: str
+
+
+class WaitExcused(Event, tag="wait_excused", frozen=True):
+    """The time since this budget was last used went on waiting for a person."""
+
     budget: str
 
 
@@ -371,7 +382,7 @@ MobEvent = (
     | MemberSpawned | MemberRefenced | MemberUpdated | RetirementStarted | MemberRetired
     | KickoffUpdated | MembersWired | MembersWiredBatch | MembersUnwired
     | WorkQueued | WorkStarted | WorkJoined | WorkCanceling | WorkFinished | WorkDropped
-    | ApprovalRequested | ApprovalDecided
+    | ApprovalRequested | ApprovalDecided | WaitExcused | MemberReset
     | BudgetOpened | UsageRecorded | UsageForwarded | HelperCharged | BudgetStopped
     | FlowStarted | FlowResumed | FlowCompleted | FlowFailed | FlowCanceled
     | StepDispatched | StepTargetCompleted | StepTargetFailed

@@ -59,7 +59,7 @@ def _count_open(state: MobState, budget: str, change: int) -> None:
         del state.open_work[budget]
 
 
-@_on(ev.TopologyViolation)
+@_on(ev.TopologyViolation, ev.MemberReset)
 def _nothing(state: MobState, event: ev.Event, at: int) -> None:
     pass
 
@@ -245,11 +245,11 @@ def _approval_requested(state: MobState, event: ev.ApprovalRequested, at: int) -
 @_on(ev.ApprovalDecided)
 def _approval_decided(state: MobState, event: ev.ApprovalDecided, at: int) -> None:
     state.approvals[event.call_id] = state.approvals[event.call_id][0], event
-    lead = state.members[event.agent_identity].lead
-    budget = state.budgets.get(lead.budget) if lead else None
-    while budget is not None:
-        budget.last_active = at  # the wait is not charged
-        budget = state.budgets.get(budget.parent)
+
+
+@_on(ev.WaitExcused)
+def _wait_excused(state: MobState, event: ev.WaitExcused, at: int) -> None:
+    state.budgets[event.budget].last_active = at
 
 
 @_on(ev.BudgetOpened)

@@ -34,6 +34,7 @@ from mobpack_runtime.mob.members import (
     MemberSpec,
     SpawnSpec,
     check_identity,
+    check_spec,
 )
 from mobpack_runtime.mob.roster import WHOLE_TRANSCRIPT, Roster
 from mobpack_runtime.mob.state import Member
@@ -84,6 +85,7 @@ class IdentityPlane:
         self._edges: Sequence[tuple[str, str]] = ()
         self._changing = asyncio.Lock()
         lanes.after_durable_turn = self._checkpoint
+        lanes.embody_soon = self._embody_soon
 
     async def load(self) -> None:
         own = JournalContinuity(self._log)
@@ -103,6 +105,7 @@ class IdentityPlane:
                     model=spawn.model,
                     tool_access_policy=spawn.access,
                     addressable=spawn.addressable,
+                    placement=spawn.host,
                 )
                 self._known[spec.identity] = _Identity(spec, "dormant")
 
@@ -165,6 +168,13 @@ class IdentityPlane:
         if known is not None and known.state != "active":
             await self._embody(known)
 
+    def _embody_soon(self, identity: str) -> bool:
+        known = self._known.get(identity)
+        if known is None or known.state != "dormant":
+            return False
+        self._lanes.in_background(self._embody(known))
+        return True
+
     async def respawn(self, identity: str) -> IdentityStatus:
         """Take a new lease and fence token. The session and generation stay."""
         known = self._get(identity)
@@ -176,6 +186,7 @@ class IdentityPlane:
         """Start a new session, as the next generation. This also mends a broken identity."""
         known = self._get(identity)
         await self._embody(known, fresh=True)
+        self._log.record(ev.MemberReset(identity, self._roster.get(identity).spawn.generation))
         return await self._committed(identity)
 
     async def retire(self, identity: str) -> IdentityStatus:
@@ -216,6 +227,7 @@ class IdentityPlane:
 
     def _declare(self, spec: MemberSpec) -> _Identity:
         check_identity(spec.identity)
+        check_spec(spec)
         known = self._known.setdefault(spec.identity, _Identity(spec))
         known.spec = spec
         return known
@@ -272,6 +284,9 @@ class IdentityPlane:
         async with self._changing:
             self._roster.require_running("embody an identity")
             member = self._log.state.members.get(known.spec.identity)
+            if member and member.retiring:
+                await self._roster.retire(member)
+                member = None
             if member and not member.spawn.durable:
                 known.state, known.error = "broken", "a disposable member has this name"
                 raise MobError(

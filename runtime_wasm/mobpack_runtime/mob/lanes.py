@@ -32,6 +32,7 @@ class Lanes:
     # Set by the roster and the identity plane, which are built on top of the lanes.
     agent_of: Callable[[Member], Awaitable[Agent]]
     after_durable_turn: Callable[[Member], Awaitable[None]]
+    embody_soon: Callable[[str], bool]
 
     def __init__(
         self,
@@ -75,10 +76,12 @@ class Lanes:
         """Queue a stored message and return the item's ref. Call `check_room` first."""
         identity, log = member.spawn.agent_identity, self._log
         work_ref = work_ref or f"w:{log.state.cursor + 1}"
-        log.record(ev.WorkQueued(identity, work_ref, kind, message, budget, steer, peer, options))
+        work = ev.WorkQueued(identity, work_ref, kind, message, budget, steer, peer, options)
+        log.record(work)
         if kind == "kickoff":
             log.record(ev.KickoffUpdated(identity, "pending"))
-        self.wake(member)
+        if not member.holds(work):
+            self.wake(member)
         return work_ref
 
     def check_room(self, member: Member, chars: int = 0) -> None:
@@ -86,7 +89,7 @@ class Lanes:
         identity, limits = member.spawn.agent_identity, self._budgets.default_limits
         if member.retiring:
             raise MobError(f"'{identity}' is retiring", code="member_retiring")
-        if member.spawn.durable and identity not in self.leased:
+        if member.spawn.durable and identity not in self.leased and not self.embody_soon(identity):
             raise MobError(f"this host holds no lease on '{identity}'", code="lease_lost")
         if len(member.queue) >= limits.max_queued:
             raise MobError(
@@ -104,22 +107,24 @@ class Lanes:
         """Call `watcher` when the item ends, within the commit that records its end."""
         self._watchers.setdefault(work_ref, []).append(watcher)
 
-    async def outcome(self, work_ref: str) -> ev.WorkFinished:
-        """Wait for an item that is queued, under way or remembered."""
-        if ended := self._log.state.outcomes.get(work_ref):
-            return ended
+    def outcome(self, work_ref: str) -> "asyncio.Future[ev.WorkFinished]":
+        """The end of an item that is queued, under way or remembered."""
         future: asyncio.Future[ev.WorkFinished] = self._loop.create_future()
 
         def resolve(ended: ev.WorkFinished, _: Message | None) -> None:
             if not future.done():
                 future.set_result(ended)
 
-        self.watch(work_ref, resolve)
-        try:
-            return await future
-        finally:
+        def forget(_: object) -> None:
             if resolve in self._watchers.get(work_ref, ()):
                 self._watchers[work_ref].remove(resolve)
+
+        if ended := self._log.state.outcomes.get(work_ref):
+            future.set_result(ended)
+        else:
+            self.watch(work_ref, resolve)
+            future.add_done_callback(forget)
+        return future
 
     def holder_of(self, work_ref: str) -> Member | None:
         for member in self._members.values():
@@ -310,6 +315,8 @@ class Lanes:
         ended = ev.WorkFinished(member.spawn.agent_identity, result.status, reply, result.error)
         lead = member.lead
         log.record(ended)
+        if result.status == "budget_exhausted" and lead:  # for tokens, it has stopped already
+            self._budgets.stop_for_tool_calls(lead.budget)
         if result.error and lead and lead.peer:
             self._tell_sender(lead, lead.peer, result.error)
         self._ended(works, ended, result.reply)

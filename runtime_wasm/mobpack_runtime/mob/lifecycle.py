@@ -45,7 +45,7 @@ class MobLifecycle(MemberOperations):
         self._transition = asyncio.Lock()
         self._sweep: asyncio.TimerHandle | None = None
         self.budgets.logs.append(log)
-        self.budgets.on_stop.append(self._on_budget_stopped)
+        self.budgets.on_stop.append(self.lanes.drop_stopped_work)
         self.budgets.on_spent.append(self.lanes.interrupt_unpaid_calls)
 
     async def load(self) -> None:
@@ -82,10 +82,11 @@ class MobLifecycle(MemberOperations):
             await self.roster.revive_all()
             if self.identities:
                 await self.identities.reconcile()
+            self.require_open()
             self.lanes.activate()
             self._plan_sweep()
-        for child in list(self.children.values()):
-            await child.activate()
+            for child in list(self.children.values()):
+                await child.activate()
 
     def notify_orchestrator(self) -> None:
         orchestrator = self.team.definition.orchestrator
@@ -94,9 +95,6 @@ class MobLifecycle(MemberOperations):
             for member in self.roster.runnable(orchestrator.profile):
                 number = self.log.messages.keep(notice)
                 self.lanes.submit(member, number, "host", self.budgets.open(self.log))
-
-    def _on_budget_stopped(self) -> None:
-        self.lanes.drop_stopped_work()
 
     def _plan_sweep(self) -> None:
         self._sweep = asyncio.get_running_loop().call_later(IDLE_SWEEP_SECONDS, self._sweep_idle)
@@ -176,9 +174,6 @@ class MobLifecycle(MemberOperations):
     async def erase(self) -> None:
         for feature in self.features:
             await feature.erase()
-        store = self.log.journal.store
-        await store.erase(f"mob/{self.id}+")
-        await store.erase(self.log.prefix)
 
     async def _clear(self) -> None:
         log = self.log
@@ -190,7 +185,7 @@ class MobLifecycle(MemberOperations):
             await child.destroy()
         members = list(log.state.members)
         outcomes = await asyncio.gather(*map(self.retire_member, members), return_exceptions=True)
-        await self._runs_ended()
+        await self.until(self._runs_ended(), None, "ending the runs")
         await self._suspend()
         for outcome in outcomes:
             if isinstance(outcome, BaseException):
@@ -223,7 +218,7 @@ class MobLifecycle(MemberOperations):
     async def _shut(self, reason: MobpackError) -> None:
         self.closed.set_result(reason)
         self.lanes.active = False
-        self.budgets.on_stop.remove(self._on_budget_stopped)
+        self.budgets.on_stop.remove(self.lanes.drop_stopped_work)
         self.budgets.on_spent.remove(self.lanes.interrupt_unpaid_calls)
         await self.roster.suspend_retirements()
         await self._suspend()
@@ -231,6 +226,7 @@ class MobLifecycle(MemberOperations):
         for child in list(self.children.values()):
             await child.close(reason)
         self.budgets.logs.remove(self.log)
+        self.log.messages.closed = reason
 
     def _release(self) -> None:
         self.feed.close()

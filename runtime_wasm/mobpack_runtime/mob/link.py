@@ -77,10 +77,13 @@ class Link:
         allowed, worked = 0, False
         if calls:
             allowed = min(len(calls), self._budgets.tool_calls_left(self.chain))
-            allows = self._toolbox.policy.allows
-            worked = any(c.name not in PEER_TOOLS and allows(c.name) for c in calls)
+            worked = any(call.name not in PEER_TOOLS and self._could_run(call) for call in calls)
         self._budgets.charge(self._feed.log, self._identity, self.chain, usage, allowed, worked)
         return allowed
+
+    def _could_run(self, call: ToolCall) -> bool:
+        """A host has tools of its own, and leaves out the name of a call that it refused."""
+        return bool(call.name) if self._member.spawn.host else call.name in self._toolbox.permitted
 
     async def approval(self, key: str, call: ToolCall) -> str | None:
         patience = self._budgets.limits(self.chain).approval_seconds

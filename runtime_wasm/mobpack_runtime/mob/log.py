@@ -68,6 +68,8 @@ class MobLog:
         return log
 
     def record(self, event: MobEvent) -> None:
+        if self.messages.closed is not None:
+            raise self.messages.closed
         entry = int(self.clock() * 1000), event
         fold(self.state, event, entry[0])
         cursor = self.stream.append(entry)

@@ -3,13 +3,14 @@
 from collections.abc import Sequence
 from typing import Any, Final, Literal
 
-from msgspec import Struct
+from msgspec import Struct, structs
 
 from mobpack_runtime.agent.tools import Tool
 from mobpack_runtime.definition.types import RuntimeMode
 from mobpack_runtime.errors import MobError
-from mobpack_runtime.limits.runs import MAX_IDENTITY_CHARS
+from mobpack_runtime.limits.runs import MAX_IDENTITY_CHARS, MAX_LABELS, MAX_SPEC_BYTES
 from mobpack_runtime.mob.events import ToolAccess
+from mobpack_runtime.store.journal import encode, storable
 
 MEMBER_STATE_ACTIVE: Final = "active"
 MEMBER_STATE_RETIRING: Final = "retiring"
@@ -108,3 +109,15 @@ def check_identity(identity: str) -> None:
     else:
         return
     raise MobError(f"the identity {identity[:60]!r} {problem}", code="invalid_identity")
+
+
+def check_spec(spec: MemberSpec) -> None:
+    """A struct's types are checked only as it is read back. Raises InputError."""
+    if isinstance(spec, SpawnSpec):
+        spec = MemberSpec(*structs.astuple(spec)[: len(MemberSpec.__struct_fields__)])
+    storable(spec, MemberSpec, "a member's spec")
+    if len(spec.labels) > MAX_LABELS or len(encode(spec)) > MAX_SPEC_BYTES:
+        raise MobError(
+            f"a member may have {MAX_LABELS} labels and {MAX_SPEC_BYTES} bytes of text",
+            code="invalid_spec",
+        )

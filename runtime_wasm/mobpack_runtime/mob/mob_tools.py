@@ -229,7 +229,7 @@ class MobTools(Feature):
         mob = self._scope(args.mob_id, call)
         if mob is self._mob:
             raise ToolError("you can destroy only a mob that you created", code="access_denied")
-        await mob.destroy()
+        await asyncio.shield(mob.destroy())  # half a mob would keep its run from ending
         return {"destroyed": True}
 
     async def mob_list_members(self, args: InMob, call: CallContext) -> object:

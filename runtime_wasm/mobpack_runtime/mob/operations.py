@@ -38,9 +38,12 @@ from mobpack_runtime.mob.setup import MobSetup
 from mobpack_runtime.mob.state import Member, MobStatus
 from mobpack_runtime.mob.turns import TurnPlanner
 from mobpack_runtime.store.blobs import JournalBlobs
+from mobpack_runtime.store.journal import storable
 from mobpack_runtime.team import Team
 
 T = TypeVar("T")
+_HandlingMode = Literal["queue", "steer"]
+_Origin = Literal["external", "internal"]
 
 
 class MemberOperations:
@@ -185,7 +188,7 @@ class MemberOperations:
         self.require_running("respawn")
         member = self.roster.get(identity, fence_token)
         if initial_message is not None:
-            await user_message(initial_message, self.blobs, self.budgets.default_limits)
+            check_text(initial_message, self.budgets.default_limits)
         if member.spawn.durable:
             await self.identities.reset(identity)
             return await self.committed(self.get_member(identity))
@@ -255,14 +258,17 @@ class MemberOperations:
         identity: str,
         content: str | Sequence[Block],
         *,
-        handling_mode: Literal["queue", "steer"] = "queue",
-        origin: Literal["external", "internal"] = "external",
+        handling_mode: _HandlingMode = "queue",
+        origin: _Origin = "external",
         work_ref: str | None = None,
         fence_token: int | None = None,
     ) -> str:
         """Give a member work and return its ref. Repeating a recent `work_ref` does nothing."""
         self.require_running("send")
-        message = await user_message(content, self.blobs, self.budgets.default_limits)
+        storable(
+            (handling_mode, origin, work_ref), tuple[_HandlingMode, _Origin, str | None], "send"
+        )
+        message = await user_message(content, self.blobs, self.budgets.default_limits, self.team)
         member = await self.addressee(identity, fence_token)
         self.require_running("send")
         if work_ref is not None:
@@ -314,7 +320,7 @@ class MemberOperations:
     async def decide(self, call_id: str, approve: bool, reason: str = "") -> None:
         self.require_open()
         check_text(reason, self.budgets.default_limits)
-        self.budgets.approvals.decide(call_id, approve, reason)
+        self.budgets.approvals.decide(call_id, storable(approve, bool, "approve"), reason)
         await self.log.journal.sync()
 
     async def cancel_work(self, work_ref: str) -> None:

@@ -7,19 +7,24 @@ caller sees half of one. The caller commits.
 import asyncio
 from collections.abc import Sequence
 
-import msgspec
 from msgspec import structs
 
 from mobpack_runtime.agent.service import SessionService
 from mobpack_runtime.errors import MobError, MobpackError, StoreError
-from mobpack_runtime.limits.runs import CANCEL_GRACE_SECONDS, DRAIN_SECONDS, MAX_LABELS
+from mobpack_runtime.limits.runs import CANCEL_GRACE_SECONDS, DRAIN_SECONDS
 from mobpack_runtime.messages import Message
 from mobpack_runtime.mob import events as ev
 from mobpack_runtime.mob.budgets import Budgets
 from mobpack_runtime.mob.building import Agent, Builder
 from mobpack_runtime.mob.lanes import Lanes
 from mobpack_runtime.mob.log import MobLog, new_id
-from mobpack_runtime.mob.members import MemberSnapshot, MemberSpec, MemberState, SpawnSpec
+from mobpack_runtime.mob.members import (
+    MemberSnapshot,
+    MemberSpec,
+    MemberState,
+    SpawnSpec,
+    check_spec,
+)
 from mobpack_runtime.mob.state import Member, RosterIndex
 from mobpack_runtime.mob.wiring import wire, wired_roles
 from mobpack_runtime.team import Team
@@ -61,11 +66,16 @@ class Roster:
         lanes.agent_of = self.revive
 
     def require_running(self, action: str) -> None:
+        if self._log.messages.closed is not None:
+            raise self._log.messages.closed
         if self._log.state.status != "Running":
             raise MobError(
                 f"cannot {action}: mob {self._log.mob_id} is {self._log.state.status}",
                 code="invalid_transition",
             )
+
+    def is_changing(self) -> bool:
+        return self._spawning.locked() or bool(self._retirements)
 
     def get(self, identity: str, fence_token: int | None = None) -> Member:
         """Raises MobError."""
@@ -188,26 +198,7 @@ class Roster:
             raise MobError(
                 f"a mob may have {limits.max_members} members (max_members)", code="roster_full"
             )
-        if spec.labels or spec.context or spec.initial_message or spec.additional_instructions:
-            self._check_storable(spec)
-
-    def _check_storable(self, spec: MemberSpec) -> None:
-        """What the journal cannot write or read back must never be recorded."""
-        given = spec.labels, spec.additional_instructions, spec.initial_message, spec.context
-        try:
-            stored = msgspec.json.encode(given)
-            msgspec.json.decode(stored, type=tuple[dict[str, str], list[str], str | None, object])
-        except (TypeError, ValueError, RecursionError, msgspec.MsgspecError) as error:
-            raise MobError(
-                f"labels and instructions must be text, and context JSON: {error}",
-                code="invalid_spec",
-            ) from None
-        most = self._budgets.default_limits.max_message_chars
-        if len(spec.labels) > MAX_LABELS or len(stored) > most:
-            raise MobError(
-                f"a member may have {MAX_LABELS} labels and {most} bytes of text",
-                code="invalid_spec",
-            )
+        check_spec(spec)
 
     async def _fork(self, source: str, last: int | None) -> list[Message]:
         session_id = self.get(source).spawn.session_id

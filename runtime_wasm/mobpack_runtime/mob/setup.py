@@ -3,7 +3,7 @@
 from collections.abc import Collection, Sequence
 from typing import Any, Protocol
 
-from msgspec import Struct
+from msgspec import Struct, to_builtins
 
 from mobpack_runtime.agent.tools import Tool
 from mobpack_runtime.limits.runs import CACHED_SESSIONS, IDLE_RETIRE_SECONDS, Limits
@@ -17,10 +17,16 @@ from mobpack_runtime.team import Team
 
 class MobOptions(Struct, frozen=True, kw_only=True):
     limits: Limits = Limits()
+    named_limits: Collection[str] = ()  # set on purpose, even if to their defaults
     model: str | None = None  # overrides every profile, unless a run names its own
     max_sessions: int = CACHED_SESSIONS  # idle ones held in memory
     idle_retire_seconds: float | None = IDLE_RETIRE_SECONDS
     notify_orchestrator_on_resume: bool = False
+
+    def changed_limits(self) -> dict[str, int]:
+        """Those that replace what a resumed run was started with."""
+        names = {*self.named_limits, *to_builtins(self.limits)}
+        return {name: getattr(self.limits, name) for name in names}
 
 
 class HostDirectory(Protocol):

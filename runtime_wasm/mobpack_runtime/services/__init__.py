@@ -23,6 +23,8 @@ async def scheduled_mobs(store: Store) -> list[str]:
 class ScheduleFeature(Feature):
     """Every mob has one, because its operator may schedule work though its agents may not."""
 
+    shared = True
+
     def __init__(self, mob: Mob) -> None:
         self._mob = mob
         self._driver: Driver | None = None

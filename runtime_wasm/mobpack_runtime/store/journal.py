@@ -11,7 +11,7 @@ from typing import Any, Generic, TypeVar
 
 import msgspec
 
-from mobpack_runtime.errors import StoreError
+from mobpack_runtime.errors import InputError, StoreError
 from mobpack_runtime.limits.runs import COMMIT_DELAY_SECONDS, ENTRIES_PER_ROW
 from mobpack_runtime.ports import Row, Store
 
@@ -32,6 +32,17 @@ def decode(decoder: "msgspec.json.Decoder[T]", data: bytes, where: str) -> T:
         raise StoreError(
             f"the store is damaged at {where}: {error}", code="store_damaged"
         ) from None
+
+
+def storable(value: object, kind: type[T], what: str) -> T:
+    """`value` as it would be read back. What would not be must never be recorded.
+
+    Raises InputError.
+    """
+    try:
+        return msgspec.json.decode(encode(value), type=kind)
+    except (TypeError, ValueError, RecursionError, msgspec.MsgspecError) as error:
+        raise InputError(f"{what}: {error}", code="invalid_spec") from None
 
 
 async def check_format(store: Store) -> bool:

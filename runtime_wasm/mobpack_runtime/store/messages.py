@@ -6,7 +6,7 @@ from typing import Literal
 import msgspec
 from msgspec import Struct
 
-from mobpack_runtime.errors import StoreError
+from mobpack_runtime.errors import MobpackError, StoreError
 from mobpack_runtime.limits.runs import CACHED_MESSAGES
 from mobpack_runtime.messages import Block, Message, Native, Text
 from mobpack_runtime.store.journal import Journal, Stream, decode
@@ -37,6 +37,8 @@ class MessageLog:
         # Holds at least what is not committed yet, which the store cannot give back.
         self._recent: dict[int, Message] = {}
         self._trim_at = CACHED_MESSAGES
+        # Why the mob may write no more. Another may own its streams by now, so every writer looks.
+        self.closed: MobpackError | None = None
 
     @classmethod
     async def open(cls, journal: Journal, name: str, head: int) -> "MessageLog":
@@ -55,6 +57,8 @@ class MessageLog:
         return self._add(_Stored("user", (Text(heading),) if call else whole, None, call), whole)
 
     def _add(self, stored: _Stored, blocks: tuple[Block, ...]) -> int:
+        if self.closed is not None:
+            raise self.closed
         number = self.stream.append(stored)
         self._recent[number] = Message(stored.role, blocks, stored.native, number)
         if len(self._recent) > self._trim_at:
