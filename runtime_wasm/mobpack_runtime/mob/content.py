@@ -27,7 +27,7 @@ def check_text(text: str, limits: Limits) -> None:
 
 
 async def user_message(
-    content: str | Sequence[Block], team: Team, blobs: BlobStore, limits: Limits
+    content: str | Sequence[Block], blobs: BlobStore, limits: Limits, team: Team | None = None
 ) -> Message:
     """Image data goes to the blob store. Raises InputError."""
     blocks: list[Block] = []
