@@ -76,7 +76,9 @@ def serve_command(
     token = os.environ.pop("MOBPACK_TOKEN", "").strip() or None  # so that no tool inherits it
     if token and not (len(token) >= defaults.MIN_TOKEN_CHARS and token.isascii()):
         raise InputError(f"MOBPACK_TOKEN needs {defaults.MIN_TOKEN_CHARS} or more ASCII characters")
-    extra, modules = ("mcp", ["mcp"]) if as_mcp else ("serve", ["starlette", "uvicorn"])
+    extra, modules = (
+        ("mcp", ["mcp"]) if as_mcp else ("serve", ["starlette", "uvicorn", "httptools"])
+    )
     if not all(map(find_spec, modules)):
         raise InputError(
             f"this needs mobpack's '{extra}' extra; install mobpack[{extra}]", code="extra_missing"

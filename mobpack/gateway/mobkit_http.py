@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING
 from mobpack.gateway.agent_events import AgentStream
 from mobpack.gateway.dialect import Dialect, Json
 from mobpack_runtime.errors import MobpackError
-from mobpack_runtime.limits.server import BODY_SECONDS, SEND_SECONDS
+from mobpack_runtime.limits.server import REQUEST_SECONDS, SEND_SECONDS
 from mobpack_runtime.rpc.connection import answer_frame, no_such_method
 from mobpack_runtime.store.journal import encode
 
@@ -53,7 +53,7 @@ class MobKitHttp:
             return web.Response(status=404)
         match request.method, path:
             case "POST", ["console", "rpc"]:
-                async with asyncio.timeout(BODY_SECONDS):
+                async with asyncio.timeout(REQUEST_SECONDS):
                     frame = await request.read()
                 answer = await answer_frame(frame, self._console, self._dialect.fault)
                 return web.Response(body=answer, content_type="application/json")

@@ -33,6 +33,7 @@ async def announced(store: Store, address: Address) -> AsyncIterator[None]:
         await asyncio.sleep(POLL_SECONDS / 10)
     try:
         yield
+        await store.commit([], {key: None})
     finally:
         release()
 

@@ -137,14 +137,9 @@ class EventStream(Response):
                 task.cancel()
 
     async def _write(self, send: Send) -> None:
-        with suppress(TimeoutError):
-            with suppress(MobpackError):
-                async with aclosing(self._texts) as texts:
-                    async for text in texts:
-                        await self._client.refresh("subscribe_events")
-                        async with asyncio.timeout(limits.SEND_SECONDS):
-                            await send(
-                                {"type": "http.response.body", "body": text, "more_body": True}
-                            )
-            async with asyncio.timeout(limits.SEND_SECONDS):
-                await send({"type": "http.response.body"})
+        with suppress(MobpackError):
+            async with aclosing(self._texts) as texts:
+                async for text in texts:
+                    await self._client.refresh("subscribe_events")
+                    await send({"type": "http.response.body", "body": text, "more_body": True})
+        await send({"type": "http.response.body"})

@@ -10,7 +10,7 @@ from starlette.types import ASGIApp, Receive, Scope, Send
 from mobpack.server.clients import Client, Clients
 from mobpack_runtime.errors import InputError, MobError, MobpackError, RefusedError
 from mobpack_runtime.limits.runs import MAX_RPC_FRAME_BYTES
-from mobpack_runtime.limits.server import BODY_SECONDS
+from mobpack_runtime.limits.server import REQUEST_SECONDS
 from mobpack_runtime.rpc.connection import error_frame, fault_of
 from mobpack_runtime.store.journal import encode
 
@@ -58,7 +58,7 @@ async def read_body(request: Request) -> bytes:
     try:
         if size <= MAX_RPC_FRAME_BYTES:
             size = 0
-            async with asyncio.timeout(BODY_SECONDS):
+            async with asyncio.timeout(REQUEST_SECONDS):
                 async for part in request.stream():
                     parts.append(part)
                     if (size := size + len(part)) > MAX_RPC_FRAME_BYTES:

@@ -16,7 +16,7 @@ from mobpack.sqlite_store import SqliteStore
 from mobpack_runtime.agent.service import SessionService, TurnLink, TurnRequest, TurnResult
 from mobpack_runtime.errors import InputError, MobError, MobpackError, RefusedError
 from mobpack_runtime.limits.runs import POLL_SECONDS
-from mobpack_runtime.limits.server import BODY_SECONDS
+from mobpack_runtime.limits.server import REQUEST_SECONDS
 from mobpack_runtime.mob.hooks import Hooks
 from mobpack_runtime.providers.scripted import ScriptedModel
 from mobpack_runtime.rpc import Connection
@@ -46,7 +46,7 @@ async def server_of(mob_id: str, url: str | None) -> Server | None:
     store = SqliteStore(default_store_path())
     try:
         servers = sorted(await live_servers(store), key=lambda found: found.mob_id != mob_id)
-        team = await team_name_of(store, mob_id.partition("+")[0])
+        team = await team_name_of(store, mob_id.partition("+")[0]) if mob_id.isprintable() else None
     finally:
         await store.close()
     if team is None:
@@ -106,7 +106,7 @@ async def _session(server: Server) -> AsyncIterator["aiohttp.ClientSession"]:
     import aiohttp
 
     headers = {"Authorization": f"Bearer {server.token}"}
-    timeout = aiohttp.ClientTimeout(sock_connect=BODY_SECONDS)  # the server bounds each wait
+    timeout = aiohttp.ClientTimeout(sock_connect=REQUEST_SECONDS)  # the server bounds each wait
     try:
         async with aiohttp.ClientSession(headers=headers, timeout=timeout) as session:
             yield session

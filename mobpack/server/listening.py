@@ -16,6 +16,7 @@ from mobpack.server.app import make_app
 from mobpack.server.clients import Clients
 from mobpack.server.console import Console
 from mobpack.server.guard import LOOPBACK_NAMES
+from mobpack.server.protocol import BoundedHttp
 from mobpack.server.service import Service
 from mobpack_runtime.errors import InputError
 from mobpack_runtime.limits import server as limits
@@ -66,13 +67,13 @@ async def serve_http(service: Service, listener: socket.socket, options: Listeni
     url = f"http://{f'[{host}]' if ':' in host else host}:{listener.getsockname()[1]}"
     config = uvicorn.Config(
         make_app(service, clients, console, [host, *options.names]),
+        http=BoundedHttp,
         lifespan="off",
         log_level="error",
         access_log=False,
         server_header=False,
         proxy_headers=False,
         ws_max_size=limits.MAX_LIVE_FRAME_BYTES,
-        timeout_graceful_shutdown=int(limits.LAST_ANSWERS_SECONDS),
     )
     server, team = _Server(config), service.team
     async with announced(
@@ -97,6 +98,9 @@ async def serve_http(service: Service, listener: socket.socket, options: Listeni
         await asyncio.gather(*chores, return_exceptions=True)
         await service.runtime.close()
         server.should_exit = True
+        await asyncio.wait([serving], timeout=limits.LAST_ANSWERS_SECONDS)
+        for stalled in list(server.server_state.connections):
+            stalled.transport.abort()
         await serving
 
 

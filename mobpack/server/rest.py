@@ -85,6 +85,7 @@ def handler_of(path: str) -> Callable[[Request], Awaitable[Response]]:
 
 
 def _from_query(request: Request, method: Method) -> Json:
+    client_of(request).rest.require_scope(method.scope)
     given: Json = {**request.query_params, **request.path_params}
     if given.pop("label", None) is not None:
         given["labels"] = dict(p.partition("=")[::2] for p in request.query_params.getlist("label"))

@@ -5,7 +5,7 @@ import re
 import time
 from collections.abc import Callable, Collection
 from contextlib import suppress
-from typing import Any, cast
+from typing import Any
 
 from mobpack_runtime.errors import InputError, MobError, MobpackError, RefusedError
 from mobpack_runtime.flows.mob import Mob
@@ -13,7 +13,8 @@ from mobpack_runtime.flows.reports import stored_summary
 from mobpack_runtime.limits import server as limits
 from mobpack_runtime.limits.runs import POLL_SECONDS
 from mobpack_runtime.rpc import Connection
-from mobpack_runtime.rpc.defining import DEFINED_PREFIX, team_name_of
+from mobpack_runtime.rpc.defining import team_name_of
+from mobpack_runtime.rpc.methods import DEFINED_PREFIX
 from mobpack_runtime.rpc.table import Method, Params, Scope, Surface
 from mobpack_runtime.runtime import Runtime
 from mobpack_runtime.services import scheduled_mobs
@@ -41,8 +42,9 @@ class Service:
         self.say = say
         self.draining = False
         self.stopped: asyncio.Future[None] = asyncio.get_running_loop().create_future()
+        self.kept = {mob_id}  # and the mobs that its clients have created
+        self.calls_under_way = 0
         self._mob: Mob | None = None
-        self._adopted: list[Mob] = []
         self._given_up: set[str] = set()
 
     @property
@@ -84,6 +86,7 @@ class Service:
         while not self.draining:
             began = time.process_time()
             try:
+                await self._release_named_mobs()
                 await self._adopt_runs()
                 await self.open_mob()
                 await self._open_scheduled_mobs()
@@ -96,11 +99,6 @@ class Service:
             )
 
     async def _adopt_runs(self) -> None:
-        for mob in list(self._adopted):
-            wanted = mob.feed.subscriptions or any(f.keeps_mob_open() for f in mob.features)
-            if not (_is_busy(mob) or wanted):
-                self._adopted.remove(mob)
-                await mob.close()  # so that a terminal can use it again
         for run in reversed(await self.runtime.runs()):
             if run.status != "interrupted" or run.run_id in self._given_up or self.draining:
                 continue
@@ -116,15 +114,21 @@ class Service:
 
     async def _adopt(self, root: str, key: str, what: str) -> None:
         try:
-            mob = await self.runtime.mob(root)
+            await self.runtime.mob(root)
         except MobpackError as error:
             if error.code != "mob_busy":  # then a terminal has it, for now
                 self._given_up.add(key)
                 self.say(f"warning: cannot carry on with {what}: {error}")
             return
         self.say(f"Carrying on with {what}")
-        if root != self.mob_id and not _UNNAMED.fullmatch(root):
-            self._adopted.append(mob)
+
+    async def _release_named_mobs(self) -> None:
+        """An open mob is locked, and a terminal may want one of these back."""
+        for mob in self.runtime.open_mobs():
+            if mob.id not in self.kept and not _UNNAMED.fullmatch(mob.id):
+                wanted = mob.feed.subscriptions or any(f.keeps_mob_open() for f in mob.features)
+                if not (wanted or self.calls_under_way or _is_busy(mob)):
+                    await mob.close()
 
     async def drain(self, seconds: float) -> None:
         """Take no new work, and let what is under way end. The rest resumes at the next start."""
@@ -166,13 +170,18 @@ class ServedConnection(Connection):
             run = await stored_summary(self.runtime.store, run_id)
             if not await self._reaches(run.mob_id, run.name):
                 raise InputError(f"there is no run {run_id!a}; list the runs", code="run_not_found")
-        result = await method.handler(self, params)
-        if name == "run/list":
-            runs = cast(dict[str, Any], result)["runs"]
+        service.calls_under_way += not method.waits
+        try:
+            result: Any = await method.handler(self, params)
+        finally:
+            service.calls_under_way -= not method.waits
+        if name in ("mob/create", "mob/define"):
+            service.kept.add(result["mob_id"])
+        elif name == "run/list":
+            runs = result["runs"]
             return {"runs": [run for run in runs if await self._reaches(run.mob_id, run.name)]}
-        if name == "mob/list":
-            mobs = cast(dict[str, Any], result)["mobs"]
-            return {"mobs": [mob for mob in mobs if await self._reaches(mob["mob_id"])]}
+        elif name == "mob/list":
+            return {"mobs": [mob for mob in result["mobs"] if await self._reaches(mob["mob_id"])]}
         return result
 
     async def _reaches(self, mob_id: str, team: str | None = None) -> bool:

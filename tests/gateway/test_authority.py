@@ -130,8 +130,9 @@ async def test_rest_mcp_the_cli_and_agents_are_offered_nothing_beyond_the_table(
 async def test_no_public_spawn_takes_a_role_migration(runtime):
     await runtime.open_mob(team(), "m")
     spec = {"identity": "a", "profile": "w", "resume_from_role": "old"}
-    for name in "mob/spawn mob/ensure_member identity/ensure mob/spawn_many mob/reconcile".split():
-        given = {"specs": [spec]} if name in ("mob/spawn_many", "mob/reconcile") else {"spec": spec}
+    batches = "mob/spawn_many", "mob/reconcile"
+    for name in "mob/spawn", "mob/ensure_member", "identity/ensure", *batches:
+        given = {"specs": [spec]} if name in batches else {"spec": spec}
         with pytest.raises(MobpackError, match="unknown field `resume_from_role`"):
             await Connection(runtime, None).call(name, {"mob_id": "m", **given})
 

@@ -5,21 +5,26 @@ import json
 import socket
 import subprocess
 from contextlib import aclosing
+from functools import partial
 
 import pytest
+import uvicorn
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from starlette.responses import Response
+from uvicorn.server import ServerState
 
 from mobpack.gateway.meerkat import Meerkat
 from mobpack.gateway.mobkit_identities import IdentityMobKit
 from mobpack.server.clients import Client
 from mobpack.server.events import Broadcaster
+from mobpack.server.protocol import BoundedHttp
 from mobpack.server.service import Service
 from mobpack_runtime.limits import server as limits
 from mobpack_runtime.limits.runs import MAX_RPC_FRAME_BYTES
 from mobpack_runtime.store.memory import MemoryStore
 from tests.gateway.support import GATEWAY, TOKEN, Served, bearer
-from tests.scenarios.world import World, team
+from tests.scenarios.world import World, team, until
 
 BAD_FRAMES = {
     b"not json": -32700,
@@ -147,6 +152,27 @@ def test_clients_that_stall_or_vanish_hold_nothing_up(server, cues):
     assert server.process.wait(30) == 0
     for client in stalled:
         client.close()
+
+
+@pytest.mark.parametrize(
+    "sent",
+    [b"", b"GET / HTTP/1.1\r\nHo", b"GET / HTTP/1.1\r\nHost: localhost\r\n\r\n", None],
+    ids=["silent", "half a head", "never reads", "endless head"],
+)
+async def test_a_connection_that_gets_nowhere_is_dropped(sent, monkeypatch):
+    async def large(scope, receive, send):
+        await Response(bytes(32 << 20))(scope, receive, send)
+
+    monkeypatch.setattr(limits, "REQUEST_SECONDS", 600 if sent is None else 0.5)
+    monkeypatch.setattr(limits, "SEND_SECONDS", 0.1)
+    config, state = uvicorn.Config(large, log_config=None), ServerState()
+    loop, protocol = asyncio.get_running_loop(), partial(BoundedHttp, config, state, {})
+    async with await loop.create_server(protocol, "127.0.0.1", 0) as listening:
+        _, writer = await asyncio.open_connection(*listening.sockets[0].getsockname())
+        await until(lambda: state.connections)
+        writer.write(b"GET / HTTP/1.1\r\nLong: " + b"x" * 100_000 if sent is None else sent)
+        await until(lambda: not state.connections)
+        writer.close()
 
 
 async def test_a_reader_that_falls_behind_still_gets_each_stored_event_once(monkeypatch):

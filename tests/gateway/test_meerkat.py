@@ -4,11 +4,16 @@ import asyncio
 import time
 from contextlib import asynccontextmanager
 
+import msgspec
 import pytest
 from meerkat import MeerkatClient, MeerkatError
 from meerkat.errors import StaleCursorError
 
+from mobpack import Host, ScriptedModel, trust_policy
+from mobpack.hosts.member_host import member_host
+from mobpack_runtime.store.memory import MemoryStore
 from tests.gateway.support import GATEWAY, soon
+from tests.hosts.brokers import broker
 
 WORKER = {"model": "openai/test", "external_addressable": True, "runtime_mode": "turn_driven"}
 STEP = {"role": "worker", "dispatch_mode": "one_to_one", "collection_policy": {"type": "any"}}
@@ -201,18 +206,31 @@ async def test_flows_run_and_cancel(mob, cues):
         await mob.run_flow("absent")
 
 
-async def test_grants_and_hosts_are_kept_and_listed(mob):
+async def test_grants_are_kept_and_listed(mob):
     expiry = int(time.time() + 60) * 1000
     await mob.grant_scopes("ops", ["list", "cancel"], expires_at_ms=expiry)
     assert await mob.revoke_scopes("ops", ["cancel"])
     assert await mob.grants() == [{"principal": "ops", "scopes": ["list"], "expires_at_ms": expiry}]
     assert [await mob.revoke_scopes("ops") for _ in range(2)] == [True, False]
-    assert await mob.hosts() == []
-    assert (await mob.route_installs()).complete
-    for call in mob.bind_host({"kind": "host"}), mob.revoke_host("absent"):
-        with pytest.raises(MeerkatError) as caught:
-            await call
-        assert caught.value.code not in ("method_not_found", "internal")
+
+
+async def test_a_member_is_placed_on_a_bound_host(mob, tmp_path):
+    permissive = trust_policy(policy="permissive")
+    settings = Host(
+        storage=MemoryStore(), default_llm_client=ScriptedModel("Far."), trust=permissive
+    )
+    with broker(tmp_path) as url:
+        async with member_host(url, settings) as host:
+            bound = await mob.bind_host(msgspec.to_builtins(host.descriptor))
+            await mob.spawn(profile="worker", agent_identity="far", placement=bound.host_id)
+            await mob.wire("w1", "far")
+            await mob.member("far").send("Hello")
+            await answer(mob, "far", "Far.")
+            assert [found.materialized_member_count for found in await mob.hosts()] == [1]
+            assert (await mob.route_installs()).complete
+            assert (await mob.member_history("far")).provenance == "host_claimed"
+            assert (await mob.revoke_host(bound.host_id)).released_members == ["far"]
+            assert list(await roster(mob)) == ["w1"]
 
 
 async def test_streams_show_a_turn_with_a_tool_of_the_client(model, cues):

@@ -5,9 +5,10 @@ REQUESTS_PER_SECOND = 1_000  # for each token; a burst may be twice that
 MAX_GRANTS = 1_000  # for each mob
 MIN_TOKEN_CHARS = 16
 MAX_UNSENT_BYTES = 4 << 20  # for each reader; past it, the reader catches up from the store
+MAX_HEAD_BYTES = 64 << 10
 MAX_LIVE_FRAME_BYTES = 1 << 20
 
-BODY_SECONDS = 30.0
+REQUEST_SECONDS = 30.0  # for a request's head to arrive, and again for its body
 SEND_SECONDS = 60.0  # a reader that takes nothing for this long is dropped
 KEEP_ALIVE_SECONDS = 10.0
 COALESCE_SECONDS = 0.02  # events of one such span share a write

@@ -26,6 +26,7 @@ _NUMBERS = {
     "host_unavailable": -32026,
     "stale_cursor": -32027,
     "stale_fence_token": -32028,
+    "workgraph_conflict": -32042,
 }
 
 Call = Callable[[str, dict[str, Any]], Awaitable[object]]

@@ -13,6 +13,8 @@ from mobpack_runtime.rpc.connection import Connection
 from mobpack_runtime.rpc.table import OPERATORS, RPC_ONLY, Params, method
 from mobpack_runtime.team import describe_team
 
+DEFINED_PREFIX = "defined/"  # a document for each mob that `mob/define` made
+
 Index = Annotated[int, Meta(ge=0, le=1 << 53)]
 Seconds = Annotated[float, Meta(ge=0, le=1e6)]
 
@@ -252,7 +254,9 @@ async def mob_lifecycle(c: Connection, p: Lifecycle) -> object:
     """Stop, resume, complete, reset or destroy a mob."""
     mob = await c.runtime.mob(p.mob_id)
     await getattr(mob, p.action)()
-    return {"mob_id": mob.id, "status": mob.status}
+    if p.action == "destroy":
+        mob.log.journal.put(DEFINED_PREFIX + mob.id, None)
+    return await mob.committed({"mob_id": mob.id, "status": mob.status})
 
 
 @method("mob/members", OfMob, "list")
