@@ -315,8 +315,10 @@ def test_with_a_remembered_key_a_new_tab_resumes_by_itself(context, page, consol
     other.page.goto(page.url)
     other.runs.get_by_role("button", name="Checkout").click()
     expect(other.page.get_by_text("Another tab has this run open")).to_be_visible()
+    other.button("New run").click()
     server.script = "Done"
     page.close()
+    other.runs.get_by_role("button", name="Completed").click()
     expect(other.result).to_contain_text("Done")
     assert server.headers[-1]["authorization"] == f"Bearer {KEY}"
 

@@ -115,6 +115,9 @@ def test_a_visitor_without_the_token_is_asked_for_it(page, visit, gateway, audit
     page.get_by_label("Access token").fill(f" {TOKEN} ")
     console.button("Connect").click()
     expect(console.button("Run")).to_be_visible()
+    page.goto(f"{gateway}#token=stale")  # the same document
+    expect(console.alert).to_contain_text("did not accept")
+    assert page.url == gateway
 
 
 def test_each_approval_is_decided_alone(page, visit, gateway, server, refunds, audit):

@@ -35,6 +35,8 @@ export class App {
   views = {};
   closed = false;
   #poll = 0;
+  /** If one of these is interrupted again, the cause is here, and only the visitor may retry. */
+  #resumed = new Set();
   // A run's state is found by trying its lock, so of two readings at once one would say "running".
   #inTurn = takingTurns();
 
@@ -116,9 +118,24 @@ export class App {
       clearTimeout(this.#poll);
       const unseen = (/** @type {Run} */ run) => !this.watches.get(run.run_id)?.live;
       if (!this.closed && this.runs.some((run) => run.status === "running" && unseen(run))) {
-        this.#poll = setTimeout(() => this.refreshRuns().catch(() => {}), POLL_MS);
+        this.#poll = setTimeout(() => this.#takeOver().catch(() => {}), POLL_MS);
       }
     }
+  }
+
+  /** Carry on with the runs of a tab that has closed since the last look. */
+  async #takeOver() {
+    const were = new Set(
+      this.runs.filter((run) => run.status === "running").map((run) => run.run_id),
+    );
+    await this.refreshRuns();
+    const left = this.runs
+      .filter(isInterrupted)
+      .filter(
+        ({ run_id }) => were.has(run_id) && !this.watches.has(run_id) && !this.#resumed.has(run_id),
+      );
+    for (const run of left) await this.resumeRun(run, false).catch(() => {});
+    if (left.length) await this.refreshRuns();
   }
 
   start() {
@@ -145,6 +162,7 @@ export class App {
    * @type {(run: Run, subscribe: boolean) => Promise<string | null>}
    */
   async resumeRun(run, subscribe) {
+    this.#resumed.add(run.run_id);
     return (await this.openMob(run, "run/resume", { run_id: run.run_id, subscribe })).stream_id;
   }
 

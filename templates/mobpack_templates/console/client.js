@@ -16,7 +16,18 @@ export class GatewayClient {
   /** @param {string} endpoint */
   constructor(endpoint) {
     this.#url = new URL(endpoint, document.baseURI);
-    this.token = takeTokenFromAddress() ?? recall("sessionStorage", `token:${this.#url}`) ?? "";
+    this.#token = recall("sessionStorage", `token:${this.#url}`) ?? "";
+    this.takeTokenFromAddress();
+  }
+
+  /** A token must not stay in the address, to be bookmarked or shared. False if there is none. */
+  takeTokenFromAddress() {
+    // In a fragment "+" is no space.
+    const token = new URLSearchParams(location.hash.slice(1).replaceAll("+", "%2B")).get("token");
+    if (token === null) return false;
+    history.replaceState(history.state, "", location.pathname + location.search);
+    this.token = token;
+    return true;
   }
 
   get token() {
@@ -54,12 +65,4 @@ export class GatewayClient {
       `${this.#url} answered with HTTP ${response.status}, not JSON-RPC`,
     );
   }
-}
-
-/** The token must not stay in the address, where it would be bookmarked or shared. */
-function takeTokenFromAddress() {
-  // In a fragment "+" is no space.
-  const token = new URLSearchParams(location.hash.slice(1).replaceAll("+", "%2B")).get("token");
-  if (token !== null) history.replaceState(history.state, "", location.pathname + location.search);
-  return token;
 }

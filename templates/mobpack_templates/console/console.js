@@ -65,13 +65,18 @@ class MobConsole extends HTMLElement {
   }
 
   connectedCallback() {
+    addEventListener("hashchange", this.#takeToken);
     // Later, so that a script which has just made the element can still give it a mob.
     setTimeout(() => this.isConnected && !this.#app && this.#connect());
   }
 
   disconnectedCallback() {
+    removeEventListener("hashchange", this.#takeToken);
     setTimeout(() => this.isConnected || this.#disconnect());
   }
+
+  /** Opening a link with a token in a tab that has the page already loads nothing. */
+  #takeToken = () => this.#gateway?.takeTokenFromAddress() && this.#connect();
 
   /** @param {string} name */
   #addSheet(name) {
