@@ -16,6 +16,7 @@ from mobpack.shelf import FolderShelf
 from mobpack.sqlite_store import SqliteStore
 from mobpack.telemetry import tracer_from_environment
 from mobpack.tools import FEATURES, stored_powers
+from mobpack.tools.python import python_tools
 from mobpack.trust import trust_policy
 from mobpack_runtime.agent.tools import Tool
 from mobpack_runtime.definition.types import Definition
@@ -98,7 +99,7 @@ async def open_runtime(host: Host) -> AsyncIterator[Runtime]:
                 model=host.default_llm_client or await stack.enter_async_context(open_providers()),
                 shelf=shelf,
                 tools=host.tools,
-                features=(*FEATURES, hosts.feature, *host.features),
+                features=(*FEATURES, python_tools, hosts.feature, *host.features),
                 hosts=hosts,
                 grants=host.allow,
                 stored_grants=stored_powers,
