@@ -1,92 +1,59 @@
-"""<mob-console> in other pages: a dashboard, and one that reaches the RPC table over HTTP."""
+"""<mob-console> in other pages: a gateway's, a dashboard, and a bare one."""
 
-import asyncio
 import json
+import os
+import re
+import subprocess
+import sys
 import threading
-from concurrent.futures import Future
-from contextlib import contextmanager
 
 import pytest
-from aiohttp import web
-from msgspec import structs
 from playwright.sync_api import expect
 
 from e2e.console_fixtures import *  # noqa: F403
 from e2e.console_fixtures import ROOM
 from e2e.sites import plain_host
-from mobpack.http import HttpClient
-from mobpack.opening import open_pack
-from mobpack.trust import trust_policy
-from mobpack_runtime.agent.tools import Tool
-from mobpack_runtime.providers.router import Endpoint, ModelRouter
-from mobpack_runtime.rpc import Connection
-from mobpack_runtime.runtime import Runtime
-from mobpack_runtime.store.memory import MemoryStore
-from mobpack_runtime.team import load_team
 from tests.model_server import Answer, last_text
 from tests.outside_data import ROOT
 
-TOKEN = "a+token/of=some-kind"
-PAGE = """<!doctype html><html lang="en"><title>Host</title><link rel="icon" href="data:,">
-<meta name="viewport" content="width=device-width"><body style="margin: 0">
-<script type="module" src="mob-console.js"></script><mob-console {}></mob-console>"""
+TOKEN = "a+token/of=some-kind-that-is-long-enough"
+PAGE = """<!doctype html><link rel="icon" href="data:,">
+<script type="module" src="mob-console.js"></script><mob-console></mob-console>"""
 
-
-@contextmanager
-def table_over_http(site, folder, model_server, tools):
-    """The real table, on CPython, as `endpoint` expects it. Gives its URL."""
-    started = Future()
-
-    async def serve():
-        team = await load_team(await open_pack(folder, trust_policy()))
-        team = structs.replace(team, powers=("shell", "net:logs.example.com"))
-        http, stop = HttpClient(), asyncio.Event()
-        model = ModelRouter(http, {"openai": Endpoint(model_server.base_url)})
-        runtime = Runtime(store=MemoryStore(), model=model, tools=tools, grants=team.powers)
-        connection = Connection(runtime, team)
-
-        async def rpc(request):
-            if request.headers.get("Authorization") != f"Bearer {TOKEN}":
-                raise web.HTTPUnauthorized
-            return web.Response(body=await connection.handle(await request.read()))
-
-        async def index(_):
-            return web.Response(text=PAGE.format('endpoint="rpc"'), content_type="text/html")
-
-        app = web.Application()
-        app.add_routes([web.get("/", index), web.post("/rpc", rpc), web.static("/", site)])
-        runner = web.AppRunner(app, shutdown_timeout=0.1)
-        await runner.setup()
-        await web.TCPSite(runner, "127.0.0.1", 0).start()
-        started.set_result((runner.addresses[0][1], asyncio.get_running_loop(), stop))
-        await stop.wait()
-        await runtime.close()
-        await runner.cleanup()
-        await http.close()
-
-    thread = threading.Thread(target=lambda: asyncio.run(serve()), daemon=True)
-    thread.start()
-    port, loop, stop = started.result(30)
-    yield f"http://127.0.0.1:{port}/"
-    loop.call_soon_threadsafe(stop.set)
-    thread.join()
+WITH_REFUNDS = (
+    ROOM.replace('"You chair."', '"You chair."\ntools.python = ["refund"]')
+    + """
+[tools.refund]
+function = "refunds.py:refund"
+approval = true
+"""
+)
+REFUND = '''
+def refund(order: int) -> str:
+    """Refund an order."""
+    return f"refunded {order}"
+'''
 
 
 @pytest.fixture
-def refunds():
-    return []
-
-
-@pytest.fixture
-def gateway(enter, author, starter_site, server, refunds):
-    async def refund(arguments, call):
-        refunds.append(arguments)
-        return "refunded"
-
-    tool = Tool("refund", "Refund an order.", {"type": "object"}, refund, approval=True)
-    return enter(
-        table_over_http(starter_site, author.write({"mobpack.toml": ROOM}), server, [tool])
-    )
+def gateway(author, server, home):
+    """The URL of `mobpack serve`. The clean installation lacks its extra, so this one runs it."""
+    team = author.write({"mobpack.toml": WITH_REFUNDS, "refunds.py": REFUND})
+    (home / "cache").mkdir()
+    (home / "cache" / "web").symlink_to(author.home / "cache" / "web")
+    env = os.environ | server.env | {"MOBPACK_HOME": str(home), "MOBPACK_TOKEN": TOKEN}
+    command = [sys.executable, "-m", "mobpack", "serve", team, "--port", "0", "--allow", "python"]
+    pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.STDOUT, "text": True}
+    with subprocess.Popen([*command, "--drain", "0"], env=env, **pipes) as process:
+        try:
+            said = ""
+            while not (found := re.search(r"http://127.0.0.1:\d+", said)):
+                line = process.stdout.readline()
+                assert line, said
+                said += line
+            yield f"{found[0]}/"
+        finally:
+            process.terminate()
 
 
 def test_behind_a_gateway_there_is_no_python_key_or_pack_to_open(page, visit, gateway):
@@ -94,7 +61,7 @@ def test_behind_a_gateway_there_is_no_python_key_or_pack_to_open(page, visit, ga
     page.on("request", lambda request: asked.append(request.url))
     console = visit(f"{gateway}#token={TOKEN}")
     facts = page.get_by_role("region", name="Signature and powers")
-    for text in "No trusted signature", "Run shell commands", "Connect to logs.example.com":
+    for text in "No trusted signature", "Run its own Python code":
         expect(facts).to_contain_text(text)
     assert page.url == gateway
     expect(page.locator("[type=password], [type=file], [type=radio]")).to_have_count(0)
@@ -120,7 +87,7 @@ def test_a_visitor_without_the_token_is_asked_for_it(page, visit, gateway, audit
     assert page.url == gateway
 
 
-def test_each_approval_is_decided_alone(page, visit, gateway, server, refunds, audit):
+def test_each_approval_is_decided_alone(page, visit, gateway, server, audit):
     calls = [("refund", {"order": 9007199254740993}), ("refund", {"order": 2})]
     server.script = [Answer(calls=calls), "Settled"]
     console = visit(f"{gateway}#token={TOKEN}")
@@ -136,8 +103,9 @@ def test_each_approval_is_decided_alone(page, visit, gateway, server, refunds, a
     asks.get_by_label("Reason").fill("Too large")
     asks.get_by_role("button", name="Deny").click()
     expect(console.result).to_contain_text("Settled")
-    assert refunds == [{"order": 2}]
-    assert "Too large" in json.dumps(server.requests[1])
+    denied, approved = (message["content"] for message in server.requests[1]["messages"][-2:])
+    assert "Too large" in denied and "refunded" not in denied
+    assert "refunded 2" in approved
 
 
 def test_a_lost_connection_is_made_again_and_nothing_is_missed(page, visit, gateway, server):
@@ -171,8 +139,7 @@ def test_a_member_on_another_machine_shows_its_host(page, visit, gateway):
 
 
 def test_the_element_alone_starts_the_sites_team(page, visit, starter_url):
-    plain = PAGE.format("")
-    page.route("**/plain.html", lambda route: route.fulfill(body=plain, content_type="text/html"))
+    page.route("**/plain.html", lambda route: route.fulfill(body=PAGE, content_type="text/html"))
     console = visit(f"{starter_url}plain.html")
     console.rehearse()
     expect(console.result).to_contain_text("no model ran")
