@@ -8,6 +8,7 @@ from contextlib import suppress
 from mcp import Client, StdioServerParameters
 
 from tests.gateway.support import MOBPACK, PACK, soon, write_pack
+from tests.model_server import Answer
 
 SCHEMA = {"type": "object", "properties": {"prompt": {"type": "string"}}, "required": ["prompt"]}
 
@@ -48,11 +49,9 @@ async def test_an_assistant_runs_a_flow_and_talks_to_a_member(pack, model, cues)
 
 
 async def test_a_team_without_flows_is_asked_and_an_approval_is_left_to_a_person(tmp_path, model):
-    tool = '[tools.weather]\nfunction = "tools.py:weather"\napproval = true\n'
-    text = PACK.partition("[profiles.clerk]")[0] + 'tools.python = ["weather"]\n' + tool
-    pack = write_pack(tmp_path / "solo", text)
-    (pack / "tools.py").write_text('def weather(city: str) -> str:\n    "Look."\n    return city\n')
-    async with assistant(pack, "--allow", "python") as client:
+    text = PACK.partition("[profiles.clerk]")[0] + "tools.shell = true\n"
+    model.script = ["Re: Why?", Answer(calls=[("shell", {"command": "true"})])]
+    async with assistant(write_pack(tmp_path / "solo", text), "--allow", "shell") as client:
         assert (await client.call_tool("ask", {"prompt": "Why?"})).content[0].text == "Re: Why?"
-        parked = (await client.call_tool("ask", {"prompt": "call weather"})).structured_content
+        parked = (await client.call_tool("ask", {"prompt": "Act"})).structured_content
         assert parked["status"] == "parked" and "mobpack resume" in parked["advice"]
