@@ -5,6 +5,8 @@ import os
 from mobpack.source import Source, read_source
 from mobpack.source.lockfile import write_lock
 from mobpack_runtime.definition.extension import LockedPackage
+from mobpack_runtime.definition.layout import MOBPACK_TOML
+from mobpack_runtime.errors import InputError
 
 
 def lock(
@@ -33,6 +35,11 @@ def read_locked_source(folder: str | os.PathLike[str]) -> Source:
 def _relock(source: Source, *, upgrade: bool, run_builds: bool) -> tuple[LockedPackage, ...]:
     from mobpack.tools.python.environments import resolve
 
+    if source.form != MOBPACK_TOML:
+        raise InputError(
+            f"{source.folder}: only a {MOBPACK_TOML} can have its dependencies locked",
+            code="not_locked",
+        )
     needed = source.team.extension.dependencies
     earlier = source.lock.packages if source.lock and not upgrade else ()
     packages = resolve(needed, earlier, run_builds=run_builds)

@@ -45,11 +45,16 @@ def run_installer(
     seconds: float = limits.INSTALL_SECONDS,
 ) -> str:
     """Its output. Raises MobpackError with `problem`, and the end of what the program said."""
+    env = inherited(tuple(_FOR_INSTALLERS.split()))
+    # `pyodide` runs programs that were installed with it, and expects them on PATH.
+    env["PATH"] = os.pathsep.join(
+        [env.get("PATH", os.defpath), str(Path(command[0]).resolve().parent)]
+    )
     try:
         return subprocess.run(
             command,
             cwd=folder,
-            env=inherited(tuple(_FOR_INSTALLERS.split())),
+            env=env,
             stdin=subprocess.DEVNULL,
             capture_output=True,
             check=True,

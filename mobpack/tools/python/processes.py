@@ -127,6 +127,7 @@ class _Child(Runner, asyncio.SubprocessProtocol):
     def process_exited(self) -> None:
         self.exited.set_result(None)
         if self.ended is None:
-            self.end(f"its process ended with status {self._process.get_returncode()}")
+            reason = f"its process ended with status {self._process.get_returncode()}"
+            asyncio.get_running_loop().call_later(limits.DRAIN_SECONDS, self.end, reason)
         else:
             self._process.close()

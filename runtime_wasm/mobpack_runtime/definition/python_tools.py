@@ -4,7 +4,7 @@ import re
 
 from mobpack_runtime.definition.diagnostics import Location, Report, quote
 from mobpack_runtime.definition.extension import Extension, LockedPackage
-from mobpack_runtime.definition.layout import EXTENSION
+from mobpack_runtime.definition.layout import EXTENSION, canonical_path
 from mobpack_runtime.definition.team_checks import check_known
 from mobpack_runtime.limits.pack_tools import MAX_PACKAGES, MAX_REQUIREMENT_CHARS, MAX_TOOLS
 
@@ -39,7 +39,8 @@ def check_python_tools(extension: Extension, report: Report) -> None:
         if not re.fullmatch(_TOOL_NAME, name):
             rule = "up to 64 ASCII letters, digits, _ and -, starting with a letter or _"
             report.error("invalid_tool", at, f"name a tool with {rule}")
-        if not (tool.path.endswith(".py") and tool.name.isidentifier()):
+        is_plain = canonical_path(tool.path) in (tool.path, None)  # None is reported with the files
+        if not (is_plain and tool.path.endswith(".py") and tool.name.isidentifier()):
             remedy = "write FILE:NAME, such as tools/logs.py:search"
             report.error("invalid_tool", (*at, "function"), f"is {quote(tool.function)}; {remedy}")
         if name not in used:

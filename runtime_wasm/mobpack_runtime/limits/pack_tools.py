@@ -18,6 +18,7 @@ MAX_PAGE_WORKERS = 2
 PATIENCE_SECONDS = 0.02  # for a busy process, before another is started
 IDLE_SECONDS = 60.0
 EXIT_SECONDS = 2.0
+DRAIN_SECONDS = 0.02  # for the last output of a process that has died
 MAX_PAGE_FILE_BYTES = 256 << 20  # a worker holds the pack's files in memory
 
 INSTALL_SECONDS = 900.0  # to lock, install or download

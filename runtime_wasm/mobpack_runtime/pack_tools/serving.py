@@ -87,7 +87,8 @@ class Server:
         return line
 
     def _error(self, error: BaseException) -> str:
-        text = traceback.format_exception_only(error)[-1].strip()[: self._max_answer_bytes // 16]
+        text = "".join(traceback.format_exception_only(error)).strip()
+        text = text[: self._max_answer_bytes // 16]  # so that it fits, however it is escaped
         frames = [
             (Path(f.f_code.co_filename), n) for f, n in traceback.walk_tb(error.__traceback__)
         ]

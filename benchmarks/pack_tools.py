@@ -1,0 +1,79 @@
+"""What a pack's Python tool adds to a call, beside the same function in the runtime's process.
+
+Whole turns are timed, from one model request to the next, in alternating order. The store is in
+memory, so that a disk's noise does not hide the difference.
+"""
+
+import asyncio
+import tempfile
+import time
+from collections import defaultdict
+from pathlib import Path
+from statistics import median, quantiles
+
+import mobpack
+from mobpack.source import read_source
+from mobpack_runtime.agent.tools import Tool
+from mobpack_runtime.providers.scripted import ScriptedModel, tool_call
+from mobpack_runtime.store.memory import MemoryStore
+from tests.pack_tools.helpers import results_in, team
+
+CALLS = 300
+TARGET_MS = 1.0
+CODE = """
+    def plain(text: str, times: int) -> str:
+        "Repeat."
+        return text * times
+
+    async def awaited(text: str, times: int) -> str:
+        "Repeat."
+        return text * times
+"""
+LABELS = {"local": "in this process", "plain": "in a pack", "awaited": "in a pack, async"}
+
+
+async def measure(folder: Path) -> dict[str, list[float]]:
+    """Milliseconds for each call of each tool."""
+
+    async def repeat(arguments, call):
+        return arguments["text"] * arguments["times"]
+
+    names, times, started = list(LABELS) * CALLS, defaultdict(list), []
+
+    def line(request):
+        if started:
+            times[names[len(started) - 1]].append((time.perf_counter() - started[-1]) * 1000)
+        if len(started) == len(names):
+            assert results_in(request) == ["word " * 40] * len(names)
+            return "done"
+        started.append(time.perf_counter())
+        return tool_call(names[len(started) - 1], text="word ", times=40)
+
+    schema = read_source(folder).team.extension.tools["plain"].input_schema
+    report = await mobpack.run_async(
+        folder,
+        "go",
+        model=ScriptedModel(line),
+        tools=[Tool("local", "Repeat.", schema, repeat)],
+        allow=["python"],
+        storage=MemoryStore(),
+    )
+    assert report.status == "completed", report.error
+    return times
+
+
+def main() -> None:
+    with tempfile.TemporaryDirectory() as scratch:
+        times = asyncio.run(measure(team(Path(scratch), CODE, ["plain", "awaited"])))
+    local = median(times["local"][1:])
+    print(f"{'ms for a call':18}{'first':>8}{'median':>8}{'p95':>8}{'added':>8}{'ratio':>8}")
+    for name, label in LABELS.items():
+        first, *warm = times[name]
+        middle, slow = median(warm), quantiles(warm, n=20)[-1]
+        figures = "".join(f"{n:8.3f}" for n in (middle, slow, middle - local, middle / local))
+        print(f"{label:18}{first:8.1f}{figures}")
+    print(f"Target: under {TARGET_MS:g} ms added.")
+
+
+if __name__ == "__main__":
+    main()
