@@ -39,6 +39,8 @@ class Server(NamedTuple):
 async def server_of(mob_id: str, url: str | None) -> Server | None:
     """The one at `url`, or one on this machine that serves the mob's team. Raises MobpackError."""
     if url is not None:
+        if not url.startswith(("http://", "https://")):
+            raise InputError("--url takes an address like https://mobs.example.com")
         token = os.environ.get("MOBPACK_TOKEN", "").strip()
         if not (token.isascii() and token.isprintable() and token):
             raise InputError("--url needs the server's token in MOBPACK_TOKEN")

@@ -52,6 +52,7 @@ def test_each_command_changes_the_mob(server, served):
 
 def test_looking_at_a_stored_mob_calls_no_model_and_loses_no_work(pack, model):
     assert "no mob" in mob("members", status=2)
+    assert "an address like" in mob("members", "--url", "nonsense", status=2)
     cli("run", pack, "--prompt", "Why?", "--mob", "crew", "--detach")
     mob("spawn", "ana", "--profile", "worker")
     work_ref = json.loads(mob("send", "ana", "Later", "--no-wait", "--json"))["work_ref"]
