@@ -10,6 +10,7 @@ from mobpack.inspection import diff as diff
 from mobpack.inspection import inspect as inspect
 from mobpack.inspection import mermaid as mermaid
 from mobpack.keys import keygen as keygen
+from mobpack.locking import lock as lock
 from mobpack.packing.building import BuildReport as BuildReport
 from mobpack.packing.building import build as build
 from mobpack.packing.signing import PackReport as PackReport
@@ -65,3 +66,5 @@ from mobpack_runtime.mob.members import MemberSpec as MemberSpec
 from mobpack_runtime.mob.members import SpawnSpec as SpawnSpec
 from mobpack_runtime.mob.setup import MobOptions as MobOptions
 from mobpack_runtime.providers.scripted import ScriptedModel as ScriptedModel
+from mobpack_runtime.services.schedules.service import Schedules as Schedules
+from mobpack_runtime.services.workgraph.graph import WorkGraph as WorkGraph

@@ -10,6 +10,7 @@ from msgspec import structs
 
 from mobpack_runtime import builtins, services
 from mobpack_runtime.agent.tools import Tool
+from mobpack_runtime.definition.types import Definition
 from mobpack_runtime.errors import InputError, MobError, RefusedError, StoreError
 from mobpack_runtime.flows import reports
 from mobpack_runtime.flows.flow_tools import FlowTools
@@ -155,6 +156,20 @@ class Runtime:
             mob = child
         return mob
 
+    async def look_at(self, mob_id: str) -> Mob:
+        """A mob to read, whoever drives it. One that is not open here is not set going."""
+        if mob_id.partition("+")[0] in self._mobs:
+            return await self.mob(mob_id)
+        log = await MobLog.open(await self.journal(), self.setup.clock, mob_id)
+        if log.state.status in ("Creating", "Destroyed"):
+            raise MobError(f"there is no mob {mob_id!a}", code="mob_not_found")
+        # With no profiles, because reading needs neither the pack nor trust in it.
+        team = Team(name=log.state.name, definition=Definition(log.state.name))
+        mob = Mob(team, log, self.setup, None)
+        log.messages.closed = MobError(f"mob {mob_id} is not open here", code="mob_closed")
+        mob.closed.set_result(log.messages.closed)
+        return mob
+
     def open_mobs(self) -> list[Mob]:
         return list(self._mobs.values())
 
@@ -278,7 +293,10 @@ class Runtime:
     async def runs(self) -> list[RunSummary]:
         """Every stored run, newest first."""
         await (await self.journal()).sync()
-        return [await self._as_it_stands(run) for run in await reports.stored_summaries(self.store)]
+        runs = await reports.stored_summaries(self.store)
+        unfinished = [run for run in runs if run.status == "running"]
+        checked = {r.run_id: r for r in await asyncio.gather(*map(self._as_it_stands, unfinished))}
+        return [checked.get(run.run_id, run) for run in runs]
 
     async def _summary(self, run_id: str) -> RunSummary:
         await (await self.journal()).sync()
@@ -288,7 +306,7 @@ class Runtime:
         root = run.mob_id.partition("+")[0]
         if run.status != "running" or root in self._mobs:
             return run
-        release = await self._lock(root, 0)
+        release = await self._lock(root, limits.GLANCE_SECONDS)
         if release is None:
             return run
         try:

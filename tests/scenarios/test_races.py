@@ -3,6 +3,7 @@
 import asyncio
 import contextlib
 import copy
+import json
 
 import pytest
 
@@ -16,6 +17,7 @@ from mobpack_runtime.mob.features import Feature
 from mobpack_runtime.mob.hooks import Hooks
 from mobpack_runtime.mob.members import MemberSpec
 from mobpack_runtime.providers.scripted import ScriptedModel, reply, tool_call
+from mobpack_runtime.rpc import Connection
 from mobpack_runtime.runtime import Runtime
 from mobpack_runtime.store.memory import MemoryStore
 from tests.scenarios.test_helpers import BOSS, CHILD
@@ -436,3 +438,28 @@ async def test_close_just_after_an_approval_does_not_wait_for_the_tool():
         late.cancel()
         await asyncio.gather(deciding, return_exceptions=True)
         assert gate.entered == gate.cancelled, f"the tool ran to its end in close ({ticks=})"
+
+
+async def test_reading_a_mob_neither_needs_its_lock_nor_resumes_it(world):
+    gate = Gate()
+    mob = await world.open(flow_team({"s": step()}), gate)
+    await mob.start_run()
+    await gate.reached()
+    async with Runtime(store=world.store, model=world.model) as other:
+        rpc, member = Connection(other, None), {"mob_id": "m", "identity": "__flow_w_main"}
+        assert (await rpc.call("mob/member", member)).busy
+        await world.stop()
+        assert (await rpc.call("mob/history", member))["total"] == 1
+        assert (await rpc.call("mob/events", {"mob_id": "m"}))["events"]
+        listings = await asyncio.gather(other.runs(), other.runs())
+        assert [run.status for (run,) in listings] == ["interrupted"] * 2
+    assert gate.entered == 1
+
+
+async def test_deeply_nested_json_is_refused_wherever_it_comes_from(world):
+    deep = json.loads("[" * 150 + "]" * 150)
+    mob = await world.open(flow_team({"s": step(output_format="json")}), json.dumps(deep))
+    for operation in mob.spawn(MemberSpec("a", "w", context=deep)), mob.run(params={"x": deep}):
+        with pytest.raises(MobpackError, match="nested"):
+            await operation
+    assert "not JSON" in (await mob.run()).error.message

@@ -6,6 +6,7 @@ import msgspec
 
 from mobpack_runtime.errors import ModelError
 from mobpack_runtime.schemas import schema_errors
+from mobpack_runtime.store.journal import check_depth
 
 
 def parse_json_reply(text: str) -> Any:
@@ -13,7 +14,9 @@ def parse_json_reply(text: str) -> Any:
     fenced = text.partition("```")[2].partition("\n")[2].partition("```")[0]
     for candidate in text, fenced:
         try:
-            return msgspec.json.decode(candidate)
+            value = msgspec.json.decode(candidate)
+            check_depth(value)
+            return value
         except (msgspec.DecodeError, RecursionError):
             continue
     raise ModelError(f"the reply is not JSON: {text[:80]!r}", code="invalid_json")

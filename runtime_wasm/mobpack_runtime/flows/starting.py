@@ -4,7 +4,6 @@ import re
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-import msgspec
 from msgspec import Struct
 
 from mobpack_runtime.definition.references import Reference, parse_template
@@ -13,6 +12,7 @@ from mobpack_runtime.errors import InputError
 from mobpack_runtime.limits.runs import Limits
 from mobpack_runtime.mob.members import FLOW_PREFIX, MemberSpec
 from mobpack_runtime.schemas import schema_errors
+from mobpack_runtime.store.journal import encode, storable
 from mobpack_runtime.team import Team
 
 
@@ -64,15 +64,10 @@ def check_supported(team: Team) -> None:
 
 def _storable(values: dict[str, Any], limits: Limits) -> dict[str, Any]:
     """As the journal will give them back, so that a resumed run sees the same."""
-    try:
-        encoded = msgspec.json.encode(values)
-        stored = msgspec.json.decode(encoded, type=dict[str, Any])
-    except (TypeError, ValueError, RecursionError, msgspec.MsgspecError) as error:
-        raise InputError(f"the input must be UTF-8 text or JSON: {error}") from None
-    if len(encoded) > limits.max_message_chars:
+    stored = storable(values, dict[str, Any], "the input must be UTF-8 text or JSON")
+    if (size := len(encode(stored))) > limits.max_message_chars:
         raise InputError(
-            f"the input may have {limits.max_message_chars} bytes (max_message_chars), "
-            f"not {len(encoded)}",
+            f"the input may have {limits.max_message_chars} bytes (max_message_chars), not {size}",
             code="message_too_large",
         )
     return stored
@@ -135,5 +130,5 @@ def member_specs(team: Team, plan: RunPlan, role: str) -> list[MemberSpec]:
 def opening_message(params: dict[str, Any]) -> str:
     prompt, rest = params.get("prompt", ""), {k: v for k, v in params.items() if k != "prompt"}
     parts = [prompt, rest] if rest else [prompt]
-    texts = [p if isinstance(p, str) else msgspec.json.encode(p).decode() for p in parts]
+    texts = [p if isinstance(p, str) else encode(p).decode() for p in parts]
     return "\n\n".join(filter(None, texts))

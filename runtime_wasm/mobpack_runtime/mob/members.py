@@ -116,6 +116,8 @@ def check_spec(spec: MemberSpec) -> None:
     if isinstance(spec, SpawnSpec):
         spec = MemberSpec(*structs.astuple(spec)[: len(MemberSpec.__struct_fields__)])
     storable(spec, MemberSpec, "a member's spec")
+    if spec.context is not None:
+        storable(spec.context, object, "a member's context")
     if len(spec.labels) > MAX_LABELS or len(encode(spec)) > MAX_SPEC_BYTES:
         raise MobError(
             f"a member may have {MAX_LABELS} labels and {MAX_SPEC_BYTES} bytes of text",

@@ -18,6 +18,7 @@ def rehearse(request: ModelRequest, on_delta: OnDelta) -> ModelReply:
     else:
         asked = request.messages[-1].text if request.messages else ""
         quote = " ".join(asked[:_QUOTED_CHARS].split()) + "..." * (len(asked) > _QUOTED_CHARS)
-        text = f"{NOTICE} {request.member or 'The member'} was asked: {quote}"
+        name = request.role if request.member.startswith("__") else request.member
+        text = f"{NOTICE} {name or 'The member'} was asked: {quote}"
     on_delta("text", text)
     return ModelReply(Message("assistant", (Text(text),)), Usage(), "end_turn")

@@ -8,6 +8,7 @@ from mobpack_runtime.errors import InputError
 from mobpack_runtime.flows.starting import plan_run
 from mobpack_runtime.limits.runs import KICKOFF_SECONDS, MAX_PAGE, STREAM_WAIT_SECONDS
 from mobpack_runtime.messages import Image, Message, Text
+from mobpack_runtime.mob.approvals import stored_approvals
 from mobpack_runtime.mob.members import MemberSpec
 from mobpack_runtime.rpc.connection import Connection
 from mobpack_runtime.rpc.table import OPERATORS, RPC_ONLY, Params, method
@@ -239,7 +240,7 @@ async def mob_run(c: Connection, p: RunIn) -> object:
 @method("mob/status", OfMob, "list")
 async def mob_status(c: Connection, p: OfMob) -> object:
     """A mob's state, its newest cursor and its unfinished runs."""
-    mob = await c.runtime.mob(p.mob_id)
+    mob = await c.runtime.look_at(p.mob_id)
     state = mob.log.state
     return {
         "mob_id": mob.id,
@@ -262,19 +263,19 @@ async def mob_lifecycle(c: Connection, p: Lifecycle) -> object:
 @method("mob/members", OfMob, "list")
 async def members(c: Connection, p: OfMob) -> object:
     """The roster."""
-    return {"members": (await c.runtime.mob(p.mob_id)).list_members()}
+    return {"members": (await c.runtime.look_at(p.mob_id)).list_members()}
 
 
 @method("mob/member", OfMember, "list")
 async def member(c: Connection, p: OfMember) -> object:
     """One member."""
-    return (await c.runtime.mob(p.mob_id)).get_member(p.identity)
+    return (await c.runtime.look_at(p.mob_id)).get_member(p.identity)
 
 
 @method("mob/find_members", Find, "list")
 async def find_members(c: Connection, p: Find) -> object:
     """The members that match all that is given."""
-    mob = await c.runtime.mob(p.mob_id)
+    mob = await c.runtime.look_at(p.mob_id)
     return {"members": mob.find_members(p.labels, profile=p.profile, state=p.state)}
 
 
@@ -395,20 +396,24 @@ async def hard_cancel(c: Connection, p: OfMember) -> object:
 @method("mob/history", History, "read_history")
 async def history(c: Connection, p: History) -> object:
     """A page of a member's transcript."""
-    messages, total = await (await c.runtime.mob(p.mob_id)).history(p.identity, p.start, p.limit)
+    mob = await c.runtime.look_at(p.mob_id)
+    if mob.get_member(p.identity).host is not None:  # only the mob's driver may ask its host
+        mob = await c.runtime.mob(p.mob_id)
+    messages, total = await mob.history(p.identity, p.start, p.limit)
     return {"messages": [Message(m.role, m.blocks) for m in messages], "total": total}
 
 
 @method("mob/events", Events, "subscribe_events")
 async def events(c: Connection, p: Events) -> object:
     """A page of stored events after a cursor."""
-    return {"events": await (await c.runtime.mob(p.mob_id)).events(p.after, p.limit)}
+    return {"events": await (await c.runtime.look_at(p.mob_id)).events(p.after, p.limit)}
 
 
 @method("approval/list", OfMob, "read_history")
 async def approvals(c: Connection, p: OfMob) -> object:
     """The tool calls that wait for a decision."""
-    return {"approvals": (await c.runtime.mob(p.mob_id)).approvals()}
+    mob = await c.runtime.look_at(p.mob_id)
+    return {"approvals": await stored_approvals(mob.log) if mob.closed.done() else mob.approvals()}
 
 
 @method("approval/decide", Decide, "live", OPERATORS)

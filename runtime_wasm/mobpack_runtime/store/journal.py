@@ -6,13 +6,13 @@ start an outside effect awaits `sync`, and all who do so in one pass of the loop
 """
 
 import asyncio
-from collections.abc import AsyncIterator, Callable
+from collections.abc import AsyncIterator, Callable, ValuesView
 from typing import Any, Generic, TypeVar
 
 import msgspec
 
 from mobpack_runtime.errors import InputError, StoreError
-from mobpack_runtime.limits.runs import COMMIT_DELAY_SECONDS, ENTRIES_PER_ROW
+from mobpack_runtime.limits.runs import COMMIT_DELAY_SECONDS, ENTRIES_PER_ROW, MAX_JSON_DEPTH
 from mobpack_runtime.ports import Row, Store
 
 T = TypeVar("T")
@@ -20,6 +20,7 @@ T = TypeVar("T")
 FORMAT_VERSION = 1
 _FORMAT_KEY = "format"
 _ROWS_PER_READ = 256
+_NESTING = list, ValuesView
 
 encode = msgspec.json.Encoder().encode
 
@@ -34,13 +35,26 @@ def decode(decoder: "msgspec.json.Decoder[T]", data: bytes, where: str) -> T:
         ) from None
 
 
+def check_depth(value: object) -> None:
+    """JSON that only just decodes here may not deeper in the stack. Raises RecursionError."""
+    level = [value]
+    for _ in range(MAX_JSON_DEPTH + 1):
+        tables = (part.values() if type(part) is dict else part for part in level)
+        level = [item for part in tables if isinstance(part, _NESTING) for item in part]
+        if not level:
+            return
+    raise RecursionError(f"it is nested more than {MAX_JSON_DEPTH} deep")
+
+
 def storable(value: object, kind: type[T], what: str) -> T:
     """`value` as it would be read back. What would not be must never be recorded.
 
     Raises InputError.
     """
     try:
-        return msgspec.json.decode(encode(value), type=kind)
+        stored = msgspec.json.decode(encode(value), type=kind)
+        check_depth(stored)
+        return stored
     except (TypeError, ValueError, RecursionError, msgspec.MsgspecError) as error:
         raise InputError(f"{what}: {error}", code="invalid_spec") from None
 
