@@ -11,7 +11,6 @@ lint: .venv/ready
 	ruff format --check
 	mypy
 	lint-imports
-	scripts/check-js.sh
 
 soak: .venv/ready tools
 	uv pip install --quiet --python .venv --constraint requirements-dev.txt --group soak

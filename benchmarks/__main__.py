@@ -1,0 +1,20 @@
+"""Prints the table of all features; or give `targets`, or the names of some benchmarks."""
+
+import subprocess
+import sys
+
+TARGETS = [
+    "packing",
+    "orchestration",
+    "streaming",
+    "browser",
+    "pack_tools",
+    "search",
+    "gateway",
+    "hosts",
+]
+
+for asked in sys.argv[1:] or ["features"]:
+    for name in TARGETS if asked == "targets" else [asked]:
+        print(f"\n## {name}\n", flush=True)
+        subprocess.run([sys.executable, "-m", f"benchmarks.{name}"], check=True)

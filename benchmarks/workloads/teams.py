@@ -1,0 +1,75 @@
+"""Teams for the table of features. Each function gives a folder's files for one size."""
+
+import random
+import sysconfig
+from pathlib import Path
+
+HEAD = '[mobpack]\nname = "bench"\nversion = "1"\n'
+
+
+def role(name, instructions="Answer.", *more):
+    return "\n".join(
+        [
+            f"[profiles.{name}]",
+            'model = "openai/test"',
+            f'instructions = "{instructions}"',
+            *more,
+            "",
+        ]
+    )
+
+
+def step(name, who, message, *more):
+    return "\n".join(
+        [f"[flows.main.steps.{name}]", f'role = "{who}"', f'message = "{message}"', *more, ""]
+    )
+
+
+def chain(size):
+    parts = [role("r0"), step("s0", "r0", "{{ params.prompt }}")]
+    for n in range(1, size):
+        parts += (
+            role(f"r{n}"),
+            step(f"s{n}", f"r{n}", f"{{{{ steps.s{n - 1} }}}}", f'depends_on = ["s{n - 1}"]'),
+        )
+    return {"mobpack.toml": HEAD + "".join(parts)}
+
+
+def fan_out(size):
+    spread = role("w", "Answer.", f"count = {size}") + step("spread", "w", "{{ params.prompt }}")
+    join = role("lead") + step("join", "lead", "{{ steps.spread }}", 'depends_on = ["spread"]')
+    return {"mobpack.toml": HEAD + spread + join}
+
+
+def loop(size):
+    schema = 'schema = { type = "object", required = ["ok"] }'
+    repeat = (
+        f'[flows.main.loops.l]\nsteps = ["a", "b"]\nuntil = "steps.b.ok"\nmax_iterations = {size}\n'
+    )
+    steps = step("a", "w", "Again.") + step(
+        "b", "j", "{{ params.prompt }}", 'depends_on = ["a"]', schema
+    )
+    return {"mobpack.toml": HEAD + role("w") + role("j", "JUDGE") + repeat + steps}
+
+
+def conversation(size):
+    wiring = 'orchestrator = "a"\n[wiring]\nauto_wire_orchestrator = true\n'
+    pair = role("a", "A", "tools.builtins = true") + role("b", "B", "tools.builtins = true")
+    return {"mobpack.toml": HEAD + wiring + pair}
+
+
+def python_tool(size):
+    return {
+        "mobpack.toml": HEAD
+        + role("w", "ADDER", 'tools.python = ["add"]')
+        + '[tools.add]\nfunction = "add.py:add"\n',
+        "add.py": 'def add(a: int, b: int) -> int:\n    """Add."""\n    return a + b\n',
+    }
+
+
+def search(size):
+    sources = sorted(Path(sysconfig.get_path("stdlib")).glob("*.py"))
+    text, chance = "".join(path.read_text("utf-8") for path in sources), random.Random(size)
+    starts = [chance.randrange(len(text) - 3000) for _ in range(size)]
+    assets = {f"assets/{n}.txt": text[start : start + 3000] for n, start in enumerate(starts)}
+    return {"mobpack.toml": HEAD + role("w", "READER", "tools.builtins = true"), **assets}
