@@ -79,7 +79,8 @@ def build_site(
             pack_path = _copy(verified, pack_file)
         replay, files = _replay(options.get("replay"))
         find_program("node")
-        runtime = runtime_files(Downloads(options.get("pyodide"), progress), progress)
+        folder, has_tools = options.get("pyodide"), "python" in team.powers
+        runtime = runtime_files(Downloads(folder, progress), progress, has_tools=has_tools)
         site = SiteFile(
             runtime=runtime.runtime_script,
             console=runtime.console_script,
@@ -91,12 +92,21 @@ def build_site(
             replay=replay,
         )
         files |= runtime.files | _page(template, team, runtime, endpoints)
+        for_tools: Files = {}
+        warnings = verified.warnings
+        if has_tools:
+            from mobpack.web.tool_files import tool_files
+
+            site.tools, for_tools, unchecked = tool_files(
+                team, runtime.interpreter, folder, progress
+            )
+            files, warnings = files | for_tools, warnings + unchecked
         check_output(output, [*files, SITE_FILE])
         site.prefetch = _boot_once(site, runtime, pack_file)
         files[SITE_FILE] = msgspec.json.format(msgspec.json.encode(site)) + b"\n"
         public = publish(output, files, pack_file, pack_path)
 
-    unasked = {*runtime.bundles.values(), *_NOT_FETCHED, replay and replay.path}
+    unasked = {*runtime.bundles.values(), *_NOT_FETCHED, *for_tools, replay and replay.path}
     unasked -= {runtime.bundles["startup"], *site.prefetch}
     return SiteReport(
         path=str(output),
@@ -108,7 +118,7 @@ def build_site(
         pack_files=sorted(verified.files),
         trusted=[key.name for key in trust.keys],
         endpoints=endpoints,
-        warnings=verified.warnings,
+        warnings=warnings,
     )
 
 

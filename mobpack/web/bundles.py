@@ -29,6 +29,8 @@ _SCHEMA_LIBRARIES = (
     "attr",
     "attrs",
 )
+_FOR_TOOLS = ("mobpack_runtime.pack_tools", "mobpack_runtime.browser.tools")
+_SENT_AS_SOURCE = "pack_tools/serving.py"  # to the workers of Python tools
 _MARSHAL_VERSION = 2  # every Python reads it, and equal values give equal bytes
 _RECIPE = (Path(__file__), Path(probe.__file__), node.RUNNER)
 
@@ -50,7 +52,7 @@ def runtime_sources() -> Files:
         f"{package}/{path}": data
         for package in ("mobpack_runtime", "mobpack_signing")
         for path, data in read_folder(Path(str(resources.files(package)))).items()
-        if path.endswith(".py")
+        if path.endswith(".py") and path != _SENT_AS_SOURCE
     }
 
 
@@ -74,6 +76,8 @@ def python_files(
         stages = _trace(whole, ours)
 
         def bundle_of(module: str) -> str:
+            if module.startswith(_FOR_TOOLS):
+                return "tools"
             is_schemas = module.partition(".")[0] in _SCHEMA_LIBRARIES
             return "schemas" if is_schemas else stages.get(module, "library")
 

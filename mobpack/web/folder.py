@@ -60,6 +60,7 @@ def publish(output: Path, files: Files, pack: Path, pack_path: str) -> list[Publ
             for path, data in files.items()
             for suffix in _COMPRESSORS
             if path.startswith(f"{HASHED}/") and len(data) >= _SMALLEST_TO_COMPRESS
+            if not path.endswith(".whl")
         }
     everything = {path: copy.result() for path, copy in copies.items()} | files
 

@@ -27,17 +27,22 @@ class RuntimeFiles(Struct):
     files: Files  # by path in the site
     runtime_script: str
     console_script: str
+    interpreter: str  # Pyodide's folder
     preload: list[str]  # the modules that the page needs first
     bundles: dict[str, str]  # path by name
     for_node: Files  # the same interpreter and bundles, laid out for `node.boot`
 
 
-def runtime_files(downloads: Downloads, progress: Callable[[str], None]) -> RuntimeFiles:
+def runtime_files(
+    downloads: Downloads, progress: Callable[[str], None], *, has_tools: bool = False
+) -> RuntimeFiles:
     """Raises MobpackError."""
     scripts = read_folder(Path(str(resources.files("mobpack_runtime.browser") / "js")))
     pyodide, wheels = downloads.pyodide(), downloads.wheels()
     console, libraries = console_files(downloads)
     python = python_files(pyodide, [files for _, files in wheels], scripts["python.js"], progress)
+    if not has_tools:
+        del python["tools.bin"]
     site = {name: scripts.pop(source) for name, source in _AT_THE_ROOT.items()}
     site["licenses.txt"] = license_text([*wheels, *libraries])
 
@@ -54,9 +59,10 @@ def runtime_files(downloads: Downloads, progress: Callable[[str], None]) -> Runt
     stdlib = paths.pop("python_stdlib.zip")
     bundles = {name.removesuffix(".bin"): path for name, path in paths.items()}
     first = [pyodide["pyodide.asm.wasm"], python["python_stdlib.zip"], python["startup.bin"]]
+    pyodide_folder = add("pyodide", interpreter)
     described = {
         "abi": PYODIDE_ABI,
-        "pyodide": add("pyodide", interpreter),
+        "pyodide": pyodide_folder,
         "stdlib": stdlib,
         "bundles": bundles,
         "downloadBytes": sum(map(len, first)),
@@ -70,6 +76,7 @@ def runtime_files(downloads: Downloads, progress: Callable[[str], None]) -> Runt
         runtime_script=f"{runtime}load.js",
         console_script=add("console", console) + "console.js",
         preload=[runtime + name for name in modules if name not in _IN_THE_WORKER],
+        interpreter=pyodide_folder,
         bundles=bundles,
         for_node=pyodide | python | {"python.mjs": scripts["python.js"]},
     )

@@ -151,7 +151,8 @@ def _locked(package: dict[str, Any]) -> LockedPackage:
         raise InputError(
             f"cannot lock {package['name']}: its index gives no SHA-256 for it", code="cannot_lock"
         )
-    marker = package.get("marker", "")
+    if (marker := package.get("marker", "")) == f"python_full_version >= '{_OLDEST_PYTHON}'":
+        marker = ""
     return LockedPackage(package["name"], package["version"], dict(sorted(files.items())), marker)
 
 

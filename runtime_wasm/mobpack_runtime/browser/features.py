@@ -4,7 +4,9 @@ from functools import partial
 
 from msgspec import structs
 
+from mobpack_runtime.browser.site_file import ToolFiles
 from mobpack_runtime.definition.types import McpServer
+from mobpack_runtime.errors import InputError
 from mobpack_runtime.flows.mob import Mob
 from mobpack_runtime.mob.features import Feature
 from mobpack_runtime.ports import Http
@@ -23,6 +25,20 @@ def as_in_a_page(team: Team) -> Team:
     lacking += [f"the command of MCP server {s.name}" for s in mcp_servers(team) if s.url is None]
     found = (f"{what}, which a page cannot have" for what in dict.fromkeys(lacking))
     return structs.replace(team, unsupported=(*team.unsupported, *found))
+
+
+def python_in_workers(files: ToolFiles | None, root: str, mob: Mob) -> Feature | None:
+    if "python" not in mob.team.powers:
+        return None
+    if files is None:
+        raise InputError(
+            f"{mob.team.name} has Python tools, and this site was built for a pack without any",
+            code="unsupported",
+        )
+    from mobpack_runtime.browser.tools import Workers
+    from mobpack_runtime.pack_tools.feature import PackTools
+
+    return PackTools(mob.team, Workers(mob.team, files, root))
 
 
 def mcp_over(http: Http, mob: Mob) -> Feature | None:

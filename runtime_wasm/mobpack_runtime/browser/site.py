@@ -7,7 +7,7 @@ from typing import Any, TypeVar
 import msgspec
 from msgspec import Struct, structs
 
-from mobpack_runtime.browser.features import as_in_a_page, mcp_over
+from mobpack_runtime.browser.features import as_in_a_page, mcp_over, python_in_workers
 from mobpack_runtime.browser.ffi import Js
 from mobpack_runtime.browser.http import FetchHttp
 from mobpack_runtime.browser.models import Settings, SiteModel
@@ -85,7 +85,10 @@ class SiteConnection(Connection):
             model=self._model,
             shelf=self._shelf,
             tools=tools,
-            features=[partial(mcp_over, http)],
+            features=[
+                partial(mcp_over, http),
+                partial(python_in_workers, site.tools, opening.root),
+            ],
             grants=site.grants,
         )
         super().__init__(runtime, None)

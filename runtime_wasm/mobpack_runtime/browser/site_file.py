@@ -19,6 +19,16 @@ class Replay(Struct):
     request: dict[str, Any]
 
 
+class ToolFiles(Struct):
+    """What the workers of Python tools load."""
+
+    folder: str
+    pyodide: str
+    abi: str
+    dependencies: str  # a hash of those that `packages` serves
+    packages: dict[str, Any]  # as in Pyodide's lock file
+
+
 class SiteFile(Struct, kw_only=True):
     """Paths are relative to the site's root."""
 
@@ -32,4 +42,5 @@ class SiteFile(Struct, kw_only=True):
     endpoints: list[str]
     prefetch: list[str] = []  # bundles that this pack needs to load
     replay: Replay | None = None
+    tools: ToolFiles | None = None
     proxy: ProxyAccess | None = None  # added by `web serve --proxy`, and never written
