@@ -78,8 +78,10 @@ def python_files(
         def bundle_of(module: str) -> str:
             if module.startswith(_FOR_TOOLS):
                 return "tools"
-            is_schemas = module.partition(".")[0] in _SCHEMA_LIBRARIES
-            return "schemas" if is_schemas else stages.get(module, "library")
+            package = module.partition(".")[0]
+            if package == "tzdata":  # only for a schedule with a time zone
+                return "zones"
+            return "schemas" if package in _SCHEMA_LIBRARIES else stages.get(module, "library")
 
         return marshal.dumps(_write(files, magic, bundle_of))
 

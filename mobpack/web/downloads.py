@@ -53,6 +53,7 @@ WHEELS = (
     Package("msgspec", "0.23.0", "sha256-GDb1Cth+fFZgC2SKG3XDu8zmKDXLH0iUNfxf7o0GiDE="),
     Package("referencing", "0.37.0", "sha256-OBMpqfmWKMkGk2FxaJHTStlK925GHcsDNYJa7MdpIjE="),
     Package("rpds_py", "2026.12.2", "sha256-b8Zwg2is/DUnjCZyKMEnatnengDcxJAHcZhMKkv29/0="),
+    Package("tzdata", "2026.6", "sha256-ChDuxuE+8Wtif6vtml8rphpiscZ/MnMF9OfkEqcLSuw="),
 )
 
 
