@@ -20,7 +20,7 @@ from mobpack.web.downloads import Downloads, find_program
 from mobpack.web.folder import HASHED, SITE_FILE, PublicFile, check_output, hashed, publish
 from mobpack.web.page import LOOPBACK, origin_of, render_page
 from mobpack.web.runtime_files import RuntimeFiles, runtime_files
-from mobpack_runtime.browser.features import as_in_a_page
+from mobpack_runtime.browser.features import as_in_a_page, granted_urls
 from mobpack_runtime.browser.site_file import Replay, SiteFile
 from mobpack_runtime.errors import InputError
 from mobpack_runtime.limits.web import PACK_HEAD_BYTES
@@ -69,13 +69,13 @@ def build_site(
     """
     output, trust = Path(output), options.get("trust") or trust_policy()
     grants, template = sorted(options.get("allow", ())), options.get("template")
-    endpoints = _endpoints(options.get("endpoints", ()))
     with tempfile.TemporaryDirectory(prefix="mobpack-") as scratch:
         pack_file = Path(scratch) / "pack"
         with closing(open_pack_now(pack, trust)) as verified:
             complete(verified.check_all())
             team = complete(load_team(verified))
-            _check_runnable(as_in_a_page(team), grants)
+            _check_runnable(complete(as_in_a_page(team)), grants)
+            endpoints = _endpoints([*options.get("endpoints", ()), *granted_urls(team, grants)])
             pack_path = _copy(verified, pack_file)
         replay, files = _replay(options.get("replay"))
         find_program("node")

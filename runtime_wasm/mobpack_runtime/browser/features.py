@@ -1,16 +1,23 @@
 """What a team can and cannot have in a page."""
 
+from collections.abc import Collection
 from functools import partial
 
 from msgspec import structs
 
 from mobpack_runtime.browser.site_file import ToolFiles
+from mobpack_runtime.definition.diagnostics import Report
+from mobpack_runtime.definition.documents import read_as
+from mobpack_runtime.definition.layout import MANIFEST
+from mobpack_runtime.definition.manifest import Manifest
 from mobpack_runtime.definition.types import McpServer
 from mobpack_runtime.errors import InputError
 from mobpack_runtime.flows.mob import Mob
 from mobpack_runtime.mob.features import Feature
 from mobpack_runtime.ports import Http
 from mobpack_runtime.team import Team
+
+_NEED_PROCESSES = ("shell", "mcp_stdio", "process_spawn")
 
 
 def mcp_servers(team: Team) -> list[McpServer]:
@@ -19,10 +26,20 @@ def mcp_servers(team: Team) -> list[McpServer]:
     ]
 
 
-def as_in_a_page(team: Team) -> Team:
+async def as_in_a_page(team: Team) -> Team:
     """The team, with what needs an operating system added to `unsupported`."""
     lacking = [f"the power {p}" for p in team.powers if p == "shell" or p.startswith("secret:")]
-    lacking += [f"the command of MCP server {s.name}" for s in mcp_servers(team) if s.url is None]
+    for server in mcp_servers(team):
+        if server.url is None:
+            lacking.append(f"the command of MCP server {server.name}")
+        elif server.transport == "sse":
+            lacking.append(f"the sse transport of MCP server {server.name}")
+        elif server.url.partition("://")[2].startswith("["):  # no policy can name one
+            lacking.append(f"the IPv6 address of MCP server {server.name}")
+    if team.pack is not None:
+        manifest = read_as(MANIFEST, await team.pack.read(MANIFEST), Manifest, Report())
+        required = manifest.requires.capabilities if manifest else ()
+        lacking += [f"the capability {name}" for name in required if name in _NEED_PROCESSES]
     found = (f"{what}, which a page cannot have" for what in dict.fromkeys(lacking))
     return structs.replace(team, unsupported=(*team.unsupported, *found))
 
@@ -39,6 +56,13 @@ def python_in_workers(files: ToolFiles | None, root: str, mob: Mob) -> Feature |
     from mobpack_runtime.pack_tools.feature import PackTools
 
     return PackTools(mob.team, Workers(mob.team, files, root))
+
+
+def granted_urls(team: Team, grants: Collection[str]) -> list[str]:
+    """For the page's policy: each `net:` host as the team's servers reach it, else by HTTPS."""
+    spare = [power for power in grants if power.startswith("net:") and power not in team.powers]
+    urls = [server.url for server in mcp_servers(team) if server.url]
+    return urls + [f"https://{power.removeprefix('net:')}" for power in spare]
 
 
 def mcp_over(http: Http, mob: Mob) -> Feature | None:

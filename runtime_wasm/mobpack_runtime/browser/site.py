@@ -98,7 +98,7 @@ class SiteConnection(Connection):
         sent = sent_pack.get()
         source = await self._platform.open_url(url, sent) if url else BlobSource(sent)
         team = await load_team(await self._shelf.open(source, from_folder=from_folder))
-        self.runtime.check_team(as_in_a_page(team))
+        self.runtime.check_team(await as_in_a_page(team))
         self.team = team
         site, named = (
             self._opening.site,
