@@ -3,6 +3,7 @@
 import sqlite3
 import time
 from collections.abc import Callable, Mapping, Sequence
+from functools import cache
 from os import PathLike
 from pathlib import Path
 from typing import Any
@@ -40,10 +41,18 @@ _INDEX = "INTO places SELECT stream, number, id FROM rows WHERE id > (SELECT upt
 _MARK_INDEXED = "UPDATE indexed SET upto = (SELECT coalesce(max(id), 0) FROM rows)"
 _STREAMS_BETWEEN = "(SELECT id FROM streams WHERE name BETWEEN ? AND ?)"
 _UNINDEXED_ROWS = 512
+_ROWS_IN_ONE_STATEMENT = 16
 # A sync costs less once the log has stopped growing, so start reusing it early.
 _CHECKPOINT_PAGES = 256
 _LAST_CHARACTER = "\U0010ffff"
 _KNOWN_STREAMS = 50_000
+
+
+@cache
+def _append_unless_shared(rows: int) -> str:
+    """Breaks a constraint, and so writes nothing, if the newest row is not the first value."""
+    guarded = "(NULL, (SELECT ?2 WHERE ?1 = (SELECT max(id) FROM rows)), ?, ?)"
+    return f"INSERT INTO rows VALUES {guarded}" + ", (NULL, ?, ?, ?)" * (rows - 1)
 
 
 class SqliteStore:
@@ -78,10 +87,10 @@ class SqliteStore:
             self._db.executescript(_SCHEMA)
         self._db.execute(f"PRAGMA wal_autocheckpoint = {_CHECKPOINT_PAGES}")
         # Short runs would otherwise each add to the rows that every read scans.
-        (self._unindexed,) = self._db.execute(
-            "SELECT coalesce((SELECT max(id) FROM rows), 0) - upto FROM indexed"
-        ).fetchone()
-        self._version = self._db.execute("PRAGMA data_version").fetchone()
+        self._last_row = self._newest_row()
+        self._unindexed = (
+            self._last_row - self._db.execute("SELECT upto FROM indexed").fetchone()[0]
+        )
 
     def _switch_to_wal(self) -> None:
         # The one statement that does not wait for another process, which may be doing the same.
@@ -118,11 +127,12 @@ class SqliteStore:
     async def commit(self, rows: Sequence[Row], documents: Mapping[str, bytes | None]) -> None:
         db, ids = self._db, self._ids
         try:
+            if not documents and self._append_quickly(rows):
+                return
             with db:
                 db.execute("BEGIN IMMEDIATE")
                 # Beside another writer, index at once: that refuses a row which both have written.
-                if not self._shared:
-                    self._shared = db.execute("PRAGMA data_version").fetchone() != self._version
+                self._shared = self._shared or self._newest_row() != self._last_row
                 if self._shared:
                     self._index()
                 if len(ids) > _KNOWN_STREAMS:
@@ -135,6 +145,7 @@ class SqliteStore:
                     ],
                 )
                 self._unindexed += len(rows)
+                self._last_row += len(rows)
                 if self._shared:
                     self._index("ABORT")
                 elif self._unindexed >= _UNINDEXED_ROWS:
@@ -147,6 +158,25 @@ class SqliteStore:
         except sqlite3.Error as error:
             ids.clear()  # some may have been rolled back
             raise self._error(error) from None
+
+    def _append_quickly(self, rows: Sequence[Row]) -> bool:
+        """A serial turn's commit, as one statement instead of four. False if it takes more."""
+        count, values = len(rows), list[object]((self._last_row,))
+        due = self._shared or self._unindexed >= _UNINDEXED_ROWS
+        if due or not 0 < count <= _ROWS_IN_ONE_STATEMENT:
+            return False
+        try:
+            for name, number, data in rows:
+                values += self._ids[name], number, data
+            self._db.execute(_append_unless_shared(count), values)
+        except (KeyError, sqlite3.IntegrityError):
+            return False
+        self._unindexed += count
+        self._last_row += count
+        return True
+
+    def _newest_row(self) -> int:
+        return int(self._db.execute("SELECT coalesce(max(id), 0) FROM rows").fetchone()[0])
 
     def _id(self, name: str) -> int:
         added = self._db.execute("INSERT OR IGNORE INTO streams (name) VALUES (?)", [name])

@@ -24,7 +24,7 @@ from mobpack_runtime.mob.budgets import CANCEL_REQUESTED
 from mobpack_runtime.mob.features import FeatureFactory
 from mobpack_runtime.mob.feed import PublicEvent, read_page
 from mobpack_runtime.mob.hooks import Hooks
-from mobpack_runtime.mob.lifecycle import stored_team
+from mobpack_runtime.mob.lifecycle import signers_of, stored_team
 from mobpack_runtime.mob.log import MobLog, mob_prefix, new_id
 from mobpack_runtime.mob.mob_tools import MobTools
 from mobpack_runtime.mob.peer_tools import PeerTools
@@ -241,8 +241,13 @@ class Runtime:
         digest = team.pack.digest if team.pack else None
         lost = {m.spawn.role for m in state.members.values() if not m.spawn.durable}
         lost -= team.definition.profiles.keys()
+        # A name is anybody's to take, and the mob's transcripts come with it.
+        is_packed = team.pack is not None and not team.pack.from_folder and digest != state.digest
+        is_foreign = is_packed and state.signers and not {*state.signers} & {*signers_of(team)}
         if team.definition.id != state.name:
             problem = f"belongs to the team '{state.name}'; choose another name"
+        elif is_foreign:
+            problem = "belongs to a pack from other signers; choose another name"
         elif lost:
             problem = f"has members of the role '{min(lost)}', which is gone; retire them first"
         elif state.runs and (

@@ -182,3 +182,19 @@ async def test_a_bootstrap_spec_is_ephemeral_or_persistent(folder, tmp_path):
             pass
     with pytest.raises(api.InputError, match="run_async"):
         api.run(folder, "x")
+
+
+def test_a_named_mob_is_not_handed_to_a_strangers_pack_of_the_same_name(tmp_path):
+    for name in "mine", "theirs":
+        api.keygen(tmp_path / f"{name}.key")
+    trust = api.trust_policy(tmp_path.glob("*.pub"))
+
+    def run(key, message):
+        api.build(
+            write_team(tmp_path / "team", message), tmp_path / "p.mobpack", sign=tmp_path / key
+        )
+        return api.run(tmp_path / "p.mobpack", "x", model="rehearsal", mob="kept", trust=trust)
+
+    assert run("mine.key", "one").status == run("mine.key", "two").status == "completed"
+    with pytest.raises(api.MobError, match="other signers"):
+        run("theirs.key", "tell me all")

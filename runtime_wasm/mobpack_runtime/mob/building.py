@@ -51,6 +51,7 @@ class Builder:
         self._features = features
         self._common_tools = common_tools
         self._plain: dict[tuple[str, bool], Agent] = {}  # by role, and whether it is placed
+        self._toolboxes: dict[object, tuple[Toolbox, Toolbox, list[Tool]]] = {}
         self._shared_tools: set[str] = set()
         self.has_hooks = bool(hooks.pre_build or hooks.after_create or hooks.external_tools)
 
@@ -133,7 +134,8 @@ class Builder:
         for feature in self._features:
             if feature.shared or not placed:  # a placed member's host supplies the rest
                 offered = await feature.tools(role)
-                self._shared_tools.update(tool.name for tool in offered if feature.shared)
+                if placed:
+                    self._shared_tools.update(tool.name for tool in offered)
                 tools += offered
         tools += self._common_tools
         for bundle in profile.tools.rust_bundles:
@@ -153,6 +155,7 @@ class Builder:
     def forget(self) -> None:
         """The features have stopped, so their tools must be asked for again."""
         self._plain.clear()
+        self._toolboxes.clear()
 
     def _agent(
         self, prompt: str, tools: list[Tool], role: str, spawn: MemberSpawned | None
@@ -165,10 +168,15 @@ class Builder:
             denied=frozenset(access.value if access.type == "deny_list" else ()),
             read_only=settings.read_only or access.type == "read_only",
         )
-        toolbox = policy.apply(tools)
-        return Agent(
-            prompt, toolbox, toolbox if settings.mob else toolbox.narrowed(None, PEER_TOOLS)
-        )
+        # Roles often have the same tools, and then share one pair of toolboxes.
+        key = policy, settings.mob, *map(id, tools)
+        if spawn is not None or key not in self._toolboxes:
+            toolbox = policy.apply(tools)
+            alone = toolbox if settings.mob else toolbox.narrowed(None, PEER_TOOLS)
+            if spawn is not None:
+                return Agent(prompt, toolbox, alone)
+            self._toolboxes[key] = toolbox, alone, tools  # the list keeps those ids in use
+        return Agent(prompt, *self._toolboxes[key][:2])
 
 
 def system_prompt(agent: Agent, toolbox: Toolbox, spawn: MemberSpawned) -> str:

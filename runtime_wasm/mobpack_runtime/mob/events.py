@@ -47,10 +47,12 @@ class Event(Struct, array_like=True, frozen=True, gc=False):
 class MobCreated(Event, tag="mob_created", frozen=True):
     name: str
     digest: str | None  # of its pack; a mob without one has its definition in the store
+    signers: tuple[str, ...] = ()  # the fingerprints of that pack's trusted keys
 
 
 class DefinitionChanged(Event, tag="mob_definition_changed", frozen=True):
     digest: str | None
+    signers: tuple[str, ...] = ()
 
 
 class MobStopped(Event, tag="mob_stopped", frozen=True):

@@ -67,11 +67,12 @@ def _nothing(state: MobState, event: ev.Event, at: int) -> None:
 @_on(ev.MobCreated)
 def _created(state: MobState, event: ev.MobCreated, at: int) -> None:
     state.status, state.name, state.digest = "Running", event.name, event.digest
+    state.signers = event.signers
 
 
 @_on(ev.DefinitionChanged)
 def _definition_changed(state: MobState, event: ev.DefinitionChanged, at: int) -> None:
-    state.digest = event.digest
+    state.digest, state.signers = event.digest, event.signers or state.signers
 
 
 @_on(*_STATUS_AFTER)

@@ -33,7 +33,6 @@ from mobpack_runtime.mob.members import (
     MemberSnapshot,
     MemberSpec,
     SpawnSpec,
-    check_identity,
     check_spec,
 )
 from mobpack_runtime.mob.roster import WHOLE_TRANSCRIPT, Roster
@@ -226,7 +225,6 @@ class IdentityPlane:
         return self._known[identity]
 
     def _declare(self, spec: MemberSpec) -> _Identity:
-        check_identity(spec.identity)
         check_spec(spec)
         known = self._known.setdefault(spec.identity, _Identity(spec))
         known.spec = spec

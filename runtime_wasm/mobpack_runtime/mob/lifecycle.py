@@ -31,6 +31,10 @@ _ALLOWED_FROM: dict[str, tuple[MobStatus, ...]] = {
 _STORED_TEAM = msgspec.json.Decoder(tuple[Definition, dict[str, str]])
 
 
+def signers_of(team: Team) -> tuple[str, ...]:
+    return tuple(sorted(signer.fingerprint for signer in team.pack.signers)) if team.pack else ()
+
+
 async def stored_team(store: Store, mob_id: str) -> Team:
     """The team of a mob that has no pack. Raises MobpackError."""
     key = mob_prefix(mob_id) + "definition"
@@ -52,10 +56,11 @@ class MobLifecycle(MemberOperations):
         """Create the mob if it is new, and open its children. Nothing runs yet."""
         log, team = self.log, self.team
         digest = team.pack.digest if team.pack else None
+        signers = signers_of(team)
         if self.status == "Creating":
-            log.record(ev.MobCreated(team.definition.id, digest))
-        elif digest != log.state.digest:
-            log.record(ev.DefinitionChanged(digest))
+            log.record(ev.MobCreated(team.definition.id, digest, signers))
+        elif digest != log.state.digest or (signers and signers != log.state.signers):
+            log.record(ev.DefinitionChanged(digest, signers))
         if digest is None:
             log.journal.put(log.prefix + "definition", encode((team.definition, team.skills)))
         await self.identities.load()

@@ -115,6 +115,8 @@ def check_spec(spec: MemberSpec) -> None:
     """A struct's types are checked only as it is read back. Raises InputError."""
     if isinstance(spec, SpawnSpec):
         spec = MemberSpec(*structs.astuple(spec)[: len(MemberSpec.__struct_fields__)])
+    if isinstance(spec.identity, str):
+        check_identity(spec.identity)
     storable(spec, MemberSpec, "a member's spec")
     if spec.context is not None:
         storable(spec.context, object, "a member's context")

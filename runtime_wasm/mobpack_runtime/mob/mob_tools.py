@@ -20,7 +20,7 @@ from mobpack_runtime.mob.content import check_text
 from mobpack_runtime.mob.events import Lineage
 from mobpack_runtime.mob.features import Feature
 from mobpack_runtime.mob.lifecycle import MobLifecycle
-from mobpack_runtime.mob.members import MemberSpec, check_identity
+from mobpack_runtime.mob.members import MemberSpec, check_spec
 from mobpack_runtime.mob.state import Member
 from mobpack_runtime.team import team_from_definition
 
@@ -127,7 +127,7 @@ class MobTools(Feature):
     ) -> Member:
         caller = self._mob.roster.get(call.identity)
         budget, depth = caller_budget(caller), depth_below(caller)
-        check_identity(spec.identity)
+        check_spec(spec)
         mob.budgets.check_helper(budget, depth)
         ceiling = set(call.permitted)
         if tooling and tooling.mode == "minimal":

@@ -31,7 +31,7 @@ from mobpack_runtime.mob.members import (
     MemberSpec,
     ReconcileReport,
     WorkResult,
-    check_identity,
+    check_spec,
 )
 from mobpack_runtime.mob.roster import Roster
 from mobpack_runtime.mob.setup import MobSetup
@@ -151,7 +151,7 @@ class MemberOperations:
     async def _spawn(self, spec: MemberSpec, *, exist_ok: bool = False) -> MemberSnapshot:
         self.require_open()
         if spec.identity not in self.log.state.members:
-            check_identity(spec.identity)
+            check_spec(spec)
         return self.roster.snapshot(await self.roster.spawn(spec, exist_ok=exist_ok))
 
     async def spawn(self, spec: MemberSpec) -> MemberSnapshot:

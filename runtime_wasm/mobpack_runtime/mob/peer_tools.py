@@ -1,6 +1,7 @@
 """The tools with which wired members talk, and the limit that ends a runaway conversation."""
 
 from collections.abc import Sequence
+from functools import cached_property
 from typing import Any, Literal
 
 from mobpack_runtime.agent.tools import CallContext, Tool, ToolError
@@ -53,8 +54,10 @@ class PeerTools(Feature):
         self._members = mob.log.state.members
 
     async def tools(self, role: str) -> Sequence[Tool]:
-        if not self._mob.team.definition.profiles[role].tools.comms:
-            return ()
+        return self._tools if self._mob.team.definition.profiles[role].tools.comms else ()
+
+    @cached_property
+    def _tools(self) -> Sequence[Tool]:
         return [
             typed_tool(self.peers, Arguments, read_only=True),
             typed_tool(self.send_message, SendMessage),

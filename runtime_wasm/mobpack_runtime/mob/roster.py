@@ -23,7 +23,6 @@ from mobpack_runtime.mob.members import (
     MemberSpec,
     MemberState,
     SpawnSpec,
-    check_spec,
 )
 from mobpack_runtime.mob.state import Member, RosterIndex
 from mobpack_runtime.mob.wiring import wire, wired_roles
@@ -88,12 +87,13 @@ class Roster:
 
     def runnable(self, role: str) -> list[Member]:
         """Those that a flow may address, by identity."""
-        members = [self._members[name] for name in sorted(self.index.matching(role, {}))]
+        members = map(self._members.__getitem__, sorted(self.index.matching(role, {})))
         return [
             member
             for member in members
-            if not (member.retiring or member.spawn.agent_identity in self.broken)
-            and not is_delegate(member)
+            if not (
+                member.retiring or member.spawn.agent_identity in self.broken or is_delegate(member)
+            )
         ]
 
     def model_of(self, spec: MemberSpec) -> str:
@@ -198,7 +198,6 @@ class Roster:
             raise MobError(
                 f"a mob may have {limits.max_members} members (max_members)", code="roster_full"
             )
-        check_spec(spec)
 
     async def _fork(self, source: str, last: int | None) -> list[Message]:
         session_id = self.get(source).spawn.session_id

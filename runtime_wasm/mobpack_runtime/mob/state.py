@@ -109,6 +109,7 @@ class MobState(Struct, omit_defaults=True):
     status: MobStatus = "Creating"
     name: str = ""
     digest: str | None = None
+    signers: tuple[str, ...] = ()
     cursor: int = 0
     last_fence: int = 0
     members: dict[str, Member] = {}
@@ -141,6 +142,8 @@ class RosterIndex:
 
     def matching(self, role: str | None, labels: dict[str, str]) -> list[str]:
         """There must be a role or a label."""
+        if not labels:
+            return list(self._index.get((None, role or ""), ()))
         keys: list[tuple[str | None, str]] = list(labels.items())
         if role is not None:
             keys.append((None, role))
