@@ -6,6 +6,7 @@ import tarfile
 import pytest
 
 from e2e.sites import READY, failure_of, load_mob, until, using
+from mobpack.web.downloads import PYODIDE, WHEELS
 from tests.model_server import Answer, ModelServer
 from tests.outside_data import TEST_CACHE
 from tests.pack_tools.helpers import WASM, offered, package_index, parsed, team, wheel
@@ -38,7 +39,8 @@ CODE = """
 @pytest.fixture(scope="module")
 def site(author, starter_site, bare_template):
     """With a pure wheel, msgspec's binary one, and one from a mirror of Pyodide's distribution."""
-    (binary,) = DOWNLOADS.glob("msgspec-*_wasm32.whl")
+    (version,) = [pinned.version for pinned in WHEELS if pinned.name == "msgspec"]
+    binary = DOWNLOADS / f"msgspec-{version}-{WASM}.whl"
     theirs = wheel("geo", "2.0", tag=WASM)
     files = {
         binary.name: binary.read_bytes(),
@@ -46,7 +48,7 @@ def site(author, starter_site, bare_template):
         **wheel("geo", "2.0", tag=NATIVE),
     }
     files |= {f"pyodide/{name}": data for name, data in theirs.items()}
-    with tarfile.open(next(DOWNLOADS.glob("pyodide-*.tgz"))) as archive:
+    with tarfile.open(DOWNLOADS / f"pyodide-{PYODIDE.version}.tgz") as archive:
         archive.extractall(author.folder / "pyodide", filter="data")
     listing = author.folder / "pyodide/package/pyodide-lock.json"
     distribution = json.loads(listing.read_text())
