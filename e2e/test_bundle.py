@@ -48,9 +48,10 @@ def downloads(author, monkeypatch):
     return Downloads(None, print)
 
 
-def test_the_scripts_pass_the_type_checker(downloads, tmp_path):
+@pytest.mark.parametrize("project", ["e2e/js", "templates/console_types"])
+def test_the_scripts_pass_the_type_checker(project, downloads, tmp_path):
     write_folder(tmp_path, downloads.npm(TYPESCRIPT))
-    command = ["node", tmp_path / "lib" / "tsc.js", "--project", ROOT / "e2e" / "js"]
+    command = ["node", tmp_path / "lib" / "tsc.js", "--project", ROOT / project]
     done = subprocess.run(command, capture_output=True, text=True)
     assert done.returncode == 0, done.stdout
 

@@ -13,6 +13,7 @@ from e2e.sites import Author, failure_of, load_mob, using
 from tests.local_model import local_model
 from tests.model_server import Answer, ModelServer, last_text
 from tests.outside_data import ROOT
+from tests.pythons import find_python
 
 PROMPT = "Checkout errors doubled after 14:00 — naïve retry storm? 🔥"
 
@@ -164,8 +165,10 @@ def test_the_flow_runs_in_both_on_a_real_model_server(author, bare_template, pag
     assert json.loads(done.stdout)["outputs"] == report["outputs"]  # the server is greedy
 
 
-def test_the_commands_work_after_an_install_from_git(tmp_path, page, enter):
-    author = Author(tmp_path, [install(tmp_path / "venv", f"git+{ROOT.as_uri()}")])
+@pytest.mark.parametrize("python", ["3.11", "3.13"])
+def test_the_commands_work_after_an_install_from_git(python, tmp_path, page, enter):
+    command = install(tmp_path / "venv", f"git+{ROOT.as_uri()}", find_python(python))
+    author = Author(tmp_path, [command])
     server = enter(ModelServer("Roll back."))
     author.mobpack("init", "team")
     author.mobpack("build", "team", "-o", "team.mobpack")

@@ -23,6 +23,7 @@ from mobpack_runtime.flows.reports import RunReport, RunSummary
 from mobpack_runtime.flows.starting import plan_run
 from mobpack_runtime.limits.runs import POLL_SECONDS, Limits
 from mobpack_runtime.mob.approvals import Approval
+from mobpack_runtime.mob.features import FeatureFactory
 from mobpack_runtime.mob.feed import PublicEvent
 from mobpack_runtime.mob.setup import MobOptions
 from mobpack_runtime.placement import reachable_hosts
@@ -44,6 +45,7 @@ class ResumeOptions(TypedDict, total=False):
     trust: TrustPolicy | None
     limits: Limits | Mapping[str, int]
     tools: Sequence[Tool]
+    features: Sequence[FeatureFactory]
     storage: Storage | None
     on_event: OnEvent | None
     approve: Approver | None  # without one, a run that needs an approval is parked
@@ -70,6 +72,7 @@ def _host(options: ResumeOptions) -> Host:
             named_limits=() if isinstance(limits, Limits) else list(limits),
         ),
         tools=options.get("tools", ()),
+        features=options.get("features", ()),
         allow=options.get("allow", ()),
         trust=options.get("trust"),
     )

@@ -13,7 +13,7 @@ from mobpack_runtime.builtins.mcp.server import Request
 from mobpack_runtime.builtins.mcp.tools import McpTools
 from mobpack_runtime.definition.diagnostics import DefinitionError, Report
 from mobpack_runtime.definition.documents import convert, read_document
-from mobpack_runtime.definition.team_checks import _mcp_fault
+from mobpack_runtime.definition.team_checks import mcp_fault
 from mobpack_runtime.definition.types import McpServer, Part
 from mobpack_runtime.errors import InputError
 from mobpack_runtime.flows.mob import Mob
@@ -74,7 +74,7 @@ def read_servers(table: dict[str, Any], where: str) -> tuple[McpServer, ...]:
     seen = set()
     for number, server in enumerate(servers):
         repeated = "an earlier server has this name; rename one" if server.name in seen else None
-        if fault := _mcp_fault(server) or repeated:
+        if fault := mcp_fault(server) or repeated:
             report.error("invalid_mcp_server", (where, "servers", number), fault)
         seen.add(server.name)
     _raise_faults(report)

@@ -3,10 +3,8 @@
 import fcntl
 import hashlib
 import json
-import os
 import subprocess
 import sys
-from pathlib import Path
 
 import pytest
 from uv import find_uv_bin
@@ -19,6 +17,7 @@ from mobpack_runtime.errors import MobpackError, RefusedError
 from tests.definitions.teams import write
 from tests.outside_data import TEST_CACHE
 from tests.pack_tools.helpers import WASM, offered, source_archive, wheel, zipped
+from tests.pythons import find_python
 
 NATIVE = "cp311-cp311-manylinux_2_28_x86_64"
 
@@ -27,14 +26,12 @@ NATIVE = "cp311-cp311-manylinux_2_28_x86_64"
 def pyodide_bin():
     """pyodide-build, which needs Python 3.12, in an environment of its own."""
     folder = TEST_CACHE / "pyodide-build"
-    others = sorted(Path.home().glob(".pyenv/versions/3.1[2-9]*/bin"))
-    env = os.environ | {"PATH": os.pathsep.join([os.environ["PATH"], *map(str, others)])}
-    uv = [find_uv_bin(), "--no-python-downloads"]
+    uv = [find_uv_bin()]
     TEST_CACHE.mkdir(exist_ok=True)
     with folder.with_suffix(".lock").open("w") as lock:
         fcntl.flock(lock, fcntl.LOCK_EX)
         if not (folder / "bin" / "python").exists():
-            subprocess.run([*uv, "venv", "--clear", "-p", ">=3.12", folder], env=env, check=True)
+            subprocess.run([*uv, "venv", "--clear", "-p", find_python("3.13"), folder], check=True)
         subprocess.run([*uv, "pip", "install", "-p", folder, "pyodide-build"], check=True)
     return folder / "bin"
 

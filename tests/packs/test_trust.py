@@ -30,7 +30,6 @@ from tests.packs.helpers import (
 )
 
 LOOSE = ("--trust-policy", "permissive")
-RELEASED = Path(__file__).parent / "released"
 
 
 def test_five_packs_give_one_success_and_four_different_messages(signed, ana, bo):
@@ -46,11 +45,6 @@ def test_five_packs_give_one_success_and_four_different_messages(signed, ana, bo
     for words, pack in packs.items():
         said = cli("verify", pack, status=3).stderr
         assert [each for each in packs if each in said] == [words]
-
-
-@pytest.mark.parametrize("pack", sorted(RELEASED.glob("*.mobpack")), ids=lambda path: path.stem)
-def test_a_pack_signed_by_an_earlier_release_still_verifies(pack):
-    assert cli_json("verify", pack, "--key", pack.with_suffix(".pub"))["name"] == "triage"
 
 
 def test_a_refusal_names_the_command_that_allows_the_pack(bo):

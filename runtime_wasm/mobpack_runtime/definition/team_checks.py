@@ -78,7 +78,7 @@ def _check_profile(
             f"must be one of {', '.join(_TAG_PROVIDERS)}",
         )
     for number, server in enumerate(profile.tools.mcp_servers):
-        if fault := _mcp_fault(server):
+        if fault := mcp_fault(server):
             report.error("invalid_mcp_server", (*at, "tools", "mcp_servers", number), fault)
 
 
@@ -100,7 +100,7 @@ def _check_image_provider(provider: str | None, at: Location, report: Report) ->
         )
 
 
-def _mcp_fault(server: McpServer) -> str | None:
+def mcp_fault(server: McpServer) -> str | None:
     if not server.name.strip() or not server.name.isprintable():
         return "give the server a name of one line"
     if (server.command is None) == (server.url is None):
