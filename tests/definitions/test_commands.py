@@ -40,7 +40,9 @@ def test_each_starter_is_clean_and_rehearses(cli, template):
 def test_the_example_is_clean_and_rehearses(cli):
     shutil.copytree(EXAMPLE, "desk")
     assert cli("validate desk --json")["diagnostics"] == []
-    report = cli("run desk --model rehearsal --prompt hello --param plan=team --allow python --json")
+    report = cli(
+        "run desk --model rehearsal --prompt hello --param plan=team --allow python --json"
+    )
     assert set(report["outputs"]) == {"sort", "billing", "audit", "reply"}
 
 
