@@ -5,8 +5,6 @@ much faster than a zip, whose importer is Python and reads each module twice. Bu
 did not download at the start are fetched when a module in them is first imported.
 """
 
-# ruff: noqa: PTH
-
 # ruff: noqa: PTH110, PTH123, PTH107, PTH103, PTH120
 
 import gc
