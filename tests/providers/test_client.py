@@ -18,7 +18,7 @@ from mobpack_runtime.definition.types import ProviderParams
 from mobpack_runtime.errors import InputError, ModelError
 from mobpack_runtime.limits import models as limits
 from mobpack_runtime.messages import Reasoning, Usage
-from mobpack_runtime.providers.catalog import LAZY_MODULES, split_model
+from mobpack_runtime.providers.catalog import PROVIDERS, split_model
 from mobpack_runtime.providers.failures import asked_wait
 from mobpack_runtime.providers.gate import Gate
 from mobpack_runtime.providers.replay import RecordingModel
@@ -375,4 +375,19 @@ def test_nothing_heavy_is_imported_before_the_first_call():
         "mobpack.telemetry.tracer_from_environment(); print(*sys.modules)"
     )
     loaded = subprocess.check_output([sys.executable, "-c", program], text=True).split()
-    assert not {*loaded} & {"aiohttp", "jsonschema", "opentelemetry", *LAZY_MODULES}
+    ours = {f"mobpack_runtime.providers.{name}" for name in ("client", "rehearsal")}
+    ours |= {provider.codec for provider in PROVIDERS.values()}
+    assert not {*loaded} & {"aiohttp", "jsonschema", "opentelemetry", *ours}
+
+
+@pytest.mark.parametrize("api", APIS)
+async def test_a_setting_that_an_api_lacks_is_found_without_a_call(api):
+    family = api.partition("-")[0].replace("openai", "open_ai")
+    unsupported = ProviderParams(provider_tag={"provider": family, "web_search": {}})
+    with ModelServer([]) as server:
+        async with router_for(server.base_url) as router:
+            router.check(f"{api}/m", ProviderParams(provider_tag={"provider": family}))
+            router.check("rehearsal", unsupported)
+            with pytest.raises(InputError, match="web_search is not supported"):
+                RecordingModel(router).check(f"{api}/m", unsupported)
+    assert not server.requests

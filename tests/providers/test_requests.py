@@ -267,6 +267,13 @@ def test_a_thinking_budget_goes_only_to_models_that_take_one(model, kind):
     assert body["max_tokens"] > body["thinking"].get("budget_tokens", 0)
 
 
+@pytest.mark.parametrize(("limit", "budget"), [(None, 4096), (4000, 2000), (1500, 1024)])
+def test_the_default_thinking_budget_fits_inside_the_output_limit(limit, budget):
+    request = ask(params=ProviderParams(reasoning="emit", max_output_tokens=limit))
+    body = body_of("anthropic", request, "claude-haiku-4-5")
+    assert body["thinking"]["budget_tokens"] == budget < body["max_tokens"]
+
+
 def test_a_tag_applies_to_its_own_api_and_cannot_set_other_fields():
     request = ask(params=ProviderParams(provider_tag=TAGS["anthropic"]))
     assert body_of("anthropic", request)["output_config"] == {"effort": "xhigh"}

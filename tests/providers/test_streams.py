@@ -221,3 +221,37 @@ def test_commentary_is_no_part_of_the_final_answer():
         "openai-responses", sse({"type": "response.completed", "response": {"output": output}})
     )
     assert reply.message.text == "{}"
+
+
+def test_a_reply_that_missed_an_enforced_schema_is_discarded_with_its_calls():
+    events = json.loads(json.dumps(EVENTS["anthropic"]))
+    events[-2]["delta"]["stop_reason"] = "schema_enforcement_failed"
+    with pytest.raises(ModelError, match="schema") as raised:
+        decode("anthropic", sse(*events))
+    assert raised.value.retry
+
+
+@pytest.mark.parametrize(
+    ("given", "reason"),
+    [
+        ("CONTINUATION", "max_tokens"),
+        ("ESCALATION", "refusal"),
+        ("PUP_LIMITED_DISABLED", "refusal"),
+        ("MODEL_ARMOR", "refusal"),
+    ],
+)
+def test_an_ending_that_another_try_would_repeat_is_final(given, reason):
+    assert decode("gemini", sse(gemini_chunk(finishReason=given))).stop_reason == reason
+
+
+def test_a_failed_response_is_tried_again_only_if_its_input_was_not_the_cause():
+    from openai.types.responses import ResponseError
+
+    retried = set()
+    for code in ResponseError.model_fields["code"].annotation.__args__:
+        failed = {"type": "response.failed", "response": {"error": {"code": code, "message": "no"}}}
+        with pytest.raises(ModelError) as raised:
+            decode("openai-responses", sse(failed))
+        if raised.value.retry:
+            retried.add(code)
+    assert retried == {"server_error", "rate_limit_exceeded", "vector_store_timeout"}

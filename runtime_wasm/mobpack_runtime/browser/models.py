@@ -8,6 +8,7 @@ from pyodide.ffi import JsException
 
 from mobpack_runtime.browser.page_calls import PageCalls, ask_page
 from mobpack_runtime.browser.site_file import SiteFile
+from mobpack_runtime.definition.types import ProviderParams
 from mobpack_runtime.errors import InputError, ModelError
 from mobpack_runtime.ports import Http
 from mobpack_runtime.providers.catalog import PROVIDERS
@@ -69,7 +70,7 @@ class SiteModel:
         """The id that new work runs on. A replay serves one run, so each has an id of its own."""
         return f"{REPLAY}/{os.urandom(3).hex()}" if self._replaying else self._chosen
 
-    def check(self, model: str) -> None:
+    def check(self, model: str, params: ProviderParams | None = None) -> None:
         if model.partition("/")[0] == REPLAY:
             if self._site.replay is None:
                 raise InputError("this site has no recording; add one with `web build --replay`")
@@ -78,7 +79,7 @@ class SiteModel:
                 raise InputError("this needs the page's model: pass its function as `model`")
         else:
             try:
-                self._router.check(model)
+                self._router.check(model, params)
             except InputError as error:
                 if error.code != "missing_key":
                     raise

@@ -49,6 +49,7 @@ _CACHED = {"cache_control": {"type": "ephemeral"}}
 _NEEDS_BUDGET = re.compile(r"claude-(3|[a-z]+-4(?!-([6-9]|\d\d)\b))")
 _TAKES_BUDGET = re.compile(r"claude-(3|[a-z]+-4(?!-([7-9]|\d\d)\b))")
 _DEFAULT_BUDGET = 4_096
+_LEAST_BUDGET = 1_024
 _NOT_IN_ID = re.compile(r"[^A-Za-z0-9_-]")
 
 
@@ -110,7 +111,9 @@ def _thinking(params: ProviderParams, knobs: Json, model: str) -> Any:
     if _NEEDS_BUDGET.search(model) or (
         budget and (_TAKES_BUDGET.search(model) or "claude" not in model)
     ):
-        return {"type": "enabled", "budget_tokens": budget or _DEFAULT_BUDGET}
+        # The API takes the budget out of `max_tokens`, and refuses one that leaves nothing.
+        fitting = min(_DEFAULT_BUDGET, (params.max_output_tokens or ANTHROPIC_OUTPUT_TOKENS) // 2)
+        return {"type": "enabled", "budget_tokens": budget or max(fitting, _LEAST_BUDGET)}
     return {
         "type": "adaptive",
         "display": "omitted" if params.reasoning == "silent" else "summarized",
@@ -224,6 +227,8 @@ class Decoder(StreamDecoder):
                 if reason == "model_context_window_exceeded":
                     full = "the context window filled up during the reply"
                     raise Failure(full, "context_overflow", retry=False)
+                if reason == "schema_enforcement_failed":  # the API says to discard such a reply
+                    raise Failure("the server could not hold the reply to its schema")
                 self.stop = _STOPS.get(reason, "end_turn")
         elif event.type == "message_stop":
             self.ended = True

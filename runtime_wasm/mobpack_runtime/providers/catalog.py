@@ -67,14 +67,6 @@ PROVIDERS = {
     ),
 }
 
-# What the router imports on first use, and so what a bundler cannot find by importing it.
-# A rehearsal with a schema also imports `examples`, which needs jsonschema.
-LAZY_MODULES = (
-    f"{__package__}.client",
-    f"{__package__}.rehearsal",
-    *dict.fromkeys(provider.codec for provider in PROVIDERS.values()),
-)
-
 
 def split_model(model: str) -> tuple[str, str]:
     """The provider, and its own name for the model. Raises InputError."""

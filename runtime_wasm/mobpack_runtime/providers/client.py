@@ -52,11 +52,15 @@ class ProviderClient:
         self._idle_seconds = endpoint.idle_seconds or limits.IDLE_SECONDS
         self._throttled: tuple[float, float] | None = None  # first and last of an unbroken run
 
+    def check(self, provider: str, model: str, request: ModelRequest) -> None:
+        """Raises InputError for parameters that the API cannot take. Nothing is sent."""
+        _codec(provider).encode(request, Target(provider, model, self._base_url))
+
     async def complete(
         self, provider: str, model: str, request: ModelRequest, on_delta: OnDelta
     ) -> ModelReply:
         """Raises ModelError, or InputError for parameters that the API cannot take."""
-        codec = cast(Codec, import_module(PROVIDERS[provider].codec))
+        codec = _codec(provider)
         target = Target(provider, model, self._base_url, self._key)
         params = request.params or ProviderParams()
         relay = Relay(on_delta, self._key, quiet=params.reasoning in ("silent", "off"))
@@ -191,6 +195,10 @@ class _Watchdog:
         if self._silent:
             return Failure(f"the server sent nothing for {self._seconds:g} s", "model_timeout")
         return Failure(f"no reply within {limits.CALL_SECONDS:g} s", "model_timeout", retry=False)
+
+
+def _codec(provider: str) -> Codec:
+    return cast(Codec, import_module(PROVIDERS[provider].codec))
 
 
 def _host_of(url: str, provider: Provider) -> str:

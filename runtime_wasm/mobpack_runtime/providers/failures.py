@@ -18,7 +18,6 @@ _NO_CREDIT = re.compile(r"insufficient_quota|credit balance is too low|billing_e
 # An error inside HTTP 200 has a name where others have a status.
 _STATUS_BY_NAME = {
     "invalid_request_error": 400,
-    "invalid_prompt": 400,
     "INVALID_ARGUMENT": 400,
     "authentication_error": 401,
     "invalid_api_key": 401,
@@ -29,6 +28,8 @@ _STATUS_BY_NAME = {
     "rate_limit_exceeded": 429,
     "RESOURCE_EXHAUSTED": 429,
 }
+# Responses has many codes for input that it will never take.
+_BAD_INPUT = re.compile(r"invalid_prompt|data_residency_mismatch|\w*(image|policy)\w*")
 
 
 class Failure(ModelError):
@@ -64,7 +65,8 @@ def failure_from(body: bytes, status: int = 0) -> Failure:
         message = f"HTTP {status}: {message or 'no reason given'}"
     else:
         given = [int(name) for name in names if re.fullmatch(r"[45]\d\d", name)]
-        status = (given + [_STATUS_BY_NAME[n] for n in names if n in _STATUS_BY_NAME] + [500])[0]
+        given += [_STATUS_BY_NAME[name] for name in names if name in _STATUS_BY_NAME]
+        status = given[0] if given else 400 if _BAD_INPUT.fullmatch(names[0][:100]) else 500
 
     clues = " ".join([*names, message])
     if _NO_CREDIT.search(clues):

@@ -41,8 +41,12 @@ _KNOBS = (
     "cached_content_name",
     "candidate_count",  # sends nothing: a member has use for one reply
 )
-_STOPS: dict[str, StopReason] = {"STOP": "end_turn", "MAX_TOKENS": "max_tokens"}
-_REFUSALS = re.compile("SAFETY|RECITATION|BLOCKLIST|PROHIBITED|SPII|LANGUAGE")
+_STOPS: dict[str, StopReason] = {
+    "STOP": "end_turn",
+    "MAX_TOKENS": "max_tokens",
+    "CONTINUATION": "max_tokens",
+}
+_REFUSALS = re.compile("SAFETY|RECITATION|BLOCKLIST|PROHIBITED|SPII|LANGUAGE|ESCALATION|PUP_|ARMOR")
 # Gemini 3 wants a signature on each turn's first call. This stands in where another model made it.
 _NO_SIGNATURE = "skip_thought_signature_validator"
 _BEFORE_3 = re.compile(r"gemini-[12]\b")

@@ -47,8 +47,8 @@ class ModelReply(Struct):
 
 
 class Model(Protocol):
-    def check(self, model: str) -> None:
-        """Raise InputError if `model` cannot be called, as when its key is missing."""
+    def check(self, model: str, params: ProviderParams | None = None) -> None:
+        """Raise InputError if `model` cannot be called with `params`, or has no key."""
 
     async def complete(self, request: ModelRequest, on_delta: OnDelta) -> ModelReply:
         """Stream one reply. Cancelling closes the stream. Raises ModelError."""

@@ -12,6 +12,7 @@ from typing import Annotated, Self
 import msgspec
 from msgspec import Meta, Struct
 
+from mobpack_runtime.definition.types import ProviderParams
 from mobpack_runtime.errors import InputError, ModelError
 from mobpack_runtime.limits.models import SETTLING_TICKS
 from mobpack_runtime.messages import Block, Image, Reasoning, Text, ToolCall, ToolResult, Usage
@@ -131,8 +132,8 @@ class RecordingModel:
         self._moments = 0
         self._one_at_a_time = asyncio.Lock()
 
-    def check(self, model: str) -> None:
-        self._inner.check(model)
+    def check(self, model: str, params: ProviderParams | None = None) -> None:
+        self._inner.check(model, params)
 
     async def complete(self, request: ModelRequest, on_delta: OnDelta) -> ModelReply:
         exchange = Exchange(

@@ -11,6 +11,7 @@ from collections.abc import Callable, Hashable, Iterable
 
 from msgspec import structs
 
+from mobpack_runtime.definition.types import ProviderParams
 from mobpack_runtime.errors import ModelError
 from mobpack_runtime.limits.models import REPLAY_CANCEL_SECONDS, REPLAY_STALL_SECONDS
 from mobpack_runtime.messages import Block, Message, Reasoning, Text, ToolCall
@@ -60,7 +61,7 @@ class ReplayModel:
         """The text with this run's generated ids changed to those of the recorded run."""
         return _swap(self._recorded_ids, text)
 
-    def check(self, model: str) -> None:
+    def check(self, model: str, params: ProviderParams | None = None) -> None:
         """Any id will do."""
 
     async def complete(self, request: ModelRequest, on_delta: OnDelta) -> ModelReply:

@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 from typing import TYPE_CHECKING
 
+from mobpack_runtime.definition.types import ProviderParams
 from mobpack_runtime.ports import Http
 from mobpack_runtime.providers.catalog import PROVIDERS, REHEARSAL, Endpoint, split_model
 from mobpack_runtime.providers.model import ModelReply, ModelRequest, OnDelta
@@ -21,10 +22,13 @@ class ModelRouter:
         self._http = http
         self._clients: dict[str, ProviderClient] = {}
 
-    def check(self, model: str) -> None:
-        """Raises InputError for an unknown provider, a missing key or a bad URL."""
+    def check(self, model: str, params: ProviderParams | None = None) -> None:
+        """Raises InputError for an unknown provider, a missing key, a bad URL or setting."""
         if model != REHEARSAL:
-            self._client(split_model(model)[0])
+            provider, name = split_model(model)
+            client = self._client(provider)
+            if params is not None and params.provider_tag:
+                client.check(provider, name, ModelRequest(model=model, messages=(), params=params))
 
     async def complete(self, request: ModelRequest, on_delta: OnDelta) -> ModelReply:
         """Raises ModelError, or InputError as `check` does."""

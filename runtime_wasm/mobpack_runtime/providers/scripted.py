@@ -7,6 +7,7 @@ from typing import Any
 import msgspec
 from msgspec import structs
 
+from mobpack_runtime.definition.types import ProviderParams
 from mobpack_runtime.errors import ModelError
 from mobpack_runtime.messages import Block, Message, Text, ToolCall, Usage
 from mobpack_runtime.providers.model import ModelReply, ModelRequest, OnDelta, StopReason
@@ -81,7 +82,7 @@ class ScriptedModel:
         if problems:
             raise AssertionError("the script did not play out: " + "; ".join(problems))
 
-    def check(self, model: str) -> None:
+    def check(self, model: str, params: ProviderParams | None = None) -> None:
         """Any id will do."""
 
     async def complete(self, request: ModelRequest, on_delta: OnDelta) -> ModelReply:
