@@ -2,6 +2,9 @@
 
 Of a large pack at a URL it keeps only the pieces that were read, which hold the whole team. So a
 run starts without downloading the assets, and resumes after the pack has left the site.
+
+One digest may have several copies, with different signatures. The first is described at
+`shelf/DIGEST`, and each later one at `shelf/DIGEST+ID`.
 """
 
 from collections.abc import Awaitable, Callable
@@ -10,9 +13,9 @@ from hashlib import sha256
 import msgspec
 from msgspec import Struct
 
-from mobpack_runtime.errors import InputError, StoreError
-from mobpack_runtime.limits.web import KEEP_WHOLE_PACK_BYTES, KEPT_PIECE_BYTES
-from mobpack_runtime.pack import ByteSource, PackPlatform, VerifiedPack, open_pack
+from mobpack_runtime.errors import InputError, RefusedError, StoreError
+from mobpack_runtime.limits.web import KEEP_WHOLE_PACK_BYTES, KEPT_PIECE_BYTES, PACK_HEAD_BYTES
+from mobpack_runtime.pack import ByteSource, PackPlatform, VerifiedPack, best_copy, open_pack
 from mobpack_runtime.ports import Store
 from mobpack_runtime.store.journal import decode, encode
 from mobpack_signing.trust import TrustPolicy
@@ -63,6 +66,9 @@ class _Kept(Struct):
     from_folder: bool
 
 
+_KEPT = msgspec.json.Decoder(_Kept)
+
+
 class _KeptSource(PiecedSource):
     def __init__(self, kept: _Kept, store: Store, fetch_range: FetchRange) -> None:
         super().__init__(kept.size, kept.url, fetch_range)
@@ -86,14 +92,18 @@ class StoreShelf:
 
     async def open(self, source: ByteSource, *, from_folder: bool = False) -> VerifiedPack:
         """Raises RefusedError."""
-        pack = await open_pack(source, self._trust, self._platform, from_folder=from_folder)
+        pack = await self._verify(source, from_folder)
         self._open[pack.digest] = pack
         return pack
 
     async def keep(self, pack: VerifiedPack) -> None:
         """Raises StoreError or NetworkError."""
         key, source = f"shelf/{pack.digest}", pack.source
-        if await self._store.get(key) is not None:
+        if isinstance(source, _KeptSource):
+            return
+        copy_id, copies = await _copy_id(pack), await self._copies(pack.digest)
+        folder = f"{key}/{copy_id}/"
+        if any(copy.folder == folder for copy in copies):
             return
         url = source.url if isinstance(source, PiecedSource) else ""
         if isinstance(source, PiecedSource) and source.size > KEEP_WHOLE_PACK_BYTES:
@@ -101,22 +111,42 @@ class StoreShelf:
         else:
             offsets = range(0, source.size, KEPT_PIECE_BYTES)
             lengths = {at: min(KEPT_PIECE_BYTES, source.size - at) for at in offsets}
-        # Another tab may be keeping the same content with other signatures, so at other offsets.
-        folder = f"{key}/{sha256(await source.read(0, lengths[0])).hexdigest()[:16]}/"
         for at, length in lengths.items():
             await self._store.commit([], {f"{folder}{at}": await source.read(at, length)})
         kept = _Kept(source.size, url, folder, lengths, pack.from_folder)
-        await self._store.commit([], {key: encode(kept)})
+        await self._store.commit([], {f"{key}+{copy_id}" if copies else key: encode(kept)})
 
     async def reopen(self, digest: str) -> VerifiedPack:
         """Raises RefusedError, or InputError if it was never kept."""
         if digest in self._open:
             return self._open[digest]
-        if (record := await self._store.get(f"shelf/{digest}")) is None:
+        if not (copies := await self._copies(digest)):
             raise InputError(f"this browser does not have the pack {digest}", code="pack_missing")
-        kept = decode(msgspec.json.Decoder(_Kept), record, f"the pack {digest}")
-        source = _KeptSource(kept, self._store, self._fetch_range)
-        pack = await self.open(source, from_folder=kept.from_folder)
-        if pack.digest != digest:
+        opened: list[VerifiedPack] = []
+        refusals: list[RefusedError] = []
+        for copy in copies:
+            source = _KeptSource(copy, self._store, self._fetch_range)
+            try:
+                opened.append(await self._verify(source, copy.from_folder))
+            except RefusedError as error:
+                refusals.append(error)
+        if (pack := best_copy(digest, opened, refusals)) is None:
             raise StoreError("the stored pack is not the run's own", code="store_damaged")
+        self._open[digest] = pack
         return pack
+
+    async def _verify(self, source: ByteSource, from_folder: bool) -> VerifiedPack:
+        return await open_pack(source, self._trust, self._platform, from_folder=from_folder)
+
+    async def _copies(self, digest: str) -> list[_Kept]:
+        key = f"shelf/{digest}"
+        records = [await self._store.get(key), *dict(await self._store.scan(f"{key}+")).values()]
+        return [decode(_KEPT, data, f"the pack {digest}") for data in records if data is not None]
+
+
+async def _copy_id(pack: VerifiedPack) -> str:
+    """Tells apart copies with other signatures, from what is at hand without a download."""
+    size = pack.source.size
+    signed = [(each.fingerprint, each.signed_at, each.expires) for each in pack.signatures]
+    head = await pack.source.read(0, min(size, PACK_HEAD_BYTES))
+    return sha256(encode((size, pack.from_folder, signed)) + head).hexdigest()[:16]

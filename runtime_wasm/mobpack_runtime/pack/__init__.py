@@ -8,6 +8,7 @@ from mobpack_runtime.pack.verifier import (
     PackShelf,
     UnverifiedPack,
     VerifiedPack,
+    best_copy,
     open_pack,
     open_unverified,
 )
@@ -22,6 +23,7 @@ __all__ = [
     "PackShelf",
     "UnverifiedPack",
     "VerifiedPack",
+    "best_copy",
     "open_pack",
     "open_unverified",
 ]

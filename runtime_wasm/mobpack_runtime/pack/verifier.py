@@ -4,7 +4,7 @@ import time
 from collections.abc import Callable, Mapping, Sequence
 from typing import Protocol
 
-from mobpack_runtime.errors import InputError
+from mobpack_runtime.errors import InputError, RefusedError
 from mobpack_runtime.limits import packs as limits
 from mobpack_runtime.pack.archive import Archive, Write, check_expansion
 from mobpack_runtime.pack.body import Container
@@ -194,3 +194,15 @@ class PackShelf(Protocol):
 
     async def reopen(self, digest: str) -> VerifiedPack:
         """Trust is checked again. Raises RefusedError, or InputError if it was never kept."""
+
+
+def best_copy(
+    digest: str, opened: Sequence[VerifiedPack], refusals: Sequence[RefusedError]
+) -> VerifiedPack | None:
+    """The one to use of a shelf's copies of a pack. Without one, raises a refusal if it has any."""
+    # An unsigned copy of the same content must not get round a revocation.
+    revoked = [error for error in refusals if error.code == "revoked"]
+    usable = [pack for pack in opened if pack.digest == digest and (pack.signers or not revoked)]
+    if refusals and not usable:
+        raise (revoked or refusals)[0]
+    return max(usable, key=lambda pack: (len(pack.signers), pack.from_folder), default=None)
