@@ -81,6 +81,8 @@ class IndexedStore:
                     document_table.put(to_js(value), key)
 
     async def read(self, stream: str, after: int, limit: int) -> list[tuple[int, bytes]]:
+        if limit == 0:  # to IndexedDB, a count of 0 means all
+            return []
         span = js.IDBKeyRange.bound(to_js((stream, after)), to_js((stream, float("inf"))), True)
         async with self._transaction("readonly") as (rows, _):
             keys, values = rows.getAllKeys(span, limit), rows.getAll(span, limit)
