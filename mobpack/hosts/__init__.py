@@ -1,9 +1,9 @@
-"""Members on other machines. Nothing below this module is imported until a host is used."""
+"""Members on other machines. Nothing heavy is imported until a host is used."""
 
 from typing import TYPE_CHECKING, Any
 
+from mobpack.hosts.extra import require_nats
 from mobpack_runtime.agent.service import SessionService
-from mobpack_runtime.errors import InputError
 from mobpack_runtime.flows.mob import Mob
 from mobpack_runtime.mob.features import Feature
 from mobpack_runtime.ports import Store
@@ -11,13 +11,7 @@ from mobpack_runtime.ports import Store
 if TYPE_CHECKING:
     from mobpack.hosts.controller import Controller
 
-
-def require_nats() -> None:
-    """Raises InputError."""
-    from importlib.util import find_spec
-
-    if find_spec("nats") is None:
-        raise InputError("member hosts need nats-py; install mobpack with its extra [nats]")
+__all__ = ["Placement", "require_nats"]
 
 
 class Placement:

@@ -11,7 +11,7 @@ import msgspec
 from msgspec import Struct, structs
 
 from mobpack.hosts import protocol as p
-from mobpack.hosts import require_nats
+from mobpack.hosts.extra import require_nats
 from mobpack_runtime.errors import InputError, MobError, MobpackError, RefusedError
 from mobpack_runtime.limits import hosts as limits
 from mobpack_runtime.mob.log import new_id

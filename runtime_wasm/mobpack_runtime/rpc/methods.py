@@ -11,10 +11,10 @@ from mobpack_runtime.messages import Image, Message, Text
 from mobpack_runtime.mob.approvals import stored_approvals
 from mobpack_runtime.mob.members import MemberSpec
 from mobpack_runtime.rpc.connection import Connection
+from mobpack_runtime.rpc.defining import DEFINED_PREFIX as DEFINED_PREFIX
+from mobpack_runtime.rpc.defining import define_mob
 from mobpack_runtime.rpc.table import OPERATORS, RPC_ONLY, Params, method
 from mobpack_runtime.team import describe_team
-
-DEFINED_PREFIX = "defined/"  # a document for each mob that `mob/define` made
 
 Index = Annotated[int, Meta(ge=0, le=1 << 53)]
 Seconds = Annotated[float, Meta(ge=0, le=1e6)]
@@ -212,8 +212,6 @@ async def mob_create(c: Connection, p: CreateMob) -> object:
 @method("mob/define", DefineMob, "send_command", RPC_ONLY)
 async def mob_define(c: Connection, p: DefineMob) -> object:
     """Create a mob from a definition, or open the one so made under that name."""
-    from mobpack_runtime.rpc.defining import define_mob
-
     mob = await define_mob(c, p.definition, p.name)
     return await mob.committed({"mob_id": mob.id, "status": mob.status})
 
