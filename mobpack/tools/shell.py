@@ -12,18 +12,14 @@ from typing import Annotated
 
 from msgspec import Meta, structs
 
+from mobpack.tools.variables import inherited
 from mobpack_runtime.agent.tools import CallContext, Tool, ToolError
 from mobpack_runtime.agent.typed_tools import Arguments, typed_tool
 from mobpack_runtime.limits import tools as limits
 from mobpack_runtime.mob.features import Feature
 from mobpack_runtime.team import Team
 
-# A secret can have any name, so only these are passed on. The last two lines are Windows'.
-_INHERITED = """
-    HOME LANG LC_ALL LC_CTYPE LOGNAME PATH SHELL TMPDIR TZ USER VIRTUAL_ENV
-    APPDATA COMSPEC HOMEDRIVE HOMEPATH LOCALAPPDATA PATHEXT PROGRAMDATA PROGRAMFILES
-    SYSTEMDRIVE SYSTEMROOT TEMP TMP USERNAME USERPROFILE WINDIR
-"""
+_VARIABLES = "LOGNAME SHELL USER VIRTUAL_ENV HOMEDRIVE HOMEPATH PROGRAMFILES USERNAME WINDIR"
 _PROGRAM = "cmd.exe" if sys.platform == "win32" else "/bin/sh"
 
 
@@ -51,7 +47,7 @@ async def shell(args: Command, call: CallContext) -> object:
             args.command,
             stdin=subprocess.DEVNULL,
             stderr=subprocess.STDOUT,
-            env={name: os.environ[name] for name in _INHERITED.split() if name in os.environ},
+            env=inherited(_VARIABLES.split()),
             start_new_session=True,
         )
     except (OSError, ValueError) as error:

@@ -5,15 +5,20 @@ import tomllib
 from typing import Any
 
 _NAME = r"""(?:[A-Za-z0-9_-]++|'[^'\n]*+'|"(?:\\.|[^\\"\n])*+")"""
-# tomllib's time and memory grow with the square of the parts in a dotted key.
-_LONG_KEY = r"[\n\[{,](?:[ \t]*+" + _NAME + r"[ \t]*+\.){32}"
+_MAX_KEY_PARTS = 32
+
+
+def has_long_key(text: str, max_parts: int) -> bool:
+    """Ask before parsing: tomllib's time and memory grow with the square of a key's parts."""
+    pattern = rf"[\n\[{{,](?:[ \t]*+{_NAME}[ \t]*+\.){{{max_parts}}}"
+    return text.count(".") >= max_parts and re.search(pattern, "\n" + text) is not None
 
 
 def load_toml(content: bytes) -> dict[str, Any]:
     """Raises ValueError."""
     text = content.decode("utf-8-sig")
     try:
-        if text.count(".") < 32 or not re.search(_LONG_KEY, "\n" + text):
+        if not has_long_key(text, _MAX_KEY_PARTS):
             return tomllib.loads(text)
     except RecursionError:
         pass

@@ -15,26 +15,18 @@ from typing import Any
 from urllib.parse import unquote, urlsplit
 
 from mobpack.home import user_folder
+from mobpack.tools.variables import inherited
 from mobpack_runtime.definition.extension import LockedPackage
 from mobpack_runtime.errors import InputError, MobpackError
 from mobpack_runtime.limits import pack_tools as limits
 from mobpack_runtime.team import Team
 
 _OLDEST_PYTHON = "3.11"
-# A secret can have any name, so only these reach a pack's code. The second line is Windows'.
-_FOR_TOOLS = """
-    HOME LANG LC_ALL LC_CTYPE PATH SSL_CERT_DIR SSL_CERT_FILE TMPDIR TZ
-    APPDATA COMSPEC LOCALAPPDATA PATHEXT PROGRAMDATA SYSTEMDRIVE SYSTEMROOT TEMP TMP USERPROFILE
-"""
+TOOL_VARIABLES = ("SSL_CERT_DIR", "SSL_CERT_FILE")
 # An installer must also find its index. It may run a package's build script.
 _FOR_INSTALLERS = """
     UV_ PIP_ PYODIDE_ EMSDK XDG_ NETRC HTTP_PROXY HTTPS_PROXY ALL_PROXY NO_PROXY REQUESTS_CA_BUNDLE
 """
-
-
-def inherited(prefixes: tuple[str, ...] = ()) -> dict[str, str]:
-    names = _FOR_TOOLS.split()
-    return {k: v for k, v in os.environ.items() if k in names or k.upper().startswith(prefixes)}
 
 
 def run_installer(
@@ -45,7 +37,7 @@ def run_installer(
     seconds: float = limits.INSTALL_SECONDS,
 ) -> str:
     """Its output. Raises MobpackError with `problem`, and the end of what the program said."""
-    env = inherited(tuple(_FOR_INSTALLERS.split()))
+    env = inherited(TOOL_VARIABLES, tuple(_FOR_INSTALLERS.split()))
     # `pyodide` runs programs that were installed with it, and expects them on PATH.
     env["PATH"] = os.pathsep.join(
         [env.get("PATH", os.defpath), str(Path(command[0]).resolve().parent)]

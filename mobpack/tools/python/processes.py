@@ -13,7 +13,8 @@ from typing import Any
 import msgspec
 
 from mobpack.packing.unpacking import check_windows_names
-from mobpack.tools.python.environments import environment_for, inherited
+from mobpack.tools.python.environments import TOOL_VARIABLES, environment_for
+from mobpack.tools.variables import inherited
 from mobpack_runtime.agent.tools import ToolError
 from mobpack_runtime.limits import pack_tools as limits
 from mobpack_runtime.pack_tools import serving
@@ -50,7 +51,7 @@ class Processes:
                 *_PYTHON,
                 Path(__file__).with_name("child.py"),
                 cwd=self._folder.name,
-                env=inherited(),
+                env=inherited(TOOL_VARIABLES),
                 start_new_session=True,
             )
         except OSError as error:
