@@ -16,7 +16,7 @@ from tests.scenarios.world import World
 
 
 class NoModelHere:
-    def check(self, model):
+    def check(self, model, params=None):
         pass
 
     async def complete(self, request, on_delta):
@@ -33,13 +33,13 @@ class PlacedWorld(World):
         self.placement = None
         self._hosting = AsyncExitStack()
 
-    def check(self, model):
-        self.model.check(model)
+    def check(self, model, params=None):
+        self.model.check(model, params)
 
     async def complete(self, request, on_delta):
         return await self.model.complete(request, on_delta)
 
-    async def new_runtime(self, **arguments):
+    async def new_runtime(self, features=(), **arguments):
         self.tools[:] = arguments.get("tools", ())
         self.placement = Placement(self.store)
         for store in [] if self.hosts else self.host_stores:
@@ -58,7 +58,7 @@ class PlacedWorld(World):
             store=self.store,
             model=NoModelHere(),
             hosts=self.placement,
-            features=[self.placement.feature],
+            features=[*features, self.placement.feature],
             **arguments,
         )
 

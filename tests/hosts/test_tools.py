@@ -1,0 +1,57 @@
+"""A placed member's tools: its own run on its host, and the shared ones on the controller."""
+
+from mobpack.opening import open_pack
+from mobpack.packing.building import build
+from mobpack_runtime.builtins import FEATURES
+from mobpack_runtime.mob.members import MemberSpec
+from mobpack_runtime.providers.scripted import tool_call
+from mobpack_runtime.team import load_team
+from tests.definitions.teams import write
+from tests.scenarios.test_roster import ask
+from tests.scenarios.world import results
+
+TEAM = """
+[mobpack]
+name = "kit"
+version = "1"
+
+[profiles.w]
+model = "openai/test"
+external_addressable = true
+tools = { python = ["double"], memory = true, builtins = true }
+
+[tools.double]
+function = "tools/kit.py:double"
+"""
+KIT = "def double(number: int):\n    'Twice the number.'\n    return number * 2\n"
+
+
+async def test_python_tools_and_memory_are_the_hosts_and_the_task_list_is_shared(world, tmp_path):
+    source = write(tmp_path / "team", {"mobpack.toml": TEAM, "tools/kit.py": KIT})
+    pack = await open_pack(build(source, tmp_path / "kit.mobpack").path, world.trust)
+    script = {
+        "a": [
+            tool_call("double", number=21),
+            tool_call("memory_save", name="colour", text="teal"),
+            tool_call("memory_search", query="teal"),
+            tool_call("task_create", subject="Paint it"),
+            "done",
+        ],
+        "b": [tool_call("memory_search"), tool_call("task_list"), "done"],
+    }
+    world.allow = ["python"]
+    mob = await world.open(await load_team(pack), script, grants=["python"], features=FEATURES)
+    for identity, host in zip("ab", world.hosts, strict=True):
+        await mob.spawn(MemberSpec(identity, "w", runtime_mode="turn_driven", placement=host.id))
+        assert (await ask(mob, identity, "go")).output == "done"
+
+    doubled, _, recalled, _ = results(world.model.requests_from("a")[-1])
+    assert (doubled, recalled) == (42, {"notes": {"colour": "teal"}})
+    notes, listed = results(world.model.requests_from("b")[-1])
+    assert notes == {"names": []}
+    assert [task["subject"] for task in listed["tasks"]] == ["Paint it"]
+    stores = [world.store, *world.host_stores]
+    keys = [" ".join(dict(await store.scan(""))) for store in stores]
+    assert ["/memory/" in names for names in keys] == [False, True, False]
+    assert ["/task/" in names for names in keys] == [True, False, False]
+    pack.close()
