@@ -1,6 +1,8 @@
 """Compiles `mobpack.toml` to Meerkat's documents, and `mobpack.json` for the rest."""
 
 import re
+import unicodedata
+import zlib
 from typing import Any
 
 from msgspec.structs import replace
@@ -244,6 +246,9 @@ def _block(block: dict[str, Any]) -> dict[str, Any]:
 
 def _mob_id(name: str) -> str:
     """The id is part of each member's peer name, which allows fewer characters than a name."""
+    if not name.isascii():  # stores and servers tell teams apart by id, so keep these distinct
+        letters = unicodedata.normalize("NFKD", name).encode("ascii", "ignore").decode()
+        name = f"{letters[:50] or 'team'}-{zlib.crc32(name.encode()):08x}"
     return re.sub(r"^(?![A-Za-z_])", "_", re.sub(r"[^A-Za-z0-9_-]", "_", name))
 
 

@@ -114,7 +114,16 @@ def test_the_orchestrator_stands_in_the_head_or_at_the_top(tmp_path):
 
 
 def test_a_free_form_name_gives_an_id_fit_for_peer_names(tmp_path):
-    assert compiled(tmp_path, {"mobpack.toml": LEAD.replace('"t"', '"2 é"')})[1]["id"] == "_2__"
+    assert compiled(tmp_path, {"mobpack.toml": LEAD.replace('"t"', '"2 e"')})[1]["id"] == "_2_e"
+
+
+def test_names_that_differ_only_outside_ascii_are_different_teams(tmp_path):
+    ids = [
+        compiled(tmp_path, {"mobpack.toml": LEAD.replace('"t"', f'"{name}"')})[1]["id"]
+        for name in ("客服", "图书", "café", "cafè", "cafe\u0301")
+    ]
+    assert len(set(ids)) == 4 and ids[2] == ids[4]
+    assert ids[2].startswith("cafe-")
 
 
 @pytest.mark.parametrize(
