@@ -5,6 +5,7 @@ import json
 import pytest
 
 from e2e.sites import OTHER_HOST, failure_of, load_mob, using
+from mobpack import keygen
 from tests.model_server import ModelServer, Verbatim
 
 RUN = "mob.run({ prompt: 'Hello' })"
@@ -61,7 +62,7 @@ def test_the_proxy_runs_the_team_with_a_key_that_the_page_never_sees(
     author, starter_site, context, page, enter
 ):
     server = enter(ModelServer("Proxied.", cors=None))
-    url = enter(author.serve(starter_site, "--proxy", env=server.env))
+    url = context.request.get(enter(author.serve(starter_site, "--proxy", env=server.env))).url
     load_mob(page, f"{url}licenses.txt", "{ model: 'openai/test' }")
 
     assert page.evaluate(RUN)["result"] == "Proxied."
@@ -71,6 +72,20 @@ def test_the_proxy_runs_the_team_with_a_key_that_the_page_never_sees(
     assert key not in context.request.get(f"{url}site.json").text()
     without = failure_of(page, "mob.run({ prompt: 'Hello', model: 'anthropic/claude' })")
     assert without["code"] == "missing_key"
+
+
+def test_a_site_names_only_its_signers_and_the_keys_it_was_given(author, starter_pack, tmp_path):
+    home = {"MOBPACK_HOME": str(tmp_path / "home")}
+    (tmp_path / "home").mkdir()
+    (tmp_path / "home" / "cache").symlink_to(author.home / "cache", target_is_directory=True)
+    for name in "partner", "client":
+        keygen(tmp_path / name)
+    for key in "me.key.pub", tmp_path / "partner.pub", tmp_path / "client.pub":
+        author.mobpack("trust", "add", key, env=home)
+    options = "--key", tmp_path / "partner.pub", "-o", tmp_path / "site"
+    author.mobpack("web", "build", starter_pack, *options, env=home)
+    keys = json.loads((tmp_path / "site" / "site.json").read_bytes())["trust"]["keys"]
+    assert {key["name"] for key in keys} == {"me", "partner"}
 
 
 @pytest.mark.parametrize("form", ["pack", "folder"])

@@ -90,7 +90,7 @@ def _listed(key: TrustedKey, standing: Standing) -> ListedKey:
     )
 
 
-def _keys_in(reference: KeyReference) -> list[TrustedKey]:
+def keys_in(reference: KeyReference) -> list[TrustedKey]:
     """One key, or all those of Meerkat's trusted-signers.toml."""
     if not os.fspath(reference).lower().endswith(".toml"):
         return [TrustedKey(key_name(reference), load_public_key(reference))]
@@ -128,7 +128,7 @@ def _find(reference: KeyReference) -> list[TrustedKey]:
             "See `mobpack trust list`."
         )
     known = {key.public_key: key for key in stored}
-    return [known.get(key.public_key, key) for key in _keys_in(reference)]
+    return [known.get(key.public_key, key) for key in keys_in(reference)]
 
 
 def add_key(
@@ -143,7 +143,7 @@ def add_key(
     A key that is already trusted keeps whatever is not given here, so that adding it again
     never widens it by accident. Raises InputError, or RefusedError for a revoked key.
     """
-    keys = _keys_in(key)
+    keys = keys_in(key)
     if name is not None and len(keys) > 1:
         raise InputError(f"{key} names its {len(keys)} signers itself. Leave out --name.")
     if name is not None and not (name.strip() and len(name) <= MAX_NAME_CHARS):
@@ -203,7 +203,7 @@ def trust_policy(
         keys = [keys]
     trusted = {key.public_key: key for key in _load("trusted")}
     for reference in keys:
-        for key in _keys_in(reference):
+        for key in keys_in(reference):
             name = trusted.get(key.public_key, key).name
             trusted[key.public_key] = TrustedKey(name, key.public_key)
     return with_revocations(

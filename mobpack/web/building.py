@@ -11,9 +11,10 @@ from typing import TypedDict, Unpack
 import msgspec
 from msgspec import Struct
 
+from mobpack.keys import KeyReference
 from mobpack.native import complete
 from mobpack.opening import Reference, open_pack_now
-from mobpack.trust import trust_policy
+from mobpack.trust import keys_in, trust_policy
 from mobpack.web import node, probe
 from mobpack.web.cache import Files, cached, content_key, read_folder
 from mobpack.web.downloads import Downloads, find_program
@@ -28,6 +29,7 @@ from mobpack_runtime.pack import VerifiedPack
 from mobpack_runtime.providers.catalog import PROVIDERS
 from mobpack_runtime.runtime import NotGrantedError
 from mobpack_runtime.team import Team, describe_team, load_team
+from mobpack_signing.ed25519 import fingerprint
 from mobpack_signing.trust import TrustPolicy
 
 _COPY_BYTES = 4 << 20
@@ -35,7 +37,8 @@ _NOT_FETCHED = ("licenses.txt", "mobpack.d.ts", "mobpack.js", "mob-console.js")
 
 
 class SiteOptions(TypedDict, total=False):
-    trust: TrustPolicy | None  # what the page will trust too; default: the user's store
+    trust: TrustPolicy | None  # what the pack must satisfy; default: the user's store and `keys`
+    keys: Collection[KeyReference]  # public keys that the page trusts besides the pack's signers
     allow: Collection[str]
     endpoints: Collection[str]  # URLs that the page may call, beyond the usual ones
     template: Path | None  # a folder with an `index.html` for Jinja2, and perhaps `static/`
@@ -67,7 +70,8 @@ def build_site(
 
     Raises InputError, RefusedError or MobpackError, and then an earlier site is as it was.
     """
-    output, trust = Path(output), options.get("trust") or trust_policy()
+    output, keys = Path(output), options.get("keys", ())
+    trust = options.get("trust") or trust_policy(keys)
     grants, template = sorted(options.get("allow", ())), options.get("template")
     with tempfile.TemporaryDirectory(prefix="mobpack-") as scratch:
         pack_file = Path(scratch) / "pack"
@@ -77,6 +81,7 @@ def build_site(
             _check_runnable(complete(as_in_a_page(team)), grants)
             endpoints = _endpoints([*options.get("endpoints", ()), *granted_urls(team, grants)])
             pack_path = _copy(verified, pack_file)
+        trust = _for_the_page(trust, verified, keys)
         replay, files = _replay(options.get("replay"))
         find_program("node")
         folder, has_tools = options.get("pyodide"), "python" in team.powers
@@ -120,6 +125,18 @@ def build_site(
         endpoints=endpoints,
         warnings=warnings,
     )
+
+
+def _for_the_page(
+    trust: TrustPolicy, pack: VerifiedPack, named: Collection[KeyReference]
+) -> TrustPolicy:
+    """A site is public, and whom else its builder trusts is nobody's business."""
+    signers = {signer.fingerprint for signer in pack.signers}
+    keys = {key.public_key: key for reference in named for key in keys_in(reference)}
+    for key in trust.keys:
+        if key.public_key in keys or fingerprint(key.public_key) in signers:
+            keys[key.public_key] = key
+    return msgspec.structs.replace(trust, keys=tuple(keys.values()))
 
 
 def _total(files: list[PublicFile], pack_path: str) -> PublicFile:

@@ -39,7 +39,9 @@ class Proxy:
         name, path = request.match_info["provider"], request.match_info["path"]
         key_header = self._key_header(request)
         if key_header is None or request.headers.get("origin") != f"http://{request.host}":
-            return _error(403, "the proxy serves only its own page; if it restarted, reload")
+            return _error(
+                403, "the proxy serves only its own page; after a restart, use its new link"
+            )
         if name not in self.endpoints or not _MODEL_CALL.fullmatch(path):
             return _error(404, "the proxy forwards only model calls, to the providers it was given")
 

@@ -2,6 +2,7 @@
 
 import asyncio
 import os
+import secrets
 import socket
 import tempfile
 from collections.abc import AsyncIterator, Awaitable, Callable, Mapping
@@ -11,6 +12,7 @@ from typing import Unpack
 
 import msgspec
 from aiohttp import web
+from aiohttp.typedefs import Middleware
 
 from mobpack.web import proxy as proxying
 from mobpack.web.building import SiteOptions, build_site
@@ -41,17 +43,22 @@ async def serve_site(
     """Serve a built site while the block lasts, and give its URL. Raises MobpackError.
 
     A pack or source folder is built with `options` first, and again when a page is loaded after a
-    change. `proxy` holds the providers to forward to. With no `port`, it is 8000 or any free one.
+    change. `proxy` holds the providers to forward to, and only a browser that has opened the URL
+    gets the site. With no `port`, it is 8000 or any free one.
     """
     path = Path(path)
     app = web.Application(middlewares=[_only_loopback], client_max_size=MAX_PROXY_REQUEST_BYTES)
     async with AsyncExitStack() as stack:
         listener = stack.enter_context(_listen(port))
-        site = _Site(path)
+        site, port = _Site(path), listener.getsockname()[1]
+        url = f"http://127.0.0.1:{port}/"
         if proxy is not None:
             forwarder = proxying.Proxy(proxy)
             stack.push_async_callback(forwarder.http.close)
             site.proxy = ProxyAccess(sorted(proxy), forwarder.token)
+            secret = secrets.token_urlsafe(24)
+            app.middlewares.append(_only_invited(f"mobpack-{port}", secret))
+            url += f"?access={secret}"
             app.router.add_post(proxying.ROUTE, forwarder.forward)
         if not (path / SITE_FILE).is_file():
             site.folder = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="mobpack-")))
@@ -66,7 +73,7 @@ async def serve_site(
         await runner.setup()
         stack.push_async_callback(runner.cleanup)
         await web.SockSite(runner, listener).start()
-        yield f"http://127.0.0.1:{listener.getsockname()[1]}/"
+        yield url
 
 
 def _listen(port: int | None) -> socket.socket:
@@ -84,6 +91,25 @@ async def _only_loopback(request: web.Request, handler: Handler) -> web.StreamRe
     if request.host.partition(":")[0] not in _HOSTS:
         raise web.HTTPForbidden(text="Open this site as localhost or 127.0.0.1.")
     return await handler(request)
+
+
+def _only_invited(cookie: str, secret: str) -> Middleware:
+    """The site hands out the proxy's token, and any user of this machine can reach loopback."""
+
+    def is_secret(given: str) -> bool:
+        return given.isascii() and secrets.compare_digest(given, secret)
+
+    @web.middleware
+    async def check(request: web.Request, handler: Handler) -> web.StreamResponse:
+        if is_secret(request.query.get("access", "")):
+            response = web.Response(status=303, headers={"Location": "/"})
+            response.set_cookie(cookie, secret, httponly=True, samesite="Lax")
+            return response
+        if request.method == "POST" or is_secret(request.cookies.get(cookie, "")):
+            return await handler(request)  # the proxy checks a POST's token
+        raise web.HTTPForbidden(text="Open the link that `mobpack web serve` printed.")
+
+    return check
 
 
 class _Rebuilder:

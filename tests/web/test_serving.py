@@ -31,7 +31,7 @@ def site(tmp_path):
 
 @pytest.fixture
 async def client():
-    async with aiohttp.ClientSession() as client:
+    async with aiohttp.ClientSession(cookie_jar=aiohttp.CookieJar(unsafe=True)) as client:
         yield client
 
 
@@ -83,7 +83,8 @@ def provider():
 async def post(site, client, provider):
     """Call the proxy as its page would, but for the headers that are given."""
     held = {name: Endpoint(provider.base_url, KEY) for name in ("openai", "gemini")}
-    async with serve_site(site, port=0, proxy=held) as url:
+    async with serve_site(site, port=0, proxy=held) as link:
+        url = str((await client.get(link)).url)
         token = (await (await client.get(f"{url}site.json")).json())["proxy"]["token"]
 
         async def post(path="openai/chat/completions", key_in="authorization", **changes):
@@ -133,3 +134,14 @@ async def test_a_stream_that_breaks_does_not_look_whole(post, provider):
     provider.script = Verbatim([b"data: {"], then="drop")
     with pytest.raises(aiohttp.ClientError):
         await (await post()).read()
+
+
+async def test_only_who_has_the_printed_link_gets_the_proxys_token(site, client, provider):
+    held = {"openai": Endpoint(provider.base_url, KEY)}
+    async with serve_site(site, port=0, proxy=held) as link:
+        url = link.partition("?")[0]
+        for path in "", "site.json", "site.json?access=é", "static/../site.json":
+            assert (await client.get(url + path)).status == 403
+        page = await client.get(link)
+        assert (str(page.url), await page.text()) == (url, "Page")
+        assert "proxy" in await (await client.get(f"{url}site.json")).json()
