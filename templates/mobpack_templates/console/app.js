@@ -5,7 +5,7 @@ import { InputForm } from "./form.js";
 import { POLL_MS, WATCHED_RUNS } from "./limits.js";
 import { recall, remember } from "./storage.js";
 import { takingTurns } from "./turns.js";
-import { Shown, isInterrupted } from "./ui.js";
+import { SERVED_MOB, Shown, isInterrupted } from "./ui.js";
 
 /** @typedef {import("./watch.js").Watch} Watch */
 
@@ -68,7 +68,8 @@ export class App {
       // One that cannot go on says why when it is opened.
       await this.resumeRun(run, false).catch(() => {});
     }
-    if (shown) await this.#open(shown);
+    if (last === SERVED_MOB && this.pack.served) await this.openServedMob();
+    else if (shown) await this.#open(shown);
     if (interrupted.length) await this.refreshRuns();
   }
 
@@ -193,6 +194,36 @@ export class App {
     const watch = new views.Watch(this, report);
     this.#show(watch);
     watch.follow(null);
+  }
+
+  /** The server's own mob is watched like a run that has ended and left its members. */
+  openServedMob() {
+    return this.attempt(SERVED_MOB, async () => {
+      const { served, name, digest } = this.pack;
+      if (!served) return;
+      const known = this.watches.get(SERVED_MOB);
+      if (known) return this.#show(known);
+      const views = (this.views.run = await import("./run.js"));
+      const now = new Date().toISOString();
+      const watch = new views.Watch(this, {
+        ...served,
+        run_id: SERVED_MOB,
+        flow_id: null,
+        status: "completed",
+        name,
+        digest,
+        title: served.mob_id,
+        started_at: now,
+        ended_at: now,
+        first_cursor: 0,
+        error: null,
+        result: null,
+        outputs: {},
+        accounting: { usage_total: { input_tokens: 0, output_tokens: 0 } },
+      });
+      this.#show(watch);
+      watch.follow(null);
+    });
   }
 
   newRun() {

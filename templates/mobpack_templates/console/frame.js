@@ -3,7 +3,7 @@
 import { html, nothing } from "./vendor/lit-html.js";
 import { team, trust } from "./about.js";
 import { startView } from "./start.js";
-import { STATES, explain, icon, iconButton, notice, stateOf } from "./ui.js";
+import { SERVED_MOB, STATES, explain, icon, iconButton, notice, stateOf } from "./ui.js";
 
 /** @typedef {import("./app.js").App} App */
 
@@ -68,6 +68,12 @@ function runList(app) {
   };
   return html`<button @click=${() => app.newRun()}>${icon("plus")} New run</button>
     ${
+      app.pack.served
+        ? html`<button class="quiet" aria-current=${app.watch?.run.run_id === SERVED_MOB}
+          @click=${() => app.openServedMob()}>${icon("wire")} Served mob</button>`
+        : nothing
+    }
+    ${
       app.runs.length
         ? html`<ul class="runs">
           ${app.runs.slice(0, app.shownRuns.count).map((run) => runRow(app, run))}
@@ -93,7 +99,7 @@ function runRow(app, run) {
   const details = [
     (isToday ? TIME : DAY).format(started),
     standIn(run),
-    run.name !== app.pack.name && run.name,
+    run.digest !== app.pack.digest && run.name !== app.pack.name && run.name,
   ];
   return html`<li>
     <button class="row ${state}" aria-current=${app.watch?.run.run_id === run.run_id}

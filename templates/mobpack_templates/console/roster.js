@@ -116,7 +116,9 @@ function askToSpawn(app, watch) {
         <input name="identity" spellcheck="false" autocapitalize="off" autocomplete="off" />
       </label>
     </div>
-    <label class="field"><span>First message <small>optional</small></span><textarea name="text"></textarea></label>`;
+    <label class="field"><span>First message <small>optional</small></span>
+      <textarea name="text" ?disabled=${watch.hasOtherModel}></textarea>
+    </label>`;
   /** @param {HTMLFormElement} form */
   const spawn = async (form) => {
     const profile = typed(form, "role");
@@ -126,7 +128,7 @@ function askToSpawn(app, watch) {
     // Driven by turns, a member spends nothing until it is given a message.
     await watch.rpc("mob/spawn", { spec: { identity, profile, runtime_mode: "turn_driven" } });
     watch.pick(identity);
-    const content = typed(form, "text");
+    const content = !watch.hasOtherModel && typed(form, "text");
     if (content && !(await watch.send(identity, content)))
       watch.conversation(identity).unsent = content;
   };

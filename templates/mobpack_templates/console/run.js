@@ -25,7 +25,7 @@ export function runView(app, watch) {
   const tab = (pane, label) =>
     html`<button aria-pressed=${watch.pane === pane} @click=${() => (watch.pane = pane)}>${label}</button>`;
   const view = () => html`<div class="run on-${watch.pane}">
-    ${heading(app, watch)}
+    ${watch.isRun ? heading(app, watch) : mobHeading(watch)}
     <div class="notices">
       ${app.error && !app.dialog ? notice("error", explain(app.error)) : nothing}
       ${obstacle(app, watch)}
@@ -39,7 +39,7 @@ export function runView(app, watch) {
     <div class="tabs">${tab("overview", "Overview")}${tab("transcript", "Transcript")}</div>
     <div class="overview">
       ${watch.run.flow_id === null ? wiringCard(app, watch) : flowCard(app, watch)}
-      ${resultCard(app, watch)} ${watch.members.size ? roster(app, watch) : nothing}
+      ${resultCard(app, watch)} ${watch.members.size || !watch.isRun ? roster(app, watch) : nothing}
     </div>
     ${transcript(app, watch)}
   </div>`;
@@ -87,6 +87,19 @@ function heading(app, watch) {
           ${icon("stop")}<span>Cancel<span class="wide-only"> run</span></span>
         </button>`
     }
+  </div>`;
+}
+
+/** @param {Watch} watch */
+function mobHeading({ run }) {
+  return html`<div class="heading">
+    <div>
+      <h2 class="title" tabindex="-1">${run.mob_id}</h2>
+      <p class="meta">
+        <span>The server keeps these members. A new run gets its own.</span>
+        ${run.model ? html`<span>${run.model}</span>` : nothing}
+      </p>
+    </div>
   </div>`;
 }
 

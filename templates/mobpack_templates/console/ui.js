@@ -3,6 +3,9 @@
 import { html, nothing } from "./vendor/lit-html.js";
 import { ROWS } from "./limits.js";
 
+/** In place of a run's id, for the mob that a server keeps open. */
+export const SERVED_MOB = "served mob";
+
 const RING = "M3 12a9 9 0 1 0 18 0a9 9 0 1 0-18 0";
 const SHIELD = "M12 3l7.5 3v5.5c0 4.5-3 8-7.5 9.5-4.5-1.5-7.5-5-7.5-9.5V6z";
 

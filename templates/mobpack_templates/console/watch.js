@@ -3,7 +3,7 @@
 import { Conversation } from "./conversation.js";
 import { PAGE, POLL_MS, REFRESH_MS } from "./limits.js";
 import { Steps } from "./steps.js";
-import { STATES, Shown, isInterrupted, sleep, stateOf } from "./ui.js";
+import { SERVED_MOB, STATES, Shown, isInterrupted, sleep, stateOf } from "./ui.js";
 
 const RUN_ENDS = ["flow_completed", "flow_failed", "flow_canceled"];
 // After these the stream is opened again, from the last cursor.
@@ -50,7 +50,17 @@ export class Watch {
   constructor(app, run) {
     this.#app = app;
     this.run = run;
-    this.pane = run.flow_id === null ? "transcript" : "overview";
+    this.pane = run.flow_id === null && this.isRun ? "transcript" : "overview";
+  }
+
+  get isRun() {
+    return this.run.run_id !== SERVED_MOB;
+  }
+
+  /** A server answers messages with its own model, which would surprise after a rehearsal. */
+  get hasOtherModel() {
+    const { served } = this.#app.pack;
+    return served !== undefined && served.model !== this.run.model;
   }
 
   get state() {
@@ -183,6 +193,7 @@ export class Watch {
   }
 
   async readReport() {
+    if (!this.isRun) return;
     const before = this.run.status;
     this.run = await this.#app.report(this.run.run_id);
     this.#app.screen.redraw();
