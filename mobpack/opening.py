@@ -98,4 +98,6 @@ def _open(reference: Reference, opener: Opener[Pack]) -> Pack:
             "Give a file, a folder, an https:// URL or an oci:// reference.",
             code="not_found",
         )
+    if path.name in ("mobpack.toml", "mob.toml", "manifest.toml", "definition.json"):
+        raise InputError(f"{path} is one file of a team. Give its folder: {path.parent}")
     return open_source(FileSource.open(path), path, opener)

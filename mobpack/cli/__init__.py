@@ -5,7 +5,7 @@ from importlib import import_module
 
 import click
 
-from mobpack.cli.output import note, print_json
+from mobpack.cli.output import note, prepare_streams, print_json
 from mobpack_signing.errors import MobpackError
 
 # Section, then command: the module that holds `<command>_command`, and its line in --help.
@@ -49,6 +49,22 @@ COMMANDS = {
 }
 _MODULES = {name: entry[0] for section in COMMANDS.values() for name, entry in section.items()}
 
+# What the runtime cannot say, because it also serves pages and programs.
+_HINTS = {
+    "not_granted": "For a signed pack, `mobpack allow add PACK POWER` stores the grant.",
+    "run_not_found": "`mobpack runs` lists them.",
+}
+
+
+def _hint(failure: MobpackError, command: str | None) -> str | None:
+    from mobpack.home import is_denied_user_folder
+
+    if is_denied_user_folder(failure.__cause__ or failure.__context__):
+        return "To keep mobpack's files elsewhere, set MOBPACK_HOME to a folder that you can write."
+    if command == "web":  # a site takes no stored grant
+        return None
+    return _HINTS.get(failure.code)
+
 
 class _Commands(click.Group):
     def list_commands(self, ctx: click.Context) -> list[str]:
@@ -61,12 +77,23 @@ class _Commands(click.Group):
         command: click.Command = getattr(module, f"{name}_command")
         return command
 
+    def resolve_command(
+        self, ctx: click.Context, args: list[str]
+    ) -> tuple[str | None, click.Command | None, list[str]]:
+        if args[0] not in _MODULES and not (args[0].startswith("-") or ctx.resilient_parsing):
+            from difflib import get_close_matches
+
+            if close := get_close_matches(args[0], _MODULES, n=1):
+                ctx.fail(f"No such command {args[0]!r}. Did you mean {close[0]!r}?")
+        return super().resolve_command(ctx, args)
+
     def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
         for title, section in COMMANDS.items():
             with formatter.section(title):
                 formatter.write_dl([(name, entry[1]) for name, entry in section.items()])
 
     def invoke(self, ctx: click.Context) -> object:
+        prepare_streams()
         wants_json = "--json" in ctx.args
         try:
             return super().invoke(ctx)
@@ -77,13 +104,15 @@ class _Commands(click.Group):
         except OSError as error:
             where = f"{error.filename}: " if error.filename else ""
             failure = MobpackError(f"{where}{error.strerror or error}", code="os_error")
-            failure.exit_status = 2
+            failure.exit_status, failure.__cause__ = 2, error
         except (KeyboardInterrupt, click.Abort):
             note("Interrupted.")
             sys.exit(130)
         if wants_json:
             print_json({"error": {"code": failure.code, "message": str(failure)}})
         note(f"error: {failure}")
+        if hint := _hint(failure, ctx.invoked_subcommand):
+            note(hint)
         sys.exit(failure.exit_status)
 
 

@@ -4,7 +4,7 @@ from contextlib import closing
 
 import click
 
-from mobpack.cli.options import trust_options
+from mobpack.cli.options import PATH, trust_options
 from mobpack.cli.output import json_option, note, print_json, print_table, say
 from mobpack.native import complete
 from mobpack.opening import open_pack_now
@@ -26,7 +26,7 @@ def allow_command() -> None:
 
 
 @allow_command.command("add")
-@click.argument("pack")
+@click.argument("pack", type=PATH)
 @click.argument("powers", nargs=-1, metavar="POWER...")
 @click.option("--signer", metavar="NAME|FINGERPRINT", help="The key to name, if several signed.")
 @trust_options

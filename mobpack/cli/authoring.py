@@ -1,14 +1,13 @@
 """`init`, `validate` and `schema`."""
 
-import shlex
 import sys
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 import click
 
-from mobpack.cli.options import trust_options
-from mobpack.cli.output import json_option, note, print_json, say
+from mobpack.cli.options import PATH, trust_options
+from mobpack.cli.output import json_option, note, path_argument, print_json, say
 from mobpack.starters import STARTERS, init
 from mobpack_signing.errors import InputError
 
@@ -46,11 +45,11 @@ def init_command(folder: Path, template: str, as_json: bool) -> None:
     for file in files:
         say(f"  {file}")
     say("Try it without a key:")
-    say(f'  mobpack run {shlex.quote(str(folder))} --model rehearsal --prompt "..."')
+    say(f'  mobpack run {path_argument(folder)} --model rehearsal --prompt "..."')
 
 
 @click.command("validate")
-@click.argument("reference", metavar="DIR|PACK")
+@click.argument("reference", metavar="DIR|PACK", type=PATH)
 @trust_options
 @json_option
 def validate_command(reference: str, trust: "TrustPolicy", as_json: bool) -> None:

@@ -11,7 +11,7 @@ import msgspec
 
 from mobpack.atomic import atomic_file
 from mobpack.bootstrap import Host, open_runtime
-from mobpack.cli.options import trust_options
+from mobpack.cli.options import LOCAL_PATH, trust_options
 from mobpack.cli.output import json_option, note, print_json, print_table, say
 from mobpack.cli.running import allow_option
 from mobpack.hosts import require_nats
@@ -27,7 +27,10 @@ T = TypeVar("T")
 @click.command()
 @click.option("--nats", "url", required=True, metavar="URL", help="The broker: nats:// or tls://.")
 @click.option(
-    "--descriptor-out", type=Path, metavar="FILE", help="Where to write what a controller binds."
+    "--descriptor-out",
+    type=LOCAL_PATH,
+    metavar="FILE",
+    help="Where to write what a controller binds.",
 )
 @click.option("--rebind", is_flag=True, help="Forget the controller and write a new descriptor.")
 @allow_option
@@ -82,7 +85,7 @@ def hosts_command() -> None:
 
 
 @hosts_command.command()
-@click.argument("descriptor", type=Path)
+@click.argument("descriptor", type=LOCAL_PATH)
 @json_option
 def bind(descriptor: Path, as_json: bool) -> None:
     """Bind the host that wrote DESCRIPTOR, and print its id.

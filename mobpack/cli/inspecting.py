@@ -6,6 +6,7 @@ from typing import Any, TypeVar
 import click
 import msgspec
 
+from mobpack.cli.options import PATH
 from mobpack.cli.output import json_option, print_json, print_table, say
 from mobpack.inspection import PackDiff, diff, inspect, mermaid
 from mobpack.inspection.changes import Changes
@@ -19,7 +20,7 @@ _VALUE_CHARS = 200
 
 
 @click.command("inspect")
-@click.argument("reference", metavar="PACK|DIR")
+@click.argument("reference", metavar="PACK|DIR", type=PATH)
 @click.option("--graph", is_flag=True, help="Draw the flows and wiring as Mermaid.")
 @json_option
 def inspect_command(reference: str, graph: bool, as_json: bool) -> None:
@@ -40,8 +41,8 @@ def inspect_command(reference: str, graph: bool, as_json: bool) -> None:
 
 
 @click.command("diff")
-@click.argument("before", metavar="A")
-@click.argument("after", metavar="B")
+@click.argument("before", metavar="A", type=PATH)
+@click.argument("after", metavar="B", type=PATH)
 @json_option
 def diff_command(before: str, after: str, as_json: bool) -> None:
     """Show what changed from pack or folder A to B, new powers first.

@@ -4,12 +4,13 @@ from pathlib import Path
 
 import click
 
+from mobpack.cli.options import LOCAL_PATH
 from mobpack.cli.output import json_option, note, print_json, print_table
 from mobpack.locking import lock
 
 
 @click.command("lock")
-@click.argument("folder", metavar="DIR", type=Path)
+@click.argument("folder", metavar="DIR", type=LOCAL_PATH)
 @click.option("--upgrade", is_flag=True, help="Take the newest versions that fit.")
 @click.option(
     "--allow",

@@ -5,11 +5,16 @@ import re
 import sys
 from collections.abc import Callable
 from datetime import UTC, datetime, timedelta
+from pathlib import Path
 from typing import Any
 
 import click
 
 _UNITS = {"s": "seconds", "h": "hours", "d": "days", "w": "weeks"}
+
+# Text that is usually a path: the shell completes it as one, and the command checks it.
+PATH = click.Path(readable=False)
+LOCAL_PATH = click.Path(readable=False, path_type=Path)
 
 
 def trust_options(command: Callable[..., Any]) -> Callable[..., Any]:
@@ -20,6 +25,7 @@ def trust_options(command: Callable[..., Any]) -> Callable[..., Any]:
         "trusted_keys",
         multiple=True,
         metavar="KEY.pub",
+        type=PATH,
         help="Trust this public key for this call. Repeatable.",
     )
     @click.option(
@@ -82,6 +88,6 @@ def signature_options(command: Callable[..., Any]) -> Callable[..., Any]:
 
 def ask_passphrase() -> str:
     """Empty when there is no terminal to ask on."""
-    if not sys.stdin.isatty():
+    if not (sys.stdin and sys.stdin.isatty()):
         return ""
     return str(click.prompt("Passphrase", hide_input=True, err=True))

@@ -1,6 +1,9 @@
 """Printing for every command. Text from packs and models cannot steer the terminal."""
 
+import io
 import re
+import shlex
+import sys
 from collections.abc import Sequence
 
 import click
@@ -8,6 +11,20 @@ import click
 _CONTROL = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
 
 json_option = click.option("--json", "as_json", is_flag=True, help="Print one JSON document.")
+
+
+def prepare_streams() -> None:
+    """A file or pipe gets UTF-8, as JSON always does. A terminal gets escapes for what it lacks."""
+    for stream in sys.stdout, sys.stderr:
+        if isinstance(stream, io.TextIOWrapper):
+            encoding = stream.encoding if stream.isatty() else "utf-8"
+            stream.reconfigure(encoding=encoding, errors="backslashreplace")
+
+
+def path_argument(path: object) -> str:
+    """A path as it must be typed in a command that we suggest."""
+    text = str(path)
+    return shlex.quote(f"./{text}" if text.startswith("-") else text)
 
 
 def printable(text: str) -> str:

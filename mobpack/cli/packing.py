@@ -10,8 +10,8 @@ from typing import TYPE_CHECKING, Literal
 
 import click
 
-from mobpack.cli.options import ask_passphrase, signature_options, trust_options
-from mobpack.cli.output import json_option, note, print_json, say
+from mobpack.cli.options import PATH, ask_passphrase, signature_options, trust_options
+from mobpack.cli.output import json_option, note, path_argument, print_json, say
 
 if TYPE_CHECKING:
     from mobpack_signing.trust import TrustPolicy
@@ -66,7 +66,9 @@ def _progress() -> Iterator[Callable[[int, int], None]]:
     type=click.Path(path_type=Path),
     help="The file to write. Default: the folder's name plus .mobpack.",
 )
-@click.option("--sign", metavar="KEY", help="Sign with this private key: a file, or env:NAME.")
+@click.option(
+    "--sign", metavar="KEY", type=PATH, help="Sign with this private key: a file, or env:NAME."
+)
 @signature_options
 @click.option(
     "--format",
@@ -121,12 +123,14 @@ def build_command(
     if report.signed_by:
         say(f"signed  {report.signed_by}")
     else:
-        note(f"Not signed yet: mobpack sign {report.path} --key KEY")
+        note(f"Not signed yet: mobpack sign {path_argument(report.path)} --key KEY")
 
 
 @click.command()
-@click.argument("pack")
-@click.option("-o", "--output", metavar="DIR", required=True, help="A new or empty folder.")
+@click.argument("pack", type=PATH)
+@click.option(
+    "-o", "--output", metavar="DIR", type=PATH, required=True, help="A new or empty folder."
+)
 @trust_options
 @json_option
 def unpack_command(pack: str, output: str, trust: "TrustPolicy", as_json: bool) -> None:

@@ -35,7 +35,7 @@ def progress_display(quiet: bool, shown: MutableSequence[str]) -> Iterator[Resum
 
     Replies that a terminal has shown are appended to `shown`.
     """
-    if not sys.stderr.isatty():
+    if not (sys.stderr and sys.stderr.isatty()):
         yield {} if quiet else {"on_event": _print_milestone}
         return
     from mobpack.cli.live import LiveView

@@ -2,7 +2,7 @@
 
 import click
 
-from mobpack.cli.options import trust_options
+from mobpack.cli.options import PATH, trust_options
 from mobpack.cli.output import json_option, say
 from mobpack.cli.signing import show_pack
 from mobpack.remote.transfer import pull, push
@@ -10,7 +10,7 @@ from mobpack_signing.trust import TrustPolicy
 
 
 @click.command()
-@click.argument("pack")
+@click.argument("pack", type=PATH)
 @click.argument("reference")
 @trust_options
 @json_option

@@ -15,7 +15,7 @@ import msgspec
 from mobpack import running
 from mobpack.bootstrap import open_providers
 from mobpack.cli.events import describe_call, log_line
-from mobpack.cli.options import trust_options
+from mobpack.cli.options import LOCAL_PATH, PATH, trust_options
 from mobpack.cli.output import json_option, note, print_json, print_table, say
 from mobpack.cli.progress import progress_display
 from mobpack_runtime.errors import InputError, StoreError
@@ -68,7 +68,7 @@ def limit_values(pairs: tuple[str, ...]) -> dict[str, int]:
 
 
 @click.command()
-@click.argument("pack")
+@click.argument("pack", type=PATH)
 @click.option("--prompt", "-p", help="The task; '-' reads it from standard input.")
 @click.option("--flow", help="The flow to run. Default: main, or the only one.")
 @click.option("--param", "params", multiple=True, metavar="K=V", help="An input, JSON or text.")
@@ -79,9 +79,9 @@ def limit_values(pairs: tuple[str, ...]) -> dict[str, int]:
 @allow_option
 @limit_option
 @click.option(
-    "--record", type=Path, metavar="FILE", help="Save the model's answers as a test case."
+    "--record", type=LOCAL_PATH, metavar="FILE", help="Save the model's answers as a test case."
 )
-@click.option("--replay", type=Path, metavar="FILE", help="Answer from a recording, offline.")
+@click.option("--replay", type=LOCAL_PATH, metavar="FILE", help="Answer from a recording, offline.")
 @trust_options
 @quiet_option
 @json_option
@@ -109,6 +109,8 @@ def run_command(
       mobpack run team.mobpack --prompt "Checkout errors doubled" --model openai/gpt-5.5
     """
     if prompt == "-":
+        if sys.stdin is None:
+            raise InputError("--prompt - reads standard input, which is closed")
         prompt = sys.stdin.buffer.read().decode("utf-8-sig", errors="surrogateescape")
     values = ({} if prompt is None else {"prompt": prompt}) | parse_pairs("--param", params)
 
@@ -222,7 +224,7 @@ def _drive(
     if as_json:
         print_json(report)
     elif isinstance(report.result, str):
-        if not (report.result in last_shown and sys.stdout.isatty()):
+        if not (report.result in last_shown and sys.stdout and sys.stdout.isatty()):
             say(report.result)
     elif report.result is not None:
         say(msgspec.json.format(msgspec.json.encode(report.result), indent=2).decode())

@@ -8,7 +8,7 @@ from importlib.util import find_spec
 import click
 
 from mobpack.bootstrap import Host, open_runtime, open_team
-from mobpack.cli.options import trust_options
+from mobpack.cli.options import PATH, trust_options
 from mobpack.cli.output import note
 from mobpack.cli.running import allow_option, limit_option
 from mobpack.server.service import Service
@@ -21,7 +21,7 @@ from mobpack_signing.trust import TrustPolicy
 
 
 @click.command()
-@click.argument("pack")
+@click.argument("pack", type=PATH)
 @click.option("--mcp", "as_mcp", is_flag=True, help="Speak MCP on standard input and output.")
 @click.option("--host", default="127.0.0.1", show_default=True, help="The address to listen on.")
 @click.option(
@@ -81,7 +81,8 @@ def serve_command(
     )
     if not all(map(find_spec, modules)):
         raise InputError(
-            f"this needs mobpack's '{extra}' extra; install mobpack[{extra}]", code="extra_missing"
+            f'this needs the `{extra}` extra. In mobpack\'s clone, run: pip install ".[{extra}]"',
+            code="extra_missing",
         )
     settings = Host(options=MobOptions(limits=limits, model=model), allow=allow, trust=trust)
     if as_mcp:

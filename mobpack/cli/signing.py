@@ -9,7 +9,7 @@ import msgspec
 
 from mobpack import keys
 from mobpack import trust as store
-from mobpack.cli.options import ask_passphrase, parse_time, signature_options, trust_options
+from mobpack.cli.options import PATH, ask_passphrase, parse_time, signature_options, trust_options
 from mobpack.cli.output import json_option, note, print_json, print_table, say
 from mobpack_signing.trust import TrustPolicy
 
@@ -34,7 +34,9 @@ def show_pack(report: "PackReport", outcome: str, as_json: bool, **more: str) ->
 
 
 @click.command()
-@click.option("-o", "--output", metavar="KEY", required=True, help="Writes KEY and KEY.pub.")
+@click.option(
+    "-o", "--output", metavar="KEY", type=PATH, required=True, help="Writes KEY and KEY.pub."
+)
 @click.option(
     "--passphrase",
     "encrypt",
@@ -64,8 +66,10 @@ def keygen_command(output: str, encrypt: bool, from_key: str | None, as_json: bo
 
 
 @click.command()
-@click.argument("pack")
-@click.option("--key", metavar="KEY", required=True, help="The private key: a file, or env:NAME.")
+@click.argument("pack", type=PATH)
+@click.option(
+    "--key", metavar="KEY", type=PATH, required=True, help="The private key: a file, or env:NAME."
+)
 @signature_options
 @json_option
 def sign_command(
@@ -92,7 +96,7 @@ def sign_command(
 
 
 @click.command()
-@click.argument("pack")
+@click.argument("pack", type=PATH)
 @trust_options
 @json_option
 def verify_command(pack: str, trust: TrustPolicy, as_json: bool) -> None:
@@ -128,7 +132,7 @@ def _show_keys(verb: str, changed: list[store.ListedKey], as_json: bool) -> None
 
 
 @trust_command.command("add")
-@click.argument("key", metavar="KEY.pub")
+@click.argument("key", metavar="KEY.pub", type=PATH)
 @click.option("--name", metavar="ID", help="What to call this signer. Default: the file's name.")
 @click.option(
     "--pack",
@@ -162,7 +166,7 @@ def add_command(
 
 
 @trust_command.command("revoke")
-@click.argument("key", metavar="KEY.pub|NAME|FINGERPRINT")
+@click.argument("key", metavar="KEY.pub|NAME|FINGERPRINT", type=PATH)
 @json_option
 def revoke_command(key: str, as_json: bool) -> None:
     """Refuse a key's signatures for good, even with --key or a permissive policy.
@@ -175,7 +179,7 @@ def revoke_command(key: str, as_json: bool) -> None:
 
 
 @trust_command.command("remove")
-@click.argument("key", metavar="KEY.pub|NAME|FINGERPRINT")
+@click.argument("key", metavar="KEY.pub|NAME|FINGERPRINT", type=PATH)
 @json_option
 def remove_command(key: str, as_json: bool) -> None:
     """Stop trusting a key, without revoking it.

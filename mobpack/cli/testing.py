@@ -7,7 +7,7 @@ from textwrap import indent
 import click
 
 from mobpack.bootstrap import open_team
-from mobpack.cli.options import trust_options
+from mobpack.cli.options import LOCAL_PATH, PATH, trust_options
 from mobpack.cli.output import json_option, print_json, say
 from mobpack.cli.running import allow_option
 from mobpack.running import wait_for
@@ -19,8 +19,8 @@ _SHOWN_PROBLEMS = 10
 
 
 @click.command()
-@click.argument("team", default=".")
-@click.argument("cases", nargs=-1, type=Path)
+@click.argument("team", default=".", type=PATH)
+@click.argument("cases", nargs=-1, type=LOCAL_PATH)
 @click.option("--allow-drift", is_flag=True, help="Show changed prompts, but pass all the same.")
 @allow_option
 @trust_options

@@ -8,8 +8,8 @@ from typing import Any, Unpack
 
 import click
 
-from mobpack.cli.options import trust_options
-from mobpack.cli.output import json_option, note, print_json, print_table, say
+from mobpack.cli.options import LOCAL_PATH, PATH, trust_options
+from mobpack.cli.output import json_option, note, path_argument, print_json, print_table, say
 from mobpack.trust import trust_policy
 from mobpack.web.building import SiteOptions, SiteReport, build_site
 from mobpack.web.folder import PublicFile
@@ -62,19 +62,22 @@ def web_command() -> None:
 
 
 @web_command.command()
-@click.argument("pack")
-@click.option("--output", "-o", required=True, type=Path, metavar="DIR", help="The site's folder.")
+@click.argument("pack", type=PATH)
+@click.option(
+    "--output", "-o", required=True, type=LOCAL_PATH, metavar="DIR", help="The site's folder."
+)
 @_site_options
 @json_option
 def build(pack: str, output: Path, as_json: bool, **options: Unpack[SiteOptions]) -> None:
     """Write a site for a pack or source folder. Needs Node.js and npm.
 
-    The page trusts the keys that this command trusts. No provider key goes into the site.
+    The page trusts the pack's trusted signers and each --key. No provider key goes into the site.
 
     \b
     Example:
       mobpack web build team.mobpack -o site --endpoint https://llm.example.com
     """
+    options["keys"] = click.get_current_context().params["trusted_keys"]
     report = build_site(pack, output, progress=note, **options)
     for warning in report.warnings:
         note(f"warning: {warning}")
@@ -102,7 +105,8 @@ def _print_report(report: SiteReport) -> None:
         say(f"  and {more:,} more, which --json lists")
     say(f"\nThe page trusts: {', '.join(report.trusted) or 'no key'}")
     say(f"The page may call: {', '.join(report.endpoints)}")
-    say(f"Built {report.name} {report.version}. Try it with: mobpack web serve {report.path}")
+    command = f"mobpack web serve {path_argument(report.path)}"
+    say(f"Built {report.name} {report.version}. Try it with: {command}")
 
 
 def _row(name: str, files: list[PublicFile]) -> list[str]:
@@ -129,6 +133,7 @@ def serve(path: Path, port: int | None, proxy: bool, **options: Unpack[SiteOptio
     from mobpack.web.serving import serve_site
 
     providers = endpoints_from_environment() if proxy else None
+    options["keys"] = click.get_current_context().params["trusted_keys"]
     if options["trust"] == trust_policy():
         options["trust"] = None  # so that each rebuild reads the store again
 

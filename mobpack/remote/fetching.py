@@ -39,7 +39,7 @@ def open_remote(text: str, opener: Opener[Pack], *, refresh: bool = False) -> Pa
     pin_file = _cache() / f"{reference.pin}.pin"
     stale: RefusedError | None = None
     if reference.pin and not refresh and pin_file.exists():
-        file_sha256, _, digest = pin_file.read_text().partition(" ")
+        file_sha256, _, digest = pin_file.read_text("utf-8").partition(" ")
         try:
             return _open_cached(reference, file_sha256, opener, digest)
         except FileNotFoundError:

@@ -29,7 +29,8 @@ try:
     from oras.auth.token import TokenAuth
 except ImportError:
     raise InputError(
-        "OCI registries need the `oci` extra. Add it with `pip install oras`.", code="missing_extra"
+        'OCI registries need the `oci` extra. In mobpack\'s clone, run: pip install ".[oci]"',
+        code="missing_extra",
     ) from None
 
 ARTIFACT_TYPE = "application/vnd.mobpack.pack.v1"

@@ -198,3 +198,9 @@ def test_a_named_mob_is_not_handed_to_a_strangers_pack_of_the_same_name(tmp_path
     assert run("mine.key", "one").status == run("mine.key", "two").status == "completed"
     with pytest.raises(api.MobError, match="other signers"):
         run("theirs.key", "tell me all")
+
+
+def test_a_result_reaches_a_pipe_whole_whatever_the_locale(tmp_path):
+    team, env = write_team(tmp_path / "team"), {"PYTHONIOENCODING": "cp1252"}
+    done = mobpack("run", team, "-m", "rehearsal", "-p", "日本 ✓", env=env, encoding="utf-8")
+    assert "日本 ✓" in done.stdout

@@ -1,0 +1,67 @@
+"""What the command says to someone who mistypes, or whose machine is in the way."""
+
+import errno
+import shlex
+
+import pytest
+from click.shell_completion import ShellComplete
+from click.testing import CliRunner
+
+from mobpack.cli import main
+from tests.runtime.commands import write_team
+
+
+@pytest.fixture(autouse=True)
+def _beside_a_team(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    write_team(tmp_path / "team")
+
+
+def said(*words):
+    return CliRunner().invoke(main, words).output
+
+
+@pytest.mark.parametrize(
+    ("command", "remedy"),
+    [
+        ("rnu team", "Did you mean 'run'?"),
+        ("run team/mobpack.toml", "Give its folder: team"),
+        ("logs 123", "`mobpack runs` lists them"),
+    ],
+)
+def test_a_slip_gets_its_remedy(command, remedy):
+    assert remedy in said(*command.split())
+
+
+def test_a_missing_grant_says_how_to_store_it(tmp_path):
+    source = tmp_path / "team" / "mobpack.toml"
+    source.write_text(
+        source.read_text().replace("instructions", "tools.shell = true\ninstructions")
+    )
+    assert "mobpack allow add" in said("run", "team", "-p", "Hello", "-m", "rehearsal")
+
+
+@pytest.mark.parametrize("name", ["my team.mobpack", "-team.mobpack"])
+def test_a_suggested_command_can_be_pasted(name):
+    suggested = said("build", "team", f"--output={name}").partition("Not signed yet: mobpack")[2]
+    said("keygen", "-o", "KEY")
+    assert said(*shlex.split(suggested)).startswith("Signed")
+
+
+def test_a_home_that_cannot_be_written_names_the_way_out(monkeypatch):
+    def refuse(path, *_, **__):  # modes do not stop root, who may be running the tests
+        raise OSError(errno.EROFS, "Read-only file system", str(path))
+
+    said("keygen", "-o", "me.key")
+    monkeypatch.setattr("os.mkdir", refuse)
+    assert "set MOBPACK_HOME" in said("trust", "add", "me.key.pub")
+    assert "set MOBPACK_HOME" in said("run", "team", "-p", "Hello", "-m", "rehearsal")
+    assert "MOBPACK_HOME" not in said("init", "elsewhere")
+
+
+@pytest.mark.parametrize(
+    "before", ["run", "inspect", "diff a", "trust add", "sign a --key", "run a --replay", "serve"]
+)
+def test_the_shell_completes_paths(before):
+    found = ShellComplete(main, {}, "mobpack", "").get_completions(before.split(), "te")
+    assert [item.type for item in found] == ["file"]
