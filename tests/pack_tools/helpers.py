@@ -12,9 +12,9 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from textwrap import dedent
 
 import mobpack
-from mobpack_runtime.messages import ToolResult
 from mobpack_runtime.providers.scripted import ScriptedModel, reply
 from tests.definitions.teams import write
+from tests.scenarios.world import results as results_in
 
 WASM = "cp314-cp314-pyemscripten_2026_0_wasm32"
 
@@ -37,11 +37,6 @@ def parsed(text):
         return json.loads(text)
     except ValueError:
         return text
-
-
-def results_in(request):
-    blocks = [block for message in request.messages for block in message.blocks]
-    return [parsed(block.content) for block in blocks if isinstance(block, ToolResult)]
 
 
 def results(pack, *turns, **options):

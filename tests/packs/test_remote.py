@@ -20,15 +20,11 @@ import requests
 from mobpack.packing.building import build
 from mobpack.remote.references import is_allowed, parse_reference
 from mobpack_signing.errors import InputError
+from tests.hosts.brokers import free_port
 from tests.packs.helpers import cli, cli_json, flip_in_asset, make_team, refusal
 
 MANIFEST_TYPE = "application/vnd.oci.image.manifest.v1+json"
 LOGIN = base64.b64encode(b"ana:word").decode()
-
-
-def free_port():
-    with socket.create_server(("127.0.0.1", 0)) as server:
-        return server.getsockname()[1]
 
 
 @contextmanager

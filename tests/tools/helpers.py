@@ -4,6 +4,7 @@ import sys
 import mobpack
 from mobpack_runtime.providers.scripted import ScriptedModel
 from mobpack_runtime.store.memory import MemoryStore
+from tests.definitions.teams import write
 from tests.scenarios.world import results
 
 
@@ -24,13 +25,6 @@ async def play(team, *calls, **options):
 def offered(model, member=None):
     request = model.requests_from(member)[0] if member else model.requests[0]
     return {tool.name: tool for tool in request.tools}
-
-
-def write(folder, files):
-    for name, data in files.items():
-        (folder / name).parent.mkdir(parents=True, exist_ok=True)
-        (folder / name).write_bytes(data.encode() if isinstance(data, str) else data)
-    return folder
 
 
 def source(folder, settings, files=None, name="solo"):
