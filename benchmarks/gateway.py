@@ -39,7 +39,7 @@ runtime_mode = "turn_driven"
 class Instant:
     """It reports usage as a real model would, so that long transcripts are compacted."""
 
-    def check(self, model):
+    def check(self, model, params=None):
         pass
 
     async def complete(self, request, on_delta):

@@ -2,11 +2,14 @@
 
 import os
 import threading
-from collections.abc import Coroutine
+from collections.abc import Callable, Coroutine
 from pathlib import Path
 from typing import Any, BinaryIO, TypeVar
 
 import zstandard
+
+from mobpack_runtime.pack import UnverifiedPack, VerifiedPack
+from mobpack_signing.errors import RefusedError
 
 T = TypeVar("T")
 
@@ -65,3 +68,21 @@ def complete(reading: Coroutine[Any, Any, T]) -> T:
         return result
     reading.close()
     raise RuntimeError("reading a local pack tried to wait")
+
+
+Pack = TypeVar("Pack", VerifiedPack, UnverifiedPack)
+# Opens a source, given whether it was just packed from a folder.
+Opener = Callable[[FileSource, bool], Pack]
+
+
+def open_source(
+    source: FileSource, label: object, opener: Opener[Pack], from_folder: bool = False
+) -> Pack:
+    """On failure the source is closed, and a refusal names `label`."""
+    try:
+        return opener(source, from_folder)
+    except BaseException as error:
+        source.close()
+        if isinstance(error, RefusedError):
+            error.args = (f"{label}: {error}",)
+        raise

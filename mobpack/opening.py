@@ -2,21 +2,16 @@
 
 import os
 import re
-from collections.abc import Callable
 from pathlib import Path
-from typing import TypeVar
 
-from mobpack.native import FileSource, NativePlatform, complete
+from mobpack.native import FileSource, NativePlatform, Opener, Pack, complete, open_source
 from mobpack.trust import trust_policy
 from mobpack_runtime import pack as reader
 from mobpack_runtime.pack import UnverifiedPack, VerifiedPack
-from mobpack_signing.errors import InputError, RefusedError
+from mobpack_signing.errors import InputError
 from mobpack_signing.trust import TrustPolicy
 
 Reference = str | os.PathLike[str]
-Pack = TypeVar("Pack", VerifiedPack, UnverifiedPack)
-# Opens a source, given whether it was just packed from a folder.
-Opener = Callable[[FileSource, bool], Pack]
 
 
 async def open_pack(reference: Reference, trust: TrustPolicy | None = None) -> VerifiedPack:
@@ -64,19 +59,6 @@ def verifying(trust: TrustPolicy | None) -> Opener[VerifiedPack]:
 
 def is_remote(reference: Reference) -> bool:
     return isinstance(reference, str) and re.match(r"[A-Za-z][\w+.-]+://", reference) is not None
-
-
-def open_source(
-    source: FileSource, label: object, opener: Opener[Pack], from_folder: bool = False
-) -> Pack:
-    """On failure the source is closed, and a refusal names `label`."""
-    try:
-        return opener(source, from_folder)
-    except BaseException as error:
-        source.close()
-        if isinstance(error, RefusedError):
-            error.args = (f"{label}: {error}",)
-        raise
 
 
 def _open(reference: Reference, opener: Opener[Pack]) -> Pack:

@@ -17,11 +17,11 @@ from pathlib import Path
 from typing import BinaryIO
 
 from mobpack.atomic import atomic_file
-from mobpack.native import FileSource, complete
-from mobpack.opening import open_source, verifying
+from mobpack.native import FileSource, complete, open_source
+from mobpack.opening import verifying
 from mobpack.packing.framed import is_bulk
 from mobpack.trust import with_revocations
-from mobpack_runtime.pack import ByteSource, VerifiedPack
+from mobpack_runtime.pack import ByteSource, VerifiedPack, best_copy
 from mobpack_signing.errors import InputError, RefusedError
 from mobpack_signing.trust import TrustPolicy
 
@@ -110,17 +110,15 @@ class FolderShelf:
                 continue
             except RefusedError as error:
                 refusals.append(error)
-        # An unsigned copy of the same content must not get round a revocation.
-        revoked = [error for error in refusals if error.code == "revoked"]
-        usable = [p for p in opened if p.digest == digest and (p.signers or not revoked)]
-        best = max(usable, key=lambda pack: (len(pack.signers), pack.from_folder), default=None)
-        for pack in opened:
-            if pack is not best:
-                pack.close()
+        best = None
+        try:
+            best = best_copy(digest, opened, refusals)
+        finally:
+            for pack in opened:
+                if pack is not best:
+                    pack.close()
         if best:
             return best
-        if refusals:
-            raise (revoked or refusals)[0]
         raise InputError(
             f"the pack {digest} is not kept in {self._folder}. Run that pack once to restore it.",
             code="pack_not_kept",

@@ -55,6 +55,11 @@ def _append_unless_shared(rows: int) -> str:
     return f"INSERT INTO rows VALUES {guarded}" + ", (NULL, ?, ?, ?)" * (rows - 1)
 
 
+def _is_busy(error: sqlite3.Error) -> bool:
+    """Python gives the extended code, such as SQLITE_BUSY_RECOVERY."""
+    return error.sqlite_errorcode & 0xFF == sqlite3.SQLITE_BUSY
+
+
 class SqliteStore:
     """Calls block the loop on purpose: a writer thread costs a third of the serial rate."""
 
@@ -82,6 +87,9 @@ class SqliteStore:
                 code="store_too_new",
             )
         self._db.execute("PRAGMA synchronous = FULL")
+        self._db.execute(
+            "PRAGMA fullfsync = ON"
+        )  # on macOS a plain sync stops at the drive's cache
         if version == 0:
             self._switch_to_wal()
             self._db.executescript(_SCHEMA)
@@ -100,7 +108,7 @@ class SqliteStore:
                 self._db.execute("PRAGMA journal_mode = WAL")
                 return
             except sqlite3.OperationalError as error:
-                if error.sqlite_errorcode != sqlite3.SQLITE_BUSY or time.monotonic() > deadline:
+                if not _is_busy(error) or time.monotonic() > deadline:
                     raise
                 time.sleep(0.01)
 
@@ -239,7 +247,7 @@ class SqliteStore:
             holder.execute("BEGIN EXCLUSIVE")
         except sqlite3.Error as error:
             holder.close()
-            if error.sqlite_errorcode == sqlite3.SQLITE_BUSY:
+            if _is_busy(error):
                 return None
             raise self._error(error) from None
         return holder.close

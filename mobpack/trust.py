@@ -13,9 +13,9 @@ from typing import Literal
 import msgspec
 from msgspec import Struct
 
-from mobpack.atomic import write_atomically
 from mobpack.home import user_folder
 from mobpack.keys import KeyReference, check_is_not_key_text, key_name, load_public_key, read_key
+from mobpack.records import read_record, write_record
 from mobpack_runtime.limits.packs import MAX_NAME_CHARS
 from mobpack_signing.ed25519 import fingerprint
 from mobpack_signing.errors import InputError, RefusedError
@@ -32,11 +32,6 @@ class ListedKey(Struct, frozen=True):
     packs: tuple[str, ...]
     signed_after: datetime | None
     public_key: str
-
-
-class _Record(Struct):
-    format: int
-    key: msgspec.Raw = msgspec.Raw(b"null")
 
 
 class _MeerkatStore(Struct):
@@ -61,14 +56,7 @@ def _load(standing: Standing) -> list[TrustedKey]:
         if path.name.startswith(".") or not path.name.endswith(f".{standing}.json"):
             continue
         try:
-            record = msgspec.json.decode(path.read_text("utf-8-sig"), type=_Record)
-            if record.format != FORMAT_VERSION:
-                raise InputError(
-                    f"{path} has format {record.format}, and this mobpack reads format "
-                    f"{FORMAT_VERSION}. Upgrade mobpack.",
-                    code="newer_format",
-                )
-            keys.append(msgspec.json.decode(record.key, type=TrustedKey))
+            keys.append(read_record(path, FORMAT_VERSION, "key", TrustedKey))
         except ValueError as error:
             raise InputError(
                 f"{path} is damaged ({error}). Repair it, or delete it and add or revoke that "
@@ -79,8 +67,7 @@ def _load(standing: Standing) -> list[TrustedKey]:
 
 
 def _save(key: TrustedKey, standing: Standing) -> ListedKey:
-    record = msgspec.json.encode({"format": FORMAT_VERSION, "key": key})
-    write_atomically(_file(key.public_key, standing), msgspec.json.format(record) + b"\n")
+    write_record(_file(key.public_key, standing), FORMAT_VERSION, "key", key)
     return _listed(key, standing)
 
 

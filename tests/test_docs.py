@@ -34,8 +34,9 @@ def runnable(page):
     "page", [page for page in PAGES if runnable(page)], ids=lambda page: page.name
 )
 def test_a_pages_examples_run(page, tmp_path, home):
-    (TEST_CACHE / "docs").mkdir(parents=True, exist_ok=True)
-    (home / "cache").symlink_to(TEST_CACHE / "docs")
+    (TEST_CACHE / "web").mkdir(parents=True, exist_ok=True)
+    (home / "cache").mkdir()
+    (home / "cache" / "web").symlink_to(TEST_CACHE / "web")
     environment = os.environ | {"PATH": f"{Path(sys.executable).parent}:{os.environ['PATH']}"}
     for language, title, body in BLOCK.findall(page.read_text()):
         if title:

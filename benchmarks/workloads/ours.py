@@ -25,7 +25,7 @@ class InstantModel:
     def __init__(self, messages=0):
         self.messages = messages
 
-    def check(self, model):
+    def check(self, model, params=None):
         pass
 
     async def complete(self, request, on_delta):

@@ -32,7 +32,7 @@ from mobpack_runtime.mob.hooks import Hooks, MemberBuild
 from mobpack_runtime.mob.log import new_id
 from mobpack_runtime.mob.setup import MobOptions
 from mobpack_runtime.rpc.connection import Fault, fault_of
-from mobpack_runtime.rpc.methods import DEFINED_PREFIX
+from mobpack_runtime.rpc.defining import DEFINED_PREFIX
 from mobpack_runtime.store.memory import MemoryStore
 
 CONTRACT_VERSION = "0.9.6"

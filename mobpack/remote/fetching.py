@@ -12,8 +12,7 @@ from pathlib import Path
 
 from mobpack.atomic import temporary_beside, write_atomically
 from mobpack.home import user_folder
-from mobpack.native import FileSource
-from mobpack.opening import Opener, Pack, open_source
+from mobpack.native import FileSource, Opener, Pack, open_source
 from mobpack.remote.references import OciName, Url, parse_reference
 from mobpack_runtime.limits.packs import MAX_DOWNLOAD_BYTES
 from mobpack_runtime.pack.errors import damaged, too_large

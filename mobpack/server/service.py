@@ -13,8 +13,7 @@ from mobpack_runtime.flows.reports import stored_summary
 from mobpack_runtime.limits import server as limits
 from mobpack_runtime.limits.runs import POLL_SECONDS
 from mobpack_runtime.rpc import Connection
-from mobpack_runtime.rpc.defining import team_name_of
-from mobpack_runtime.rpc.methods import DEFINED_PREFIX
+from mobpack_runtime.rpc.defining import DEFINED_PREFIX, team_name_of
 from mobpack_runtime.rpc.table import Method, Params, Scope, Surface
 from mobpack_runtime.runtime import Runtime
 from mobpack_runtime.services import scheduled_mobs

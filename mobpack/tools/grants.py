@@ -8,8 +8,8 @@ from pathlib import Path
 import msgspec
 from msgspec import Struct, structs
 
-from mobpack.atomic import write_atomically
 from mobpack.home import user_folder
+from mobpack.records import read_record, write_record
 from mobpack.trust import with_revocations
 from mobpack_runtime.errors import InputError, RefusedError
 from mobpack_runtime.flows.mob import Mob
@@ -31,11 +31,6 @@ class Grant(Struct, frozen=True):
     powers: tuple[str, ...] = ()
     # The `mcp:` powers that were granted for a URL. They do not cover a command of the same name.
     url_only: tuple[str, ...] = ()
-
-
-class _Record(Struct):
-    format: int
-    grant: msgspec.Raw = msgspec.Raw(b"null")
 
 
 def stored_powers(team: Team) -> set[str]:
@@ -142,19 +137,12 @@ def _file(pack: str, key: str) -> Path:
 
 def _load(path: Path) -> Grant | None:
     try:
-        record = msgspec.json.decode(path.read_text("utf-8-sig"), type=_Record)
-        if record.format != FORMAT_VERSION:
-            raise InputError(
-                f"{path} has format {record.format}, and this mobpack reads format "
-                f"{FORMAT_VERSION}. Upgrade mobpack.",
-                code="newer_format",
-            )
-        grant = msgspec.json.decode(record.grant, type=Grant)
+        grant = read_record(path, FORMAT_VERSION, "grant", Grant)
         if path != _file(grant.pack, grant.fingerprint):
             raise ValueError("its pack or key was changed")
     except FileNotFoundError:
         return None
-    except (ValueError, RecursionError) as error:
+    except ValueError as error:
         raise InputError(
             f"{path} is damaged ({error}). Delete it and run `mobpack allow add` again.",
             code="bad_grant",
@@ -165,8 +153,7 @@ def _load(path: Path) -> Grant | None:
 def _save(grant: Grant) -> Grant:
     path = _file(grant.pack, grant.fingerprint)
     if grant.powers:
-        record = msgspec.json.encode({"format": FORMAT_VERSION, "grant": grant})
-        write_atomically(path, msgspec.json.format(record) + b"\n")
+        write_record(path, FORMAT_VERSION, "grant", grant)
     else:
         path.unlink(missing_ok=True)
     return grant

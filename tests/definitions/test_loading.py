@@ -152,7 +152,7 @@ def test_an_image_reaches_the_model_from_the_pack(tmp_path):
     seen = []
 
     class Watching:
-        def check(self, model):
+        def check(self, model, params=None):
             pass
 
         async def complete(self, request, on_delta):

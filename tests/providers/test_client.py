@@ -12,6 +12,7 @@ from email.utils import formatdate
 import pytest
 from rich.pretty import pretty_repr
 
+import mobpack
 from mobpack.endpoints import endpoints_from_environment
 from mobpack.http import HttpClient, _proxy_for
 from mobpack_runtime.definition.types import ProviderParams
@@ -391,3 +392,14 @@ async def test_a_setting_that_an_api_lacks_is_found_without_a_call(api):
             with pytest.raises(InputError, match="web_search is not supported"):
                 RecordingModel(router).check(f"{api}/m", unsupported)
     assert not server.requests
+
+
+async def test_a_run_with_a_setting_that_its_api_lacks_does_not_start():
+    params = {"provider_tag": {"provider": "open_ai", "web_search": {}}}
+    team = {"id": "t", "profiles": {"w": {"model": "gpt-test", "provider_params": params}}}
+    started = []
+    with ModelServer([]) as server:
+        async with router_for(server.base_url) as router:
+            with pytest.raises(InputError, match="web_search is not supported"):
+                await mobpack.run_async(team, "Hi", client=router, on_start=started.append)
+    assert not started and not server.requests

@@ -14,13 +14,11 @@ import msgspec
 
 from mobpack_runtime.definition.diagnostics import Location, Report, quote
 from mobpack_runtime.limits.definitions import MAX_NESTING
+from mobpack_signing.untrusted_toml import has_long_key
 
 T = TypeVar("T")
 
 _TOO_DEEP = f"is nested more than {MAX_NESTING} levels deep; flatten it"
-# tomllib takes quadratic time and memory over the parts of one dotted key.
-_KEY_PART = r"""[ \t]*+(?:[\w-]++|"(?:[^"\\\n]|\\.)*+"|'[^'\n]*+')[ \t]*+\."""
-_DEEP_KEY = rf"(?m)(?:^|[\[{{,])(?:{_KEY_PART}){{{MAX_NESTING}}}"
 _SURROGATE = "[\ud800-\udfff]"
 
 
@@ -45,7 +43,7 @@ def read_document(path: str, data: bytes, report: Report) -> dict[str, Any] | No
 
 def parse_toml(text: str, at: Location, report: Report) -> dict[str, Any] | None:
     try:
-        if text.count(".") >= MAX_NESTING and re.search(_DEEP_KEY, text):
+        if has_long_key(text, MAX_NESTING):
             raise RecursionError
         return plain_table(tomllib.loads(text), at, report)
     except RecursionError:
@@ -53,8 +51,21 @@ def parse_toml(text: str, at: Location, report: Report) -> dict[str, Any] | None
     except ValueError as error:
         escape = "Unescaped '\\'" in str(error) or "hex value" in str(error)
         remedy = "; write a path with / or put it in single quotes" if escape else ""
+        remedy = remedy or _lookalike(text, str(error))
         report.error("invalid_syntax", at, f"is not valid TOML: {error}{remedy}")
     return None
+
+
+def _lookalike(text: str, error: str) -> str:
+    """Names a character that came with pasted text and looks like a space or a quote."""
+    if not (place := re.search(r"line (\d+), column (\d+)\)$", error)):
+        return ""
+    found = text.split("\n")[int(place[1]) - 1][int(place[2]) - 1 :][:1]
+    if found.isascii():
+        return ""
+    import unicodedata
+
+    return f"; {unicodedata.name(found, ascii(found))} stands there, so retype that character"
 
 
 def parse_json(text: str, at: Location, report: Report) -> dict[str, Any] | None:

@@ -53,6 +53,7 @@ class MobSetup(Struct, frozen=True, kw_only=True):
     hosts: HostDirectory | None
 
     def check_models(self, team: Team, roles: Collection[str], override: str | None) -> None:
-        """Find a missing key before a run starts, not in its middle. Raises InputError."""
-        for model in sorted({override or team.models[role] for role in roles}):
-            self.model.check(model)
+        """Find a missing key or bad setting now, not in mid-run. Raises InputError."""
+        for role in sorted(roles):
+            params = team.definition.profiles[role].provider_params
+            self.model.check(override or team.models[role], params)

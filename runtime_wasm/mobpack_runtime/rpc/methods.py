@@ -11,8 +11,7 @@ from mobpack_runtime.messages import Image, Message, Text
 from mobpack_runtime.mob.approvals import stored_approvals
 from mobpack_runtime.mob.members import MemberSpec
 from mobpack_runtime.rpc.connection import Connection
-from mobpack_runtime.rpc.defining import DEFINED_PREFIX as DEFINED_PREFIX
-from mobpack_runtime.rpc.defining import define_mob
+from mobpack_runtime.rpc.defining import DEFINED_PREFIX, define_mob
 from mobpack_runtime.rpc.table import OPERATORS, RPC_ONLY, Params, method
 from mobpack_runtime.team import describe_team
 
