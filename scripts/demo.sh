@@ -6,6 +6,10 @@ demo=${DEMO_DIR:-$root/demo}
 
 mkdir -p "$demo"
 cd "$demo"
+if [ -n "$(ls -A)" ] && [ ! -d venv ]; then
+  echo "$demo holds other files, and the demo replaces what it finds. Name an empty folder." >&2
+  exit 2
+fi
 echo "Installing mobpack into $demo/venv"
 "${PYTHON:-python3}" -m venv venv
 venv/bin/python -m pip install --quiet "$root"

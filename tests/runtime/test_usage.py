@@ -65,3 +65,12 @@ def test_a_home_that_cannot_be_written_names_the_way_out(monkeypatch):
 def test_the_shell_completes_paths(before):
     found = ShellComplete(main, {}, "mobpack", "").get_completions(before.split(), "te")
     assert [item.type for item in found] == ["file"]
+
+
+@pytest.mark.parametrize(
+    ("line", "cause"),
+    [('name =\xa0"a"', "NO-BREAK SPACE"), ("name = \u201ca\u201d", "LEFT DOUBLE QUOTATION MARK")],
+)
+def test_a_pasted_lookalike_is_named(tmp_path, line, cause):
+    (tmp_path / "team" / "mobpack.toml").write_bytes(f"[mobpack]\r\n{line}\r\n".encode())
+    assert cause in said("validate", "team")
