@@ -3,7 +3,6 @@
 import asyncio
 import os
 from collections.abc import Awaitable, Callable
-from importlib.util import find_spec
 
 import click
 
@@ -11,6 +10,7 @@ from mobpack.bootstrap import Host, open_runtime, open_team
 from mobpack.cli.options import PATH, trust_options
 from mobpack.cli.output import note
 from mobpack.cli.running import allow_option, limit_option
+from mobpack.extras import require_extra
 from mobpack.server.service import Service
 from mobpack_runtime.errors import InputError
 from mobpack_runtime.limits import server as defaults
@@ -76,14 +76,10 @@ def serve_command(
     token = os.environ.pop("MOBPACK_TOKEN", "").strip() or None  # so that no tool inherits it
     if token and not (len(token) >= defaults.MIN_TOKEN_CHARS and token.isascii()):
         raise InputError(f"MOBPACK_TOKEN needs {defaults.MIN_TOKEN_CHARS} or more ASCII characters")
-    extra, modules = (
-        ("mcp", ["mcp"]) if as_mcp else ("serve", ["starlette", "uvicorn", "httptools"])
-    )
-    if not all(map(find_spec, modules)):
-        raise InputError(
-            f'this needs the `{extra}` extra. In mobpack\'s clone, run: pip install ".[{extra}]"',
-            code="extra_missing",
-        )
+    if as_mcp:
+        require_extra("mcp", "MCP servers", "mcp")
+    else:
+        require_extra("serve", "HTTP servers", "starlette", "uvicorn", "httptools")
     settings = Host(options=MobOptions(limits=limits, model=model), allow=allow, trust=trust)
     if as_mcp:
         from mobpack.server.mcp_tools import serve_mcp

@@ -2,7 +2,7 @@
 
 from typing import TYPE_CHECKING, Any
 
-from mobpack.hosts.extra import require_nats
+from mobpack.extras import require_nats
 from mobpack_runtime.agent.service import SessionService
 from mobpack_runtime.flows.mob import Mob
 from mobpack_runtime.mob.features import Feature

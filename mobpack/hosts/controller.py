@@ -10,8 +10,8 @@ from typing import TYPE_CHECKING, Any, Protocol
 import msgspec
 from msgspec import Struct, structs
 
+from mobpack.extras import require_nats
 from mobpack.hosts import protocol as p
-from mobpack.hosts.extra import require_nats
 from mobpack_runtime.errors import InputError, MobError, MobpackError, RefusedError
 from mobpack_runtime.limits import hosts as limits
 from mobpack_runtime.mob.log import new_id

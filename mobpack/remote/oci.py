@@ -16,6 +16,7 @@ from urllib.parse import urljoin
 import msgspec
 from msgspec import Meta, Struct
 
+from mobpack.extras import missing_extra
 from mobpack.remote.https import CHUNK_BYTES
 from mobpack.remote.references import OciName, check_next_url, is_loopback
 from mobpack_runtime.limits import packs as limits
@@ -28,10 +29,7 @@ try:
     import requests
     from oras.auth.token import TokenAuth
 except ImportError:
-    raise InputError(
-        'OCI registries need the `oci` extra. In mobpack\'s clone, run: pip install ".[oci]"',
-        code="missing_extra",
-    ) from None
+    raise missing_extra("oci", "OCI registries") from None
 
 ARTIFACT_TYPE = "application/vnd.mobpack.pack.v1"
 LAYER_TYPES = {

@@ -177,8 +177,7 @@ class ServedConnection(Connection):
         if name in ("mob/create", "mob/define"):
             service.kept.add(result["mob_id"])
         elif name == "pack/info":
-            served = {"mob_id": service.mob_id, "model": self.runtime.setup.options.model}
-            return result | {"served": served}
+            return result | {"served": {"mob_id": service.mob_id}}
         elif name == "run/list":
             runs = result["runs"]
             return {"runs": [run for run in runs if await self._reaches(run.mob_id, run.name)]}

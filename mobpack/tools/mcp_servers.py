@@ -7,6 +7,7 @@ from contextlib import AbstractAsyncContextManager
 from pathlib import Path
 from typing import Any
 
+from mobpack.extras import missing_extra
 from mobpack.home import user_folder
 from mobpack.tools.grants import HOST_MCP
 from mobpack_runtime.builtins.mcp.server import Request
@@ -52,10 +53,7 @@ def _connect(spec: McpServer) -> AbstractAsyncContextManager[Request]:
     try:
         from mobpack.tools.mcp_client import connect
     except ImportError:
-        raise InputError(
-            "MCP servers need the `mcp` extra: add it with `pip install --upgrade mcp`.",
-            code="missing_extra",
-        ) from None
+        raise missing_extra("mcp", "MCP servers") from None
     return connect(spec)
 
 

@@ -144,7 +144,10 @@ class Runtime:
         self.check_team(team)
         if name is None and not plan.hosts:  # a named mob's members may be on hosts, with the keys
             self.setup.check_models(team, plan.roles, model or self.setup.options.model)
-        return await self._open(_checked_name(name), team, resume=False)
+        mob = await self._open(_checked_name(name), team, resume=False)
+        if name is None and model:
+            mob.log.record(ev.ModelPinned(storable(model, str, "model")))
+        return mob
 
     async def mob(self, mob_id: str) -> Mob:
         """A stored mob, with the pack that it was last run with. Trust is checked again."""

@@ -30,8 +30,8 @@ interface Pack {
   wiring: [string, string][];
   profiles: Record<string, { model: string; description: string; count: number; tools: string[] }>;
   flows: Record<string, Flow>;
-  /** Behind `mobpack serve`: the mob that it keeps open, and its `--model`. */
-  served?: { mob_id: string; model: string | null };
+  /** Behind `mobpack serve`: the mob that it keeps open. */
+  served?: { mob_id: string };
 }
 
 interface Flow {

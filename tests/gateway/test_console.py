@@ -32,13 +32,15 @@ def test_the_console_runs_a_flow_with_the_token_from_its_address(server, home):
         expect(transcript).to_contain_text("Re: Anything new?")
         assert len(server.rpc("mob/members", mob_id="crew")["members"]) == 1
 
-        # A message after a rehearsal would go to the server's real model.
+        # A message after a rehearsal must not go to the server's real model.
         run = server.rpc("run/start", prompt="Only trying", model="rehearsal")
         server.rpc("run/wait", run_id=run["run_id"])
         page.reload()
         expect(transcript).to_contain_text("Re: Anything new?")
         page.get_by_role("button", name="Only trying").click()
-        expect(transcript).to_contain_text("take no messages here")
-        expect(transcript.get_by_role("textbox")).to_have_count(0)
+        expect(transcript).to_contain_text("Only trying")
+        transcript.get_by_role("textbox").fill("And now?")
+        transcript.get_by_role("textbox").press("Enter")
+        expect(transcript).to_contain_text("no model ran] clerk was asked: And now?")
         assert complaints == []
     assert "crew" not in server.http.get("/").text

@@ -345,6 +345,9 @@ async def test_a_run_that_cannot_work_is_refused_before_any_call(world):
         with pytest.raises(InputError, match=remedy):
             await mob.run(**arguments)
     assert (mob.list_members(), await world.runtime.runs()) == ([], [])
+    root = {"nodes": {"l": loop("l", {"a": node("a"), "b": node("b", "a")}, eq("steps.b"))}}
+    with pytest.raises(InputError, match="--param zone="):
+        await world.run(flow_team(steps, root=root))
 
 
 async def test_a_stored_run_can_be_read_and_cancelled_without_driving_it(world):

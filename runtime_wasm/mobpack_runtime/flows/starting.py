@@ -1,14 +1,15 @@
 """From what an operator asks for to a checked plan: the flow, its parameters and its members."""
 
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 from msgspec import Struct
 
 from mobpack_runtime.definition.references import Reference, parse_template
-from mobpack_runtime.definition.types import Flow
+from mobpack_runtime.definition.types import Flow, LoopNode
 from mobpack_runtime.errors import InputError
+from mobpack_runtime.flows.plan import FramePlan
 from mobpack_runtime.limits.runs import Limits
 from mobpack_runtime.mob.members import FLOW_PREFIX, MemberSpec
 from mobpack_runtime.schemas import schema_errors
@@ -96,21 +97,35 @@ def _lead_role(team: Team) -> str:
 
 def _check_required_params(flow: Flow, values: dict[str, Any]) -> None:
     """Better now than after earlier steps have been paid for. A step that may be skipped waits."""
-    if flow.root is not None or any(step.condition for step in flow.steps.values()):
-        steps = [s for s in flow.steps.values() if not (flow.root or s.depends_on or s.condition)]
-    else:
-        steps = list(flow.steps.values())
-    for step in steps:
-        if not isinstance(step.message, str) or "params." not in step.message:
+    missing = {
+        name: part
+        for name, step in flow.steps.items()
+        if isinstance(step.message, str) and "params." in step.message
+        for part in parse_template(step.message)
+        if isinstance(part, Reference) and part.root == "params"
+        if part.keys and part.keys[0] not in values
+    }
+    for name in _unconditional(flow, FramePlan(flow.frame())) if missing else ():
+        if part := missing.get(name):
+            key = part.keys[0]
+            option = "--prompt TEXT" if key == "prompt" else f"--param {key}=VALUE"
+            raise InputError(f"the flow needs {part.text}; give {option}", code="invalid_params")
+
+
+def _unconditional(flow: Flow, plan: FramePlan) -> Iterator[str]:
+    """The steps without which the run cannot complete."""
+    certain: set[str] = set()
+    for name in plan.rank:
+        node = plan.nodes[name]
+        needs = all if node.depends_on_mode == "all" or not node.depends_on else any
+        if node.failure_policy != "escalate" or not needs(d in certain for d in node.depends_on):
             continue
-        for part in parse_template(step.message):
-            if not (isinstance(part, Reference) and part.root == "params" and part.keys):
-                continue
-            if (name := part.keys[0]) not in values and step.failure_policy == "escalate":
-                option = "--prompt TEXT" if name == "prompt" else f"--param {name}=VALUE"
-                raise InputError(
-                    f"the flow needs {part.text}; give {option}", code="invalid_params"
-                )
+        if isinstance(node, LoopNode):
+            certain.add(name)
+            yield from _unconditional(flow, plan.bodies[name])
+        elif not (node.branch or flow.steps[node.step_id].condition):
+            certain.add(name)
+            yield node.step_id
 
 
 def member_specs(team: Team, plan: RunPlan, role: str) -> list[MemberSpec]:

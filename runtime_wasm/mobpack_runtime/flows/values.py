@@ -56,7 +56,8 @@ class Values:
             elif isinstance(value, list) and is_index(key) and int(key) < len(value):
                 value = value[int(key)]
             else:
-                has = f"; it has {', '.join(list(value)[:10])}" if isinstance(value, dict) else ""
+                known = ", ".join(list(value)[:10]) if isinstance(value, dict) else ""
+                has = f"; it has {known}" if known else ""
                 raise InputError(f"{path.text}: there is no '{key}'{has}", code="missing_value")
         return value
 

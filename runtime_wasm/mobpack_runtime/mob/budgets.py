@@ -55,7 +55,7 @@ class Budgets:
 
     def open(self, log: MobLog) -> str:
         name = f"{log.mob_id}:{log.state.cursor + 1}"
-        log.record(ev.BudgetOpened(name))
+        log.record(ev.BudgetOpened(name, None, self.logs[0].state.model))
         return name
 
     def limits(self, chain: Chain) -> Limits:

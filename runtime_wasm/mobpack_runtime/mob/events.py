@@ -55,6 +55,12 @@ class DefinitionChanged(Event, tag="mob_definition_changed", frozen=True):
     signers: tuple[str, ...] = ()
 
 
+class ModelPinned(Event, tag="mob_model_pinned", frozen=True):
+    """The mob was made for one run, whose model also takes any later work."""
+
+    model: str
+
+
 class MobStopped(Event, tag="mob_stopped", frozen=True):
     pass
 
@@ -379,7 +385,7 @@ class SupervisorEscalationFailed(Event, tag="supervisor_escalation_failed", froz
 
 
 MobEvent = (
-    MobCreated | DefinitionChanged | MobStopped | MobResumed | MobCompleted | MobReset
+    MobCreated | DefinitionChanged | ModelPinned | MobStopped | MobResumed | MobCompleted | MobReset
     | MobDestroying | ChildCreated | ChildDestroyed
     | MemberSpawned | MemberRefenced | MemberUpdated | RetirementStarted | MemberRetired
     | KickoffUpdated | MembersWired | MembersWiredBatch | MembersUnwired

@@ -75,6 +75,11 @@ def _definition_changed(state: MobState, event: ev.DefinitionChanged, at: int) -
     state.digest, state.signers = event.digest, event.signers or state.signers
 
 
+@_on(ev.ModelPinned)
+def _model_pinned(state: MobState, event: ev.ModelPinned, at: int) -> None:
+    state.model = event.model
+
+
 @_on(*_STATUS_AFTER)
 def _status_changed(state: MobState, event: ev.Event, at: int) -> None:
     state.status = _STATUS_AFTER[type(event)]

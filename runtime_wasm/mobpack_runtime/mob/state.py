@@ -110,6 +110,7 @@ class MobState(Struct, omit_defaults=True):
     name: str = ""
     digest: str | None = None
     signers: tuple[str, ...] = ()
+    model: str | None = None
     cursor: int = 0
     last_fence: int = 0
     members: dict[str, Member] = {}

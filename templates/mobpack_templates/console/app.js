@@ -209,6 +209,7 @@ export class App {
         ...served,
         run_id: SERVED_MOB,
         flow_id: null,
+        model: null,
         status: "completed",
         name,
         digest,

@@ -117,7 +117,7 @@ function askToSpawn(app, watch) {
       </label>
     </div>
     <label class="field"><span>First message <small>optional</small></span>
-      <textarea name="text" ?disabled=${watch.hasOtherModel}></textarea>
+      <textarea name="text"></textarea>
     </label>`;
   /** @param {HTMLFormElement} form */
   const spawn = async (form) => {
@@ -128,7 +128,7 @@ function askToSpawn(app, watch) {
     // Driven by turns, a member spends nothing until it is given a message.
     await watch.rpc("mob/spawn", { spec: { identity, profile, runtime_mode: "turn_driven" } });
     watch.pick(identity);
-    const content = !watch.hasOtherModel && typed(form, "text");
+    const content = typed(form, "text");
     if (content && !(await watch.send(identity, content)))
       watch.conversation(identity).unsent = content;
   };

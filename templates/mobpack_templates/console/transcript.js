@@ -52,17 +52,8 @@ export function transcript(app, watch) {
       () => identity,
       () => html`${log(watch, member)}`,
     )}
-    ${canAct && standIn(watch.run) !== "replay" ? footer(app, watch, identity) : nothing}
+    ${canAct && standIn(watch.run) !== "replay" ? composer(app, watch, identity) : nothing}
   </section>`;
-}
-
-/** @type {(app: App, watch: Watch, identity: string) => unknown} */
-function footer(app, watch, identity) {
-  if (!watch.hasOtherModel) return composer(app, watch, identity);
-  const used = watch.run.model ?? "the team’s models";
-  return html`<p class="hint padded">
-    This run used ${used} and the server does not, so its members take no messages here.
-  </p>`;
 }
 
 /** @type {(watch: Watch, member: Member) => unknown} */

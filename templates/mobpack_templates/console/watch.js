@@ -57,12 +57,6 @@ export class Watch {
     return this.run.run_id !== SERVED_MOB;
   }
 
-  /** A server answers messages with its own model, which would surprise after a rehearsal. */
-  get hasOtherModel() {
-    const { served } = this.#app.pack;
-    return served !== undefined && served.model !== this.run.model;
-  }
-
   get state() {
     return this.approvals.length && !this.run.ended_at ? "waiting" : stateOf(this.run);
   }
