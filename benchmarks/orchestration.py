@@ -51,11 +51,24 @@ def main():
     row("fan-out to 1,000, s", f"{ours['seconds']:.3f}", f"LangGraph {peer['seconds']:.3f}", ratio)
     row("fan-out to 10,000, s", f"{tenfold['seconds']:.3f}", "", "")
 
-    ours, peer = medians(("ours", "talk", 4000), ("langgraph_peer", "talk", 4000), rounds=3)
+    ours, peer, usual, floor = medians(
+        ("ours", "talk", 4000),
+        ("langgraph_peer", "talk", 4000),
+        ("langgraph_peer", "talk_in_messages", 4000),
+        ("ours", "floor", 4000),
+        rounds=3,
+    )
     (tenfold,) = medians(("ours", "talk", 40_000), rounds=1)
     ratio = f"{peer['seconds'] / ours['seconds']:.1f}x (5x)"
-    rates = [f"{4000 / side['seconds']:,.0f}" for side in (ours, peer)]
-    row("two members, 4,000 messages, turns/s", rates[0], f"LangGraph {rates[1]}", ratio)
+    rates = [f"{4000 / side['seconds']:,.0f}" for side in (ours, peer, floor, usual)]
+    row(
+        "two members, 4,000 messages, turns/s",
+        rates[0],
+        f"LangGraph {rates[1]}, floor {rates[2]}",
+        ratio,
+    )
+    ratio = f"{usual['seconds'] / ours['seconds']:.1f}x"
+    row("  LangGraph holding AIMessage objects", rates[0], f"LangGraph {rates[3]}", ratio)
     row("  their store, MB", f"{ours['store']:.1f}", f"LangGraph {peer['store']:.1f}", "(6 MB)")
     row("two members, 40,000 messages, turns/s", f"{40_000 / tenfold['seconds']:,.0f}", "", "")
     row("  their store, MB", f"{tenfold['store']:.1f}", "", "")

@@ -43,7 +43,7 @@ _STREAMS_BETWEEN = "(SELECT id FROM streams WHERE name BETWEEN ? AND ?)"
 _UNINDEXED_ROWS = 512
 _ROWS_IN_ONE_STATEMENT = 16
 # A sync costs less once the log has stopped growing, so start reusing it early.
-_CHECKPOINT_PAGES = 256
+_CHECKPOINT_PAGES = 100
 _LAST_CHARACTER = "\U0010ffff"
 _KNOWN_STREAMS = 50_000
 

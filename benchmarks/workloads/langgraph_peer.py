@@ -6,6 +6,7 @@ import time
 from itertools import pairwise
 from typing import Annotated, TypedDict
 
+from langchain_core.messages import AIMessage
 from langgraph.channels import DeltaChannel
 from langgraph.checkpoint.sqlite import SqliteSaver
 from langgraph.graph import END, START, StateGraph
@@ -55,18 +56,19 @@ def fan_out(size, path):
     return seconds
 
 
-def talk(size, path):
-    """With DeltaChannel, its best mode for a growing conversation."""
+def extend(messages, writes):
+    return [*messages, *(message for write in writes for message in write)]
 
-    def extend(messages, writes):
-        return [*messages, *(message for write in writes for message in write)]
+
+def talk(size, path, message=str):
+    """With DeltaChannel and bare strings: its fastest way to hold a growing conversation."""
 
     class State(TypedDict):
         messages: Annotated[list, DeltaChannel(extend)]
 
     graph = StateGraph(State)
     for name, other in "ab", "ba":
-        graph.add_node(name, lambda state: {"messages": [ANSWER]})
+        graph.add_node(name, lambda state: {"messages": [message(ANSWER)]})
         graph.add_conditional_edges(
             name, lambda state, other=other: other if len(state["messages"]) < size else END
         )
@@ -76,5 +78,10 @@ def talk(size, path):
     return seconds
 
 
+def talk_in_messages(size, path):
+    """The same, with the message objects that its model integrations return."""
+    return talk(size, path, AIMessage)
+
+
 if __name__ == "__main__":
-    report({case.__name__: case for case in (chain, fan_out, talk)})
+    report({case.__name__: case for case in (chain, fan_out, talk, talk_in_messages)})

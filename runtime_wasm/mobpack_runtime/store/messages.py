@@ -60,12 +60,16 @@ class MessageLog:
         if self.closed is not None:
             raise self.closed
         number = self.stream.append(stored)
-        self._recent[number] = Message(stored.role, blocks, stored.native, number)
-        if len(self._recent) > self._trim_at:
-            oldest = min(self.stream.committed, number - CACHED_MESSAGES // 2)
-            self._recent = {n: kept for n, kept in self._recent.items() if n > oldest}
-            self._trim_at = max(CACHED_MESSAGES, 2 * len(self._recent))
+        self._remember(number, Message(stored.role, blocks, stored.native, number))
         return number
+
+    def _remember(self, number: int, message: Message) -> None:
+        self._recent[number] = message
+        if len(self._recent) > self._trim_at:
+            for old in list(self._recent)[: -CACHED_MESSAGES // 2]:
+                if not self.stream.committed < old <= self.stream.head:
+                    del self._recent[old]
+            self._trim_at = max(CACHED_MESSAGES, 2 * len(self._recent))
 
     def number(self, message: Message) -> int:
         """The number of a message that came from this log; any other must have none."""
@@ -85,6 +89,7 @@ class MessageLog:
             if stored.quotes:
                 call = sources[stored.quotes[0]].tool_calls[stored.quotes[1]]
                 message.blocks = (Text(message.text + _BODY.decode(call.arguments.strip()).body),)
+            self._remember(number, message)  # a step's message may go to thousands more
         return [found[number] for number in numbers]
 
     async def _read(self, numbers: list[int]) -> dict[int, _Stored]:
