@@ -47,7 +47,7 @@ PACKING = {
     ),
     "verify": ("verify PACK", "verify(PACK)", "zstd -dc PACK | openssl dgst -sha256"),
     "inspect": ("inspect PACK", "inspect(PACK)", "tar --zstd -tf PACK"),
-    "diff": ("diff PACK PACK", "diff(PACK, PACK)", "cmp PACK PACK"),
+    "diff": ("diff PACK PACK", "diff(PACK, PACK)", "tar --zstd -tf PACK; tar --zstd -tf PACK"),
     "unpack": (
         "unpack PACK -o NEW",
         "unpack(PACK, NEW)",

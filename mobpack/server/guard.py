@@ -8,6 +8,7 @@ from starlette.responses import Response
 from starlette.types import ASGIApp, Receive, Scope, Send
 
 from mobpack.server.clients import Client, Clients
+from mobpack.server.protocol import ARRIVED
 from mobpack_runtime.errors import InputError, MobError, MobpackError, RefusedError
 from mobpack_runtime.limits.runs import MAX_RPC_FRAME_BYTES
 from mobpack_runtime.limits.server import REQUEST_SECONDS
@@ -54,9 +55,14 @@ def client_of(connection: HTTPConnection) -> Client:
 
 async def read_body(request: Request) -> bytes:
     """Raises InputError."""
-    parts, size = [], int(request.headers.get("content-length", 0))
+    parts: list[bytes] = []
     try:
-        if size <= MAX_RPC_FRAME_BYTES:
+        if request.scope.get(ARRIVED):  # the usual case, which needs no timer
+            message = await request.receive()
+            if message["type"] != "http.request":
+                raise ClientDisconnect
+            parts, size = [message["body"]], len(message["body"])
+        elif (size := int(request.headers.get("content-length", 0))) <= MAX_RPC_FRAME_BYTES:
             size = 0
             async with asyncio.timeout(REQUEST_SECONDS):
                 async for part in request.stream():

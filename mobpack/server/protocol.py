@@ -1,10 +1,32 @@
 """uvicorn's HTTP, which by itself takes a head of any size and waits for a client for ever."""
 
 import asyncio
+from typing import Any, cast
 
 from uvicorn.protocols.http.httptools_impl import HttpToolsProtocol
 
 from mobpack_runtime.limits import server as limits
+
+ARRIVED = "mobpack.arrived"  # in a request's scope, once all of it is here
+
+
+class _OneWrite:
+    """Sends a head together with its body. A second send costs as much as a small call's work."""
+
+    def __init__(self, transport: asyncio.Transport) -> None:
+        self._transport = transport
+        self._head: bytes | None = b""  # None once anything has been sent
+
+    def write(self, data: bytes) -> None:
+        is_sized = self._head == b"" and b"\r\ncontent-length: " in data
+        if is_sized and b"\r\ncontent-length: 0\r\n" not in data:
+            self._head = data
+        else:
+            head, self._head = self._head or b"", None
+            self._transport.write(head + data)
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self._transport, name)
 
 
 class BoundedHttp(HttpToolsProtocol):
@@ -32,9 +54,16 @@ class BoundedHttp(HttpToolsProtocol):
             self._head_timer.cancel()
         self._head_bytes = self._head_timer = None
         super().on_headers_complete()
+        if (
+            self.cycle is not None
+            and self.cycle.scope is self.scope
+            and self.scope["method"] != "HEAD"
+        ):
+            self.cycle.transport = cast(asyncio.Transport, _OneWrite(self.transport))
 
     def on_message_complete(self) -> None:
         self._head_bytes, self._request_ended = 0, True
+        cast(dict[str, object], self.scope)[ARRIVED] = True
         super().on_message_complete()
 
     def pause_writing(self) -> None:

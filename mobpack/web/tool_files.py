@@ -7,14 +7,36 @@ from pathlib import Path
 import msgspec
 
 from mobpack.tools.python.environments import locked_packages
-from mobpack.web import pyodide_build
-from mobpack.web.cache import Files
+from mobpack.web import node, pyodide_build
+from mobpack.web.cache import Files, cached, content_key
 from mobpack.web.downloads import PYODIDE_ABI, Downloads
 from mobpack.web.folder import hashed
 from mobpack.web.tool_wheels import ToolWheels
 from mobpack_runtime.browser.site_file import ToolFiles
 from mobpack_runtime.pack_tools.pages import check_fits_a_page, dependencies_key
 from mobpack_runtime.team import Team
+
+_ADD_BYTECODE = """
+import importlib.util, marshal, pathlib, sys, zipfile
+
+exec(pathlib.Path("serving.txt").read_text(), {"__name__": "__main__"})
+files = [getattr(module, "__file__", None) or "" for module in list(sys.modules.values())]
+used = sorted({file.partition(".zip/")[2] for file in files} - {""})
+pathlib.Path("output").write_bytes(pathlib.Path("python_stdlib.zip").read_bytes())
+header = importlib.util.MAGIC_NUMBER + (1).to_bytes(4, "little") + bytes(8)  # no source to check
+with zipfile.ZipFile("output", "a") as library:
+    for path in used:
+        code = compile(library.read(path), path, "exec", dont_inherit=True)
+        entry = zipfile.ZipInfo(path + "c")
+        library.writestr(entry, header + marshal.dumps(code), zipfile.ZIP_DEFLATED)
+"""
+
+
+def _library(pyodide: Files, serving: bytes) -> bytes:
+    """A tool may import anything, so it gets the whole library, and bytecode for its start."""
+    key = content_key(pyodide, serving, _ADD_BYTECODE)
+    job = pyodide | {"serving.txt": serving}
+    return cached("tool-library", key, lambda: node.run_script(job, _ADD_BYTECODE))
 
 
 def tool_files(
@@ -26,13 +48,13 @@ def tool_files(
     """
     check_fits_a_page(team)
     ours = resources.files("mobpack_runtime")
+    serving = (ours / "pack_tools/serving.py").read_bytes()
     place, files = hashed(
         "tools",
         {
             "worker.js": (ours / "browser/tools/worker.js").read_bytes(),
-            "serving.txt": (ours / "pack_tools/serving.py").read_bytes(),  # some hosts run a .py
-            # A tool may import anything, so it gets the library as Pyodide ships it.
-            "python_stdlib.zip": Downloads(folder, progress).pyodide()["python_stdlib.zip"],
+            "serving.txt": serving,  # some hosts run a .py
+            "python_stdlib.zip": _library(Downloads(folder, progress).pyodide(), serving),
         },
     )
     wheels = (

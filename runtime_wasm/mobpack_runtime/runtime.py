@@ -161,6 +161,8 @@ class Runtime:
 
     async def look_at(self, mob_id: str) -> Mob:
         """A mob to read, whoever drives it. One that is not open here is not set going."""
+        if (mob := self._mobs.get(mob_id)) is not None and not self._closing:
+            return mob
         if mob_id.partition("+")[0] in self._mobs:
             return await self.mob(mob_id)
         log = await MobLog.open(await self.journal(), self.setup.clock, mob_id)

@@ -52,7 +52,7 @@ class SpawnSpec(MemberSpec, frozen=True):
     resume_from_role: str | None = None
 
 
-class MemberSnapshot(Struct, frozen=True):
+class MemberSnapshot(Struct, frozen=True, gc=False):
     identity: str
     profile: str
     state: MemberState

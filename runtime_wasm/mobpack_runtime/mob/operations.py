@@ -112,7 +112,7 @@ class MemberOperations:
     # Reading
 
     def list_members(self) -> list[MemberSnapshot]:
-        return [self.roster.snapshot(member) for member in self.log.state.members.values()]
+        return list(map(self.roster.snapshot, self.log.state.members.values()))
 
     def get_member(self, identity: str) -> MemberSnapshot:
         return self.roster.snapshot(self.roster.get(identity))
@@ -130,7 +130,7 @@ class MemberOperations:
             found = [self.get_member(identity) for identity in identities]
         else:
             found = self.list_members()
-        return [member for member in found if state in (None, member.state)]
+        return found if state is None else [member for member in found if member.state == state]
 
     async def history(
         self, identity: str, start: int = 0, limit: int = limits.MAX_PAGE
