@@ -16,6 +16,7 @@ need ssh-keygen openssh-client
 need openssl openssl
 need ip iproute2
 need git git
+need curl curl
 [ ${#missing[@]} -eq 0 ] && exit 0
 
 if ! command -v apt-get >/dev/null; then

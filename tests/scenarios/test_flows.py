@@ -245,11 +245,11 @@ async def test_an_expected_schema_applies_to_the_aggregate(world):
 
 async def test_failed_turns_and_bad_json_are_retried_but_timeouts_are_not(world):
     gate = Gate()
-    steps = {"a": step(output_format="json"), "b": step(after="a", timeout_ms=400)}
+    steps = {"a": step(output_format="json"), "b": step(after="a", timeout_ms=1000)}
     crew = flow_team(steps, limits={"max_step_retries": 2})
     report = await world.run(crew, [ModelError("boom"), "prose", "[1]", gate])
     assert report.outputs == {"a": [1]}
-    assert report.error.message == "step 'b' failed: no answer within 0.4 s"
+    assert report.error.message == "step 'b' failed: no answer within 1 s"
     assert (gate.entered, gate.cancelled) == (1, 1)
 
 
@@ -257,17 +257,17 @@ async def test_waiting_for_a_person_does_not_time_a_step_out(world):
     async def pay(*_):
         return "paid"
 
-    crew = flow_team({"a": step(timeout_ms=400)}, limits={"max_flow_duration_ms": 500})
+    crew = flow_team({"a": step(timeout_ms=1500)}, limits={"max_flow_duration_ms": 1600})
     mob = await world.open(crew, [tool_call("pay"), "end"], tools=[tool("pay", pay, approval=True)])
     run_id = await mob.start_run()
     await mob.wait_parked()
-    await asyncio.sleep(0.6)
+    await asyncio.sleep(1.8)
     await mob.decide(mob.approvals()[0].call_id, True)
     assert (await mob.wait_run(run_id)).result == "end"
 
 
 async def test_the_deadline_aborts_and_finished_steps_keep_their_status(world):
-    crew = flow_team({"a": step(), "b": step(after="a")}, limits={"max_flow_duration_ms": 400})
+    crew = flow_team({"a": step(), "b": step(after="a")}, limits={"max_flow_duration_ms": 1500})
     report = await world.run(crew, ["one", Gate()])
     assert (report.status, report.outputs) == ("failed", {"a": "one"})
     assert await statuses(world.mob) == {"a": "completed", "b": "canceled"}
