@@ -144,7 +144,11 @@ def test_a_rehearsal_is_labelled_and_stays_one_after_a_reload(page, console):
     expect(console.status).to_have_text("Completed")
     page.reload()
     expect(console.runs.get_by_role("listitem")).to_contain_text(["Second", "First"])
+    # The reload brings back the second run, of which all that follows is true as well.
+    expect(page.get_by_role("heading", name="Second", exact=True)).to_be_visible()
     console.runs.get_by_role("button", name="First").click()
+    expect(page.get_by_role("heading", name="First", exact=True)).to_be_visible()
+    expect(console.log).to_contain_text("Write the triage note. <report> First")
     expect(page.get_by_text("Rehearsal: no model ran", exact=True)).to_be_visible()
     expect(console.step("decision")).to_contain_text("Completed")
     expect(console.log.locator(".reply")).to_have_count(1)
