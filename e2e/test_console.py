@@ -3,6 +3,7 @@
 import json
 import threading
 
+import pytest
 from playwright.sync_api import expect
 
 from e2e.console_fixtures import *  # noqa: F403
@@ -40,6 +41,26 @@ message = "{{ params.service }}"
 role = "clerk"
 message = "{{ params }}"
 """
+
+# The model answers too much, just before the console's first call of `method`.
+FILL_THE_STORE = """async (method) => {
+  const noise = Array.from({ length: 20000 }, () => crypto.randomUUID()).join();
+  const mob = await document.querySelector("mob-console").mob;
+  const [asked, due, rpc] = [Promise.withResolvers(), Promise.withResolvers(), mob.rpc.bind(mob)];
+  if (method === "any time") due.resolve();
+  let started = false;
+  mob.rpc = async (name, ...rest) => {
+    started ||= name === "run/start";
+    if (started && name === method) {
+      await asked.promise;
+      due.resolve();
+      await new Promise((later) => setTimeout(later));
+    }
+    return rpc(name, ...rest);
+  };
+  const tooMuch = () => (asked.resolve(), due.promise.then(() => noise));
+  await mob.configure({ model: () => (window.terse ? "Short." : tooMuch()) });
+}"""
 
 
 def stalled(text="Thinking it over"):
@@ -154,6 +175,26 @@ def test_a_rehearsal_is_labelled_and_stays_one_after_a_reload(page, console):
     expect(console.log.locator(".reply")).to_have_count(1)
     console.say("And then?")
     expect(console.log.locator(".reply").nth(1)).to_contain_text("was asked: And then?")
+
+
+def test_a_run_that_opens_slowly_does_not_replace_a_later_choice(page, console):
+    console.rehearse("First")
+    expect(console.status).to_have_text("Completed")
+    console.button("New run").click()
+    page.evaluate("""async () => {
+      const mob = await document.querySelector("mob-console").mob;
+      const [held, rpc] = [Promise.withResolvers(), mob.rpc.bind(mob)];
+      mob.rpc = (name, ...rest) =>
+        name === "run/get"
+          ? (window.read = held.promise.then(() => rpc(name, ...rest)))
+          : rpc(name, ...rest);
+      window.letGo = () => (held.resolve(), read);
+    }""")
+    console.runs.get_by_role("button", name="First").click()
+    console.button("New run").click()
+    page.evaluate("letGo().then(() => new Promise((drawn) => setTimeout(drawn, 200)))")
+    expect(page.get_by_label("Prompt")).to_be_visible()
+    expect(console.result).to_be_hidden()
 
 
 def test_the_authors_replay_plays_without_a_key(page, visit, enter, author, starter_pack, server):
@@ -345,17 +386,17 @@ def test_a_dead_worker_is_reported_and_a_reload_resumes(page, console, server, a
     expect(console.status).to_have_text("Completed")
 
 
-def test_a_full_store_is_reported_and_resume_goes_on(context, page, visit, starter_url):
+@pytest.mark.parametrize("fills_at", ["any time", "run/get", "run/list", "stream/next"])
+def test_a_full_store_is_reported_and_resume_goes_on(context, page, visit, starter_url, fills_at):
     session, origin = context.new_cdp_session(page), {"origin": starter_url.rstrip("/")}
     session.send("Storage.overrideQuotaForOrigin", origin | {"quotaSize": 300_000})
     console = visit(starter_url)
-    page.evaluate("""async () => {
-      const noise = () => Array.from({ length: 20000 }, () => crypto.randomUUID()).join();
-      const mob = await document.querySelector("mob-console").mob;
-      await mob.configure({ model: () => (window.terse ? "Short." : noise()) });
-    }""")
+    expect(console.button("Run")).to_be_visible()
+    page.evaluate(FILL_THE_STORE, fills_at)
     console.run()
-    expect(console.alert).to_contain_text("free some space")
+    expect(console.status).to_have_text("Interrupted")
+    expect(console.alert).to_contain_text(["free some space"])
+    expect(console.alert).to_have_count(1)
     session.send("Storage.overrideQuotaForOrigin", origin)
     page.evaluate("window.terse = true")
     console.button("Resume").click()

@@ -4,6 +4,7 @@ import asyncio
 import re
 import time
 from collections.abc import AsyncIterator, Callable, Collection, Sequence
+from contextlib import suppress
 from typing import Self
 
 from msgspec import structs
@@ -273,6 +274,8 @@ class Runtime:
         is_revival = mob.status == "Running"
         try:
             await mob.load()
+            if mob.log.journal.failure is not None:  # it came too early to close this mob
+                raise mob.log.journal.failure
             self._mobs[mob.id], self._borrowed[mob.id] = mob, None
             await mob.activate()
             if is_revival:
@@ -302,14 +305,22 @@ class Runtime:
 
     async def runs(self) -> list[RunSummary]:
         """Every stored run, newest first."""
-        await (await self.journal()).sync()
+        await self._catch_up()
         runs = await reports.stored_summaries(self.store)
         unfinished = [run for run in runs if run.status == "running"]
         checked = {r.run_id: r for r in await asyncio.gather(*map(self._as_it_stands, unfinished))}
         return [checked.get(run.run_id, run) for run in runs]
 
+    async def _catch_up(self) -> None:
+        """A failed commit is news for its writers. A reader gets what the store holds."""
+        journal = await self.journal()
+        with suppress(StoreError):
+            await journal.sync()
+        if self._closing:
+            await asyncio.wait(self._closing)
+
     async def _summary(self, run_id: str) -> RunSummary:
-        await (await self.journal()).sync()
+        await self._catch_up()
         return await reports.stored_summary(self.store, run_id)
 
     async def _as_it_stands(self, run: RunSummary) -> RunSummary:
@@ -334,14 +345,20 @@ class Runtime:
         """The report so far. It only reads, so any process may ask."""
         summary = await self._as_it_stands(await self._summary(run_id))
         if mob := self._mobs.get(summary.mob_id):
-            return await mob.get_run(run_id)
+            try:
+                return await mob.get_run(run_id)
+            except StoreError:
+                if mob.log.journal.failure is None:
+                    raise
+                return await self.get_run(run_id)  # the mob is closing, so from the store
         log = await MobLog.open(await self.journal(), self.setup.clock, summary.mob_id)
         report = await reports.report_of(log, run_id)
         return structs.replace(report, status=summary.status) if not report.ended_at else report
 
     async def resume_run(self, run_id: str) -> Mob | None:
         """Drive the run's mob again and return it, or None if the run has ended."""
-        summary = await self._summary(run_id)
+        await (await self.journal()).sync()  # to go on after a failure would hide it
+        summary = await reports.stored_summary(self.store, run_id)
         return await self.mob(summary.mob_id) if summary.status == "running" else None
 
     async def wait_run(self, run_id: str) -> RunReport:

@@ -7,7 +7,7 @@ import json
 
 import pytest
 
-from mobpack_runtime.errors import MobpackError
+from mobpack_runtime.errors import MobpackError, StoreError
 from mobpack_runtime.flows.starting import plan_run
 from mobpack_runtime.limits.runs import Limits
 from mobpack_runtime.messages import Image, Text
@@ -454,6 +454,60 @@ async def test_reading_a_mob_neither_needs_its_lock_nor_resumes_it(world):
         listings = await asyncio.gather(other.runs(), other.runs())
         assert [run.status for (run,) in listings] == ["interrupted"] * 2
     assert gate.entered == 1
+
+
+class FillingStore(MemoryStore):
+    """Like a browser's, it takes its time: once `full` is set, commits wait for it and fail."""
+
+    full = None
+
+    async def commit(self, rows, documents):
+        if self.full is not None:
+            await self.full()
+            raise StoreError("no room", code="store_full")
+        await super().commit(rows, documents)
+
+
+async def test_a_failing_commit_reaches_the_stream_and_spares_those_who_read_runs():
+    world, turn = World(FillingStore()), Gate()
+    mob = await world.open(flow_team({"s": step()}), turn)
+    rpc = Connection(world.runtime, None)
+    stream = await rpc.call("stream/open", {"mob_id": "m"})
+    run_id = await mob.start_run()
+    await turn.reached()
+    world.store.full = full = Gate()
+    turn.open()
+    await full.reached()
+    reading = asyncio.gather(world.runtime.runs(), world.runtime.get_run(run_id))
+    await world.settle()
+    full.open()
+    (listed,), report = await reading
+    assert listed.status == report.status == "interrupted"
+    assert (await rpc.call("stream/next", stream))["events"]
+    with pytest.raises(StoreError, match="no room"):
+        await rpc.call("stream/next", stream)
+    world.store.full = None
+    assert (await world.runtime.wait_run(run_id)).result == "done"
+    await world.stop()
+
+
+async def test_a_mob_that_is_opening_as_the_store_fails_can_be_opened_again():
+    world, loading = World(FillingStore()), Gate([])
+    mob = await world.open(team())
+    scan, world.store.scan = world.store.scan, loading
+    opening = asyncio.create_task(world.runtime.open_mob(team(), "other"))
+    await loading.reached()
+    world.store.scan, world.store.full = scan, Gate()
+    world.store.full.open()
+    with pytest.raises(StoreError):
+        await mob.ensure_member("a", "w")
+    loading.open()
+    with pytest.raises(StoreError):
+        await opening
+    world.store.full = None
+    other = await world.runtime.open_mob(team(), "other")
+    assert (await other.ensure_member("a", "w")).identity == "a"
+    await world.stop()
 
 
 async def test_deeply_nested_json_is_refused_wherever_it_comes_from(world):

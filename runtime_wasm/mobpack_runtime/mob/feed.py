@@ -14,7 +14,7 @@ from typing import Any
 
 import msgspec
 
-from mobpack_runtime.errors import MobError
+from mobpack_runtime.errors import MobError, StoreError
 from mobpack_runtime.limits.runs import MAX_PAGE, SUBSCRIPTION_BUFFER
 from mobpack_runtime.mob import events as ev
 from mobpack_runtime.mob.log import MobLog, read_entries
@@ -111,8 +111,9 @@ class Feed:
         if len(self._outbox) == 1:
             self._release()
 
-    def close(self) -> None:
+    def close(self, failure: StoreError | None) -> None:
         for subscription in list(self.subscriptions):
+            subscription.failure = failure
             subscription.close()
 
     def _check(self, after: int) -> None:
@@ -144,6 +145,7 @@ class Subscription:
         self._changed = asyncio.Event()
         self._reading = asyncio.Lock()
         self.closed = False
+        self.failure: StoreError | None = None  # if that is why it closed
 
     def offer(self, items: Sequence[_Item]) -> None:
         for item in items:

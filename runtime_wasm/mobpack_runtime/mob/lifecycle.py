@@ -234,6 +234,6 @@ class MobLifecycle(MemberOperations):
         self.log.messages.closed = reason
 
     def _release(self) -> None:
-        self.feed.close()
+        self.feed.close(self.log.journal.failure)
         if self.on_close is not None:
             self.on_close()

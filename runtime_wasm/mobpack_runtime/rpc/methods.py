@@ -435,6 +435,8 @@ async def stream_next(c: Connection, p: OfStream) -> object:
     if stream is None:
         raise InputError("there is no such stream", code="stream_not_found")
     batch = await stream.next_batch(STREAM_WAIT_SECONDS)
+    if stream.failure is not None and not batch:
+        raise stream.failure
     return {"events": batch, "ended": stream.closed and not batch}
 
 

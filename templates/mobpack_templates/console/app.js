@@ -35,6 +35,8 @@ export class App {
   views = {};
   closed = false;
   #poll = 0;
+  /** Counts changes of screen, so that a slow one does not replace a later one. */
+  #choice = 0;
   /** If one of these is interrupted again, the cause is here, and only the visitor may retry. */
   #resumed = new Set();
   // A run's state is found by trying its lock, so of two readings at once one would say "running".
@@ -59,6 +61,7 @@ export class App {
 
   /** Go back to the run that was on the screen, and carry on with those that were interrupted. */
   async restore() {
+    const choice = this.#choice;
     this.attempt("graph", async () => (this.views.graph = await import("./graph.js")));
     await this.refreshRuns();
     const interrupted = this.runs.filter(isInterrupted);
@@ -68,8 +71,12 @@ export class App {
       // One that cannot go on says why when it is opened.
       await this.resumeRun(run, false).catch(() => {});
     }
-    if (last === SERVED_MOB && this.pack.served) await this.openServedMob();
-    else if (shown) await this.#open(shown);
+    if (choice === this.#choice) {
+      if (last === SERVED_MOB && this.pack.served) await this.openServedMob();
+      else if (shown) await this.#open(shown);
+    }
+    if (shown && isInterrupted(shown) && !this.watches.has(shown.run_id))
+      await this.resumeRun(shown, false).catch(() => {});
     if (interrupted.length) await this.refreshRuns();
   }
 
@@ -189,7 +196,9 @@ export class App {
   async #open(run) {
     const known = this.watches.get(run.run_id);
     if (known) return this.#show(known);
+    const choice = ++this.#choice;
     const [views, report] = await Promise.all([import("./run.js"), this.report(run.run_id)]);
+    if (choice !== this.#choice) return;
     this.views.run = views;
     const watch = new views.Watch(this, report);
     this.#show(watch);
@@ -203,7 +212,9 @@ export class App {
       if (!served) return;
       const known = this.watches.get(SERVED_MOB);
       if (known) return this.#show(known);
+      const choice = ++this.#choice;
       const views = (this.views.run = await import("./run.js"));
+      if (choice !== this.#choice) return;
       const now = new Date().toISOString();
       const watch = new views.Watch(this, {
         ...served,
@@ -234,6 +245,7 @@ export class App {
 
   /** @param {Watch | null} watch */
   #show(watch) {
+    this.#choice++;
     if (watch) this.watches.delete(watch.run.run_id);
     for (const [id, other] of this.watches) {
       if (other.run.status === "running" && this.watches.size < WATCHED_RUNS) continue;

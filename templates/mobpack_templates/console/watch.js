@@ -166,24 +166,11 @@ export class Watch {
     this.live = true;
     this.obstacle = null;
     this.#refresh();
-    const stopped = this.#whyStopped();
     while (!this.#closed) {
       const { events, ended } = await this.#app.client.rpc("stream/next", { stream_id });
       this.#take(events);
-      if (ended && !this.#closed) throw await stopped;
+      if (ended && !this.#closed) throw new Error("the team has stopped");
     }
-  }
-
-  /** If the mob closes, such as on a full store, only a call that was waiting on it hears why. */
-  async #whyStopped() {
-    try {
-      // To a gateway, the wait would take up a connection.
-      if (this.#app.mob && !this.run.ended_at)
-        await this.#app.mob.rpc("run/wait", { run_id: this.run.run_id });
-    } catch (error) {
-      return error;
-    }
-    return new Error("the team has stopped");
   }
 
   async readReport() {
