@@ -1,7 +1,6 @@
 """host and hosts."""
 
 import asyncio
-import signal
 from collections.abc import Awaitable, Callable
 from pathlib import Path
 from typing import Any, TypeVar
@@ -14,6 +13,7 @@ from mobpack.bootstrap import Host, open_runtime
 from mobpack.cli.options import LOCAL_PATH, trust_options
 from mobpack.cli.output import json_option, note, print_json, print_table, say
 from mobpack.cli.running import allow_option
+from mobpack.cli.signals import interrupt_on_signals
 from mobpack.hosts import require_nats
 from mobpack_runtime import placement
 from mobpack_runtime.errors import InputError, MobpackError
@@ -61,7 +61,7 @@ def host_command(
             reason = await asyncio.shield(host.stopped)
             raise MobpackError(f"host {host.id} has stopped: {reason}", code="host_stopped")
 
-    signal.signal(signal.SIGTERM, lambda *_: signal.raise_signal(signal.SIGINT))
+    interrupt_on_signals()
     asyncio.run(serve())
 
 

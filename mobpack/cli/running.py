@@ -1,7 +1,6 @@
 """run, runs, resume, cancel and logs."""
 
 import shlex
-import signal
 import sys
 from collections import deque
 from collections.abc import Callable, Coroutine
@@ -18,6 +17,7 @@ from mobpack.cli.events import describe_call, log_line
 from mobpack.cli.options import LOCAL_PATH, PATH, trust_options
 from mobpack.cli.output import json_option, note, print_json, print_table, say
 from mobpack.cli.progress import progress_display
+from mobpack.cli.signals import interrupt_on_signals
 from mobpack_runtime.errors import InputError, StoreError
 from mobpack_runtime.flows.reports import RunReport
 from mobpack_runtime.limits.runs import Limits
@@ -206,7 +206,7 @@ def _drive(
 ) -> NoReturn:
     started: list[str] = []
     last_shown: deque[str] = deque(maxlen=1)
-    signal.signal(signal.SIGTERM, lambda *_: signal.raise_signal(signal.SIGINT))
+    interrupt_on_signals()
     try:
         with progress_display(quiet, last_shown) as display:
             report = running.wait_for(start({**display, "on_start": started.append}))

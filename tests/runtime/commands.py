@@ -24,10 +24,10 @@ def mobpack_json(*words, **options):
 
 
 def background(*words, env=None):
+    """As a script's `&` starts it: with SIGINT ignored."""
+    command = ["sh", "-c", 'trap "" INT; exec "$@"', "sh", *MOBPACK, *map(str, words)]
     pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE}
-    return subprocess.Popen(
-        [*MOBPACK, *map(str, words)], text=True, env=os.environ | (env or {}), **pipes
-    )
+    return subprocess.Popen(command, text=True, env=os.environ | (env or {}), **pipes)
 
 
 def wait_until(condition):
