@@ -4,14 +4,16 @@ import asyncio
 import ipaddress
 import logging
 import os
+import re
 import ssl
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
+from pathlib import Path
 from typing import Any, Self
 from urllib.parse import urlsplit
 
 import nats
-from nats.aio.client import Client
+from nats.aio.client import Client, RawCredentials
 from nats.aio.msg import Msg
 from nats.js import api
 
@@ -24,13 +26,9 @@ log = logging.getLogger("mobpack")
 OnMessage = Callable[[Msg], Awaitable[None]]
 
 # The variables that the `nats` command reads.
-_CREDENTIALS = {
-    "user": "NATS_USER",
-    "password": "NATS_PASSWORD",
-    "token": "NATS_TOKEN",
-    "user_credentials": "NATS_CREDS",
-    "nkeys_seed": "NATS_NKEY",
-}
+_CREDENTIALS = {"user": "NATS_USER", "password": "NATS_PASSWORD", "token": "NATS_TOKEN"}
+_SEED = r"SU[A-Z2-7]{56}"
+_JWT_AND_SEED = rf"(?s).*BEGIN NATS USER JWT-+\n\S+\n.*BEGIN USER NKEY SEED-+\n{_SEED}\n.*"
 
 
 def checked_url(url: str) -> str:
@@ -59,8 +57,27 @@ def checked_url(url: str) -> str:
     return url
 
 
+def _secret(variable: str, shape: str, what: str) -> str:
+    """Checked here, because nats-py spins for ever on a file without a JWT."""
+    path = Path(os.environ[variable])
+    try:
+        with path.open(encoding="utf-8-sig", errors="replace") as file:
+            text = file.read(limits.MAX_CREDENTIALS_CHARS).strip()
+    except OSError as error:
+        # Not the path, which may be the secret itself.
+        raise InputError(f"{variable} must name a file: {error.strerror}") from None
+    if not re.fullmatch(shape, text):
+        raise InputError(f"{variable} names {path}, which must hold {what}")
+    return text
+
+
 def _options(url: str) -> dict[str, Any]:
     options: dict[str, Any] = {k: v for k, n in _CREDENTIALS.items() if (v := os.environ.get(n))}
+    if os.environ.get("NATS_CREDS"):
+        what = "a user's JWT and seed, as `nsc generate creds` writes them"
+        options["user_credentials"] = RawCredentials(_secret("NATS_CREDS", _JWT_AND_SEED, what))
+    elif os.environ.get("NATS_NKEY"):
+        options["nkeys_seed_str"] = _secret("NATS_NKEY", _SEED, "a user's seed, which starts SU")
     if url.startswith("tls:"):
         options["tls"] = context = ssl.create_default_context(cafile=os.environ.get("NATS_CA"))
         if certificate := os.environ.get("NATS_CERT"):

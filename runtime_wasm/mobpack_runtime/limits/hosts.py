@@ -11,6 +11,7 @@ BROKER_KEEPS_SECONDS = 60.0
 PIECE_BYTES = 512 << 10  # under a broker's default limit for a message
 MAX_FRAME_BYTES = 256 << 20
 MAX_DESCRIPTOR_BYTES = 16 << 10
+MAX_CREDENTIALS_CHARS = 1 << 20
 MOBS_KEPT_OPEN = 32
 SESSIONS_REMEMBERED = 50_000
 EPOCHS_REMEMBERED = 10_000  # starts of a host between two contacts with its controller
