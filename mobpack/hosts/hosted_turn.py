@@ -177,13 +177,14 @@ class HostedTurn:
     def tool_calls_left(self) -> int:
         return self._standing.tool_calls_left
 
-    def spend(self, usage: Usage, calls: Sequence[ToolCall]) -> int:
-        allowed = calls[: self._standing.tool_calls_left]
+    def spend(self, usage: Usage, calls: Sequence[ToolCall]) -> None:
         self._progress.unreported.append(
-            (usage, [c.name if c.name in self._permitted else "" for c in allowed])
+            (usage, [c.name if c.name in self._permitted else "" for c in calls])
         )
         self._save()
-        return len(allowed)
+
+    def calls_allowed(self) -> int:
+        return 0 if self._progress.unreported else self._standing.calls_allowed
 
     async def approval(self, key: str, call: ToolCall) -> str | None:
         refusal: str | None = await self._ask(p.AskApproval, str | None, key, call)

@@ -183,7 +183,7 @@ class MemberHost:
                     if len(self._early_interrupts) > limits.SESSIONS_REMEMBERED:
                         del self._early_interrupts[next(iter(self._early_interrupts))]
             case p.History():
-                sessions = (await self._shadow(call.mob, peer)).mob.sessions
+                sessions = (await self._runtime.look_at(call.mob)).sessions
                 return await sessions.history(call.session, call.start, min(call.limit, MAX_PAGE))
             case p.Erase():
                 await self._shadows.erase(call.mob)

@@ -51,6 +51,7 @@ class Standing(Struct, frozen=True, array_like=True):
 
     halted: TurnStatus | None
     tool_calls_left: int
+    calls_allowed: int  # of the last reply that the host has reported
     inputs: list[Message]  # those that the host has not heard
 
 
@@ -111,7 +112,9 @@ class Interrupt(Call, frozen=True):
 
 
 class History(Call, frozen=True):
-    mob: MobRef
+    """It names no version and takes no fence, because any process may read."""
+
+    mob: str
     session: str
     start: int
     limit: int

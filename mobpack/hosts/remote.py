@@ -45,20 +45,25 @@ class RemoteSessions:
         self._journal = mob.log.journal
         self._controller = controller
         self._host = host
+        self._key = f"{mob.log.prefix}host/{host}"
         self._ref: p.MobRef | None = None
         self._registering = asyncio.Lock()
         self._sessions: dict[str, p.Session] = {}
         self._driven: dict[str, _Driven] = {}
         self._definition = b"" if mob.team.pack else encode((mob.team.definition, mob.team.skills))
 
+    async def _registration(self) -> tuple[str, int]:
+        """The mob's name on the host, and the last fence token."""
+        stored = await self._journal.store.get(self._key)
+        return decode(_REGISTRATION, stored, self._key) if stored else (new_id(), 0)
+
     async def _mob_ref(self) -> p.MobRef:
         """Take the next fence token, so that the host prefers this process to any before it."""
         async with self._registering:
             if self._ref is None:
-                key, pack = f"{self._mob.log.prefix}host/{self._host}", self._mob.team.pack
-                stored = await self._journal.store.get(key)
-                name, fence = decode(_REGISTRATION, stored, key) if stored else (new_id(), 0)
-                self._journal.put(key, encode((name, fence + 1)))
+                pack = self._mob.team.pack
+                name, fence = await self._registration()
+                self._journal.put(self._key, encode((name, fence + 1)))
                 await self._journal.sync()
                 version = pack.digest if pack else hashlib.sha256(self._definition).hexdigest()
                 self._ref = p.MobRef(name, pack.digest if pack else None, version, fence + 1)
@@ -153,7 +158,7 @@ class RemoteSessions:
         inputs = [await self._portable(m) for m in turn.inputs[heard:]] if before_call else []
         await self._journal.sync()
         halted = link.admit_call() if before_call else link.halted()
-        return p.Standing(halted, link.tool_calls_left(), inputs)
+        return p.Standing(halted, link.tool_calls_left(), link.calls_allowed(), inputs)
 
     async def interrupt(self, session_id: str, turn_id: str) -> None:
         turn = self._driven.get(session_id)
@@ -166,11 +171,11 @@ class RemoteSessions:
         )
 
     async def history(self, session_id: str, start: int, limit: int) -> tuple[list[Message], int]:
-        peer, ref = await self._controller.peer(self._host), await self._mob_ref()
+        peer, (name, _) = await self._controller.peer(self._host), await self._registration()
         messages: list[Message] = []
         while True:
             call = p.History(
-                ref, session_id, start + len(messages), min(limit - len(messages), MAX_PAGE)
+                name, session_id, start + len(messages), min(limit - len(messages), MAX_PAGE)
             )
             page, total = await peer.ask(
                 call, tuple[list[Message], int], limits.BRIEF_SILENCE_SECONDS
@@ -184,8 +189,8 @@ class RemoteSessions:
 
     async def erase(self) -> None:
         with suppress(MobpackError):  # a host that is away keeps its transcripts
-            peer, ref = await self._controller.peer(self._host), await self._mob_ref()
-            await peer.ask(p.Erase(ref.name), NoneType, limits.BRIEF_SILENCE_SECONDS)
+            peer, (name, _) = await self._controller.peer(self._host), await self._registration()
+            await peer.ask(p.Erase(name), NoneType, limits.BRIEF_SILENCE_SECONDS)
 
     # What the host asks
 

@@ -16,9 +16,12 @@ def nats_url(tmp_path_factory):
 @pytest.fixture
 async def world(nats_url, monkeypatch):
     world, spawn = PlacedWorld(nats_url), Roster.spawn
-    monkeypatch.setattr(
-        Roster, "spawn", lambda self, spec, **more: spawn(self, world.place(spec), **more)
-    )
+
+    def spawn_placed(roster, spec, **more):
+        is_ours = roster._log.journal.store is world.store
+        return spawn(roster, world.place(spec) if is_ours else spec, **more)
+
+    monkeypatch.setattr(Roster, "spawn", spawn_placed)
     yield world
     await world.stop(hosts_too=True)
     await asyncio.sleep(0.01)

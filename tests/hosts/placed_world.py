@@ -2,7 +2,7 @@
 
 import asyncio
 import zlib
-from contextlib import AsyncExitStack
+from contextlib import AsyncExitStack, asynccontextmanager
 
 from msgspec import structs
 
@@ -12,7 +12,10 @@ from mobpack.hosts.member_host import member_host
 from mobpack_runtime.runtime import Runtime
 from mobpack_runtime.store.memory import MemoryStore
 from mobpack_signing.trust import TrustPolicy
-from tests.scenarios.world import World
+from tests.scenarios.world import Gate, World, tool
+
+# What the scenarios' hooks add. A host takes a member only if it has such a tool too.
+HOOK_TOOLS = [tool(name, Gate()) for name in ("extra", "once", "saw", "v1", "v2", "v3")]
 
 
 class NoModelHere:
@@ -40,7 +43,7 @@ class PlacedWorld(World):
         return await self.model.complete(request, on_delta)
 
     async def new_runtime(self, features=(), **arguments):
-        self.tools[:] = arguments.get("tools", ())
+        self.tools[:] = *arguments.get("tools", ()), *HOOK_TOOLS
         self.placement = Placement(self.store)
         for store in [] if self.hosts else self.host_stores:
             settings = Host(
@@ -61,6 +64,16 @@ class PlacedWorld(World):
             features=[*features, self.placement.feature],
             **arguments,
         )
+
+    @asynccontextmanager
+    async def another_runtime(self):
+        placement = Placement(self.store)
+        routing = {"hosts": placement, "features": [placement.feature]}
+        try:
+            async with Runtime(store=self.store, model=NoModelHere(), **routing) as other:
+                yield other
+        finally:
+            await placement.close()
 
     def place(self, spec):
         host = self.hosts[zlib.crc32(spec.identity.encode()) // 7 % 2]

@@ -151,6 +151,25 @@ async def test_when_tool_calls_run_out_the_model_is_asked_for_an_answer(world):
     assert (done, refused["error"]) == (["ran"] * 3, "budget_exhausted")
 
 
+async def test_members_that_reply_at_once_share_the_tool_calls_that_are_left(world):
+    together, counted = Gate(reply(tool_call("t"), tool_call("t"))), Gate()
+    counted.open()
+
+    async def script(request):
+        return "answer" if results(request) else await together()
+
+    crew = flow_team(
+        {"all": {"role": "w", "message": "go"}}, extension={"profiles": {"w": {"count": 4}}}
+    )
+    mob = await world.open(crew, script, limits={"max_tool_calls": 3}, tools=[tool("t", counted)])
+    run_id = await mob.start_run()
+    await together.reached(4)
+    together.open()
+    report = await mob.wait_run(run_id)
+    assert (report.status, report.accounting["usage_total"]["tool_calls"]) == ("completed", 3)
+    assert counted.entered == 3
+
+
 async def test_an_agent_manages_members_but_not_itself(world):
     def of(name, member="x", **more):
         return tool_call(name, member_id=member, **more)

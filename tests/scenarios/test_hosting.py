@@ -9,7 +9,6 @@ from mobpack_runtime.errors import MobError, RefusedError
 from mobpack_runtime.mob.continuity import IdentityHooks, MemoryLeases
 from mobpack_runtime.mob.hooks import Hooks
 from mobpack_runtime.mob.members import MemberSpec, SpawnSpec
-from mobpack_runtime.runtime import Runtime
 from tests.scenarios.test_roster import TWO_ROLES, ask, refused
 from tests.scenarios.world import Gate, World, heard, profile, quiet, team, tool, until
 
@@ -138,7 +137,7 @@ async def test_a_power_needs_a_grant_and_the_refusal_says_which(world):
 
 async def test_two_runtimes_never_drive_one_mob(world):
     await world.open(team())
-    async with Runtime(store=world.store, model=world.model) as other:
+    async with world.another_runtime() as other:
         await refused("mob_busy", other.open_mob(team(), "m"))
         await world.stop()
         assert (await other.mob("m")).status == "Running"

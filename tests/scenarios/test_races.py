@@ -26,6 +26,7 @@ from tests.scenarios.world import (
     Gate,
     World,
     flow_team,
+    heard,
     peer,
     profile,
     results,
@@ -296,11 +297,13 @@ async def test_a_flow_that_an_agent_starts_lacks_the_tools_denied_to_it(world):
     assert not ran
 
 
-async def test_a_durable_identity_keeps_its_placement_after_a_restart(world):
+async def test_a_durable_identity_keeps_its_placement_after_a_restart():
+    world = World()
     mob = await world.open(team(), hosts=object())
     await mob.identities.ensure(MemberSpec("d", "w", placement="far"))
     mob = await world.open(team(), hosts=object())
     assert (await mob.respawn_member("d")).host == "far"
+    await world.stop()
 
 
 async def test_a_lazy_identity_is_embodied_for_a_flow_step(world):
@@ -445,7 +448,7 @@ async def test_reading_a_mob_neither_needs_its_lock_nor_resumes_it(world):
     mob = await world.open(flow_team({"s": step()}), gate)
     await mob.start_run()
     await gate.reached()
-    async with Runtime(store=world.store, model=world.model) as other:
+    async with world.another_runtime() as other:
         rpc, member = Connection(other, None), {"mob_id": "m", "identity": "__flow_w_main"}
         assert (await rpc.call("mob/member", member)).busy
         await world.stop()
@@ -454,6 +457,18 @@ async def test_reading_a_mob_neither_needs_its_lock_nor_resumes_it(world):
         listings = await asyncio.gather(other.runs(), other.runs())
         assert [run.status for (run,) in listings] == ["interrupted"] * 2
     assert gate.entered == 1
+
+
+async def test_reading_a_history_does_not_disturb_the_process_that_drives_it(world):
+    gate = Gate()
+    mob = await world.open(flow_team({"s": step()}), gate)
+    run_id = await mob.start_run()
+    await gate.reached()
+    async with world.another_runtime() as other:
+        assert await heard(await other.look_at("m"), "__flow_w_main") == ["go"]
+    gate.open()
+    assert (await mob.wait_run(run_id, 10)).result == "done"
+    assert (gate.entered, gate.cancelled) == (1, 0)
 
 
 class FillingStore(MemoryStore):

@@ -127,6 +127,10 @@ class World:
     async def new_runtime(self, **arguments):
         return Runtime(store=self.store, model=self.model, **arguments)
 
+    def another_runtime(self):
+        """As a second process on the same store."""
+        return Runtime(store=self.store, model=self.model)
+
     async def run(self, team, model="ok", prompt="task", params=None, **options):
         self.mob = await self.open(team, model, **options)
         return await self.mob.run(prompt, params=params)

@@ -29,7 +29,7 @@ class ToolCalls:
         self._link = link
         self._running = 0
 
-    def record(self, position: int, result: ToolResult) -> None:
+    def _record(self, position: int, result: ToolResult) -> None:
         message = Message("tool", (result,))
         self._session.record(ToolAnswered(position, self._session.messages.keep(message)))
         self._link.message(message)
@@ -46,21 +46,25 @@ class ToolCalls:
                 result = failed(call, "outcome_unknown", "interrupted; it may have taken effect")
             else:
                 result = failed(call, "canceled", "the turn ended before this call ran")
-            self.record(position, result)
+            self._record(position, result)
 
     async def answer(self) -> None:
         """Journaled tools run in order, so that messages keep theirs. The rest run together."""
         toolbox, state = self._request.toolbox, self._session.state
+        allowed = self._link.calls_allowed()
         outside: list[tuple[int, ToolCall, Tool]] = []
         for position, call in await self._open():
             tool = toolbox.tools.get(call.name)
-            if position in state.started and not (tool and (tool.read_only or tool.idempotent)):
+            if position >= allowed:
+                spent = "the run has no tool calls left; answer with what you have"
+                self._record(position, failed(call, "budget_exhausted", spent))
+            elif position in state.started and not (tool and (tool.read_only or tool.idempotent)):
                 unknown = "the process stopped during this call; check before you repeat it"
-                self.record(position, failed(call, "outcome_unknown", unknown))
+                self._record(position, failed(call, "outcome_unknown", unknown))
             elif tool is None:
-                self.record(position, failed(call, "unknown_tool", "you have no such tool"))
+                self._record(position, failed(call, "unknown_tool", "you have no such tool"))
             elif call.name not in toolbox.permitted:
-                self.record(position, failed(call, "access_denied", "you may not use this tool"))
+                self._record(position, failed(call, "access_denied", "you may not use this tool"))
             elif tool.journaled and not tool.approval:
                 await self._run(position, call, tool)
             else:
@@ -95,12 +99,12 @@ class ToolCalls:
         try:
             parse_arguments(tool, call)  # nobody should be asked about a call that cannot run
         except ToolError as error:
-            self.record(position, failed(call, error.code, str(error)))
+            self._record(position, failed(call, error.code, str(error)))
             return False
         self._link.waiting(not self._running)
         refusal = await self._link.approval(self._key(position), call)
         if refusal is not None:
-            self.record(position, failed(call, "denied", f"a person said no. {refusal}".strip()))
+            self._record(position, failed(call, "denied", f"a person said no. {refusal}".strip()))
         return refusal is None
 
     def _key(self, position: int) -> str:
@@ -122,4 +126,4 @@ class ToolCalls:
             reference = await keep_blob(around.blobs, result.content.encode())
             rest = f"\n[cut after {limit} of {size} characters; the whole is {reference}]"
             result = structs.replace(result, content=result.content[:limit] + rest)
-        self.record(position, result)
+        self._record(position, result)

@@ -85,8 +85,11 @@ class TurnLink(Protocol):
 
     def tool_calls_left(self) -> int: ...
 
-    def spend(self, usage: Usage, calls: Sequence[ToolCall]) -> int:
-        """Charge a reply. Return how many of its tool calls the budget allows."""
+    def spend(self, usage: Usage, calls: Sequence[ToolCall]) -> None:
+        """Charge a reply."""
+
+    def calls_allowed(self) -> int:
+        """How many of the last reply's tool calls the budget allows, as of the next boundary."""
 
     async def approval(self, key: str, call: ToolCall) -> str | None:
         """Wait for a person's decision: None to go ahead, or the reason for refusing."""

@@ -21,7 +21,7 @@ from mobpack_runtime.agent.session import (
     TurnEnded,
 )
 from mobpack_runtime.agent.surroundings import Surroundings
-from mobpack_runtime.agent.tools import failed, is_being_cancelled
+from mobpack_runtime.agent.tools import is_being_cancelled
 from mobpack_runtime.definition.types import ProviderParams
 from mobpack_runtime.errors import MobpackError, ModelError, StoreError
 from mobpack_runtime.limits.runs import COMPACT_SUMMARY_TOKENS
@@ -112,19 +112,14 @@ class Turn:
             reply = await self._ask(may_call_tools)
             message, usage = reply.message, reply.usage
             calls, text = message.tool_calls, message.text
-            allowed = link.spend(usage, calls)
+            link.spend(usage, calls)
             tokens = usage.input_tokens + usage.output_tokens
             session.record(Replied(session.messages.keep(message), tokens, bool(text), len(calls)))
             link.message(message)
-            if calls:
-                for position in range(allowed, len(calls)):
-                    refusal = "the run has no tool calls left; answer with what you have"
-                    self._calls().record(
-                        position, failed(calls[position], "budget_exhausted", refusal)
-                    )
-                if not may_call_tools:
-                    raise _Halted("budget_exhausted")
-            elif self._is_final(reply, text):
+            if calls and not may_call_tools:
+                await self._calls().answer()  # with a refusal each
+                raise _Halted("budget_exhausted")
+            if not calls and self._is_final(reply, text):
                 return
 
     def _is_final(self, reply: ModelReply, text: str) -> bool:

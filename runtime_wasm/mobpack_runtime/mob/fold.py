@@ -292,6 +292,7 @@ def _usage(state: MobState, event: ev.UsageRecorded, at: int) -> None:
     member.tokens += event.input_tokens + event.output_tokens
     member.worked |= event.worked
     member.charges += 1
+    member.calls_allowed = event.tool_calls
     if budget := state.budgets.get(event.budget):
         _charge(budget, event.agent_identity, event, event.tool_calls, at)
 

@@ -72,14 +72,16 @@ class Link:
     def tool_calls_left(self) -> int:
         return self._budgets.tool_calls_left(self.chain) if self.chain else 0
 
-    def spend(self, usage: Usage, calls: Sequence[ToolCall]) -> int:
+    def spend(self, usage: Usage, calls: Sequence[ToolCall]) -> None:
         self.unanswered = False
         allowed, worked = 0, False
         if calls:
             allowed = min(len(calls), self._budgets.tool_calls_left(self.chain))
             worked = any(call.name not in PEER_TOOLS and self._could_run(call) for call in calls)
         self._budgets.charge(self._feed.log, self._identity, self.chain, usage, allowed, worked)
-        return allowed
+
+    def calls_allowed(self) -> int:
+        return self._member.calls_allowed
 
     def _could_run(self, call: ToolCall) -> bool:
         """A host has tools of its own, and leaves out the name of a call that it refused."""

@@ -24,6 +24,8 @@ from mobpack_runtime.mob.events import (
 MobStatus = Literal["Creating", "Running", "Stopped", "Completed", "Destroyed"]
 StepEnded = StepCompleted | StepFailed | StepSkipped | StepCanceled
 
+_ALL_CALLS = 1 << 30
+
 
 class Member(Struct, omit_defaults=True):
     spawn: MemberSpawned
@@ -46,6 +48,7 @@ class Member(Struct, omit_defaults=True):
     canceling: bool = False
     worked: bool = False
     charges: int = 0  # so that a host's report of its spending can be repeated
+    calls_allowed: int = _ALL_CALLS  # of its last reply
     turns: int = 0
     tokens: int = 0
     last: WorkFinished | None = None

@@ -394,8 +394,6 @@ async def hard_cancel(c: Connection, p: OfMember) -> object:
 async def history(c: Connection, p: History) -> object:
     """A page of a member's transcript."""
     mob = await c.runtime.look_at(p.mob_id)
-    if mob.get_member(p.identity).host is not None:  # only the mob's driver may ask its host
-        mob = await c.runtime.mob(p.mob_id)
     messages, total = await mob.history(p.identity, p.start, p.limit)
     return {"messages": [Message(m.role, m.blocks) for m in messages], "total": total}
 
