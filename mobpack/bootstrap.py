@@ -1,7 +1,8 @@
 """Setting up a runtime on CPython, and opening a mob in it."""
 
+import asyncio
 from collections.abc import AsyncIterator, Collection, Sequence
-from contextlib import AsyncExitStack, asynccontextmanager
+from contextlib import AsyncExitStack, asynccontextmanager, suppress
 from dataclasses import dataclass, field
 from os import PathLike
 from pathlib import Path
@@ -20,8 +21,9 @@ from mobpack.tools.python import python_tools
 from mobpack.trust import trust_policy
 from mobpack_runtime.agent.tools import Tool
 from mobpack_runtime.definition.types import Definition
-from mobpack_runtime.errors import InputError
+from mobpack_runtime.errors import InputError, StoreError
 from mobpack_runtime.flows.mob import Mob
+from mobpack_runtime.flows.reports import stored_summaries
 from mobpack_runtime.mob.features import FeatureFactory
 from mobpack_runtime.mob.hooks import Hooks
 from mobpack_runtime.mob.setup import MobOptions
@@ -91,6 +93,7 @@ async def open_runtime(host: Host) -> AsyncIterator[Runtime]:
             stack.push_async_callback(store.close)
             folder = store.path.with_name(store.path.name + "-packs")
             shelf = FolderShelf(folder, host.trust or trust_policy())
+            stack.push_async_callback(_finish_copying, shelf, store)
         hosts = Placement(store, own_model=host.default_llm_client is not None)
         stack.push_async_callback(hosts.close)
         yield await stack.enter_async_context(
@@ -109,6 +112,13 @@ async def open_runtime(host: Host) -> AsyncIterator[Runtime]:
                 tracer=tracer_from_environment(),
             )
         )
+
+
+async def _finish_copying(shelf: FolderShelf, store: Store) -> None:
+    """A run that is to be resumed must not depend on a file that may be overwritten next."""
+    with suppress(StoreError):
+        if shelf.is_copying() and any(r.status == "running" for r in await stored_summaries(store)):
+            await asyncio.to_thread(shelf.wait)
 
 
 @asynccontextmanager

@@ -68,6 +68,9 @@ class FolderShelf:
         """Raises RefusedError if it is no longer trusted, InputError if it was never kept."""
         return await asyncio.to_thread(self._reopen, digest)
 
+    def is_copying(self) -> bool:
+        return any(thread.is_alive() for thread in self._copying.values())
+
     def wait(self) -> None:
         """Block until every copy under way is whole."""
         for thread in list(self._copying.values()):

@@ -8,6 +8,7 @@ import pytest
 
 from mobpack.opening import open_pack
 from mobpack.packing.building import build
+from mobpack.running import run_async
 from mobpack.shelf import FolderShelf
 from mobpack.trust import add_key, revoke_key, trust_policy
 from mobpack_runtime.team import load_team
@@ -96,6 +97,25 @@ async def test_a_run_that_dies_before_the_copy_ends_still_resumes(large, fate, m
             await read_kept(digest, "assets/big")
     else:
         assert await read_kept(digest, "assets/big") == ASSET
+
+
+async def test_a_process_that_leaves_a_run_unfinished_first_ends_the_copy(large, monkeypatch):
+    awaited, start, join = threading.Event(), threading.Thread.start, threading.Thread.join
+
+    def start_slow(thread):
+        """The copy makes no headway until somebody waits for it."""
+        if thread.name == "mobpack-shelf":
+            copy = thread.run
+            thread.run = lambda: awaited.wait(60) and copy()
+            thread.join = lambda: (awaited.set(), join(thread))
+        start(thread)
+
+    monkeypatch.setattr(threading.Thread, "start", start_slow)
+    report = await run_async(large, "go", model="rehearsal", storage="store", detach=True)
+    FATES["edited in place"](large)
+    pack = await FolderShelf("store-packs", trust_policy()).reopen(report.digest)
+    assert await pack.read("assets/big") == ASSET
+    pack.close()
 
 
 async def test_the_next_run_finishes_the_copy(large, monkeypatch):
