@@ -13,8 +13,10 @@ from playwright.sync_api import expect
 from e2e.console_fixtures import *  # noqa: F403
 from e2e.console_fixtures import ROOM
 from e2e.sites import plain_host
-from tests.model_server import Answer, last_text
+from tests.hosts.brokers import broker
+from tests.model_server import Answer, ModelServer, last_text
 from tests.outside_data import ROOT
+from tests.runtime.commands import background, mobpack
 
 TOKEN = "a+token/of=some-kind-that-is-long-enough"
 PAGE = """<!doctype html><link rel="icon" href="data:,">
@@ -123,19 +125,25 @@ def test_a_lost_connection_is_made_again_and_nothing_is_missed(page, visit, gate
     expect(page.get_by_text("Cannot reach the gateway")).to_be_hidden()
 
 
-def test_a_member_on_another_machine_shows_its_host(page, visit, gateway):
-    def placed(route):
-        if route.request.post_data_json["method"] != "mob/members":
-            return route.continue_()
-        answer = route.fetch().json()
-        answer["result"]["members"][1]["host"] = "gpu-box"
-        return route.fulfill(json=answer)
-
-    page.route("**/rpc", placed)
-    console = visit(f"{gateway}#token={TOKEN}")
-    console.run("Hello")
-    expect(console.member("scribe")).to_contain_text("on gpu-box")
-    page.unroute_all(behavior="ignoreErrors")
+def test_a_member_of_the_served_mob_shows_its_host_and_answers_from_there(
+    page, visit, gateway, enter, tmp_path
+):
+    there, descriptor = enter(ModelServer("From afar")), tmp_path / "host.json"
+    options = "--descriptor-out", descriptor, "--trust-policy", "permissive", "--allow", "python"
+    env = there.env | {"MOBPACK_HOME": str(tmp_path / "host")}
+    with background("host", "--nats", enter(broker(tmp_path)), *options, env=env) as host:
+        try:
+            assert "is ready" in host.stderr.readline()
+            host_id = mobpack("hosts", "bind", descriptor).stdout.strip()
+            console = visit(f"{gateway}#token={TOKEN}")
+            page.get_by_role("button", name="Served mob").click()
+            mobpack("mob", "spawn", "room", "far", "--profile", "scribe", "--placement", host_id)
+            expect(console.member("far")).to_contain_text(f"on {host_id}")
+            console.member("far").click()
+            console.say("Where are you?")
+            expect(console.log).to_contain_text("Where are you? From afar")
+        finally:
+            host.kill()
 
 
 def test_the_element_alone_starts_the_sites_team(page, visit, starter_url):

@@ -144,7 +144,7 @@ async def _half_destroyed(world):
     await gate.reached()
     destroying = asyncio.create_task(mob.destroy())
     await stopping.reached()
-    await asyncio.sleep(0.05)
+    await mob.log.journal.sync()
     left = copy.deepcopy(world.store)
     left._locks.clear()
     stopping.open()
@@ -324,8 +324,7 @@ async def test_an_identity_serves_after_a_crash_during_its_reset(world):
     await until(lambda: mob.get_member("d").state == "retiring")
     resetting.cancel()
     mob = await world.open(team())
-    await asyncio.sleep(0.1)
-    assert mob.identities.status("d").state == "active"
+    await until(lambda: mob.identities.status("d").state == "active")
     assert (await ask(mob, "d", "go")).status == "completed"
 
 
