@@ -46,7 +46,7 @@ class Native(Struct, frozen=True):
     data: Raw
 
 
-class Message(Struct, omit_defaults=True):
+class Message(Struct, omit_defaults=True, gc=False):
     """A `tool` message holds results only. Several messages in a row may have the same role."""
 
     role: Literal["user", "assistant", "tool"]

@@ -12,7 +12,7 @@ from mobpack_runtime.store.journal import Journal, Stream, decode, encode, read_
 from mobpack_runtime.store.messages import MessageLog
 
 
-class SessionState(Struct):
+class SessionState(Struct, gc=False):
     identity: str = ""
     role: str = ""
     model: str = ""

@@ -27,7 +27,7 @@ StepEnded = StepCompleted | StepFailed | StepSkipped | StepCanceled
 _ALL_CALLS = 1 << 30
 
 
-class Member(Struct, omit_defaults=True):
+class Member(Struct, omit_defaults=True, gc=False):
     spawn: MemberSpawned
     idle_since: int
     retiring: bool = False
