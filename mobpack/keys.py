@@ -1,8 +1,10 @@
 """Keys in files and in the environment."""
 
+import codecs
 import os
 import re
 from collections.abc import Callable
+from contextlib import ExitStack
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -37,6 +39,18 @@ def key_name(reference: KeyReference) -> str:
     return Path(name.removesuffix(".pub")).stem or name
 
 
+def key_path(reference: KeyReference) -> Path:
+    """`Path.expanduser` would raise for `~name` where there is no such user."""
+    return Path(os.path.expanduser(reference))  # noqa: PTH111
+
+
+def without_utf16(data: bytes) -> bytes:
+    """Windows PowerShell's `>` saves text as UTF-16."""
+    if data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
+        return data.decode("utf-16", "replace").encode()
+    return data
+
+
 def check_is_not_key_text(reference: KeyReference) -> None:
     """Errors quote a reference, and a key must not end up in a log. Raises InputError."""
     text = os.fspath(reference).removeprefix("env:")
@@ -53,8 +67,8 @@ def read_key(reference: KeyReference) -> bytes:
             raise InputError(f"the variable {text[4:]} is empty or not set.", code="bad_key")
         return os.fsencode(value.replace("\\n", "\n"))  # some CI systems keep only one line
     try:
-        with Path(text).expanduser().open("rb") as file:
-            return file.read(MAX_KEY_FILE_BYTES)
+        with key_path(text).open("rb") as file:
+            return without_utf16(file.read(MAX_KEY_FILE_BYTES))
     except OSError as error:
         raise InputError(f"cannot read the key {text}: {error.strerror}.", code="bad_key") from None
 
@@ -109,7 +123,7 @@ def keygen(
     from mobpack_signing.keys import PrivateKey
 
     key = load_private_key(from_key) if from_key else PrivateKey()
-    private = Path(output).expanduser()
+    private = key_path(output)
     public = Path(f"{private}.pub")
     for path in (private, public):
         if os.path.lexists(path):
@@ -118,13 +132,17 @@ def keygen(
                 code="exists",
             )
     private.parent.mkdir(parents=True, exist_ok=True)
-    _create(private, key.private_pem(passphrase), 0o600)
-    _create(public, key.public_pem(), 0o644)
+    # Half a pair is of no use, and would be in the way of the next try.
+    with ExitStack() as undo:
+        _create(private, key.private_pem(passphrase), 0o600, undo)
+        _create(public, key.public_pem(), 0o644, undo)
+        undo.pop_all()
     return NewKey(str(private), str(public), fingerprint(key.public_key), key.public_key)
 
 
-def _create(path: Path, data: bytes, mode: int) -> None:
+def _create(path: Path, data: bytes, mode: int, undo: ExitStack) -> None:
     with open(path, "xb", opener=lambda name, flags: os.open(name, flags, mode)) as file:
+        undo.callback(path.unlink)
         file.write(data)
         file.flush()
         os.fsync(file.fileno())

@@ -14,7 +14,14 @@ import msgspec
 from msgspec import Struct
 
 from mobpack.home import user_folder
-from mobpack.keys import KeyReference, check_is_not_key_text, key_name, load_public_key, read_key
+from mobpack.keys import (
+    KeyReference,
+    check_is_not_key_text,
+    key_name,
+    key_path,
+    load_public_key,
+    read_key,
+)
 from mobpack.records import read_record, write_record
 from mobpack_runtime.limits.packs import MAX_NAME_CHARS
 from mobpack_signing.ed25519 import fingerprint
@@ -109,7 +116,7 @@ def _find(reference: KeyReference) -> list[TrustedKey]:
             )
         return named
     check_is_not_key_text(reference)
-    if not (os.fspath(reference).startswith("env:") or Path(reference).expanduser().exists()):
+    if not (os.fspath(reference).startswith("env:") or key_path(reference).exists()):
         raise InputError(
             f"{reference} is not a key file, nor a trusted name or fingerprint. "
             "See `mobpack trust list`."

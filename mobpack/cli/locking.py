@@ -6,6 +6,7 @@ import click
 
 from mobpack.cli.options import LOCAL_PATH
 from mobpack.cli.output import json_option, note, print_json, print_table
+from mobpack.cli.signals import interrupt_on_signals
 from mobpack.locking import lock
 
 
@@ -27,6 +28,7 @@ def lock_command(folder: Path, upgrade: bool, allow: str | None, as_json: bool) 
     Example:
       mobpack lock team --upgrade
     """
+    interrupt_on_signals()
     packages = lock(folder, upgrade=upgrade, run_builds=allow is not None)
     if as_json:
         print_json(packages)

@@ -12,6 +12,7 @@ import click
 
 from mobpack.cli.options import PATH, ask_passphrase, signature_options, trust_options
 from mobpack.cli.output import json_option, note, path_argument, print_json, say
+from mobpack.cli.signals import interrupt_on_signals
 
 if TYPE_CHECKING:
     from mobpack_signing.trust import TrustPolicy
@@ -96,6 +97,7 @@ def build_command(
     """
     from mobpack.packing.building import build
 
+    interrupt_on_signals()
     with _progress() as progress:
         report = build(
             folder,
@@ -143,4 +145,5 @@ def unpack_command(pack: str, output: str, trust: "TrustPolicy", as_json: bool) 
     from mobpack.cli.signing import show_pack
     from mobpack.packing.unpacking import unpack
 
+    interrupt_on_signals()
     show_pack(unpack(pack, output, trust), f"Unpacked to {output}", as_json, path=output)

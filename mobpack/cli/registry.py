@@ -4,6 +4,7 @@ import click
 
 from mobpack.cli.options import PATH, trust_options
 from mobpack.cli.output import json_option, say
+from mobpack.cli.signals import interrupt_on_signals
 from mobpack.cli.signing import show_pack
 from mobpack.remote.transfer import pull, push
 from mobpack_signing.trust import TrustPolicy
@@ -41,5 +42,6 @@ def pull_command(reference: str, output: str | None, trust: TrustPolicy, as_json
     Example:
       mobpack pull oci://registry.example/acme/team:1.0.0 -o team.mobpack
     """
+    interrupt_on_signals()
     done = pull(reference, output, trust)
     show_pack(done.pack, f"Pulled {done.location}", as_json, path=done.location)

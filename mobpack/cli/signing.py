@@ -11,6 +11,7 @@ from mobpack import keys
 from mobpack import trust as store
 from mobpack.cli.options import PATH, ask_passphrase, parse_time, signature_options, trust_options
 from mobpack.cli.output import json_option, note, print_json, print_table, say
+from mobpack.cli.signals import interrupt_on_signals
 from mobpack_signing.trust import TrustPolicy
 
 if TYPE_CHECKING:
@@ -83,6 +84,7 @@ def sign_command(
     """
     from mobpack.packing.signing import sign
 
+    interrupt_on_signals()
     report = sign(pack, key, signer=signer, expires=expires, passphrase=ask_passphrase)
     for warning in report.warnings:
         note(f"warning: {warning}")

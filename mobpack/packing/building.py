@@ -10,7 +10,7 @@ from typing import BinaryIO, Literal
 from msgspec import Struct
 
 from mobpack.atomic import atomic_file
-from mobpack.keys import KeyReference, Passphrase
+from mobpack.keys import KeyReference, Passphrase, key_path
 from mobpack.locking import read_locked_source
 from mobpack.packing import private
 from mobpack.packing.framed import in_pack_order, write_pack
@@ -71,7 +71,7 @@ def build(
         _check_fits_meerkat(source, key)
     own_files = {output: private.OWN_OUTPUT}
     if sign is not None:
-        own_files[Path(sign).expanduser()] = private.PRIVATE_KEY
+        own_files[key_path(sign)] = private.PRIVATE_KEY
     selection = _select(folder, source, own_files)
     advance = _counter(sum(file.size for file in selection.files), progress)
     with atomic_file(output, sync=False) as out:

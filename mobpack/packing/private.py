@@ -5,6 +5,7 @@ import re
 from pathlib import Path
 
 from mobpack.atomic import TEMPORARY_SUFFIX
+from mobpack.keys import without_utf16
 from mobpack_runtime.limits.packs import SECRET_SCAN_BYTES
 
 OWN_OUTPUT = "made by mobpack"
@@ -60,6 +61,7 @@ def reason_by_marker(folder: str) -> str | None:
 
 def holds_private_key(path: str, start: bytes) -> bool:
     """Judged by the file's first bytes. Meerkat's key is 64 hex digits, as a checksum is."""
+    start = without_utf16(start)
     if _WHOLE_FILE.match(start):
         return True
     if len(start) < 256 and _HEX_SEED.fullmatch(start):

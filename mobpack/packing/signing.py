@@ -1,7 +1,9 @@
 """Signing a pack, and verifying all of one."""
 
 import os
-from contextlib import closing
+import sys
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, closing, contextmanager
 from datetime import datetime
 from pathlib import Path
 from typing import BinaryIO
@@ -10,7 +12,7 @@ from msgspec import Struct
 
 from mobpack.atomic import atomic_file
 from mobpack.keys import KeyReference, Passphrase
-from mobpack.native import complete
+from mobpack.native import FileSource, complete
 from mobpack.opening import Reference, is_remote, open_pack_now, open_unverified_now
 from mobpack.packing.framed import signatures_frame
 from mobpack.packing.signer import PackSigner
@@ -101,9 +103,13 @@ def sign(
         raise InputError("only a file can be signed. Download it first with `mobpack pull`.")
     check_is_not_folder(pack)
     signing = PackSigner(key, signer, expires, passphrase)
-    # The pack is closed before it is replaced, as Windows demands.
     opened = open_unverified_now(pack)
-    with closing(opened), atomic_file(Path(pack)) as out, closing(opened):
+    with (
+        closing(opened),
+        _only_signer(pack, opened) as check_unchanged,
+        atomic_file(Path(pack), sync=False) as out,
+        closing(opened),  # before it is replaced, as Windows demands
+    ):
         for signature in opened.signatures:
             if signature.status == "invalid":
                 raise damaged(f"the signature of {signature.fingerprint} does not match it")
@@ -114,6 +120,9 @@ def sign(
         report = Report()
         complete(survey_pack(opened, report))
         report.raise_errors()
+        out.flush()
+        os.fsync(out.fileno())  # first, so that the replacement follows the check at once
+        check_unchanged()
     return SignReport(
         path=os.fspath(pack),
         name=opened.name,
@@ -125,6 +134,37 @@ def sign(
         signatures=count,
         warnings=[describe_fault(s) for s in opened.signatures if s.status == "revoked"],
     )
+
+
+@contextmanager
+def _only_signer(
+    path: str | os.PathLike[str], pack: UnverifiedPack
+) -> Iterator[Callable[[], None]]:
+    """Signing replaces the file, which must not undo another command's signature or build.
+
+    Gives a check that `path` is still the file that was opened. Both raise InputError.
+    """
+    assert isinstance(pack.source, FileSource)
+    descriptor = pack.source.file.fileno()
+    opened = os.fstat(descriptor)
+    busy = InputError(f"another command was writing {path}. Sign it again.", code="busy")
+
+    def check_unchanged() -> None:
+        if not os.path.samestat(opened, Path(path).stat()):
+            raise busy
+
+    with ExitStack() as stack:
+        if sys.platform != "win32":  # which by itself refuses to replace an open file
+            import fcntl
+
+            stack.callback(os.close, lock := os.dup(descriptor))
+            try:
+                fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+            except BlockingIOError:
+                raise busy from None
+            except OSError:  # this file system has no locks, so the check must do
+                pass
+        yield check_unchanged
 
 
 def _sign_framed(

@@ -7,7 +7,7 @@ from collections.abc import Iterable
 from contextlib import ExitStack, closing
 from pathlib import Path
 
-from mobpack.atomic import temporary_beside
+from mobpack.atomic import TEMPORARY_SUFFIX, temporary_beside
 from mobpack.native import complete
 from mobpack.opening import Reference, open_pack_now
 from mobpack.packing.signing import PackReport, check_is_not_folder, report_on
@@ -32,7 +32,10 @@ def unpack(
     check_is_not_folder(pack)
     target = Path(os.path.realpath(output))
     if target.exists() and not (target.is_dir() and not any(target.iterdir())):
-        raise InputError(f"{output} is not a new or empty folder. Choose another.", code="exists")
+        remedy = "Choose another."
+        if hidden := next(target.glob(f".*{TEMPORARY_SUFFIX}"), None):
+            remedy = f"Delete {hidden}, which an unfinished command left, or choose another."
+        raise InputError(f"{output} is not a new or empty folder. {remedy}", code="exists")
     with closing(open_pack_now(pack, trust)) as opened:
         if os.name == "nt":
             check_windows_names(opened.files)

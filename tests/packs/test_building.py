@@ -1,8 +1,8 @@
 import os
 import random
+import signal
 import subprocess
 import sys
-import time
 import unicodedata
 from pathlib import Path
 
@@ -148,6 +148,14 @@ def test_private_keys_are_known_by_content_and_look_alikes_are_kept():
     assert not packed_paths("team.mobpack") & keys.keys()
 
 
+@pytest.mark.parametrize("encoding", ["utf-16-le", "utf-16-be"])
+def test_a_private_key_is_known_in_utf_16(encoding):
+    texts = {"assets/a": private_keys()["pkcs8"].decode(), "assets/b": "ab" * 32, "assets/c": "hi"}
+    files = {path: f"\ufeff{text}\r\n".encode(encoding) for path, text in texts.items()}
+    report = build(make_team(files=files), "team.mobpack")
+    assert [each.path for each in report.left_out] == ["assets/a", "assets/b"]
+
+
 def test_a_prompt_that_holds_a_key_stops_the_build():
     make_team(files={"skills/lead.md": b"Use this:\n" + private_keys()["pkcs8"]})
     assert "skills/lead.md" in cli("build", "team", "-o", "team.mobpack", status=2).stderr
@@ -286,20 +294,52 @@ def test_a_write_that_fails_leaves_the_earlier_pack(signed):
     assert not list(Path().glob(".*"))
 
 
-@pytest.mark.parametrize("command", [["build", "team", "-o"], ["sign", "--key", "ana.key"]])
-def test_a_killed_command_leaves_the_earlier_pack_whole(command, ana):
-    team = make_team(files={"assets/big.bin": b""})
-    os.truncate(team / "assets/big.bin", 400 << 20)
+def mobpack_after(preparation, *arguments):
+    """Run a command in a process of its own, which `preparation` dooms at an exact point."""
+    script = f"import os, signal, sys\nfrom mobpack.cli import main\n{preparation}\nmain()"
+    return subprocess.run([sys.executable, "-B", "-c", script, *arguments]).returncode
+
+
+def signal_before_renaming(name):
+    act = f"signal.raise_signal(signal.{name})"
+    return f"sys.addaudithook(lambda event, _: event == 'os.rename' and {act})"
+
+
+# The system kills the process, with no clean-up, in the write that passes one megabyte.
+KILL_WHILE_WRITING = """
+from resource import RLIMIT_CORE, RLIMIT_FSIZE, setrlimit
+setrlimit(RLIMIT_CORE, (0, 0))
+setrlimit(RLIMIT_FSIZE, (1 << 20, 1 << 20))
+signal.signal(signal.SIGXFSZ, signal.SIG_DFL)
+"""
+WRITERS = [["build", "team", "-o"], ["sign", "--key", "ana.key"]]
+
+
+@pytest.mark.parametrize("command", WRITERS)
+@pytest.mark.parametrize("doom", [KILL_WHILE_WRITING, signal_before_renaming("SIGKILL")])
+def test_a_killed_command_leaves_the_earlier_pack_whole(command, doom, ana):
+    team = make_team(files=assets(4))
     before = Path(build(team, "team.mobpack").path).read_bytes()
     write_files(team, {"assets/new": "new"})
-    with subprocess.Popen([sys.executable, "-m", "mobpack", *command, "team.mobpack"]) as process:
-        while not list(Path().glob(".*.mobpack-tmp")):
-            assert process.poll() is None
-            time.sleep(0.002)
-        time.sleep(0.03)
-        process.kill()
-    assert process.returncode == -9
+    assert -mobpack_after(doom, *command, "team.mobpack") in (signal.SIGXFSZ, signal.SIGKILL)
+    (partial,) = Path().glob(".*.mobpack-tmp")
+    assert partial.stat().st_size >= 1 << 20
     assert Path("team.mobpack").read_bytes() == before
+
+
+@pytest.mark.parametrize("command", [*WRITERS, ["unpack", "-o", "empty"]])
+def test_sigterm_leaves_no_temporary_file(command, signed):
+    Path("empty").mkdir()
+    before = read_files("."), names_here()
+    assert mobpack_after(signal_before_renaming("SIGTERM"), *command, signed) == 130
+    assert (read_files("."), names_here()) == before
+
+
+def test_what_a_killed_unpack_left_is_named(signed):
+    Path("empty").mkdir()
+    mobpack_after(signal_before_renaming("SIGKILL"), "unpack", signed, "-o", "empty")
+    (hidden,) = Path("empty").iterdir()
+    assert hidden.name in cli("unpack", signed, "-o", "empty", status=2).stderr
 
 
 def test_a_long_build_reports_progress_and_a_short_one_does_not(monkeypatch):

@@ -1,5 +1,6 @@
 import base64
 import json
+import os
 import subprocess
 import time
 from datetime import UTC, datetime, timedelta
@@ -10,11 +11,14 @@ import msgspec
 import pytest
 from cryptography.hazmat.primitives import serialization
 
-from mobpack.keys import load_public_key
+from mobpack.keys import keygen, load_public_key
 from mobpack.native import NativePlatform, complete
 from mobpack.packing.building import build
+from mobpack.packing.signer import PackSigner
+from mobpack.packing.signing import sign, verify
 from mobpack.trust import add_key, trust_policy
 from mobpack_signing import ed25519, envelope
+from mobpack_signing.errors import InputError
 from mobpack_signing.trust import TrustError, TrustPolicy
 from tests.packs.helpers import (
     FILES,
@@ -284,3 +288,62 @@ def test_the_wrong_kind_of_key_is_explained_and_never_printed(signed, ana):
     ]:
         said = cli(*arguments, status=2).output
         assert words in said and text.splitlines()[1] not in said
+
+
+def while_signing(monkeypatch, act):
+    """Do `act` once, after the next `sign` has read its pack and before it has replaced it."""
+    seal = PackSigner.envelope
+
+    def interrupted(*arguments):
+        monkeypatch.setattr(PackSigner, "envelope", seal)
+        act()
+        return seal(*arguments)
+
+    monkeypatch.setattr(PackSigner, "envelope", interrupted)
+
+
+def test_of_two_signers_at_once_one_is_told_to_sign_again(signed, bo, monkeypatch):
+    def second():
+        with pytest.raises(InputError, match="Sign it again"):
+            sign(signed, "cy.key")
+
+    keygen("cy.key")
+    while_signing(monkeypatch, second)
+    assert sign(signed, bo).signatures == 2
+    assert sign(signed, "cy.key").signatures == 3
+
+
+def test_signing_does_not_undo_a_build_that_ends_meanwhile(signed, ana, bo, monkeypatch):
+    while_signing(monkeypatch, lambda: build(make_team(name="newer"), signed, sign=ana))
+    with pytest.raises(InputError, match="Sign it again"):
+        sign(signed, bo)
+    assert verify(signed).name == "newer"
+
+
+@pytest.mark.parametrize("failing", [1, 2])
+def test_a_keygen_that_fails_leaves_nothing_in_the_way(monkeypatch, failing):
+    calls = []
+
+    def fsync(descriptor):
+        calls.append(descriptor)
+        if len(calls) == failing:
+            raise OSError("the disk is full")
+
+    monkeypatch.setattr(os, "fsync", fsync)
+    cli("keygen", "-o", "me.key", status=2)
+    cli("keygen", "-o", "me.key")
+
+
+def test_a_key_s_name_may_start_with_a_tilde():
+    cli("trust", "revoke", "~no-such-user", status=2)
+    cli("keygen", "-o", "~me.key")
+    cli("trust", "add", "~me.key.pub")
+    cli("build", make_team(), "--sign", "~me.key")
+    cli("verify", "team.mobpack")
+
+
+def test_keys_that_powershell_saved_as_utf_16_work(bo):
+    for file in Path(bo), Path(f"{bo}.pub"):
+        file.write_text(file.read_text(), "utf-16", newline="\r\n")
+    cli("build", make_team(), "--sign", bo)
+    cli("verify", "team.mobpack", "--key", f"{bo}.pub")
