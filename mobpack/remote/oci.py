@@ -5,6 +5,7 @@ because its own hold a whole blob in memory, have no timeout, and retry a refusa
 """
 
 import os
+import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 from hashlib import sha256
@@ -92,7 +93,10 @@ class _DockerLogin(TokenAuth):  # type: ignore[misc]
             return f"Basic {self._basic_auth}" if hasattr(self, "_basic_auth") else None
         if "realm=" not in challenge.headers.get("WWW-Authenticate", ""):
             return None
-        headers, _ = self.authenticate_request(challenge, {}, refresh=True)
+        try:
+            headers, _ = self.authenticate_request(challenge, {}, refresh=True)
+        except (requests.JSONDecodeError, AttributeError):  # oras expects a JSON object
+            raise NetworkError(f"the token service of {self._registry} gave no token.") from None
         authorization: str | None = headers.get("Authorization")
         return authorization
 
@@ -100,11 +104,22 @@ class _DockerLogin(TokenAuth):  # type: ignore[misc]
         path = Path(os.environ.get("DOCKER_CONFIG") or Path.home() / ".docker", "config.json")
         try:
             text = path.read_text("utf-8-sig") if path.exists() else "{}"
-            self._auth_config: dict[str, Any] = {"auths": {}} | msgspec.json.decode(text, type=dict)
+            given = msgspec.json.decode(text, type=dict)
         except ValueError as error:
             raise InputError(f"{path} is damaged ({error}). Run `docker login` again.") from None
-        if not self._load_auth(_LOGIN_NAMES.get(self._registry, self._registry)):
-            self._load_auth(f"https://{self._registry}")
+        self._auth_config: dict[str, Any] = {"auths": {}} | {k: v for k, v in given.items() if v}
+        # oras checks neither the file nor a helper's answer, and errors would quote the secret.
+        try:
+            if not self._load_auth(_LOGIN_NAMES.get(self._registry, self._registry)):
+                self._load_auth(f"https://{self._registry}")
+            is_sound = bool(re.fullmatch("[!-~]*", getattr(self, "_basic_auth", "")))
+        except (AttributeError, LookupError, TypeError, ValueError):
+            is_sound = False
+        if not is_sound:
+            raise InputError(
+                f"{path}, or the credential helper that it names, gives a damaged login for "
+                f"{self._registry}. Run `docker login {self._registry}` again."
+            )
 
 
 class Repository:

@@ -288,3 +288,37 @@ def test_unsafe_or_misspelt_references_are_bad_input(text):
     with pytest.raises(InputError) as refused:
         parse_reference(text)
     assert "SECRET" not in str(refused.value)
+
+
+@pytest.mark.parametrize(
+    "config",
+    [
+        '{"auths": {"HOST": "c2VjcmV0"}}',
+        '{"auths": {"HOST": {"auth": "c2VjcmV0\\n"}}}',
+        '{"auths": {"HOST": {"auth": "c2VjcmV0\\u20ac"}}}',
+        '{"credHelpers": ["a"]}',
+        '{"credsStore": "text"}',
+        '{"credsStore": "empty"}',
+    ],
+)
+def test_a_damaged_login_is_named_and_not_quoted(config, tmp_path, monkeypatch):
+    for name, said in {"text": "c2VjcmV0", "empty": "{}"}.items():
+        Path(f"docker-credential-{name}").write_text(f"#!/bin/sh\necho '{said}'\n")
+        Path(f"docker-credential-{name}").chmod(0o755)
+    monkeypatch.setenv("PATH", f"{tmp_path}{os.pathsep}{os.environ['PATH']}")
+    with serving(lambda _: (401, {"WWW-Authenticate": "Basic"}, b"")) as host:
+        Path("config.json").write_text(config.replace("HOST", host))
+        said = cli("pull", f"oci://{host}/team:1", status=2).stderr
+    assert "config.json" in said and "docker login" in said and "c2VjcmV0" not in said
+
+
+@pytest.mark.parametrize("token", [b"<html>", b"[]"])
+def test_a_token_service_that_gives_no_token_is_named(token):
+    def gate(request):
+        if request.path.startswith("/token"):
+            return 200, {}, token
+        return 401, {"WWW-Authenticate": f'Bearer realm="http://{host}/token"'}, b""
+
+    Path("config.json").write_text('{"auths": null}')  # as Go writes an empty map
+    with serving(gate) as host:
+        assert "token service" in cli("pull", f"oci://{host}/team:1", status=1).stderr
