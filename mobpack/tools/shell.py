@@ -6,8 +6,8 @@ import os
 import signal
 import subprocess
 import sys
-from collections.abc import Sequence
-from contextlib import suppress
+from collections.abc import AsyncIterator, Sequence
+from contextlib import asynccontextmanager, suppress
 from typing import Annotated
 
 from msgspec import Meta, structs
@@ -53,7 +53,8 @@ async def shell(args: Command, call: CallContext) -> object:
     except (OSError, ValueError) as error:
         raise ToolError(f"the command could not start: {error}") from None
     try:
-        await asyncio.wait([child.exited], timeout=args.timeout_seconds)
+        async with _guarding(transport.get_pid()):
+            await asyncio.wait([child.exited], timeout=args.timeout_seconds)
     finally:
         code = transport.get_returncode()
         _kill_tree(transport.get_pid(), has_exited=code is not None)
@@ -67,6 +68,28 @@ async def shell(args: Command, call: CallContext) -> object:
             code="timed_out",
         )
     return {"exit_code": code, "output": child.output()}
+
+
+@asynccontextmanager
+async def _guarding(group: int) -> AsyncIterator[None]:
+    """Were this process killed, nothing would end the command. A guard sees its input close."""
+    if sys.platform == "win32":
+        yield
+        return
+    guard = await asyncio.create_subprocess_shell(
+        f"read _; kill -s KILL -- -{group}",
+        stdin=subprocess.PIPE,
+        stdout=subprocess.DEVNULL,
+        stderr=subprocess.DEVNULL,
+        env={},
+        start_new_session=True,
+    )
+    try:
+        yield
+    finally:
+        with suppress(ProcessLookupError):
+            guard.kill()
+        await guard.communicate(b"")
 
 
 class _Child(asyncio.SubprocessProtocol):

@@ -1,3 +1,4 @@
+import asyncio
 import subprocess
 import sys
 
@@ -20,6 +21,14 @@ async def play(team, *calls, **options):
     report = await mobpack.run_async(team, "go", model=model, **options)
     assert report.status == "completed", report
     return results(model.requests[-1]), model
+
+
+async def skip_ahead(monkeypatch, seconds):
+    """Move the event loop's clock on, and let the timers that are then due go off."""
+    loop = asyncio.get_running_loop()
+    earlier = loop.time
+    monkeypatch.setattr(loop, "time", lambda: earlier() + seconds)
+    await asyncio.sleep(0.001)  # timers go off in order
 
 
 def offered(model, member=None):

@@ -3,6 +3,7 @@
 import json
 import os
 import sys
+from pathlib import Path
 
 TOOLS = ["pid", "die", "hang", "fail", "refuse", "a.b", "a_b"]
 TOKEN = os.environ.get("TOKEN", "none")
@@ -28,6 +29,8 @@ def answer(method, params):
         case "tools/call", "die":
             os._exit(1)
         case "tools/call", "hang":
+            if mark := os.environ.get("MARK"):
+                Path(mark).touch()
             return None
         case "tools/call", "fail":
             return text(f"bad token {TOKEN}", isError=True)

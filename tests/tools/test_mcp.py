@@ -162,19 +162,22 @@ async def test_a_server_that_died_while_idle_loses_no_call():
 
 
 async def test_a_call_without_an_answer_times_out_and_leaves_the_server_running(monkeypatch):
-    monkeypatch.setattr(limits, "MCP_CALL_SECONDS", 1.0)
+    def within(seconds, call):
+        return lambda _: monkeypatch.setattr(limits, "MCP_CALL_SECONDS", seconds) or call
+
+    hang, then = within(0.05, tool_call("mcp__odd__hang")), within(limits.MCP_CALL_SECONDS, PID)
     crew = solo(mcp_servers=[odd_command()])
-    (old, late, new), _ = await play(crew, PID, tool_call("mcp__odd__hang"), PID, allow=["mcp:odd"])
+    (old, late, new), _ = await play(crew, PID, hang, then, allow=["mcp:odd"])
     assert "took too long" in late["message"] and old == new
 
 
-async def test_closing_in_mid_call_ends_the_server(world):
-    crew = team(solo(mcp_servers=[odd_command()])["profiles"])
+async def test_closing_in_mid_call_ends_the_server(world, tmp_path):
+    mark = tmp_path / "hanging"
+    crew = team(solo(mcp_servers=[odd_command(env={"MARK": str(mark)})])["profiles"])
     script = [PID, tool_call("mcp__odd__hang")]
     mob = await world.open(crew, script, features=FEATURES, grants=crew.powers)
     await mob.start_run("go")
-    await until(lambda: len(world.model.requests) == 2)
-    await asyncio.sleep(0.05)
+    await until(mark.exists)
     await world.stop()
     assert not running(results(world.model.requests[-1])[0])
 

@@ -1,4 +1,7 @@
 import asyncio
+import os
+import subprocess
+import sys
 
 import psutil
 import pytest
@@ -6,17 +9,22 @@ import pytest
 import mobpack
 from mobpack_runtime.limits.tools import SHELL_OUTPUT_BYTES
 from mobpack_runtime.providers.scripted import ScriptedModel, tool_call
+from tests.model_server import Answer, ModelServer
 from tests.scenarios.world import results, until
-from tests.tools.helpers import offered, play, solo
+from tests.tools.helpers import offered, play, skip_ahead, solo, source
 
 UNATTENDED = ["shell", "shell:unattended"]
 # A plain child, one in a group of its own, an orphan in one, and one in a session of its own.
+# Each notes its id only once it has moved there.
 TREE = """
-sleep 60 & echo $! >> pids
-timeout 60 sleep 60 & echo $! >> pids
-(timeout 60 sleep 60 & echo $! >> pids)
-setsid sleep 60 & echo $! >> pids
-sleep 0.2; touch started; wait
+job='echo $$ >> pids; exec sleep 600'
+: > pids
+sh -c "$job" &
+timeout 600 sh -c "$job" &
+(timeout 600 sh -c "$job" &)
+setsid sh -c "$job" &
+until [ $(wc -l < pids) -eq 4 ]; do sleep 0.01; done
+touch started; wait
 """
 
 
@@ -82,8 +90,11 @@ async def test_long_output_keeps_its_start_and_its_end():
     assert "bytes left out]" in output and len(output) < SHELL_OUTPUT_BYTES + 100
 
 
-async def test_a_timeout_kills_the_whole_tree_and_shows_the_output_so_far(folder):
-    answer = await sh("echo so far" + TREE, timeout_seconds=2)
+async def test_a_timeout_kills_the_whole_tree_and_shows_the_output_so_far(folder, monkeypatch):
+    running = asyncio.create_task(sh("echo so far" + TREE, timeout_seconds=60))
+    await until((folder / "started").exists)
+    await skip_ahead(monkeypatch, 60)
+    answer = await running
     assert answer["error"] == "timed_out" and "so far" in answer["message"]
     assert await all_ended(folder) == 4
 
@@ -99,6 +110,30 @@ async def test_a_cancel_kills_the_whole_tree(folder):
         assert (await mob.cancel_run(run_id)).status == "canceled"
         assert await all_ended(folder) == 4
     assert asyncio.all_tasks() == {asyncio.current_task()}
+
+
+async def test_a_command_does_not_outlive_a_killed_runtime(folder):
+    call = "shell", {"command": "sleep 600 & echo $$ $! > pids; touch started; wait"}
+    command = ["run", source(folder / "team", "tools.shell = true"), "-p", "go"]
+    command += [f"--allow={power}" for power in UNATTENDED]
+    with (
+        ModelServer([Answer(calls=[call])]) as server,
+        subprocess.Popen(
+            [sys.executable, "-m", "mobpack", *command], env=os.environ | server.env
+        ) as runtime,
+    ):
+        try:
+            await until((folder / "started").exists)
+            await until(lambda: len(psutil.Process(runtime.pid).children()) == 2)  # and its guard
+        finally:
+            runtime.kill()
+    assert await all_ended(folder) == 2
+
+
+async def test_a_command_leaves_no_process_of_ours():
+    before = set(psutil.Process().children())
+    await sh("true")
+    assert set(psutil.Process().children()) <= before
 
 
 async def test_a_background_job_neither_holds_the_call_nor_outlives_it(folder):
