@@ -14,6 +14,8 @@ from mobpack_runtime.limits import pack_tools as limits
 from mobpack_runtime.providers.scripted import ScriptedModel, tool_call
 from tests.model_server import Answer, ModelServer
 from tests.pack_tools.helpers import results, results_in, team
+from tests.scenarios.world import until
+from tests.tools.helpers import skip_ahead
 
 RUN = """
     import asyncio, ctypes, os, subprocess, sys, threading, time
@@ -141,15 +143,17 @@ def test_a_tool_gets_no_secret_open_file_or_package_of_ours(tmp_path, monkeypatc
         (f"'x' * {limits.MAX_RESULT_BYTES}", "tool_error", "the result has more than"),
         ("print('dying'), os._exit(3)", "tool_crashed", "status 3. Its last output:\ndying"),
         ("os.kill(os.getpid(), 9)", "tool_crashed", "status -9"),
-        ("os.write(4, b'junk\\n'), time.sleep(9)", "tool_crashed", "wrote to the channel"),
+        ("os.write(4, b'junk\\n'), time.sleep(99)", "tool_crashed", "wrote to the channel"),
         ("forever(int)", "timed_out", "stopped after 2 s"),
         ("asyncio.sleep(99)", "timed_out", "stopped after 2 s"),
         ("forever(lambda: print('x' * 9999))", "timed_out", "xxx"),
     ],
 )
 def test_a_fault_is_a_tool_error_and_the_next_call_works(tmp_path, capfd, code, error, said):
-    folder = team(tmp_path, RUN, {"f": {"timeout_ms": 2000}})
-    fault, after = results(folder, run(code), run("print('hello', end='') or 2 + 2"))
+    # Only a call that never ends gets the short timeout, so a busy machine cannot trip it.
+    tools = {"f": {}, "hasty": {"function": "tools/kit.py:f", "timeout_ms": 2000}}
+    faulty = tool_call("hasty" if error == "timed_out" else "f", code=code)
+    fault, after = results(team(tmp_path, RUN, tools), faulty, run("print('hi', end='') or 2 + 2"))
     assert (fault["error"], after) == (error, 4)
     assert said in fault["message"]
     assert len(fault["message"]) < limits.OUTPUT_BYTES + 100
@@ -164,9 +168,20 @@ def test_a_module_that_cannot_be_imported_fails_only_its_own_tool(tmp_path):
     assert after == 4
 
 
-def test_a_slow_import_is_not_on_the_call_s_clock(tmp_path):
-    folder = team(tmp_path, RUN + "\n    time.sleep(1.2)", {"f": {"timeout_ms": 1000}})
-    assert results(folder, run("1")) == [1]
+async def test_a_slow_import_is_not_on_the_call_s_clock(tmp_path, monkeypatch):
+    began, may_end = tmp_path / "began", tmp_path / "may_end"
+    importing = f"""
+    Path({str(began)!r}).touch()
+    while not Path({str(may_end)!r}).exists():
+        time.sleep(0.01)
+    """
+    folder, model = team(tmp_path / "team", RUN + importing), ScriptedModel([run("1"), "done"])
+    running = asyncio.create_task(mobpack.run_async(folder, "go", model=model, allow=["python"]))
+    await until(began.exists)
+    await skip_ahead(monkeypatch, limits.CALL_MS / 1000 + 1)
+    may_end.touch()
+    await running
+    assert results_in(model.requests[-1]) == [1]
 
 
 def test_calls_run_side_by_side_and_a_crash_harms_no_other(tmp_path):
@@ -179,8 +194,16 @@ def test_calls_run_side_by_side_and_a_crash_harms_no_other(tmp_path):
 
 def test_many_calls_share_a_bounded_number_of_processes(tmp_path, monkeypatch):
     monkeypatch.setattr("mobpack.tools.python.processes.Processes.max_runners", 2)
-    calls = [run(f"time.sleep(0.03) or [{n}, os.getpid(), call_key]") for n in range(20)]
-    numbers, processes, keys = zip(*results(team(tmp_path, RUN), calls), strict=True)
+    (seen := tmp_path / "seen").mkdir()
+    meeting = f"""
+    def meet():
+        Path({str(seen)!r}, str(os.getpid())).touch()
+        while len(os.listdir({str(seen)!r})) < 2:
+            time.sleep(0.01)
+        time.sleep(0.03)  # which would start a third process, if one were allowed
+    """
+    calls = [run(f"meet() or [{n}, os.getpid(), call_key]") for n in range(20)]
+    numbers, processes, keys = zip(*results(team(tmp_path, RUN + meeting), calls), strict=True)
     assert numbers == tuple(range(20))
     assert (len(set(processes)), len(set(keys))) == (2, 20)
 
@@ -236,3 +259,40 @@ async def test_an_interrupted_call_is_repeated_with_its_key_only_if_that_is_safe
     await mobpack.resume_async(ids[0], model=(model := ScriptedModel("done")), **options)
     (result,) = results_in(model.requests[-1])
     assert result == [note.read_text()] * 2 if flag else result["error"] == "outcome_unknown"
+
+
+def test_a_call_s_change_of_directory_does_not_reach_the_next(tmp_path):
+    before, _, after = results(
+        team(tmp_path, RUN), run("os.getcwd()"), run("os.chdir('tools')"), run("os.getcwd()")
+    )
+    assert before == after
+
+
+def test_a_module_may_choose_its_own_directory(tmp_path):
+    folder = team(tmp_path, RUN + "\n    os.chdir(Path(__file__).parent)")
+    assert results(folder, run("os.listdir()")) == [["kit.py"]]
+
+
+def test_the_pack_s_copy_is_made_again_if_it_was_cleaned_away(tmp_path):
+    cleaning = run("__import__('shutil').rmtree(os.getcwd()), os._exit(1)")
+    assert results(team(tmp_path, RUN), cleaning, run("os.listdir('tools')"))[1] == ["kit.py"]
+
+
+def test_a_tool_can_run_the_pack_s_executable_files(tmp_path):
+    folder = team(tmp_path, RUN, files={"hooks/a.sh": "#!/bin/sh\nexit 7"}, include=["hooks/"])
+    assert results(folder, run("subprocess.call('hooks/a.sh')")) == [7]
+
+
+def test_paths_and_the_keys_of_a_result_are_converted_too(tmp_path):
+    code = """
+        import dataclasses, datetime, enum, pathlib
+        @dataclasses.dataclass
+        class Totals:
+            by_day: dict
+        def f():
+            "Count."
+            by_day = {datetime.date(2030, 1, 2): [{enum.Enum("E", "A").A: 3, None: 4}]}
+            return Totals(by_day), pathlib.Path("assets/a.txt")
+    """
+    totals = {"by_day": {"2030-01-02": [{"1": 3, "null": 4}]}}
+    assert results(team(tmp_path, code), tool_call("f")) == [[totals, "assets/a.txt"]]

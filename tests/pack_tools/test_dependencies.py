@@ -1,5 +1,10 @@
 """Locking and installing, with uv and an index on loopback."""
 
+import socket
+import subprocess
+import sys
+
+import psutil
 import pytest
 from click.testing import CliRunner
 
@@ -145,3 +150,24 @@ def test_a_pack_without_a_lock_installs_nothing(folder, index, tmp_path):
     (pack := tmp_path / "a.mobpack").write_bytes(pack_for_now(raw)[0].getvalue())
     assert "not locked" in failure(pack)
     assert not index.requests
+
+
+@pytest.mark.parametrize("step", ["lock", "resolve", "install"])
+def test_sigterm_ends_an_installer_that_waits_for_its_index(folder, monkeypatch, step):
+    if step == "install":
+        lock(folder)
+    running = ["run", folder, "-p", "go", "-m", "rehearsal", "--allow", "python"]
+    command = [sys.executable, "-m", "mobpack", *(["lock", folder] if step == "lock" else running)]
+    with socket.create_server(("127.0.0.1", 0)) as mute:
+        mute.settimeout(60)
+        monkeypatch.setenv("UV_DEFAULT_INDEX", f"http://127.0.0.1:{mute.getsockname()[1]}/simple/")
+        monkeypatch.setenv("UV_HTTP_TIMEOUT", "600")
+        with subprocess.Popen(command) as process:
+            try:
+                with mute.accept()[0]:
+                    (installer,) = psutil.Process(process.pid).children()
+                    process.terminate()
+                    assert process.wait(30) == 130
+            finally:
+                process.kill()
+    assert not installer.is_running()

@@ -7,10 +7,12 @@ import subprocess
 import sys
 import sysconfig
 import tempfile
+import time
 import tomllib
 from collections.abc import Iterable, Sequence
 from importlib.util import find_spec
 from pathlib import Path
+from threading import Event
 from typing import Any
 from urllib.parse import unquote, urlsplit
 
@@ -22,6 +24,7 @@ from mobpack_runtime.limits import pack_tools as limits
 from mobpack_runtime.team import Team
 
 _OLDEST_PYTHON = "3.11"
+_POLL_SECONDS = 0.1
 TOOL_VARIABLES = ("SSL_CERT_DIR", "SSL_CERT_FILE")
 # An installer must also find its index. It may run a package's build script.
 _FOR_INSTALLERS = """
@@ -35,6 +38,7 @@ def run_installer(
     problem: str,
     code: str,
     seconds: float = limits.INSTALL_SECONDS,
+    stop: Event | None = None,
 ) -> str:
     """Its output. Raises MobpackError with `problem`, and the end of what the program said."""
     env = inherited(TOOL_VARIABLES, tuple(_FOR_INSTALLERS.split()))
@@ -42,21 +46,31 @@ def run_installer(
     env["PATH"] = os.pathsep.join(
         [env.get("PATH", os.defpath), str(Path(command[0]).resolve().parent)]
     )
-    try:
-        return subprocess.run(
-            command,
-            cwd=folder,
-            env=env,
-            stdin=subprocess.DEVNULL,
-            capture_output=True,
-            check=True,
-            timeout=seconds,
-        ).stdout.decode(errors="replace")
-    except (subprocess.CalledProcessError, subprocess.TimeoutExpired) as error:
-        said = (error.stderr or error.stdout or b"no answer").decode(errors="replace").strip()
-        raise MobpackError(
-            f"{problem}\n{said[-limits.INSTALLER_ERROR_CHARS :]}", code=code
-        ) from None
+    pipe = subprocess.PIPE
+    with subprocess.Popen(
+        command, cwd=folder, env=env, stdin=subprocess.DEVNULL, stdout=pipe, stderr=pipe
+    ) as process:
+        try:
+            output, errors = _outputs(process, seconds, stop or Event())
+        finally:
+            process.kill()
+    if process.returncode:
+        said = (errors or output or b"no answer").decode(errors="replace").strip()
+        raise MobpackError(f"{problem}\n{said[-limits.INSTALLER_ERROR_CHARS :]}", code=code)
+    return (output or b"").decode(errors="replace")
+
+
+def _outputs(
+    process: "subprocess.Popen[bytes]", seconds: float, stop: Event
+) -> tuple[bytes | None, bytes | None]:
+    """What it has written by the time that it ends, `seconds` pass or `stop` is set."""
+    deadline = time.monotonic() + seconds
+    while True:
+        try:
+            return process.communicate(timeout=_POLL_SECONDS)
+        except subprocess.TimeoutExpired as waiting:
+            if stop.is_set() or time.monotonic() > deadline:
+                return waiting.stdout, waiting.stderr
 
 
 def scratch_folder() -> "tempfile.TemporaryDirectory[str]":
@@ -76,7 +90,11 @@ def requirement_lines(packages: Iterable[LockedPackage]) -> str:
 
 
 def resolve(
-    needed: Sequence[str], preferred: Iterable[LockedPackage] = (), *, run_builds: bool = False
+    needed: Sequence[str],
+    preferred: Iterable[LockedPackage] = (),
+    *,
+    run_builds: bool = False,
+    stop: Event | None = None,
 ) -> tuple[LockedPackage, ...]:
     """For every platform and Python. Without `run_builds`, no package's code runs, and so one
     that has only source cannot be used. Raises MobpackError.
@@ -92,13 +110,12 @@ def resolve(
         Path(scratch, "dependencies.in").write_bytes("\n".join(needed).encode())
         command = [*_uv("compile"), "dependencies.in", "--universal", "--output-file", output.name]
         command += ["--python-version", _OLDEST_PYTHON, *([] if run_builds else ["--no-build"])]
-        run_installer(
-            command, Path(scratch), f"cannot lock the dependencies.{remedy}", "cannot_lock"
-        )
+        problem = f"cannot lock the dependencies.{remedy}"
+        run_installer(command, Path(scratch), problem, "cannot_lock", stop=stop)
         return tuple(map(_locked, tomllib.loads(output.read_text("utf-8")).get("packages", ())))
 
 
-def locked_packages(team: Team) -> tuple[LockedPackage, ...]:
+def locked_packages(team: Team, stop: Event | None = None) -> tuple[LockedPackage, ...]:
     """A source folder that was never built has no lock yet. Raises MobpackError."""
     if team.extension.locked is not None or not team.extension.dependencies:
         return team.extension.locked or ()
@@ -107,12 +124,12 @@ def locked_packages(team: Team) -> tuple[LockedPackage, ...]:
             f"the dependencies of {team.name} are not locked; build it from a mobpack.toml",
             code="not_locked",
         )
-    return resolve(team.extension.dependencies)
+    return resolve(team.extension.dependencies, stop=stop)
 
 
-def environment_for(team: Team) -> Path:
+def environment_for(team: Team, stop: Event) -> Path:
     """A folder with the team's dependencies and nothing else. Raises MobpackError."""
-    lines = requirement_lines(locked_packages(team))
+    lines = requirement_lines(locked_packages(team, stop))
     identity = f"{sys.version}\n{sysconfig.get_platform()}\n{lines}"
     folder = _cache() / hashlib.sha256(identity.encode()).hexdigest()[:24]
     if folder.is_dir():
@@ -124,7 +141,7 @@ def environment_for(team: Team) -> Path:
         # Copies, so that a tool that edits a file does not edit it for other packs.
         command += ["--require-hashes", "--no-deps", "--compile-bytecode", "--link-mode=copy"]
         problem = f"cannot install the dependencies of {team.name}."
-        run_installer(command, Path(scratch), problem, "cannot_install")
+        run_installer(command, Path(scratch), problem, "cannot_install", stop=stop)
         try:
             target.rename(folder)
         except OSError:

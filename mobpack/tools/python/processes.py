@@ -6,6 +6,7 @@ import os
 import signal
 import sys
 import tempfile
+import threading
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
@@ -40,11 +41,20 @@ class Processes:
     async def prepare(self) -> None:
         async with self._preparing:
             if self._packages is None and self._team.extension.dependencies:
-                self._packages = await asyncio.to_thread(environment_for, self._team)
+                # A thread cannot be cancelled, and the process would wait for it to end.
+                stop = threading.Event()
+                try:
+                    self._packages = await asyncio.to_thread(environment_for, self._team, stop)
+                finally:
+                    stop.set()
 
     async def start(self) -> Runner:
         await self.prepare()
         try:
+            # The system may clean its temporary folder while a server runs.
+            if self._folder and not Path(self._folder.name).is_dir():
+                self._folder.cleanup()
+                self._folder = None
             self._folder = self._folder or await self._write_files()
             _, child = await asyncio.get_running_loop().subprocess_exec(
                 _Child,
@@ -76,10 +86,12 @@ class Processes:
             check_windows_names(pack.files)
         folder = tempfile.TemporaryDirectory(prefix="mobpack-tools-", ignore_cleanup_errors=True)
         try:
-            for path in pack.files:
+            for path, entry in pack.files.items():
                 file = Path(folder.name, path)
                 file.parent.mkdir(parents=True, exist_ok=True)
                 file.write_bytes(await pack.read(path))
+                if entry.exec:
+                    file.chmod(0o700)
                 await asyncio.sleep(0)
         except BaseException:
             folder.cleanup()

@@ -13,13 +13,14 @@ import enum
 import importlib
 import inspect
 import json
+import os
 import sys
 import traceback
 import types
 import typing
 from collections.abc import Awaitable, Callable, Coroutine, Mapping
 from contextlib import suppress
-from pathlib import Path
+from pathlib import Path, PurePath
 from typing import Any
 
 KEY_PARAMETER = "call_key"
@@ -35,7 +36,7 @@ def import_place(path: str, exists: Callable[[str], bool]) -> tuple[str, str]:
 
 class Server:
     def __init__(self, functions: list[str], max_answer_bytes: int) -> None:
-        self._root = Path.cwd()
+        self._root = self._folder = Path.cwd()
         self._max_answer_bytes = max_answer_bytes
         self._loaded: dict[str, tuple[Callable[..., Any], dict[str, Any]]] = {}
         paths = [function.rpartition(":")[0] for function in functions]
@@ -47,6 +48,8 @@ class Server:
         """A plain function is called outside any event loop, so that it may start its own."""
         try:
             request = json.loads(line)
+            with suppress(OSError):  # a tool may not need its folder
+                os.chdir(self._folder)  # wherever an earlier call went
             function, hints = self._load(request["function"])
             if "arguments" not in request:
                 return self._text("")
@@ -66,6 +69,7 @@ class Server:
         if reference not in self._loaded:
             path, _, name = reference.rpartition(":")
             module = importlib.import_module(self._places[path][1])
+            self._folder = Path.cwd()  # a module may choose another as it is imported
             if Path(getattr(module, "__file__", None) or "") != self._root / path:
                 raise ImportError(f"another module has the name of {path}; rename that file")
             function = getattr(module, name)
@@ -80,7 +84,10 @@ class Server:
 
     def _text(self, value: object) -> str:
         if not isinstance(value, str):
-            value = json.dumps(value, default=_plain, ensure_ascii=False, separators=(",", ":"))
+            try:
+                value = _dumps(value)
+            except TypeError:  # `default` is not asked about keys; few results need this walk
+                value = _dumps(_with_plain_keys(value))
         line = json.dumps({"text": value}, ensure_ascii=False)
         if len(line.encode()) > self._max_answer_bytes:
             raise ValueError(f"the result has more than {self._max_answer_bytes:,} bytes")
@@ -131,6 +138,26 @@ def typed(value: Any, hint: Any) -> Any:
     raise TypeError(f"{value!r} is not {hint}")
 
 
+def _dumps(value: object) -> str:
+    return json.dumps(value, default=_plain, ensure_ascii=False, separators=(",", ":"))
+
+
+def _with_plain_keys(value: object) -> object:
+    if value is None or isinstance(value, str | int | float):
+        return value
+    if isinstance(value, dict):
+        return {_key(key): _with_plain_keys(item) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return [_with_plain_keys(item) for item in value]
+    return _with_plain_keys(_plain(value))
+
+
+def _key(key: object) -> object:
+    if isinstance(plain := _with_plain_keys(key), list | dict):
+        raise TypeError(f"the result has a {type(key).__name__} as a key, which JSON cannot")
+    return plain
+
+
 def _plain(value: Any) -> object:
     if dataclasses.is_dataclass(value):
         return {field.name: getattr(value, field.name) for field in dataclasses.fields(value)}
@@ -142,6 +169,6 @@ def _plain(value: Any) -> object:
         return sorted(value, key=repr)
     if hasattr(value, "tolist"):  # NumPy's arrays and numbers
         return value.tolist()
-    if type(value).__name__ in ("Decimal", "UUID"):
+    if type(value).__name__ in ("Decimal", "UUID") or isinstance(value, PurePath):
         return str(value)
     raise TypeError(f"the result holds a {type(value).__name__}, which JSON cannot")
