@@ -114,6 +114,7 @@ def keygen(
     *,
     passphrase: str | None = None,
     from_key: KeyReference | None = None,
+    from_passphrase: Passphrase = None,
 ) -> NewKey:
     """Write a private key that only its owner can read, and its public key beside it.
 
@@ -122,7 +123,7 @@ def keygen(
     """
     from mobpack_signing.keys import PrivateKey
 
-    key = load_private_key(from_key) if from_key else PrivateKey()
+    key = load_private_key(from_key, from_passphrase) if from_key else PrivateKey()
     private = key_path(output)
     public = Path(f"{private}.pub")
     for path in (private, public):

@@ -74,7 +74,10 @@ def _load(standing: Standing) -> list[TrustedKey]:
 
 
 def _save(key: TrustedKey, standing: Standing) -> ListedKey:
-    write_record(_file(key.public_key, standing), FORMAT_VERSION, "key", key)
+    try:
+        write_record(_file(key.public_key, standing), FORMAT_VERSION, "key", key)
+    except UnicodeEncodeError as error:
+        raise InputError(f"the name {error.object!a} is not UTF-8. Choose another.") from None
     return _listed(key, standing)
 
 

@@ -58,7 +58,9 @@ def keygen_command(output: str, encrypt: bool, from_key: str | None, as_json: bo
         passphrase = os.environ.get(keys.PASSPHRASE_VARIABLE) or click.prompt(
             "Passphrase", hide_input=True, confirmation_prompt=True, err=True
         )
-    key = keys.keygen(output, passphrase=passphrase, from_key=from_key)
+    key = keys.keygen(
+        output, passphrase=passphrase, from_key=from_key, from_passphrase=ask_passphrase
+    )
     if as_json:
         print_json(key)
         return

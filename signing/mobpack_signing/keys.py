@@ -11,6 +11,7 @@ from mobpack_signing.ed25519 import is_strong_point
 from mobpack_signing.errors import InputError
 
 _HEX_KEY = re.compile(rb"[0-9a-fA-F]{64}")
+_KEY_START = re.compile(rb"-----BEGIN |^[ \t]*(?:ssh|ecdsa|sk)-", re.MULTILINE)
 _NOT_ED25519 = "it is not an Ed25519 key. Make one with `mobpack keygen -o KEY`"
 
 
@@ -78,6 +79,9 @@ def parse_public_key(data: bytes) -> str:
     data = _tidy(data)
     if b"PRIVATE KEY" in data:
         raise BadKeyError("it is a private key. Give the public one, usually KEY.pub")
+    # `cryptography` would read the first alone, and a revocation would miss the others.
+    if (count := len(_KEY_START.findall(data))) > 1:
+        raise BadKeyError(f"it holds {count} keys. Put each in a file of its own")
     if _HEX_KEY.fullmatch(data):
         point = bytes.fromhex(data.decode())
     else:

@@ -347,3 +347,25 @@ def test_keys_that_powershell_saved_as_utf_16_work(bo):
         file.write_text(file.read_text(), "utf-16", newline="\r\n")
     cli("build", make_team(), "--sign", bo)
     cli("verify", "team.mobpack", "--key", f"{bo}.pub")
+
+
+@pytest.mark.parametrize("form", ["pem", "openssh"])
+def test_a_file_of_several_keys_is_not_taken_for_its_first(ana, bo, form):
+    texts = [Path(f"{key}.pub").read_bytes() for key in (bo, ana)]
+    if form == "openssh":
+        as_line = serialization.Encoding.OpenSSH, serialization.PublicFormat.OpenSSH
+        texts = [serialization.load_pem_public_key(text).public_bytes(*as_line) for text in texts]
+    Path("both.pub").write_bytes(b"\n".join(texts))
+    for verb in "add", "revoke":
+        assert "holds 2 keys" in cli("trust", verb, "both.pub", status=2).stderr
+
+
+def test_converting_an_encrypted_key_asks_for_its_passphrase(monkeypatch):
+    old = keygen("old.key", passphrase="word")
+    monkeypatch.setattr("mobpack.cli.signing.ask_passphrase", lambda: "word")
+    assert cli_json("keygen", "--from", "old.key", "-o", "new")["fingerprint"] == old.fingerprint
+
+
+@pytest.mark.parametrize("option", ["--name", "--pack"])
+def test_a_name_that_is_not_utf_8_is_refused(bo, option):
+    assert "UTF-8" in cli("trust", "add", f"{bo}.pub", option, "\udcff", status=2).stderr
