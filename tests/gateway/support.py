@@ -109,6 +109,10 @@ def cli(*words, env=None, status=0, **options):
     return done
 
 
+def run_statuses():
+    return [run["status"] for run in json.loads(cli("runs", "--json").stdout)]
+
+
 class RpcError(Exception):
     def __init__(self, error):
         super().__init__(error["message"])
@@ -133,8 +137,10 @@ class Served:
         assert " at http" in self.log, self.log
         self.url = re.search(r" at (http\S+)", self.log)[1]
         self.port = int(self.url.rpartition(":")[2])
+        # By default both ends drop an idle connection after 5 s, and a request can meet that.
+        limits = httpx.Limits(keepalive_expiry=1)
         self.http = httpx.Client(
-            base_url=self.url, headers=bearer(TOKEN), trust_env=False, timeout=30
+            base_url=self.url, headers=bearer(TOKEN), trust_env=False, timeout=30, limits=limits
         )
         return self
 

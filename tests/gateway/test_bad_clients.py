@@ -59,8 +59,12 @@ def test_the_gateway_answers_each_bad_line_and_goes_on():
 def test_the_gateway_ends_when_its_client_leaves_in_mid_callback():
     definition = '[mob]\nid = "m"\n[profiles.w]\nmodel = "openai/test"'
     init = request("mobkit/init", mob_config=definition, has_roster_provider=True)
-    done = subprocess.run([GATEWAY, "--persistent"], input=init, capture_output=True, timeout=60)
-    assert b"the client left" in done.stdout and (done.returncode, done.stderr) == (0, b"")
+    pipes = dict.fromkeys(("stdin", "stdout", "stderr"), subprocess.PIPE)
+    with subprocess.Popen([GATEWAY, "--persistent"], bufsize=0, **pipes) as gateway:
+        gateway.stdin.write(init + b"\n")
+        assert "roster" in json.loads(gateway.stdout.readline())["method"]
+        answers, log = gateway.communicate(timeout=60)
+    assert b"the client left" in answers and (gateway.returncode, log) == (0, b"")
 
 
 NAMES = """mob_id agent_identity profile role member_id identity content message spec specs desired

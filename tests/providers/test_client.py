@@ -8,6 +8,7 @@ import threading
 import time
 import traceback
 from email.utils import formatdate
+from types import SimpleNamespace
 
 import pytest
 from rich.pretty import pretty_repr
@@ -19,6 +20,7 @@ from mobpack_runtime.definition.types import ProviderParams
 from mobpack_runtime.errors import InputError, ModelError
 from mobpack_runtime.limits import models as limits
 from mobpack_runtime.messages import Reasoning, Usage
+from mobpack_runtime.providers import client
 from mobpack_runtime.providers.catalog import PROVIDERS, split_model
 from mobpack_runtime.providers.failures import asked_wait
 from mobpack_runtime.providers.gate import Gate
@@ -46,7 +48,8 @@ async def complete(script, request=None, on_delta=ignore, **settings):
 
 
 @pytest.mark.parametrize("api", APIS)
-async def test_each_api_streams_over_one_reused_connection(api):
+async def test_each_api_streams_over_one_reused_connection(api, monkeypatch):
+    monkeypatch.setattr(limits, "LINGER_SECONDS", 30)  # a late end of the body would cost the reuse
     with ModelServer(Verbatim(STREAMS[api])) as server:
         async with router_for(f"{server.base_url}/?api-version=1") as router:
             for _ in range(3):
@@ -92,9 +95,25 @@ async def test_a_retry_withdraws_what_was_shown():
     assert deltas == [("text", "Half a"), ("restart", ""), ("text", "Whole.")]
 
 
-async def test_a_slow_stream_outlives_the_idle_timeout():
-    reply, server = await complete(Answer("x" * 160, pause=0.05), idle_seconds=0.8)
-    assert (len(reply.message.text), len(server.requests)) == (160, 1)
+async def test_a_slow_stream_outlives_the_idle_timeout(monkeypatch):
+    """The client's clock moves only with a delta, so a busy machine adds no silence."""
+    deltas, heard = [], threading.Semaphore(0)
+    monkeypatch.setattr(client, "time", SimpleNamespace(monotonic=lambda: 0.04 * len(deltas)))
+
+    def on_delta(*delta):
+        deltas.append(delta)
+        heard.release()
+
+    def slowly():
+        for _ in range(20):
+            yield from sse(chunk(content="x"))
+            heard.acquire(timeout=30)
+        yield from sse(chunk("stop"), b"[DONE]")
+
+    reply, server = await complete(
+        Verbatim(slowly(), pause=0.01), None, on_delta, idle_seconds=0.05
+    )
+    assert (reply.message.text, len(server.requests)) == ("x" * 20, 1)
 
 
 async def test_keep_alives_do_not_hold_a_call_for_ever(monkeypatch):
