@@ -2,7 +2,10 @@
 
 import asyncio
 import os
+import re
+import sys
 from collections.abc import Awaitable, Callable
+from contextlib import suppress
 
 import click
 
@@ -18,6 +21,9 @@ from mobpack_runtime.limits.runs import Limits
 from mobpack_runtime.mob.setup import MobOptions
 from mobpack_runtime.runtime import default_mob_name
 from mobpack_signing.trust import TrustPolicy
+
+# A name or an IPv4 address, or else an IPv6 one.
+_HOST_NAME = re.compile(r"[\w.-]+|\[[\da-f:.]+\]|[\da-f]*:[\da-f]*:[\da-f:.]*", re.IGNORECASE)
 
 
 @click.command()
@@ -76,6 +82,12 @@ def serve_command(
     token = os.environ.pop("MOBPACK_TOKEN", "").strip() or None  # so that no tool inherits it
     if token and not (len(token) >= defaults.MIN_TOKEN_CHARS and token.isascii()):
         raise InputError(f"MOBPACK_TOKEN needs {defaults.MIN_TOKEN_CHARS} or more ASCII characters")
+    for name in names:
+        if not _HOST_NAME.fullmatch(name):
+            raise InputError(
+                f"--allow-host takes a name like mobs.example.com, with no scheme, port or "
+                f"wildcard, not {name!a}"
+            )
     if as_mcp:
         require_extra("mcp", "MCP servers", "mcp")
     else:
@@ -103,4 +115,14 @@ async def _serve(
             runtime.setup.check_models(team, team.definition.profiles, settings.options.model)
         except InputError as error:  # a run may name another model, or have its members on hosts
             note(f"warning: {error}")
-        await serve(Service(runtime, team, mob or default_mob_name(team), note))
+        await serve(Service(runtime, team, mob or default_mob_name(team), _log))
+    try:
+        sys.stderr.flush()
+    except OSError:  # Python would try again as it ends, and then exit with 120
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stderr.fileno())
+
+
+def _log(text: str) -> None:
+    """A log whose reader has gone, or whose disk is full, must not stop the server."""
+    with suppress(OSError):
+        note(text)

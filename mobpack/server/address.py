@@ -2,11 +2,12 @@
 
 import asyncio
 from collections.abc import AsyncIterator
-from contextlib import asynccontextmanager
+from contextlib import asynccontextmanager, suppress
 
 import msgspec
 from msgspec import Struct
 
+from mobpack_runtime.errors import StoreError
 from mobpack_runtime.limits.runs import POLL_SECONDS
 from mobpack_runtime.ports import Store
 from mobpack_runtime.store.journal import decode, encode
@@ -33,7 +34,8 @@ async def announced(store: Store, address: Address) -> AsyncIterator[None]:
         await asyncio.sleep(POLL_SECONDS / 10)
     try:
         yield
-        await store.commit([], {key: None})
+        with suppress(StoreError):  # without its lock, the address counts for nothing anyway
+            await store.commit([], {key: None})
     finally:
         release()
 

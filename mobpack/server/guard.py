@@ -1,6 +1,7 @@
 """What every request passes first: Host, Origin, token, rate and size."""
 
 import asyncio
+from codecs import BOM_UTF8
 from collections.abc import Collection
 
 from starlette.requests import ClientDisconnect, HTTPConnection, Request
@@ -74,7 +75,7 @@ async def read_body(request: Request) -> bytes:
     if size > MAX_RPC_FRAME_BYTES:
         too_large = f"a request may have {MAX_RPC_FRAME_BYTES} bytes"
         raise InputError(too_large, code="request_too_large")
-    return b"".join(parts)
+    return b"".join(parts).removeprefix(BOM_UTF8)  # as in `curl -d @FILE` on Windows
 
 
 class Guard:

@@ -7,7 +7,7 @@ from collections.abc import Callable, Collection
 from contextlib import suppress
 from typing import Any
 
-from mobpack_runtime.errors import InputError, MobError, MobpackError, RefusedError
+from mobpack_runtime.errors import InputError, MobError, MobpackError, RefusedError, StoreError
 from mobpack_runtime.flows.mob import Mob
 from mobpack_runtime.flows.reports import stored_summary
 from mobpack_runtime.limits import server as limits
@@ -20,6 +20,7 @@ from mobpack_runtime.services import scheduled_mobs
 from mobpack_runtime.team import Team
 
 _UNNAMED = re.compile("[0-9a-f]{12}")
+_RESULT_WAITS = ("run/wait", "mob/wait_work")
 
 
 class DrainingError(MobpackError):
@@ -43,8 +44,11 @@ class Service:
         self.stopped: asyncio.Future[None] = asyncio.get_running_loop().create_future()
         self.kept = {mob_id}  # and the mobs that its clients have created
         self.calls_under_way = 0
+        self.results_awaited = 0
+        self.releasing = asyncio.Lock()
         self._mob: Mob | None = None
         self._given_up: set[str] = set()
+        self._delayed: set[str] = set()
 
     @property
     def is_open(self) -> bool:
@@ -113,29 +117,40 @@ class Service:
 
     async def _adopt(self, root: str, key: str, what: str) -> None:
         try:
-            await self.runtime.mob(root)
+            await (await self.runtime.mob(root)).committed(None)
+        except StoreError as error:  # a full or busy store may take it next time
+            if key not in self._delayed:
+                self._delayed.add(key)
+                self.say(f"warning: cannot carry on with {what} yet: {error}")
         except MobpackError as error:
             if error.code != "mob_busy":  # then a terminal has it, for now
                 self._given_up.add(key)
                 self.say(f"warning: cannot carry on with {what}: {error}")
-            return
-        self.say(f"Carrying on with {what}")
+        else:
+            self._delayed.discard(key)
+            self.say(f"Carrying on with {what}")
 
     async def _release_named_mobs(self) -> None:
         """An open mob is locked, and a terminal may want one of these back."""
         for mob in self.runtime.open_mobs():
             if mob.id not in self.kept and not _UNNAMED.fullmatch(mob.id):
-                wanted = mob.feed.subscriptions or any(f.keeps_mob_open() for f in mob.features)
-                if not (wanted or self.calls_under_way or _is_busy(mob)):
-                    await mob.close()
+                async with self.releasing:
+                    wanted = mob.feed.subscriptions or any(f.keeps_mob_open() for f in mob.features)
+                    if not (wanted or self.calls_under_way or _is_busy(mob)):
+                        await mob.close()
 
     async def drain(self, seconds: float) -> None:
         """Take no new work, and let what is under way end. The rest resumes at the next start."""
         self.draining = True
-        with suppress(TimeoutError):
+        with suppress(TimeoutError, StoreError):
             async with asyncio.timeout(seconds):
                 while any(map(_is_working, self.runtime.open_mobs())):
                     await asyncio.sleep(POLL_SECONDS / 4)
+                # Work ends in memory first. Its result goes out only once it is stored.
+                await (await self.runtime.journal()).sync()
+                async with asyncio.timeout(limits.LAST_ANSWERS_SECONDS):  # a parked run has none
+                    while self.results_awaited:
+                        await asyncio.sleep(limits.COALESCE_SECONDS)
         await asyncio.sleep(2 * limits.COALESCE_SECONDS)  # for the last answers and events
 
 
@@ -169,11 +184,16 @@ class ServedConnection(Connection):
             run = await stored_summary(self.runtime.store, run_id)
             if not await self._reaches(run.mob_id, run.name):
                 raise InputError(f"there is no run {run_id!a}; list the runs", code="run_not_found")
+        if service.releasing.locked():  # a mob that is half closed can be neither used nor opened
+            async with service.releasing:
+                pass
         service.calls_under_way += not method.waits
+        service.results_awaited += name in _RESULT_WAITS
         try:
             result: Any = await method.handler(self, params)
         finally:
             service.calls_under_way -= not method.waits
+            service.results_awaited -= name in _RESULT_WAITS
         if name in ("mob/create", "mob/define"):
             service.kept.add(result["mob_id"])
         elif name == "pack/info":

@@ -5,7 +5,8 @@ import re
 import signal
 import subprocess
 import sys
-from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
+from http.client import HTTPConnection
 from itertools import islice, takewhile
 
 import pytest
@@ -21,6 +22,7 @@ from tests.gateway.support import (
     bearer,
     cli,
     eventually,
+    run_statuses,
     sse_events,
     write_pack,
 )
@@ -48,6 +50,15 @@ def test_rest_runs_a_flow_and_manages_members(server):
     assert len(http.get(f"{MEMBERS}/é/history?limit=1").json()["messages"]) == 1
     http.delete(f"{MEMBERS}/é")
     assert http.get(f"{MEMBERS}/é").status_code == 404
+
+
+def test_a_body_from_a_file_saved_on_windows_is_read(server):
+    def post(path, document):
+        text = json.dumps(document, indent=1).replace("\n", "\r\n")
+        return server.http.post(path, content=text.encode("utf-8-sig")).json()
+
+    assert "run_id" in post("/v1/runs", {"prompt": "Why?"})
+    assert "result" in post("/rpc", {"jsonrpc": "2.0", "id": 1, "method": "pack/info"})
 
 
 def test_events_resume_from_a_cursor_without_gap_or_repeat(server):
@@ -112,16 +123,34 @@ def test_an_operator_watches_steers_and_interrupts_a_member(server, cues):
 
 
 def test_sigterm_lets_a_run_end_and_takes_no_new_one(pack, model, cues):
-    with Served(pack) as server, ThreadPoolExecutor() as pool:
+    with (
+        Served(pack) as server,
+        closing(HTTPConnection("127.0.0.1", server.port, timeout=30)) as waiting,
+    ):
         run_id = server.rpc("run/start", prompt="hold")["run_id"]
-        waiting = pool.submit(server.rpc, "run/wait", run_id=run_id)
+        waiting.request("POST", f"/v1/runs/{run_id}/wait", headers=bearer(TOKEN))
         assert cues.held.wait(30) and server.http.get("/health").status_code == 200
         server.process.terminate()
         eventually(lambda: server.http.get("/health").status_code == 503)
         assert server.http.post("/v1/runs", json={"prompt": "More"}).status_code == 503
         cues.release.set()
-        assert waiting.result(30)["status"] == "completed"
+        assert json.load(waiting.getresponse())["status"] == "completed"
         assert server.process.wait(30) == 0
+
+
+def test_a_server_whose_log_has_no_reader_goes_on_and_stops_cleanly(pack, model):
+    command = [*MOBPACK, "serve", pack, "--port", "0"]
+    with subprocess.Popen(command, stderr=subprocess.PIPE, text=True) as server:
+        try:
+            assert next(line for line in server.stderr if line.startswith("Token:"))
+            server.stderr.close()  # as `| head` does
+            for _ in range(2):
+                cli("run", pack, "--prompt", "Why?", "--detach")
+                eventually(lambda: {*run_statuses()} == {"completed"})
+            server.terminate()
+            assert server.wait(30) == 0
+        finally:
+            server.kill()
 
 
 def test_a_killed_server_resumes_its_run_even_after_a_redeploy(pack, model, cues):
@@ -151,7 +180,7 @@ def test_it_takes_up_detached_runs_of_its_pack_and_leaves_the_rest(server, pack,
         eventually(lambda: status_of(server, ours["run_id"]) == "completed")
         cues.release.set()
         assert terminal.stdout.read() == "Re: Write up: Re: hold\n"
-    assert server.log.count("Carrying on") == 1
+    assert eventually(lambda: server.log.count("Carrying on")) == 1
     eventually(lambda: len(server.rpc("mob/list")["mobs"]) == 1)  # a terminal may have it back
     assert {run["name"] for run in server.rpc("run/list")["runs"]} == {"crew"}
     for method, key in ("run/wait", "run_id"), ("mob/members", "mob_id"):
@@ -183,6 +212,13 @@ def test_without_npm_or_a_token_it_serves_the_api_and_says_so(pack, tmp_path):
         server.process.send_signal(signal.SIGINT)
         assert server.process.wait(30) == 0
     assert "16" in cli("serve", pack, env={"MOBPACK_TOKEN": "short"}, status=2).stderr
+
+
+@pytest.mark.parametrize("name", ["mob.test:8443", "https://mob.test", "[::2]:8443", "*.mob.test"])
+def test_a_host_name_that_no_request_could_match_is_refused(pack, name):
+    assert (
+        "--allow-host takes" in cli("serve", pack / "absent", "--allow-host", name, status=2).stderr
+    )
 
 
 def test_schemathesis_finds_no_server_error(pack, tmp_path):

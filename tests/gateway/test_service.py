@@ -1,0 +1,88 @@
+"""A server's own chores, on a store that is full or slow."""
+
+import asyncio
+
+from mobpack.server.address import Address, announced, live_servers
+from mobpack.server.service import ServedConnection, Service
+from mobpack_runtime.errors import StoreError
+from mobpack_runtime.limits import server as limits
+from mobpack_runtime.store.memory import MemoryStore
+from tests.scenarios.world import Gate, World, flow_team, step, until
+
+
+class UnsteadyStore(MemoryStore):
+    full = False
+    refusals = 0
+    slow = None  # a Gate that commits wait for
+
+    async def commit(self, rows, documents):
+        if self.slow is not None:
+            await self.slow()
+        if self.full:
+            self.refusals += 1
+            raise StoreError("no room", code="store_full")
+        await super().commit(rows, documents)
+
+
+async def test_every_run_carries_on_once_a_full_store_has_room(monkeypatch):
+    monkeypatch.setattr(limits, "WATCH_MAX_SECONDS", 0)
+    world, turn, said = World(store := UnsteadyStore()), Gate(), []
+    crew = flow_team({"s": step()})
+    await world.open(crew, turn)
+    runs = [await (await world.runtime.open_mob(crew)).start_run() for _ in range(3)]
+    await turn.reached(3)
+    await world.open(crew, "done")
+    store.full = True
+    watching = asyncio.create_task(Service(world.runtime, crew, "m", said.append).watch())
+    await until(lambda: store.refusals >= 20)
+    assert len(said) == len({*said}) and not [line for line in said if "Carrying on" in line]
+    store.full = False
+    await until(lambda: sum("Carrying on" in line for line in said) == 3)
+    watching.cancel()
+    assert [(await world.runtime.wait_run(run_id)).result for run_id in runs] == ["done"] * 3
+    await world.stop()
+
+
+async def test_a_full_store_does_not_spoil_a_stop():
+    store = UnsteadyStore()
+    async with announced(store, Address("m", "crew", "http://127.0.0.1:1", "token")):
+        store.full = True
+    assert await live_servers(store) == []
+
+
+async def test_a_drain_ends_only_after_a_finished_run_is_stored_and_answered(monkeypatch):
+    monkeypatch.setattr(limits, "COALESCE_SECONDS", 0)
+    monkeypatch.setattr(limits, "LAST_ANSWERS_SECONDS", 600)
+    world, turn = World(store := UnsteadyStore()), Gate()
+    mob = await world.open(flow_team({"s": step()}), turn)
+    service, run_id = Service(world.runtime, mob.team, "m", print), await mob.start_run()
+    await turn.reached()
+    waiting = asyncio.create_task(
+        ServedConnection(service, "rpc").call("run/wait", {"run_id": run_id})
+    )
+    await world.settle()
+    store.slow = Gate()
+    turn.open()
+    await until(lambda: not mob.log.state.runs)
+    asyncio.get_running_loop().call_later(0.05, store.slow.open)
+    await service.drain(600)
+    assert waiting.done() and waiting.result().status == "completed"
+    await world.stop()
+
+
+async def test_a_call_that_meets_the_release_of_a_named_mob_opens_it_again():
+    world, crew = World(store := UnsteadyStore()), flow_team({"s": step()})
+    await world.open(crew)
+    named = await world.runtime.open_mob(crew, "nightly")
+    await named.committed(None)
+    service, store.slow = Service(world.runtime, crew, "m", print), Gate()
+    named.log.journal.put("note", b"1")  # so that closing has a commit to wait for
+    watching = asyncio.create_task(service.watch())
+    await until(named.closed.done)
+    params = {"mob_id": "nightly", "spec": {"identity": "a", "profile": "w"}}
+    spawning = asyncio.create_task(ServedConnection(service, "rpc").call("mob/spawn", params))
+    await world.settle()
+    store.slow.open()
+    assert (await spawning).identity == "a"
+    watching.cancel()
+    await world.stop()
