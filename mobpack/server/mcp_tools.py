@@ -1,7 +1,11 @@
 """A pack as an MCP server on stdio: a tool for each flow, and the ordinary mob operations."""
 
 import asyncio
+import os
 import re
+import signal
+import threading
+from contextlib import suppress
 from typing import Any
 
 import msgspec
@@ -11,7 +15,9 @@ from mcp.server.stdio import stdio_server
 
 from mobpack.server.service import ServedConnection, Service
 from mobpack_runtime.errors import InputError, MobpackError
+from mobpack_runtime.flows.mob import Mob
 from mobpack_runtime.flows.reports import RunReport
+from mobpack_runtime.limits.server import SHUTDOWN_SECONDS
 from mobpack_runtime.rpc.table import Method, find_method
 from mobpack_runtime.store.journal import encode
 
@@ -54,6 +60,7 @@ def _schema_of(method: Method) -> Json:
 
 class PackTools:
     def __init__(self, service: Service) -> None:
+        self.cancellations: set[asyncio.Task[None]] = set()
         self._service = service
         self._connection = ServedConnection(service, "mcp")
         self._methods = {n.replace("/", "_"): m for n in OPERATIONS if (m := find_method(n))}
@@ -111,7 +118,8 @@ class PackTools:
         try:
             await asyncio.wait([ending, parking], return_when=asyncio.FIRST_COMPLETED)
         except asyncio.CancelledError:  # nobody wants the answer, so stop paying for it
-            mob.lanes.in_background(mob.cancel_run(run_id))
+            self.cancellations.add(task := asyncio.create_task(_cancel(mob, run_id)))
+            task.add_done_callback(self.cancellations.discard)
             raise
         finally:
             ending.cancel()
@@ -120,6 +128,11 @@ class PackTools:
             return ending.result()
         await mob.close()  # an assistant cannot approve, so leave the run to a terminal
         return await self._service.runtime.get_run(run_id)
+
+
+async def _cancel(mob: Mob, run_id: str) -> None:
+    with suppress(MobpackError):  # the mob has closed, and there is nobody to tell
+        await mob.cancel_run(run_id)
 
 
 def _reported(report: RunReport) -> types.CallToolResult:
@@ -139,8 +152,31 @@ def _answer(
     )
 
 
+def _end_input_on_signals() -> None:
+    """Nothing interrupts the library's read of its input, so give it a pipe that we can end."""
+    source, nowhere = os.dup(0), os.open(os.devnull, os.O_WRONLY)
+    reading, writing = os.pipe()
+    os.dup2(reading, 0)
+
+    def copy() -> None:
+        with suppress(OSError):
+            while data := os.read(source, 1 << 16):
+                while data:
+                    data = data[os.write(writing, data) :]
+        os.dup2(nowhere, writing)
+
+    def end(number: int, _: object) -> None:
+        signal.signal(number, signal.SIG_DFL)  # a second one stops it at once
+        os.dup2(nowhere, writing)
+
+    for number in signal.SIGINT, signal.SIGTERM:
+        signal.signal(number, end)
+    threading.Thread(target=copy, daemon=True).start()
+
+
 async def serve_mcp(service: Service) -> None:
-    """Until standard input ends."""
+    """Until standard input ends or a signal comes."""
+    _end_input_on_signals()
     team, tools = service.team, PackTools(service)
     server: Server[Any] = Server(
         team.name,
@@ -151,3 +187,5 @@ async def serve_mcp(service: Service) -> None:
     )
     async with stdio_server() as (reading, writing):
         await server.run(reading, writing, server.create_initialization_options())
+    if tools.cancellations:  # or the runs would be left as interrupted
+        await asyncio.wait(tools.cancellations, timeout=SHUTDOWN_SECONDS)

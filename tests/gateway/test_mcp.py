@@ -3,11 +3,14 @@
 import asyncio
 import json
 import os
+import signal
+import subprocess
 from contextlib import suppress
 
+import pytest
 from mcp import Client, StdioServerParameters
 
-from tests.gateway.support import MOBPACK, PACK, soon, write_pack
+from tests.gateway.support import MOBPACK, PACK, run_statuses, soon, write_pack
 from tests.model_server import Answer
 
 SCHEMA = {"type": "object", "properties": {"prompt": {"type": "string"}}, "required": ["prompt"]}
@@ -55,3 +58,24 @@ async def test_a_team_without_flows_is_asked_and_an_approval_is_left_to_a_person
         assert (await client.call_tool("ask", {"prompt": "Why?"})).content[0].text == "Re: Why?"
         parked = (await client.call_tool("ask", {"prompt": "Act"})).structured_content
         assert parked["status"] == "parked" and "mobpack resume" in parked["advice"]
+
+
+@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM])
+def test_a_signal_ends_the_server_and_its_runs_while_input_stays_open(pack, model, cues, number):
+    who = {"name": "test", "version": "1"}
+    hello = {"protocolVersion": "2025-06-18", "capabilities": {}, "clientInfo": who}
+    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
+    with subprocess.Popen([*MOBPACK, "serve", pack, "--mcp"], text=True, **pipes) as server:
+
+        def tell(method, **fields):
+            frame = {"jsonrpc": "2.0", "method": method, **fields}
+            print(json.dumps(frame), file=server.stdin, flush=True)
+
+        tell("initialize", id=1, params=hello)
+        assert "result" in json.loads(server.stdout.readline())
+        tell("notifications/initialized")
+        tell("tools/call", id=2, params={"name": "flow_main", "arguments": {"prompt": "hang"}})
+        assert cues.held.wait(30)
+        server.send_signal(number)
+        assert server.wait(30) == 0
+    assert run_statuses() == ["canceled"]
