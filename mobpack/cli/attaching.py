@@ -7,11 +7,13 @@ from contextlib import suppress
 from typing import Any
 
 import click
+from aiohttp import WSCloseCode, WSMsgType
 
 from mobpack.bootstrap import Host
 from mobpack.cli.output import note, printable
 from mobpack.server.lines import line_to, live_socket, server_of
-from mobpack_runtime.errors import InputError
+from mobpack_runtime.errors import InputError, MobpackError, RefusedError
+from mobpack_runtime.limits.server import MAX_LIVE_FRAME_BYTES
 
 
 async def follow(mob_id: str, identity: str, url: str | None) -> None:
@@ -25,18 +27,25 @@ async def follow(mob_id: str, identity: str, url: str | None) -> None:
 
         def speak() -> None:
             # Not sys.stdin, whose lock this thread would still hold when Python ends.
-            typed = os.fdopen(os.dup(0), encoding="utf-8", errors="replace")
+            typed = os.fdopen(os.dup(0), encoding="utf-8-sig", errors="replace")
             with suppress(RuntimeError):  # the loop has ended
                 for text in filter(None, map(str.strip, typed)):
                     asyncio.run_coroutine_threadsafe(socket.send_json(_request(text)), loop)
 
         note(f"Attached to {identity}. A line steers it, /interrupt ends its turn, Ctrl-C leaves.")
         threading.Thread(target=speak, daemon=True).start()
-        async for message in socket:
+        while (message := await socket.receive()).type == WSMsgType.TEXT:
             if (frame := message.json()).get("method") == "live/event":
                 click.echo(printable(_shown(frame["params"]["kind"])), nl=False)
             elif "error" in frame:
                 note(f"error: {frame['error']['message']}")
+    code = message.data if message.type == WSMsgType.CLOSE else None
+    if code == WSCloseCode.POLICY_VIOLATION:
+        raise RefusedError(f"{message.extra}; ask for a new one", code="unauthorized")
+    if code == WSCloseCode.MESSAGE_TOO_BIG:
+        raise InputError(f"a line may have {MAX_LIVE_FRAME_BYTES} bytes; use `mobpack mob send`")
+    if code not in (WSCloseCode.OK, WSCloseCode.SERVICE_RESTART):
+        raise MobpackError(f"the connection to {server.url} broke", code="unreachable")
     note("The server has ended live control.")
 
 

@@ -3,10 +3,11 @@
 import asyncio
 import os
 from collections.abc import AsyncIterator, Awaitable, Callable
-from contextlib import asynccontextmanager
+from contextlib import asynccontextmanager, suppress
 from dataclasses import replace
+from io import BytesIO
 from typing import TYPE_CHECKING, Any, NamedTuple, cast
-from urllib.parse import quote
+from urllib.parse import quote, urlsplit
 
 import msgspec
 
@@ -39,16 +40,18 @@ class Server(NamedTuple):
 async def server_of(mob_id: str, url: str | None) -> Server | None:
     """The one at `url`, or one on this machine that serves the mob's team. Raises MobpackError."""
     if url is not None:
-        if not url.startswith(("http://", "https://")):
-            raise InputError("--url takes an address like https://mobs.example.com")
+        if not _is_plain_url(url):
+            raise InputError(
+                "--url takes an address like https://mobs.example.com, with no user or password"
+            )
         token = os.environ.get("MOBPACK_TOKEN", "").strip()
         if not (token.isascii() and token.isprintable() and token):
             raise InputError("--url needs the server's token in MOBPACK_TOKEN")
         return Server(url.partition("#")[0].rstrip("/"), token)
     store = SqliteStore(default_store_path())
     try:
-        servers = sorted(await live_servers(store), key=lambda found: found.mob_id != mob_id)
-        team = await team_name_of(store, mob_id.partition("+")[0]) if mob_id.isprintable() else None
+        servers, root = await live_servers(store), mob_id.partition("+")[0]
+        team = await team_name_of(store, root) if mob_id.isprintable() else None
     finally:
         await store.close()
     if team is None:
@@ -57,7 +60,24 @@ async def server_of(mob_id: str, url: str | None) -> Server | None:
             f"there is no mob {mob_id!a}. `serve` and `run --mob NAME` make one{served}",
             code="mob_not_found",
         )
-    return next((Server(s.url, s.token) for s in servers if s.team == team), None)
+    serving = {s.mob_id: Server(s.url, s.token) for s in servers if s.team == team}
+    if root not in serving and len(serving) > 1:
+        for server in serving.values():  # only the one that has it open can change it
+            with suppress(MobpackError):
+                async with _session(server) as session:
+                    listed = await _post(session, server, "mob/list", {})
+                if any(mob["mob_id"] == root for mob in listed["mobs"]):
+                    return server
+    return serving.get(root) or next(iter(serving.values()), None)
+
+
+def _is_plain_url(url: str) -> bool:
+    try:
+        parts = urlsplit(url)
+        has_host = bool(parts.hostname) and parts.port != 0
+    except ValueError:
+        return False
+    return parts.scheme in ("http", "https") and has_host and "@" not in parts.netloc
 
 
 @asynccontextmanager
@@ -69,12 +89,7 @@ async def line_to(
         async with _session(server) as session:
 
             async def post(method: str, **params: object) -> Any:
-                request = {"jsonrpc": "2.0", "id": 1, "method": method}
-                body = request | {"params": {"mob_id": mob_id, **params}}
-                async with session.post(
-                    f"{server.url}/rpc", json=body, allow_redirects=False
-                ) as answer:
-                    return _result_of(await answer.read())
+                return await _post(session, server, method, {"mob_id": mob_id, **params})
 
             yield post
         return
@@ -114,6 +129,20 @@ async def _session(server: Server) -> AsyncIterator["aiohttp.ClientSession"]:
             yield session
     except aiohttp.ClientError as error:
         raise MobpackError(f"cannot reach {server.url}: {error}", code="unreachable") from None
+
+
+async def _post(
+    session: "aiohttp.ClientSession", server: Server, method: str, params: dict[str, object]
+) -> Any:
+    try:
+        body = msgspec.json.encode({"jsonrpc": "2.0", "id": 1, "method": method, "params": params})
+    except UnicodeError:
+        raise InputError("the text is not valid Unicode; send it as UTF-8") from None
+    headers = {"Content-Type": "application/json"}
+    async with session.post(
+        f"{server.url}/rpc", data=BytesIO(body), headers=headers, allow_redirects=False
+    ) as answer:
+        return _result_of(await answer.read())
 
 
 class _Fault(msgspec.Struct):

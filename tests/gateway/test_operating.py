@@ -1,6 +1,7 @@
 """`mobpack mob`, on a served mob and on a stored one."""
 
 import json
+import os
 import subprocess
 
 import pytest
@@ -31,6 +32,7 @@ def test_each_command_changes_the_mob(server, served):
     assert "ana worker active 0 ben shift=night" in " ".join(mob("members").split())
     assert mob("send", "ana", "Héllo") == "Re: Héllo\n"
     assert "assistant: Re: Héllo" in mob("history", "ana")
+    assert "UTF-8" in mob("send", "ana", "caf\udce9", status=2)
     assert "--internal" in mob("send", "ben", "Hello", status=2)
     assert mob("send", "ben", "Hello", "--internal") == "Re: Hello\n"
     assert mob("force-cancel", "ana") == "ana is idle.\n"
@@ -66,13 +68,44 @@ def test_looking_at_a_stored_mob_calls_no_model_and_loses_no_work(pack, model):
         )
 
 
+@pytest.mark.parametrize("address", ["me:hunter2@127.0.0.1:1", "127.0.0.1:99999", "["])
+def test_a_url_that_cannot_be_used_is_bad_usage(address):
+    said = mob("members", "--url", f"http://{address}", status=2, env={"MOBPACK_TOKEN": "token"})
+    assert "an address like" in said and "hunter2" not in said
+
+
+def test_a_command_finds_the_one_of_two_servers_that_has_the_mob(pack, model):
+    with Served(pack, "--mob", "a"), Served(pack, "--mob", "b") as second:
+        second.rpc("mob/create", name="crew")
+        mob("spawn", "ana", "--profile", "worker")
+        assert second.ask("ana", "Hello") == "Re: Hello"
+
+
+@pytest.mark.parametrize("cause", ["broke", "grant has ended"])
+def test_attach_fails_with_the_reason_when_it_is_cut_off(server, cause):
+    server.spawn("ana")
+    command = [*MOBPACK, "mob", "attach", "crew", "ana", "--url", server.url]
+    env = os.environ | {"MOBPACK_TOKEN": server.grant("ops", "live")}
+    pipes = {"stdin": subprocess.DEVNULL, "stderr": subprocess.PIPE}
+    with subprocess.Popen(command, env=env, text=True, **pipes) as terminal:
+        assert "Attached" in terminal.stderr.readline()
+        if cause == "broke":
+            server.process.kill()
+            server.process.wait()
+        else:
+            server.rpc("grant/revoke", mob_id="crew", principal="ops")
+            server.spawn("ben")
+        assert cause in terminal.stderr.read()
+        assert terminal.wait(30) == (1 if cause == "broke" else 3)
+
+
 def test_attach_steers_with_each_line_and_shows_the_answer(server):
     server.spawn("ana")
     pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "stderr": subprocess.PIPE}
     with subprocess.Popen(
         [*MOBPACK, "mob", "attach", "crew", "ana"], text=True, **pipes
     ) as terminal:
-        print("Hello", file=terminal.stdin, flush=True)
+        print("\ufeffHello\r", file=terminal.stdin, flush=True)
         lines = [terminal.stdout.readline() for _ in range(3)]
         server.process.terminate()
         assert lines == ["> Hello\n", "Re: Hello\n", "[completed]\n"]
