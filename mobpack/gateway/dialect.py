@@ -12,11 +12,12 @@ from msgspec import Struct, structs
 
 from mobpack.bootstrap import Host, Storage, open_runtime
 from mobpack.gateway.stdio import Peer
-from mobpack_runtime.errors import InputError, MobError, MobpackError
+from mobpack_runtime.errors import InputError, MobError, MobpackError, RefusedError
 from mobpack_runtime.mob.hooks import Hooks
 from mobpack_runtime.mob.setup import MobOptions
 from mobpack_runtime.rpc import Connection
 from mobpack_runtime.rpc.connection import Fault, answer_frame, no_such_method
+from mobpack_runtime.runtime import NotGrantedError
 
 Json = dict[str, Any]
 Handler = Callable[[Any, "Given"], Awaitable[object]]
@@ -96,7 +97,8 @@ class Dialect:
 
     async def connect(self, storage: Storage, hooks: Hooks, options: MobOptions) -> Connection:
         allowed = os.environ.get("MOBPACK_ALLOW", "").split()
-        options = structs.replace(options, model=os.environ.get("MOBPACK_MODEL") or None)
+        model = os.environ.get("MOBPACK_MODEL", "").strip()  # a Windows file leaves a CR
+        options = structs.replace(options, model=model or None)
         host = Host(storage=storage, hooks=hooks, options=options, allow=allowed)
         self.connection = Connection(
             await self.resources.enter_async_context(open_runtime(host)), None
@@ -120,7 +122,14 @@ class Dialect:
         """A method of the table, with its result as plain data. Raises MobpackError."""
         if self.connection is None:
             raise MobError("the gateway is not initialised, or has shut down", code="not_running")
-        return msgspec.to_builtins(await self.connection.call(method, present(**params)))
+        try:
+            return msgspec.to_builtins(await self.connection.call(method, present(**params)))
+        except NotGrantedError as error:  # it names --allow, which a gateway does not have
+            raise RefusedError(
+                f"the stored mob needs powers that are not allowed now: {', '.join(error.powers)}. "
+                "If you accept that, add them to MOBPACK_ALLOW",
+                code=error.code,
+            ) from None
 
     async def run_in(self, mob_id: object, run_id: object) -> Json | None:
         """The run's report, or None if that mob has no such run."""

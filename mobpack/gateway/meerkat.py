@@ -27,7 +27,7 @@ from mobpack.gateway.dialect import (
 from mobpack.gateway.stdio import Peer
 from mobpack.home import user_folder
 from mobpack_runtime.agent.tools import CallContext, Tool, ToolError
-from mobpack_runtime.errors import InputError, MobpackError
+from mobpack_runtime.errors import InputError, MobpackError, RefusedError
 from mobpack_runtime.mob.hooks import Hooks, MemberBuild
 from mobpack_runtime.mob.log import new_id
 from mobpack_runtime.mob.setup import MobOptions
@@ -88,7 +88,8 @@ class Meerkat(Dialect):
         if name == "mob/list" and self.connection is not None:
             runtime = self.connection.runtime
             for key, _ in await runtime.store.scan(DEFINED_PREFIX):
-                with suppress(InputError):  # destroyed, or driven by another process
+                # It may be destroyed, driven by another process, or no longer allowed.
+                with suppress(InputError, RefusedError):
                     mob = await runtime.mob(key.removeprefix(DEFINED_PREFIX))
                     await runtime.open_mob(mob.team, mob.id)
         return await super().dispatch(name, params)

@@ -313,3 +313,25 @@ async def test_a_realm_keeps_mobs_and_the_environment_sets_model_and_powers(monk
         assert "rehearsal" in (await second.mob("crew").member_status("w1"))["output_preview"]
     finally:
         await second.close()
+
+
+async def test_a_kept_mob_that_lost_its_power_hides_no_other_and_names_the_remedy(monkeypatch):
+    monkeypatch.setenv("MOBPACK_MODEL", "rehearsal\r")  # from a file saved on Windows
+    monkeypatch.setenv("MOBPACK_ALLOW", "shell")
+    shell = {"id": "wild", "profiles": {"worker": WORKER | {"tools": {"shell": True}}}}
+    first = await MeerkatClient(GATEWAY).connect(realm_id="team")
+    try:
+        for definition in shell, DEFINITION:
+            await first.create_mob(definition=definition)
+    finally:
+        await first.close()
+    monkeypatch.delenv("MOBPACK_ALLOW")
+    second = await MeerkatClient(GATEWAY).connect(realm_id="team")
+    try:
+        assert [found["mob_id"] for found in await second.list_mobs()] == ["crew"]
+        with pytest.raises(MeerkatError, match=r"shell\. .*MOBPACK_ALLOW"):
+            await second.mob("wild").spawn(profile="worker", agent_identity="w1")
+        done = await second.mob("crew").spawn_helper("Hi", result_label="a", max_text_bytes=99)
+        assert "rehearsal" in done["output"]
+    finally:
+        await second.close()
