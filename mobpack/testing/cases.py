@@ -115,10 +115,15 @@ def _replaced_case(path: Path) -> Case | None:
         return None
 
 
+def environment_secrets() -> list[str]:
+    """The longest first, because one may hold another."""
+    values = [v.strip().strip("\"'") for name, v in os.environ.items() if _SECRET_NAME.search(name)]
+    secrets = [value for value in values if len(value) >= SHORTEST_KEY and value.isascii()]
+    return sorted(secrets, key=len, reverse=True)
+
+
 def _without_secrets(data: bytes) -> bytes:
     """A prompt or a tool's result may quote one."""
-    for name, value in sorted(os.environ.items(), key=lambda item: -len(item[1])):
-        secret = value.strip().strip("\"'")
-        if _SECRET_NAME.search(name) and len(secret) >= SHORTEST_KEY and secret.isascii():
-            data = data.replace(msgspec.json.encode(secret)[1:-1], HIDDEN.encode())
+    for secret in environment_secrets():
+        data = data.replace(msgspec.json.encode(secret)[1:-1], HIDDEN.encode())
     return data

@@ -10,7 +10,7 @@ from msgspec import UNSET, Struct
 
 from mobpack.bootstrap import TeamSource
 from mobpack.running import run_async, wait_for
-from mobpack.testing.cases import CasePath, Expectations, load_case
+from mobpack.testing.cases import CasePath, Expectations, environment_secrets, load_case
 from mobpack_runtime.agent.tools import Tool
 from mobpack_runtime.flows.reports import RunReport
 from mobpack_runtime.messages import ToolCall
@@ -60,7 +60,7 @@ async def run_case_async(
 ) -> CaseResult:
     """Replay a case in memory. Tools run for real. Raises MobpackError if it cannot start."""
     case = load_case(path)
-    replay = ReplayModel(case.recording)
+    replay = ReplayModel(case.recording, environment_secrets())
     played = RecordingModel(replay)
     report = await run_async(
         team,

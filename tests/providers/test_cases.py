@@ -10,14 +10,16 @@ from click.testing import CliRunner
 import mobpack
 from mobpack.cli import main
 from mobpack.testing import RecordingModel, ScriptedModel, reply, run_case, save_case, tool_call
+from mobpack_runtime.agent.tools import Tool
 from mobpack_runtime.errors import InputError
+from mobpack_runtime.store.memory import MemoryStore
 from tests.model_server import ModelServer
 from tests.providers.teams import ROOM, TRIAGE, mobpack_command, write_team
 
 
-def record(team, model, prompt="Errors doubled"):
+def record(team, model, prompt="Errors doubled", **options):
     recorder, path = RecordingModel(model), team / "tests" / "case.json"
-    report = mobpack.run(team, prompt, model=recorder)
+    report = mobpack.run(team, prompt, model=recorder, **options)
     save_case(path, recorder.recording, report, None, {"prompt": prompt})
     return path, report
 
@@ -113,6 +115,23 @@ def test_a_secret_from_the_environment_is_not_saved(team, monkeypatch):
     run_case(team, path).assert_passed()
 
 
+@pytest.mark.parametrize("secret", ["pd-0123456789abcdef", "0123456789abcdef" * 2])
+def test_a_secret_that_a_tool_gives_is_no_drift_and_is_in_no_diff(team, secret, monkeypatch):
+    async def look(*_):
+        return f"{word} {secret}"
+
+    def analyst(request):
+        return "ok" if request.messages[-1].role == "tool" else tool_call("look")
+
+    monkeypatch.setenv("PAGER_TOKEN", secret)
+    word, tools = "Use", [Tool("look", "Look.", {"type": "object"}, look)]
+    path, _ = record(team, ScriptedModel(analyst=analyst, lead="Done."), tools=tools)
+    run_case(team, path, tools=tools).assert_passed()
+    word = "Try"
+    shown = "".join(run_case(team, path, tools=tools).problems())
+    assert "Try [key hidden]" in shown and secret not in shown
+
+
 def test_a_case_saved_on_windows_passes_and_a_bad_one_is_named(team, case):
     bad = case.with_name("bad.json")
     bad.write_bytes(case.read_bytes())
@@ -130,11 +149,15 @@ def test_a_folder_with_no_case_says_how_to_record_one(team):
 
 def test_a_call_that_lost_a_race_loses_it_again(tmp_path):
     racing = TRIAGE.replace('dispatch_mode = "fan_in"', 'collection_policy = { type = "any" }')
-    asked = []
+    asked, won = [], asyncio.Event()
 
     async def the_last_is_quickest(request):
         asked.append(request.member)
-        await asyncio.sleep(0.01 if len(asked) == 3 else 0.1)
+        if len(asked) == 3:
+            won.set()
+        else:
+            await won.wait()
+            await asyncio.sleep(0.1)
         return request.member
 
     team = write_team(tmp_path, racing)
@@ -145,8 +168,12 @@ def test_a_call_that_lost_a_race_loses_it_again(tmp_path):
 
 def test_a_call_that_timed_out_times_out_again(tmp_path):
     team = write_team(tmp_path, TRIAGE + "timeout_ms = 200")
-    path, report = record(team, ScriptedModel(analyst="a", lead=lambda _: asyncio.sleep(60)))
-    assert report.status == "failed"
+    model = ScriptedModel(analyst="a", lead=lambda _: asyncio.sleep(60))
+    for _ in range(20):  # on a busy machine the step may time out before it makes its call
+        path, report = record(team, model, storage=MemoryStore())
+        if model.requests_from("lead"):
+            break
+    assert report.status == "failed" and model.requests_from("lead")
     edit(path, expect={"status": "failed", "error_contains": report.error.message})
     run_case(team, path).assert_passed()
 

@@ -7,14 +7,15 @@ wins a race, which messages a member finds waiting) happens again.
 
 import asyncio
 from collections import defaultdict, deque
-from collections.abc import Callable, Hashable, Iterable
+from collections.abc import Callable, Hashable, Iterable, Sequence
+from functools import reduce
 
 from msgspec import structs
 
 from mobpack_runtime.definition.types import ProviderParams
 from mobpack_runtime.errors import ModelError
 from mobpack_runtime.limits.models import REPLAY_CANCEL_SECONDS, REPLAY_STALL_SECONDS
-from mobpack_runtime.messages import Block, Message, Reasoning, Text, ToolCall
+from mobpack_runtime.messages import Block, Message, Reasoning, Text, ToolCall, ToolResult
 from mobpack_runtime.providers.drift import GENERATED, Drift, comparable, generated_in, text_diff
 from mobpack_runtime.providers.model import ModelReply, ModelRequest, OnDelta
 from mobpack_runtime.providers.recording import (
@@ -25,6 +26,7 @@ from mobpack_runtime.providers.recording import (
     heard_in,
     settle,
 )
+from mobpack_runtime.providers.relay import hide
 
 __all__ = ["Drift", "Recording", "RecordingModel", "ReplayModel"]
 
@@ -35,12 +37,14 @@ _PARTS = ("instructions", "tools and schema", "message")
 class ReplayModel:
     """Serves one run. A call that differs gets its member's nearest reply, and adds to `drifts`."""
 
-    def __init__(self, recording: Recording) -> None:
+    def __init__(self, recording: Recording, secrets: Sequence[str] = ()) -> None:
+        """A saved recording has lost its `secrets`, so calls are compared without them."""
         self.drifts: list[Drift] = []
+        self._secrets = secrets
         self._exchanges = recording.exchanges
         self._unused = set(range(len(self._exchanges)))
         self._questions = [
-            _question(recording.prompts[e.system], recording.prompts[e.contract], e.heard)
+            self._question(recording.prompts[e.system], recording.prompts[e.contract], e.heard)
             for e in self._exchanges
         ]
         self._candidates: defaultdict[Hashable, deque[int]] = defaultdict(deque)
@@ -59,7 +63,7 @@ class ReplayModel:
 
     def as_recorded(self, text: str) -> str:
         """The text with this run's generated ids changed to those of the recorded run."""
-        return _swap(self._recorded_ids, text)
+        return _swap(self._recorded_ids, self._hide(text))
 
     def check(self, model: str, params: ProviderParams | None = None) -> None:
         """Any id will do."""
@@ -87,7 +91,7 @@ class ReplayModel:
     def _match(self, request: ModelRequest) -> Exchange:
         heard = heard_in(request)
         system = self.as_recorded(request.system)
-        question = _question(system, contract_of(request), _rewrite(heard, self.as_recorded))
+        question = self._question(system, contract_of(request), _rewrite(heard, self.as_recorded))
         for rank, key in enumerate(_keys(request.member, request.role, question)):
             candidates = self._candidates.get(key, deque())
             while candidates and candidates[0] not in self._unused:
@@ -116,15 +120,23 @@ class ReplayModel:
 
     def _pair_ids(self, recorded: list[Block], heard: list[Block]) -> None:
         """A later reply may quote an id that a tool gave, and must then quote this run's."""
-        old, new = generated_in(recorded), generated_in(heard)
+        old, new = generated_in(self._hidden(recorded)), generated_in(self._hidden(heard))
         if len(old) == len(new):
             changed = [(was, now) for was, now in zip(old, new, strict=True) if was != now]
             self._live_ids.update(changed)
             self._recorded_ids.update((now, was) for was, now in changed)
 
+    def _question(self, system: str, contract: str, heard: Iterable[Block]) -> _Question:
+        return self._hide(system), self._hide(contract), "\n".join(comparable(self._hidden(heard)))
 
-def _question(system: str, contract: str, heard: Iterable[Block]) -> _Question:
-    return system, contract, "\n".join(comparable(heard))
+    def _hide(self, text: str) -> str:
+        return reduce(hide, self._secrets, text)
+
+    def _hidden(self, heard: Iterable[Block]) -> list[Block]:
+        return [
+            structs.replace(b, content=self._hide(b.content)) if type(b) is ToolResult else b
+            for b in _rewrite(heard, self._hide)
+        ]
 
 
 _EXACT_KEYS = 2
