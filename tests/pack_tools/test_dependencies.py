@@ -165,7 +165,9 @@ def test_sigterm_ends_an_installer_that_waits_for_its_index(folder, monkeypatch,
         with subprocess.Popen(command) as process:
             try:
                 with mute.accept()[0]:
-                    (installer,) = psutil.Process(process.pid).children()
+                    (installer,) = (parent := psutil.Process(process.pid)).children()
+                    while parent.status() != psutil.STATUS_SLEEPING:  # it is not yet waiting
+                        assert process.poll() is None
                     process.terminate()
                     assert process.wait(30) == 130
             finally:

@@ -54,6 +54,7 @@ def run_installer(
             output, errors = _outputs(process, seconds, stop or Event())
         finally:
             process.kill()
+            process.wait()  # which `with` skips after Ctrl-C
     if process.returncode:
         said = (errors or output or b"no answer").decode(errors="replace").strip()
         raise MobpackError(f"{problem}\n{said[-limits.INSTALLER_ERROR_CHARS :]}", code=code)
