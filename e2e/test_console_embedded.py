@@ -12,7 +12,7 @@ from playwright.sync_api import expect
 
 from e2e.console_fixtures import *  # noqa: F403
 from e2e.console_fixtures import ROOM
-from e2e.sites import plain_host
+from e2e.sites import plain_host, until
 from tests.hosts.brokers import broker
 from tests.model_server import Answer, ModelServer, last_text
 from tests.outside_data import ROOT
@@ -82,9 +82,21 @@ def test_a_visitor_without_the_token_is_asked_for_it(page, visit, gateway, audit
     expect(console.alert).to_contain_text("did not accept")
     audit()
     page.get_by_label("Access token").fill(f" {TOKEN} ")
+    held = []
+
+    def hold_listings(route):
+        is_listing = route.request.post_data_json["method"] == "run/list"
+        return held.append(route) if is_listing else route.continue_()
+
+    page.route("**/rpc", hold_listings)
     console.button("Connect").click()
     expect(console.button("Run")).to_be_visible()
+    until(page, lambda: held)
     page.goto(f"{gateway}#token=stale")  # the same document
+    expect(console.alert).to_contain_text("did not accept")
+    with page.expect_event("requestfinished"):
+        held[0].continue_()  # the good token's answer comes late
+    page.wait_for_timeout(200)
     expect(console.alert).to_contain_text("did not accept")
     assert page.url == gateway
 

@@ -41,7 +41,8 @@ export class GatewayClient {
 
   /** @type {Client["rpc"]} */
   async rpc(method, params = {}) {
-    const sendable = /^[ -~]+$/.test(this.#token);
+    const token = this.#token;
+    const sendable = /^[ -~]+$/.test(token);
     const lost = () => {
       throw failure("disconnected", `cannot reach the gateway at ${this.#url.host}`);
     };
@@ -49,14 +50,15 @@ export class GatewayClient {
       method: "POST",
       headers: {
         "Content-Type": "application/json",
-        ...(sendable && { Authorization: `Bearer ${this.#token}` }),
+        ...(sendable && { Authorization: `Bearer ${token}` }),
       },
       body: JSON.stringify({ jsonrpc: "2.0", id: ++this.#requests, method, params }),
       redirect: "error",
       signal: AbortSignal.timeout(REQUEST_MS),
     }).catch(lost);
-    this.locked = response.status === 401;
-    if (this.locked) throw failure("unauthorized", "the gateway needs a token");
+    const refused = response.status === 401;
+    if (token === this.#token) this.locked = refused; // else this is about an earlier token
+    if (refused) throw failure("unauthorized", "the gateway needs a token");
     const answer = await response.json().catch(() => null);
     if (answer?.error?.message) throw failure(answer.error.data?.code, answer.error.message);
     if (answer?.result !== undefined) return answer.result;
