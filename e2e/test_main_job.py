@@ -179,3 +179,9 @@ def test_the_commands_work_after_an_install_from_git(python, tmp_path, page, ent
     assert (
         ran.stdout.strip() == page.evaluate("mob.run({ prompt: 'Hi' })")["result"] == "Roll back."
     )
+
+
+def test_every_public_name_imports_without_an_extra(installed, tmp_path):
+    subprocess.run(
+        [installed.with_name("python"), "-c", "from mobpack import *"], cwd=tmp_path, check=True
+    )

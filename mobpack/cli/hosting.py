@@ -14,7 +14,6 @@ from mobpack.cli.options import LOCAL_PATH, trust_options
 from mobpack.cli.output import json_option, note, print_json, print_table, say
 from mobpack.cli.running import allow_option
 from mobpack.cli.signals import interrupt_on_signals
-from mobpack.hosts import require_nats
 from mobpack_runtime import placement
 from mobpack_runtime.errors import InputError, MobpackError
 from mobpack_runtime.limits.hosts import MAX_DESCRIPTOR_BYTES
@@ -44,7 +43,6 @@ def host_command(
     Example:
       mobpack host --nats tls://broker.example.com:4222 --descriptor-out host.json
     """
-    require_nats()
     from mobpack.hosts.member_host import member_host
 
     async def serve() -> None:

@@ -45,7 +45,12 @@ def note(text: str = "") -> None:
 def print_json(document: object) -> None:
     import msgspec
 
-    click.echo(msgspec.json.format(msgspec.json.encode(document), indent=2))
+    try:
+        click.echo(msgspec.json.format(msgspec.json.encode(document), indent=2))
+    except UnicodeEncodeError:  # a file's name that is not UTF-8, which only an escape can hold
+        import json
+
+        click.echo(json.dumps(msgspec.to_builtins(document), indent=2))
 
 
 def print_table(header: Sequence[str], rows: Sequence[Sequence[object]]) -> None:

@@ -190,6 +190,8 @@ def resume_command(
     Example:
       mobpack resume 3f9a1c07be42
     """
+    if both := {*approve} & {*deny}:
+        raise click.UsageError(f"{min(both)} is given to both --approve and --deny; choose one")
     decisions = dict.fromkeys(approve, True) | dict.fromkeys(deny, False)
 
     async def start(watch: running.ResumeOptions) -> RunReport:

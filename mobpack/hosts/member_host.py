@@ -8,16 +8,16 @@ from contextlib import AsyncExitStack, asynccontextmanager
 from dataclasses import replace
 from importlib.metadata import version
 from importlib.util import find_spec
+from typing import TYPE_CHECKING
 
 import msgspec
 from msgspec import Struct
-from nats.aio.msg import Msg
 
 from mobpack.bootstrap import Host, open_runtime
+from mobpack.extras import require_nats
 from mobpack.home import user_folder
 from mobpack.hosts import protocol as p
 from mobpack.hosts import sealing
-from mobpack.hosts.broker import Broker
 from mobpack.hosts.hosted_turn import HostedTurn
 from mobpack.hosts.peer import Peer
 from mobpack.hosts.shadows import Shadow, Shadows
@@ -28,6 +28,11 @@ from mobpack_runtime.limits.runs import MAX_PAGE
 from mobpack_runtime.mob.log import new_id
 from mobpack_runtime.runtime import Runtime
 from mobpack_runtime.store.journal import decode, encode
+
+if TYPE_CHECKING:
+    from nats.aio.msg import Msg
+
+    from mobpack.hosts.broker import Broker
 
 _IDENTITY_KEY = "member-host"
 
@@ -49,7 +54,7 @@ _IDENTITY = msgspec.json.Decoder(_Identity)
 
 
 class MemberHost:
-    def __init__(self, runtime: Runtime, shadows: Shadows, broker: Broker, me: _Identity) -> None:
+    def __init__(self, runtime: Runtime, shadows: Shadows, broker: "Broker", me: _Identity) -> None:
         self._runtime = runtime
         self._shadows = shadows
         self._broker = broker
@@ -82,7 +87,7 @@ class MemberHost:
         await self._broker.client.subscribe(f"mobpack-bind.{self.id}", cb=self._on_bind)
         await self._broker.listen(self.id, f"host-{self._me.epoch}", "in.*", self._on_message)
 
-    async def _on_bind(self, message: Msg) -> None:
+    async def _on_bind(self, message: "Msg") -> None:
         me = self._me
         controller = sealing.Seal(me.token, "bind", self.id).open(message.data)
         # The same controller may ask again, in case the answer was lost.
@@ -110,7 +115,7 @@ class MemberHost:
         answer = sealing.Seal(self._key, "bound", self.id).close(encode((me.epoch, capabilities)))
         await message.respond(answer)
 
-    async def _on_message(self, message: Msg) -> None:
+    async def _on_message(self, message: "Msg") -> None:
         caller = message.subject.rpartition(".")[2]
         if self._key is None or self.stopped.done():
             return
@@ -230,6 +235,9 @@ async def member_host(
 
     Raises MobpackError.
     """
+    require_nats()
+    from mobpack.hosts.broker import Broker
+
     host = host or Host()
     storage = host.storage or user_folder("data") / "host.sqlite3"
     downloads = user_folder("cache") / "host-packs"

@@ -6,20 +6,25 @@ restarted peer alike. The durable outbox is each side's journal, from which the 
 """
 
 import asyncio
+import logging
 import os
 from collections.abc import Awaitable, Callable
 from itertools import count
-from typing import TypeVar
+from typing import TYPE_CHECKING, TypeVar
 
 import msgspec
 from msgspec import Raw, Struct
 
-from mobpack.hosts.broker import Broker, log
 from mobpack.hosts.protocol import AnyCall
 from mobpack.hosts.sealing import Seal
 from mobpack_runtime.errors import MobError, MobpackError, RefusedError
 from mobpack_runtime.limits import hosts as limits
 from mobpack_runtime.store.journal import encode
+
+if TYPE_CHECKING:
+    from mobpack.hosts.broker import Broker
+
+log = logging.getLogger("mobpack")
 
 T = TypeVar("T")
 Handler = Callable[["Peer", AnyCall], Awaitable[object]]
@@ -83,7 +88,7 @@ class Peer:
     def __init__(
         self,
         name: str,
-        broker: Broker,
+        broker: "Broker",
         subject: str,
         seals: tuple[Seal, Seal],
         handler: Handler,

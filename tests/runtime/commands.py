@@ -24,8 +24,8 @@ def mobpack_json(*words, **options):
 
 
 def background(*words, env=None):
-    """As a script's `&` starts it: with SIGINT ignored."""
-    command = ["sh", "-c", 'trap "" INT; exec "$@"', "sh", *MOBPACK, *map(str, words)]
+    """As a script's `&` starts it, with SIGINT ignored, even if the tests run under nohup."""
+    command = ["env", "--default-signal", "--ignore-signal=INT", *MOBPACK, *map(str, words)]
     pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE}
     return subprocess.Popen(command, text=True, env=os.environ | (env or {}), **pipes)
 

@@ -70,7 +70,7 @@ def test_bad_input_exits_2_with_a_remedy_and_stores_no_run(folder, words, remedy
     assert api.runs() == []
 
 
-@pytest.mark.parametrize("stop", [signal.SIGINT, signal.SIGTERM])
+@pytest.mark.parametrize("stop", [signal.SIGINT, signal.SIGTERM, signal.SIGHUP])
 def test_an_interrupt_prints_a_command_that_resumes_even_without_the_pack(tmp_path, stop):
     pack, key = signed_pack(tmp_path)
     with ModelServer(["one", HANG, "two"]) as server:

@@ -1,6 +1,8 @@
 """What the command says to someone who mistypes, or whose machine is in the way."""
 
 import errno
+import json
+import os
 import shlex
 
 import pytest
@@ -74,3 +76,15 @@ def test_the_shell_completes_paths(before):
 def test_a_pasted_lookalike_is_named(tmp_path, line, cause):
     (tmp_path / "team" / "mobpack.toml").write_bytes(f"[mobpack]\r\n{line}\r\n".encode())
     assert cause in said("validate", "team")
+
+
+def test_json_can_name_a_file_whose_name_is_not_utf_8():
+    name = os.fsdecode(b"\xff.key")
+    assert (
+        name
+        in json.loads(CliRunner().invoke(main, ["keygen", "-o", name, "--json"]).stdout).values()
+    )
+
+
+def test_a_call_cannot_be_both_approved_and_denied():
+    assert "choose one" in said("resume", "run", "--approve", "a.1.0", "--deny", "a.1.0")
