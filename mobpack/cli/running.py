@@ -146,13 +146,14 @@ def run_command(
 async def _run_with_recording(
     pack: str, options: running.RunOptions, record: Path | None, replay: Path | None
 ) -> RunReport:
-    from mobpack.testing import load_recording, save_case
+    from mobpack.testing.cases import environment_secrets, load_recording, replaced_case, save_case
     from mobpack_runtime.providers.replay import RecordingModel, ReplayModel
 
-    if record is not None and not record.parent.is_dir():
-        record.parent.mkdir(parents=True)
+    if record is not None:  # before the run is paid for
+        replaced_case(record)
+        record.parent.mkdir(parents=True, exist_ok=True)
     async with open_providers() as providers:
-        replayer = ReplayModel(load_recording(replay)) if replay else None
+        replayer = ReplayModel(load_recording(replay), environment_secrets()) if replay else None
         recorder = RecordingModel(replayer or providers)
         options["client"] = recorder if record else replayer or providers
         report = await running.run_async(pack, **options)

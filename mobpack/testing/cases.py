@@ -82,7 +82,7 @@ def save_case(
     """Write a case that expects what `report` shows. `params` includes the prompt.
 
     Where the file holds a case already, the author's choice of checks stays. Raises InputError
-    if it is of a newer format, or OSError.
+    if it holds anything else or is of a newer format, or OSError.
     """
     path = Path(path)
     expect = Expectations(status=report.status, result=report.result, outputs=report.outputs)
@@ -94,7 +94,7 @@ def save_case(
         expect=expect,
         recording=recording,
     )
-    if (old := _replaced_case(path)) is not None:
+    if (old := replaced_case(path)) is not None:
         case.description = old.description
         case.expect = structs.replace(
             old.expect,
@@ -106,13 +106,20 @@ def save_case(
     write_atomically(path, _without_secrets(data))
 
 
-def _replaced_case(path: Path) -> Case | None:
-    try:
-        return load_case(path) if path.is_file() else None
-    except InputError as error:
-        if error.code == "newer_format":
-            raise
+def replaced_case(path: Path) -> Case | None:
+    """None for a new file or a damaged case. Raises InputError for what must not be replaced."""
+    if not path.exists() or (path.is_file() and not path.stat().st_size):
         return None
+    if path.is_file():
+        try:
+            return load_case(path)
+        except InputError as error:
+            if error.code == "newer_format":
+                raise
+        with path.open("rb") as file:
+            if b'"expect"' in file.read(MAX_RECORDING_BYTES):
+                return None
+    raise InputError(f"{path} exists and is not a recorded case; name a new file", code="exists")
 
 
 def environment_secrets() -> list[str]:

@@ -108,6 +108,22 @@ def test_a_newer_case_is_refused_untouched(team, case):
     assert case.read_bytes() == before
 
 
+@pytest.mark.parametrize("taken", ["mobpack.toml", "tests"])
+def test_recording_over_what_is_no_case_is_refused_before_any_call(team, case, taken):
+    source = (team / "mobpack.toml").read_bytes()
+    with ModelServer("ok") as server:
+        words = ["run", str(team), "-p", "x", "-m", "openai/test", "--record", str(team / taken)]
+        refused = CliRunner().invoke(main, words, env=server.env)
+    assert (refused.exit_code, server.requests) == (2, [])
+    assert "name a new file" in refused.output
+    assert (team / "mobpack.toml").read_bytes() == source
+
+
+def test_a_damaged_case_can_be_recorded_again(team, case):
+    case.write_bytes(case.read_bytes()[:-20])
+    run_case(team, record(team, ScriptedModel("ok"))[0]).assert_passed()
+
+
 def test_a_secret_from_the_environment_is_not_saved(team, monkeypatch):
     monkeypatch.setenv("PAGER_TOKEN", "pd-0123456789abcdef")
     path, _ = record(team, ScriptedModel("ok"), "Use pd-0123456789abcdef")
