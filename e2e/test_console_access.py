@@ -76,8 +76,18 @@ def test_a_whole_visit_needs_only_the_keyboard(page, console):
     page.keyboard.type("By keyboard")
     tab_to(page.get_by_label("Team’s models"))  # noqa: RUF001
     page.keyboard.press("ArrowDown")
+    expect(page.get_by_label("Model name")).to_be_visible()
+    # The next two keys come within one frame, in which that field is still required.
+    page.evaluate("""() => {
+      const request = requestAnimationFrame;
+      requestAnimationFrame = (draw) => {
+        window.nextFrame = () => (requestAnimationFrame = request)(draw);
+        return 1;
+      };
+    }""")
     page.keyboard.press("ArrowDown")
     page.keyboard.press("Control+Enter")
+    page.evaluate("nextFrame()")
     expect(page.get_by_role("heading", name="By keyboard")).to_be_focused()
     expect(console.status).to_have_text("Completed")
 

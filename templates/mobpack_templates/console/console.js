@@ -42,6 +42,8 @@ class MobConsole extends HTMLElement {
     for (const type of ["click", "input", "change", "submit"]) {
       this.#root.addEventListener(type, () => this.#redraw());
     }
+    // A quick second key must meet what the first one made, such as a form without a required field.
+    this.#root.addEventListener("keydown", () => this.#frame && this.#draw(), { capture: true });
     this.#acceptDrops();
     this.#draw();
   }
