@@ -397,6 +397,7 @@ def test_a_full_store_is_reported_and_resume_goes_on(context, page, visit, start
     expect(console.status).to_have_text("Interrupted")
     expect(console.alert).to_contain_text(["free some space"])
     expect(console.alert).to_have_count(1)
+    expect(page.get_by_text("Working")).to_have_count(0)
     session.send("Storage.overrideQuotaForOrigin", origin)
     page.evaluate("window.terse = true")
     console.button("Resume").click()

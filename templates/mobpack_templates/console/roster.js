@@ -2,7 +2,7 @@
 
 import { html, nothing } from "./vendor/lit-html.js";
 import { repeat } from "./vendor/directives/repeat.js";
-import { avatar, icon, onSubmit, short, typed } from "./ui.js";
+import { avatar, icon, isInterrupted, onSubmit, short, typed } from "./ui.js";
 
 /** @typedef {import("./app.js").App} App */
 /** @typedef {import("./watch.js").Watch} Watch */
@@ -18,7 +18,8 @@ export function memberState(watch, member) {
     return { state: "waiting", label: "Needs approval" };
   }
   const queued = member.queued ? `, ${member.queued} queued` : "";
-  if (member.busy) return { state: "running", label: `Working${queued}` };
+  if (member.busy && !isInterrupted(watch.run))
+    return { state: "running", label: `Working${queued}` };
   return { state: "pending", label: `Idle${queued}` };
 }
 
