@@ -76,6 +76,11 @@ class Console:
     def member(self, name):
         return self.members.get_by_role("button").filter(has=self.page.locator("b", has_text=name))
 
+    def pick(self, name):
+        """Until the next frame, the buttons and the box are still those of the member before."""
+        self.member(name).click()
+        expect(self.page.locator(".transcript .who h2")).to_have_text(name)
+
     def use(self, server, key=""):
         """Choose one model on a `ModelServer`."""
         self.page.get_by_label("One model").check()

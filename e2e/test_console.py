@@ -262,7 +262,7 @@ def test_a_loop_shows_its_round_and_only_that_rounds_steps(page, console, author
     expect(console.flow).to_contain_text("round 2 of 4")
     expect(console.step("draft")).to_contain_text("Running")
     expect(console.step("verdict")).to_contain_text("Not started")
-    console.member("editor").click()
+    console.pick("editor")
     expect(console.log.get_by_role("definition")).to_have_text(["Too long", "Cut it", "false"])
 
 
@@ -307,18 +307,18 @@ def test_a_member_is_messaged_stopped_respawned_and_retired(page, console, serve
     console.button("Stop this turn").click()
     expect(console.log).to_contain_text("The turn was stopped")
 
-    console.member("lead").click()
+    console.pick("lead")
     console.button("Respawn").click()
     console.dialog.get_by_role("button", name="Respawn").click()
     expect(console.member("lead")).to_contain_text("generation 2")
     expect(console.log).to_have_text("No messages yet.")
 
-    console.member("investigator").click()
+    console.pick("investigator")
     console.button("Retire").click()
     console.dialog.get_by_role("button", name="Retire").click()
     expect(console.member("investigator")).to_contain_text("Retired")
     page.reload()
-    console.member("investigator").click()
+    console.pick("investigator")
     expect(console.log.locator(".reply")).to_contain_text("Rank the likely causes")
     expect(console.button("Send")).to_be_hidden()
 
@@ -442,7 +442,7 @@ def test_fifty_members_stream_at_once_and_every_word_arrives(page, console, auth
     seen = stream_crowd(page, words=50)
     assert seen["deltas"] == 2500
     expect(console.step("write")).to_contain_text("50/50")
-    console.member("writer-37").click()
+    console.pick("writer-37")
     words = [f"word{n}" if n % 25 else f"Part {n}" for n in range(50)]
     expect(console.log.locator(".reply p")).to_have_text(
         [" ".join(words[:25]), " ".join(words[25:])]

@@ -113,7 +113,7 @@ def test_a_phone_reaches_transcripts_and_earlier_runs(page, console):
     console.rehearse("On a phone")
     expect(console.result).to_be_visible()
     expect(console.log).to_be_hidden()
-    console.member("assessor").click()
+    console.pick("assessor")
     expect(page.get_by_role("heading", name="assessor")).to_be_focused()
     expect(console.button("Send")).to_be_in_viewport()
     console.button("Runs").click()

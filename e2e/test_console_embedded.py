@@ -151,7 +151,7 @@ def test_a_member_of_the_served_mob_shows_its_host_and_answers_from_there(
             page.get_by_role("button", name="Served mob").click()
             mobpack("mob", "spawn", "room", "far", "--profile", "scribe", "--placement", host_id)
             expect(console.member("far")).to_contain_text(f"on {host_id}")
-            console.member("far").click()
+            console.pick("far")
             console.say("Where are you?")
             expect(console.log).to_contain_text("Where are you? From afar")
         finally:
