@@ -2,6 +2,7 @@
 
 import asyncio
 import os
+from abc import ABC, abstractmethod
 from collections.abc import Awaitable, Callable, Coroutine
 from contextlib import AsyncExitStack
 from datetime import datetime
@@ -86,7 +87,7 @@ def handles(methods: dict[str, Handler], *names: str) -> Callable[[H], H]:
     return register
 
 
-class Dialect:
+class Dialect(ABC):
     methods: ClassVar[dict[str, Handler]]
 
     def __init__(self, peer: Peer) -> None:
@@ -143,8 +144,9 @@ class Dialect:
             report["status"] = "running"
         return report if report["mob_id"] == mob_id else None
 
+    @abstractmethod
     def fault(self, error: MobpackError) -> Fault:
-        raise NotImplementedError
+        """The error's number and data, as this dialect's client expects them."""
 
     async def dispatch(self, name: str, params: Json) -> object:
         if name not in self.methods:

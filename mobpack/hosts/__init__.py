@@ -2,7 +2,6 @@
 
 from typing import TYPE_CHECKING, Any
 
-from mobpack.extras import require_nats
 from mobpack_runtime.agent.service import SessionService
 from mobpack_runtime.flows.mob import Mob
 from mobpack_runtime.mob.features import Feature
@@ -10,8 +9,6 @@ from mobpack_runtime.ports import Store
 
 if TYPE_CHECKING:
     from mobpack.hosts.controller import Controller
-
-__all__ = ["Placement", "require_nats"]
 
 
 class Placement:

@@ -135,8 +135,7 @@ class Service:
         for mob in self.runtime.open_mobs():
             if mob.id not in self.kept and not _UNNAMED.fullmatch(mob.id):
                 async with self.releasing:
-                    wanted = mob.feed.subscriptions or any(f.keeps_mob_open() for f in mob.features)
-                    if not (wanted or self.calls_under_way or _is_busy(mob)):
+                    if not (mob.is_wanted() or self.calls_under_way or _is_busy(mob)):
                         await mob.close()
 
     async def drain(self, seconds: float) -> None:

@@ -63,10 +63,8 @@ class Mob(MobLifecycle):
     async def begin_run(self, plan: RunPlan, model: str | None, parent_budget: str = "") -> str:
         """Like `start_run`, but the caller commits."""
         self.require_running("start a run")
-        model = (
-            storable(model or self.log.state.model or self.setup.options.model or "", str, "model")
-            or None
-        )
+        model = model or self.log.state.model or self.setup.options.model
+        model = storable(model, str, "model") if model else None
         missing = [spec for role in plan.roles for spec in self._missing_members(plan, role)]
         if not parent_budget:
             here = {spec.profile for spec in missing if not plan.hosts}

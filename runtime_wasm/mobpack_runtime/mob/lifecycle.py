@@ -101,6 +101,10 @@ class MobLifecycle(MemberOperations):
                 number = self.log.messages.keep(notice)
                 self.lanes.submit(member, number, "host", self.budgets.open(self.log))
 
+    def is_wanted(self) -> bool:
+        """Whether a reader or a feature needs the mob open, even while it is quiet."""
+        return bool(self.feed.subscriptions) or any(f.keeps_mob_open() for f in self.features)
+
     def _plan_sweep(self) -> None:
         self._sweep = asyncio.get_running_loop().call_later(IDLE_SWEEP_SECONDS, self._sweep_idle)
 

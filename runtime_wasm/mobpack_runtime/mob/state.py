@@ -24,7 +24,7 @@ from mobpack_runtime.mob.events import (
 MobStatus = Literal["Creating", "Running", "Stopped", "Completed", "Destroyed"]
 StepEnded = StepCompleted | StepFailed | StepSkipped | StepCanceled
 
-_ALL_CALLS = 1 << 30
+_ALL_CALLS = 1 << 30  # for a stored snapshot that gives no `calls_allowed`
 
 
 class Member(Struct, omit_defaults=True, gc=False):

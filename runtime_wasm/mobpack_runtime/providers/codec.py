@@ -1,5 +1,6 @@
 """What the codecs share. A codec is a module with `encode` and `Decoder`, and does no I/O."""
 
+from abc import ABC, abstractmethod
 from collections.abc import Collection, Iterable, Sequence
 from typing import Any, Protocol
 
@@ -44,7 +45,7 @@ class Call(Struct, frozen=True):
         return "Call(...)"
 
 
-class StreamDecoder:
+class StreamDecoder(ABC):
     """Turns one response body into deltas and a reply. A subclass reads its API's events."""
 
     def __init__(self, on_delta: OnDelta, token_limit: int | None = None) -> None:
@@ -114,12 +115,13 @@ class StreamDecoder:
         self._reasoning.append(text)
         self._on_delta("reasoning", text)
 
+    @abstractmethod
     def _event(self, data: bytes) -> None:
-        raise NotImplementedError
+        """Take in the data of one event."""
 
+    @abstractmethod
     def _rest(self) -> tuple[list[ToolCall], Native | None]:
         """The tool calls, and whatever the API must get back."""
-        raise NotImplementedError
 
 
 class Codec(Protocol):

@@ -97,7 +97,6 @@ function mobHeading({ run }) {
       <h2 class="title" tabindex="-1">${run.mob_id}</h2>
       <p class="meta">
         <span>The server keeps these members. A new run gets its own.</span>
-        ${run.model ? html`<span>${run.model}</span>` : nothing}
       </p>
     </div>
   </div>`;
