@@ -288,8 +288,7 @@ class Runtime:
     async def _close_spare_mobs(self) -> None:
         spare = list(self._borrowed)[: -limits.QUIET_MOBS_KEPT_OPEN]
         for mob in [self._mobs[mob_id] for mob_id in spare]:
-            wanted = mob.feed.subscriptions or any(f.keeps_mob_open() for f in mob.features)
-            if _is_quiet(mob) and not wanted:
+            if _is_quiet(mob) and not mob.is_wanted():
                 await mob.close()
 
     async def _lock(self, mob_id: str, patience: float) -> Callable[[], None] | None:
@@ -350,7 +349,7 @@ class Runtime:
             except StoreError:
                 if mob.log.journal.failure is None:
                     raise
-                return await self.get_run(run_id)  # the mob is closing, so from the store
+            summary = await self._as_it_stands(await self._summary(run_id))  # the mob is closing
         log = await MobLog.open(await self.journal(), self.setup.clock, summary.mob_id)
         report = await reports.report_of(log, run_id)
         return structs.replace(report, status=summary.status) if not report.ended_at else report

@@ -4,24 +4,8 @@ import asyncio
 
 from mobpack.server.address import Address, announced, live_servers
 from mobpack.server.service import ServedConnection, Service
-from mobpack_runtime.errors import StoreError
 from mobpack_runtime.limits import server as limits
-from mobpack_runtime.store.memory import MemoryStore
-from tests.scenarios.world import Gate, World, flow_team, step, until
-
-
-class UnsteadyStore(MemoryStore):
-    full = False
-    refusals = 0
-    slow = None  # a Gate that commits wait for
-
-    async def commit(self, rows, documents):
-        if self.slow is not None:
-            await self.slow()
-        if self.full:
-            self.refusals += 1
-            raise StoreError("no room", code="store_full")
-        await super().commit(rows, documents)
+from tests.scenarios.world import Gate, UnsteadyStore, World, flow_team, step, until
 
 
 async def test_every_run_carries_on_once_a_full_store_has_room(monkeypatch):

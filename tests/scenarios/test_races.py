@@ -24,6 +24,7 @@ from tests.scenarios.test_helpers import BOSS, CHILD
 from tests.scenarios.test_roster import ask
 from tests.scenarios.world import (
     Gate,
+    UnsteadyStore,
     World,
     flow_team,
     heard,
@@ -470,26 +471,15 @@ async def test_reading_a_history_does_not_disturb_the_process_that_drives_it(wor
     assert (gate.entered, gate.cancelled) == (1, 0)
 
 
-class FillingStore(MemoryStore):
-    """Like a browser's, it takes its time: once `full` is set, commits wait for it and fail."""
-
-    full = None
-
-    async def commit(self, rows, documents):
-        if self.full is not None:
-            await self.full()
-            raise StoreError("no room", code="store_full")
-        await super().commit(rows, documents)
-
-
 async def test_a_failing_commit_reaches_the_stream_and_spares_those_who_read_runs():
-    world, turn = World(FillingStore()), Gate()
+    world, turn = World(UnsteadyStore()), Gate()
     mob = await world.open(flow_team({"s": step()}), turn)
     rpc = Connection(world.runtime, None)
     stream = await rpc.call("stream/open", {"mob_id": "m"})
     run_id = await mob.start_run()
     await turn.reached()
-    world.store.full = full = Gate()
+    world.store.slow = full = Gate()
+    world.store.full = True
     turn.open()
     await full.reached()
     reading = asyncio.gather(world.runtime.runs(), world.runtime.get_run(run_id))
@@ -500,25 +490,46 @@ async def test_a_failing_commit_reaches_the_stream_and_spares_those_who_read_run
     assert (await rpc.call("stream/next", stream))["events"]
     with pytest.raises(StoreError, match="no room"):
         await rpc.call("stream/next", stream)
-    world.store.full = None
+    world.store.full = False
     assert (await world.runtime.wait_run(run_id)).result == "done"
     await world.stop()
 
 
+async def test_a_run_can_be_read_while_its_mob_is_slow_to_close_on_a_full_store():
+    world, turn, stopping = World(UnsteadyStore()), Gate(), Gate(None)
+
+    class Slow(Feature):
+        async def stop(self):
+            await stopping()
+
+    mob = await world.open(flow_team({"s": step()}), turn, features=[lambda mob: Slow()])
+    run_id = await mob.start_run()
+    await turn.reached()
+    closing = asyncio.create_task(mob.close())
+    await stopping.reached()
+    world.store.full = True
+    mob.log.journal.put("note", b"1")
+    try:
+        assert (await world.runtime.get_run(run_id)).ended_at is None
+    finally:
+        stopping.open()
+        await closing
+    await world.stop()
+
+
 async def test_a_mob_that_is_opening_as_the_store_fails_can_be_opened_again():
-    world, loading = World(FillingStore()), Gate([])
+    world, loading = World(UnsteadyStore()), Gate([])
     mob = await world.open(team())
     scan, world.store.scan = world.store.scan, loading
     opening = asyncio.create_task(world.runtime.open_mob(team(), "other"))
     await loading.reached()
-    world.store.scan, world.store.full = scan, Gate()
-    world.store.full.open()
+    world.store.scan, world.store.full = scan, True
     with pytest.raises(StoreError):
         await mob.ensure_member("a", "w")
     loading.open()
     with pytest.raises(StoreError):
         await opening
-    world.store.full = None
+    world.store.full = False
     other = await world.runtime.open_mob(team(), "other")
     assert (await other.ensure_member("a", "w")).identity == "a"
     await world.stop()

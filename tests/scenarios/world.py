@@ -6,6 +6,7 @@ import msgspec
 from msgspec import structs
 
 from mobpack_runtime.agent.tools import Tool
+from mobpack_runtime.errors import StoreError
 from mobpack_runtime.limits.runs import Limits
 from mobpack_runtime.messages import ToolResult
 from mobpack_runtime.mob.log import MobLog
@@ -107,6 +108,20 @@ class Gate:
 
     def open(self):
         self._open.set()
+
+
+class UnsteadyStore(MemoryStore):
+    full = False
+    refusals = 0
+    slow = None  # a Gate that commits wait for
+
+    async def commit(self, rows, documents):
+        if self.slow is not None:
+            await self.slow()
+        if self.full:
+            self.refusals += 1
+            raise StoreError("no room", code="store_full")
+        await super().commit(rows, documents)
 
 
 class World:
