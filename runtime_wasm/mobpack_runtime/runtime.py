@@ -182,9 +182,9 @@ class Runtime:
     async def _open(self, mob_id: str, team: Team | None, *, resume: bool) -> Mob:
         if self._closing:
             await asyncio.wait(self._closing)
-        if team is None and mob_id in self._mobs:
-            return self._mobs[mob_id]
-        async with self._opening:
+        if team is None and (mob := self._mobs.get(mob_id)) and not mob.closed.done():
+            return mob
+        async with self._opening:  # also held while a spare mob closes
             if mob := self._mobs.get(mob_id):
                 if team is None or _same_team(team, mob.team):
                     return mob

@@ -9,7 +9,7 @@ import pytest
 
 from mobpack_runtime.errors import MobpackError, StoreError
 from mobpack_runtime.flows.starting import plan_run
-from mobpack_runtime.limits.runs import Limits
+from mobpack_runtime.limits.runs import QUIET_MOBS_KEPT_OPEN, Limits
 from mobpack_runtime.messages import Image, Text
 from mobpack_runtime.mob.continuity import IdentityHooks
 from mobpack_runtime.mob.events import ToolAccess
@@ -515,6 +515,29 @@ async def test_a_run_can_be_read_while_its_mob_is_slow_to_close_on_a_full_store(
         stopping.open()
         await closing
     await world.stop()
+
+
+async def test_a_mob_that_is_asked_for_while_it_closes_as_spare_opens_again():
+    stopping = Gate(None)
+
+    class Slow(Feature):
+        async def stop(self):
+            await stopping()
+
+    crew, features = flow_team({"s": step()}), [lambda mob: Slow()]
+    plan = plan_run(crew, None, "x", None, Limits())
+    async with Runtime(store=MemoryStore(), model=ScriptedModel("ok"), features=features) as rt:
+        oldest, *_ = [
+            await rt.mob_for_run(crew, plan, None) for _ in range(QUIET_MOBS_KEPT_OPEN + 1)
+        ]
+        one_too_many = asyncio.create_task(rt.mob_for_run(crew, plan, None))
+        await stopping.reached()
+        asked = asyncio.create_task(rt.mob(oldest.id))
+        await asyncio.sleep(0)
+        stopping.open()
+        await one_too_many
+        assert oldest.closed.done()
+        assert (await (await asked).ensure_member("a", "w")).identity == "a"
 
 
 async def test_a_mob_that_is_opening_as_the_store_fails_can_be_opened_again():
