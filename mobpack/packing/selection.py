@@ -60,12 +60,15 @@ def _matcher(patterns: Sequence[str], where: str) -> Callable[[str], bool]:
 
 
 def _ignore_patterns(folder: Path) -> list[str]:
-    try:
-        return (folder / IGNORE_FILE).read_text("utf-8-sig").splitlines()
-    except FileNotFoundError:
+    path = folder / IGNORE_FILE
+    if not os.path.lexists(path):
         return []
+    if not path.is_file():  # to go on would pack what a broken link was meant to keep out
+        raise InputError(f"{path} is not a file, or a link to one. Replace or remove it.")
+    try:
+        return path.read_text("utf-8-sig").splitlines()
     except UnicodeDecodeError:
-        raise InputError(f"{folder / IGNORE_FILE} is not UTF-8 text. Save it as UTF-8.") from None
+        raise InputError(f"{path} is not UTF-8 text. Save it as UTF-8.") from None
 
 
 def _fixed_start(pattern: str) -> str:

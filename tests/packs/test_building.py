@@ -193,6 +193,14 @@ def test_a_mobpackignore_in_a_subfolder_is_not_passed_over_in_silence():
     assert "assets/.mobpackignore" in cli("build", "team", status=2).stderr
 
 
+@pytest.mark.parametrize("make", [lambda path: path.symlink_to("gone"), Path.mkdir, os.mkfifo])
+def test_a_mobpackignore_that_is_no_file_stops_the_build(make):
+    make_team(files={"assets/private.csv": "x"})
+    make(Path("team/.mobpackignore"))
+    said = cli("build", "team", "-o", "team.mobpack", status=2).stderr
+    assert ".mobpackignore is not a file" in said and not Path("team.mobpack").exists()
+
+
 def test_a_link_inside_the_folder_is_packed_as_a_copy_and_reported():
     team = make_team(files={"shared/a.txt": "a", ".env": "SECRET", "assets/b": "b"})
     (team / "assets/file").symlink_to("../shared/a.txt")
