@@ -64,6 +64,10 @@ def _shown(kind: dict[str, Any]) -> str:
         case {"type": "message", "message": {"blocks": blocks}}:
             calls = [block for block in blocks if block["type"] == "tool_call"]
             return "".join(f"\n[{call['name']} {call['arguments']}]\n" for call in calls)
+        case {"type": "member_retired"}:
+            return "[retired]\n"
+        case {"type": "member_spawned"}:
+            return "[spawned]\n"
         case {"type": "reply_restarted"}:
             return "\n[starting again]\n"
         case {"type": "work_finished", "status": status, "error": error}:

@@ -4,7 +4,7 @@ import asyncio
 import functools
 import sys
 from collections.abc import Awaitable, Callable
-from datetime import datetime
+from datetime import UTC, datetime
 from typing import Any, get_args
 
 import click
@@ -259,6 +259,8 @@ async def grant(
 
     Example: mobpack mob grant release-triage dashboard --scope list --expires 30d
     """
+    if expires and expires <= datetime.now(UTC):
+        raise InputError(f"--expires {expires} has passed. Give a later time.")
     expiry = int(expires.timestamp() * 1000) if expires else None
     added = await call("grant/add", principal=principal, scopes=scopes, expires_at_ms=expiry)
     note("Keep this token; it is not shown again.")

@@ -44,6 +44,7 @@ def test_each_command_changes_the_mob(server, served):
     assert "no profile" in mob("spawn", "cat", "--profile", "absent", status=2)
 
     token = mob("grant", "ops", "--scope", "list", "--scope", "cancel", "--expires", "1d").strip()
+    assert "passed" in mob("grant", "ops", "--scope", "live", "--expires", "2020-01-31", status=2)
     mob("revoke", "ops", "--scope", "cancel")
     assert json.loads(mob("grants", "--json"))["grants"][0]["scopes"] == ["list"]
     remote = {"env": {"MOBPACK_TOKEN": token}}
@@ -107,7 +108,11 @@ def test_attach_steers_with_each_line_and_shows_the_answer(server):
     ) as terminal:
         print("\ufeffHello\r", file=terminal.stdin, flush=True)
         lines = [terminal.stdout.readline() for _ in range(3)]
+        mob("respawn", "ana")
+        mob("retire", "ana")
+        changes = [terminal.stdout.readline() for _ in range(3)]
         server.process.terminate()
         assert lines == ["> Hello\n", "Re: Hello\n", "[completed]\n"]
+        assert changes == ["[retired]\n", "[spawned]\n", "[retired]\n"]
         assert terminal.wait(30) == 0, terminal.stderr.read()
         assert server.process.wait(30) == 0
