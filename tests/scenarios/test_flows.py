@@ -249,7 +249,9 @@ async def test_failed_turns_and_bad_json_are_retried_but_timeouts_are_not(world)
     crew = flow_team(steps, limits={"max_step_retries": 2})
     report = await world.run(crew, [ModelError("boom"), "prose", "[1]", gate])
     assert report.outputs == {"a": [1]}
-    assert report.error.message == "step 'b' failed: no answer within 1 s"
+    assert report.error.message == (
+        "step 'b' failed: no answer within 1 s; give the step a longer timeout_ms"
+    )
     assert (gate.entered, gate.cancelled) == (1, 1)
 
 

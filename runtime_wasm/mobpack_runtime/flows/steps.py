@@ -207,6 +207,8 @@ class Steps:
                     parse_json_reply(text)
             except ModelError as error:
                 problem, may_retry = str(error), True
+        elif ended.status == "timed_out":
+            problem += "; give the step a longer timeout_ms"
         if not problem:
             self._texts[ended.reply] = text
             self.record(ev.StepTargetCompleted(self._run_id, name, place, sent.target, ended.reply))
