@@ -132,15 +132,18 @@ async def test_a_missing_image_does_not_fail_every_later_turn(world):
     assert later.status == "completed", later.error
 
 
+def stops_after(gate):
+    class Slow(Feature):
+        async def stop(self):
+            await gate()
+
+    return lambda mob: Slow()
+
+
 async def _half_destroyed(world):
     """The store as a kill leaves it while `destroy` waits for a feature to stop."""
     gate, stopping = Gate(), Gate(None)
-
-    class Slow(Feature):
-        async def stop(self):
-            await stopping()
-
-    mob = await world.open(flow_team({"s": step()}), gate, features=[lambda mob: Slow()])
+    mob = await world.open(flow_team({"s": step()}), gate, features=[stops_after(stopping)])
     run_id = await mob.start_run()
     await gate.reached()
     destroying = asyncio.create_task(mob.destroy())
@@ -497,12 +500,7 @@ async def test_a_failing_commit_reaches_the_stream_and_spares_those_who_read_run
 
 async def test_a_run_can_be_read_while_its_mob_is_slow_to_close_on_a_full_store():
     world, turn, stopping = World(UnsteadyStore()), Gate(), Gate(None)
-
-    class Slow(Feature):
-        async def stop(self):
-            await stopping()
-
-    mob = await world.open(flow_team({"s": step()}), turn, features=[lambda mob: Slow()])
+    mob = await world.open(flow_team({"s": step()}), turn, features=[stops_after(stopping)])
     run_id = await mob.start_run()
     await turn.reached()
     closing = asyncio.create_task(mob.close())
@@ -519,12 +517,7 @@ async def test_a_run_can_be_read_while_its_mob_is_slow_to_close_on_a_full_store(
 
 async def test_a_mob_that_is_asked_for_while_it_closes_as_spare_opens_again():
     stopping = Gate(None)
-
-    class Slow(Feature):
-        async def stop(self):
-            await stopping()
-
-    crew, features = flow_team({"s": step()}), [lambda mob: Slow()]
+    crew, features = flow_team({"s": step()}), [stops_after(stopping)]
     plan = plan_run(crew, None, "x", None, Limits())
     async with Runtime(store=MemoryStore(), model=ScriptedModel("ok"), features=features) as rt:
         oldest, *_ = [
