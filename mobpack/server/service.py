@@ -57,7 +57,7 @@ class Service:
     async def open_mob(self) -> None:
         """A run that an earlier version began there ends on that version. Raises MobpackError."""
         mob = self._mob
-        if mob and self.is_open and (mob.team is self.team or _is_busy(mob)):
+        if mob and self.is_open and (mob.team is self.team or mob.has_work()):
             return
         try:
             self._mob = await self.runtime.open_mob(self.team, self.mob_id)
@@ -135,7 +135,7 @@ class Service:
         for mob in self.runtime.open_mobs():
             if mob.id not in self.kept and not _UNNAMED.fullmatch(mob.id):
                 async with self.releasing:
-                    if not (mob.is_wanted() or self.calls_under_way or _is_busy(mob)):
+                    if not (mob.is_wanted() or self.calls_under_way or mob.has_work()):
                         await mob.close()
 
     async def drain(self, seconds: float) -> None:
@@ -153,13 +153,9 @@ class Service:
         await asyncio.sleep(2 * limits.COALESCE_SECONDS)  # for the last answers and events
 
 
-def _is_busy(mob: Mob) -> bool:
-    return any(log.state.runs or log.state.open_work for log in mob.budgets.logs)
-
-
 def _is_working(mob: Mob) -> bool:
     parked = mob.approvals() and mob.lanes.only_waiting()
-    return mob.status == "Running" and _is_busy(mob) and not parked
+    return mob.status == "Running" and mob.has_work() and not parked
 
 
 class ServedConnection(Connection):

@@ -443,9 +443,7 @@ def _same_team(a: Team, b: Team) -> bool:
 
 
 def _is_quiet(mob: Mob) -> bool:
-    return not mob.roster.is_changing() and not any(
-        log.state.runs or log.state.open_work for log in mob.budgets.logs
-    )
+    return not mob.roster.is_changing() and not mob.has_work()
 
 
 def _cancel_undriven(log: MobLog, run_id: str) -> None:

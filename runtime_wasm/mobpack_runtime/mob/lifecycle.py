@@ -101,6 +101,10 @@ class MobLifecycle(MemberOperations):
                 number = self.log.messages.keep(notice)
                 self.lanes.submit(member, number, "host", self.budgets.open(self.log))
 
+    def has_work(self) -> bool:
+        """Whether a run or any work is unfinished, in this mob or another of its family."""
+        return any(log.state.runs or log.state.open_work for log in self.budgets.logs)
+
     def is_wanted(self) -> bool:
         """Whether a reader or a feature needs the mob open, even while it is quiet."""
         return bool(self.feed.subscriptions) or any(f.keeps_mob_open() for f in self.features)
