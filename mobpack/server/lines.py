@@ -23,6 +23,7 @@ from mobpack_runtime.providers.scripted import ScriptedModel
 from mobpack_runtime.rpc import Connection
 from mobpack_runtime.rpc.connection import INVALID_PARAMS
 from mobpack_runtime.rpc.defining import team_name_of
+from mobpack_runtime.urls import is_http_url
 
 if TYPE_CHECKING:
     import aiohttp
@@ -40,7 +41,7 @@ class Server(NamedTuple):
 async def server_of(mob_id: str, url: str | None) -> Server | None:
     """The one at `url`, or one on this machine that serves the mob's team. Raises MobpackError."""
     if url is not None:
-        if not _is_plain_url(url):
+        if not is_http_url(url) or "@" in urlsplit(url).netloc:
             raise InputError(
                 "--url takes an address like https://mobs.example.com, with no user or password"
             )
@@ -69,15 +70,6 @@ async def server_of(mob_id: str, url: str | None) -> Server | None:
                 if any(mob["mob_id"] == root for mob in listed["mobs"]):
                     return server
     return serving.get(root) or next(iter(serving.values()), None)
-
-
-def _is_plain_url(url: str) -> bool:
-    try:
-        parts = urlsplit(url)
-        has_host = bool(parts.hostname) and parts.port != 0
-    except ValueError:
-        return False
-    return parts.scheme in ("http", "https") and has_host and "@" not in parts.netloc
 
 
 @asynccontextmanager

@@ -21,6 +21,7 @@ from mobpack_runtime.providers.failures import Failure, asked_wait, failure_from
 from mobpack_runtime.providers.gate import Gate
 from mobpack_runtime.providers.model import ModelReply, ModelRequest, OnDelta
 from mobpack_runtime.providers.relay import Relay, hide
+from mobpack_runtime.urls import is_http_url
 
 _REFUSES_SCHEMA = re.compile(
     r"response.?format|output.?(config|format)|json.?schema|mime.?type|text\.format|grammar",
@@ -203,17 +204,12 @@ def _codec(provider: str) -> Codec:
 
 def _host_of(url: str, provider: Provider) -> str:
     """The part of the URL that is safe to show. Raises InputError."""
-    try:
-        parts = urlsplit(url)
-        valid = parts.scheme in ("http", "https") and parts.hostname and parts.port != 0
-    except ValueError:
-        valid = False
-    if not valid:
+    if not is_http_url(url):
         raise InputError(
             f"the base URL for {provider.account} ({provider.url_variable}) must be an http or "
             f"https URL, such as {provider.base_url}"
         )
-    return parts.netloc.rpartition("@")[2]
+    return urlsplit(url).netloc.rpartition("@")[2]
 
 
 async def _read_failure(response: HttpResponse) -> Failure:
