@@ -63,7 +63,7 @@ async def serve(kind, listener):
             app, log_level="error", access_log=False, server_header=False, proxy_headers=False
         )
         return await uvicorn.Server(config).serve([listener])
-    from mobpack.bootstrap import Host, open_runtime
+    from mobpack.api.mobs import Host, open_runtime
     from mobpack.server.listening import Listening, serve_http
     from mobpack.server.service import Service
     from mobpack_runtime.team import team_from_definition

@@ -12,11 +12,11 @@ from pathlib import Path
 from statistics import median, quantiles
 
 import mobpack
-from mobpack.source import read_source
+from mobpack.packs.source import read_source
 from mobpack_runtime.agent.tools import Tool
 from mobpack_runtime.providers.scripted import ScriptedModel, tool_call
 from mobpack_runtime.store.memory import MemoryStore
-from tests.pack_tools.helpers import results_in, team
+from tests.tools.python.helpers import results_in, team
 
 CALLS = 300
 TARGET_MS = 1.0

@@ -44,16 +44,16 @@ MCPB_MANIFEST = {
 }
 OPEN_TO_RUN = """
 import asyncio, sys, tempfile
-from mobpack.opening import open_pack
-from mobpack.shelf import FolderShelf
-from mobpack.trust import trust_policy
+from mobpack.packs.opening import open_pack
+from mobpack.packs.kept_packs import PacksInFolder
+from mobpack.packs.trust import trust_policy
 from mobpack_runtime.team import load_team
 
 async def main():
     trust = trust_policy()
     pack = await open_pack(sys.argv[1], trust)
     await load_team(pack)
-    await FolderShelf(tempfile.mkdtemp(dir="."), trust).keep(pack)
+    await PacksInFolder(tempfile.mkdtemp(dir="."), trust).keep(pack)
 
 asyncio.run(main())
 """
@@ -152,7 +152,7 @@ def mixed() -> Iterator[Row]:
 def large() -> Iterator[Row]:
     yield from packing("large", 20_000, 10**9, 1)
     run(f"mv out.mobpack large.mobpack; {MOBPACK} build small -o small.mobpack --sign bench.key")
-    # The shelf is new each time, so this is the first run of the pack, which has to keep it.
+    # The folder of kept packs is new each time, so this is the first run of the pack, which has to keep it.
     opening = f"{PYTHON} -c {shlex.quote(OPEN_TO_RUN)}"
     took = medians({name: f"{opening} {name}.mobpack" for name in ("large", "small")}, 7)
     yield compare("open to run: 1 GB / 10 KB", took["large"], took["small"], "s", 2)

@@ -13,8 +13,8 @@ import time
 from itertools import accumulate
 from pathlib import Path
 
-from mobpack_runtime.builtins.assets import Assets, SearchAssets
 from mobpack_runtime.pack import MemorySource, open_pack
+from mobpack_runtime.tools.builtins.assets import Assets, SearchAssets
 from mobpack_signing.trust import TrustPolicy
 
 WORDS_IN_AN_ASSET, VOCABULARY, ROUNDS = 300, 50_000, 7
@@ -50,7 +50,7 @@ def vocabulary():
 def make_pack(count):
     import tempfile
 
-    from mobpack.packing.building import build
+    from mobpack.packs.building import build
 
     dice, words = random.Random(2), vocabulary()
     weights = list(accumulate(1 / rank for rank in range(1, VOCABULARY + 1)))
@@ -92,7 +92,7 @@ async def measure(data, platform):
 
 
 def on_cpython(data):
-    from mobpack.native import NativePlatform
+    from mobpack.platform.pack_reading import NativePlatform
 
     return asyncio.run(measure(data, NativePlatform()))
 

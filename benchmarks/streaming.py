@@ -15,10 +15,10 @@ from contextlib import asynccontextmanager
 import httpx
 import openai
 
-from mobpack.http import HttpClient
+from mobpack.platform.http import HttpClient
 from mobpack_runtime.messages import Message
+from mobpack_runtime.model_router import Endpoint, ModelRouter
 from mobpack_runtime.providers.model import ModelRequest
-from mobpack_runtime.providers.router import Endpoint, ModelRouter
 from tests.model_server import chunk, sse
 
 MEMBERS, CHUNKS, ROUNDS = 100, 100, 3

@@ -13,10 +13,10 @@ from playwright.sync_api import expect
 from e2e.console_fixtures import *  # noqa: F403
 from e2e.console_fixtures import ROOM
 from e2e.sites import plain_host, until
+from tests.cli.commands import background, mobpack
 from tests.hosts.brokers import broker
 from tests.model_server import Answer, ModelServer, last_text
 from tests.outside_data import ROOT
-from tests.runtime.commands import background, mobpack
 
 TOKEN = "a+token/of=some-kind-that-is-long-enough"
 PAGE = """<!doctype html><link rel="icon" href="data:,">

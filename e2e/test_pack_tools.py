@@ -9,8 +9,8 @@ from e2e.sites import READY, failure_of, load_mob, until, using
 from mobpack.web.downloads import PYODIDE, WHEELS
 from tests.model_server import Answer, ModelServer
 from tests.outside_data import TEST_CACHE
-from tests.pack_tools.helpers import WASM, offered, package_index, parsed, team, wheel
-from tests.pack_tools.support_desk import EXAMPLE, TICKET, check_reply, desk_model
+from tests.tools.python.helpers import WASM, offered, package_index, parsed, team, wheel
+from tests.tools.python.support_desk import EXAMPLE, TICKET, check_reply, desk_model
 
 DOWNLOADS = TEST_CACHE / "web" / "downloads"  # filled by any site's build
 NATIVE = "cp311-cp311-manylinux_2_28_x86_64"

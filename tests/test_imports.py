@@ -7,4 +7,4 @@ def test_no_module_imports_itself_by_way_of_others():
     """Imports inside functions, and those only for types, count too."""
     graph = grimp.build_graph("mobpack", "mobpack_runtime", "mobpack_signing", cache_dir=None)
     imports = {name: graph.find_modules_directly_imported_by(name) for name in graph.modules}
-    assert "mobpack.opening" in TopologicalSorter(imports).static_order()
+    assert "mobpack.packs.opening" in TopologicalSorter(imports).static_order()

@@ -14,7 +14,7 @@ COMMANDS = {
         "init": ("authoring", "Start a team from a starter."),
         "validate": ("authoring", "Report every problem in a folder or pack."),
         "schema": ("authoring", "Print the JSON Schema of mobpack.toml."),
-        "lock": ("locking", "Pin the dependencies of a team's Python tools."),
+        "lock": ("lock", "Pin the dependencies of a team's Python tools."),
         "test": ("testing", "Replay a team's recorded cases."),
     },
     "Pack and share it": {
@@ -42,7 +42,7 @@ COMMANDS = {
     },
     "Host it": {
         "serve": ("serving", "Serve a pack over HTTP, or as an MCP server."),
-        "mob": ("operating", "Manage a served or stored mob's members."),
+        "mob": ("mob", "Manage a served or stored mob's members."),
         "host": ("hosting", "Run members for a mob on another machine."),
         "hosts": ("hosting", "Bind, list or revoke member hosts."),
     },
@@ -57,7 +57,7 @@ _HINTS = {
 
 
 def _hint(failure: MobpackError, command: str | None) -> str | None:
-    from mobpack.home import is_denied_user_folder
+    from mobpack.platform.home import is_denied_user_folder
 
     if is_denied_user_folder(failure.__cause__ or failure.__context__):
         return "To keep mobpack's files elsewhere, set MOBPACK_HOME to a folder that you can write."

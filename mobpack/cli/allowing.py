@@ -6,8 +6,8 @@ import click
 
 from mobpack.cli.options import PATH, trust_options
 from mobpack.cli.output import json_option, note, print_json, print_table, say
-from mobpack.native import complete
-from mobpack.opening import open_pack_now
+from mobpack.packs.opening import open_pack_now
+from mobpack.platform.pack_reading import complete
 from mobpack.tools import grants
 from mobpack_runtime.team import load_team
 from mobpack_signing.trust import TrustPolicy

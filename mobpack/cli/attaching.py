@@ -9,9 +9,9 @@ from typing import Any
 import click
 from aiohttp import WSCloseCode, WSMsgType
 
-from mobpack.bootstrap import Host
+from mobpack.api.mobs import Host
 from mobpack.cli.output import note, printable
-from mobpack.server.lines import line_to, live_socket, server_of
+from mobpack.server.client import line_to, live_socket, server_of
 from mobpack_runtime.errors import InputError, MobpackError, RefusedError
 from mobpack_runtime.limits.server import MAX_LIVE_FRAME_BYTES
 

@@ -8,7 +8,7 @@ import click
 
 from mobpack.cli.options import PATH, trust_options
 from mobpack.cli.output import json_option, note, path_argument, print_json, say
-from mobpack.starters import STARTERS, init
+from mobpack.packs.starters import STARTERS, init
 from mobpack_signing.errors import InputError
 
 if TYPE_CHECKING:
@@ -59,7 +59,7 @@ def validate_command(reference: str, trust: "TrustPolicy", as_json: bool) -> Non
     Example:
       mobpack validate team
     """
-    from mobpack.validation import validate
+    from mobpack.packs.validation import validate
 
     result = validate(reference, trust)
     for found in result.diagnostics:
@@ -80,6 +80,6 @@ def schema_command() -> None:
     Example:
       mobpack schema > mobpack.schema.json
     """
-    from mobpack.source.editor_schema import toml_schema
+    from mobpack.packs.source.editor_schema import toml_schema
 
     print_json(toml_schema())

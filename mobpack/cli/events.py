@@ -3,9 +3,9 @@
 import textwrap
 from typing import Any
 
-from mobpack_runtime.mob.approvals import Approval
-from mobpack_runtime.mob.feed import PublicEvent
-from mobpack_runtime.mob.members import FLOW_PREFIX
+from mobpack_runtime.engine.approvals import Approval
+from mobpack_runtime.engine.members import FLOW_PREFIX
+from mobpack_runtime.state.feed import PublicEvent
 
 _SUBJECTS = ("step_id", "loop_id", "agent_identity", "run_id", "a", "b", "from_role", "to_role")
 _DETAILS = (

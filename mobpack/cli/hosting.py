@@ -8,16 +8,16 @@ from typing import Any, TypeVar
 import click
 import msgspec
 
-from mobpack.atomic import atomic_file
-from mobpack.bootstrap import Host, open_runtime
+from mobpack.api.mobs import Host, open_runtime
 from mobpack.cli.options import LOCAL_PATH, trust_options
 from mobpack.cli.output import json_option, note, print_json, print_table, say
 from mobpack.cli.running import allow_option
 from mobpack.cli.signals import interrupt_on_signals
-from mobpack_runtime import placement
+from mobpack.platform.atomic import atomic_file
 from mobpack_runtime.errors import InputError, MobpackError
 from mobpack_runtime.limits.hosts import MAX_DESCRIPTOR_BYTES
-from mobpack_runtime.runtime import Runtime
+from mobpack_runtime.mob import placement
+from mobpack_runtime.mob.runtime import Runtime
 from mobpack_signing.trust import TrustPolicy
 
 T = TypeVar("T")

@@ -8,9 +8,9 @@ import msgspec
 
 from mobpack.cli.options import PATH
 from mobpack.cli.output import json_option, print_json, print_table, say
-from mobpack.inspection import PackDiff, diff, inspect, mermaid
-from mobpack.inspection.changes import Changes
-from mobpack_runtime.definition.diagnostics import Diagnostic
+from mobpack.packs.inspection import PackDiff, diff, inspect, mermaid
+from mobpack.packs.inspection.changes import Changes
+from mobpack_runtime.team.definition.diagnostics import Diagnostic
 from mobpack_signing.trust import Signature
 
 T = TypeVar("T")

@@ -15,8 +15,8 @@ from rich.text import Text
 
 from mobpack.cli.events import describe_call, member_name
 from mobpack.cli.output import printable
-from mobpack_runtime.mob.approvals import Approval
-from mobpack_runtime.mob.feed import PublicEvent
+from mobpack_runtime.engine.approvals import Approval
+from mobpack_runtime.state.feed import PublicEvent
 
 _MEMBERS_SHOWN = 6
 _ARGUMENT_CHARS = 200

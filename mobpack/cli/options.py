@@ -46,7 +46,7 @@ def trust_options(command: Callable[..., Any]) -> Callable[..., Any]:
     def with_trust(
         *args: Any, trusted_keys: tuple[str, ...], trust_policy: str, threshold: int, **kwargs: Any
     ) -> Any:
-        from mobpack import trust
+        from mobpack.packs import trust
 
         policy = trust.trust_policy(trusted_keys, trust_policy, threshold)
         return command(*args, trust=policy, **kwargs)

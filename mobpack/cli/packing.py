@@ -95,7 +95,7 @@ def build_command(
     Example:
       mobpack build team -o team.mobpack --sign me.key
     """
-    from mobpack.packing.building import build
+    from mobpack.packs.building import build
 
     interrupt_on_signals()
     with _progress() as progress:
@@ -143,7 +143,7 @@ def unpack_command(pack: str, output: str, trust: "TrustPolicy", as_json: bool) 
       mobpack unpack team.mobpack -o team-copy
     """
     from mobpack.cli.signing import show_pack
-    from mobpack.packing.unpacking import unpack
+    from mobpack.packs.unpacking import unpack
 
     interrupt_on_signals()
     show_pack(unpack(pack, output, trust), f"Unpacked to {output}", as_json, path=output)

@@ -4,10 +4,10 @@ import sys
 from collections.abc import Iterator, MutableSequence
 from contextlib import contextmanager
 
+from mobpack.api.runs import ResumeOptions
 from mobpack.cli.events import step_name
 from mobpack.cli.output import note
-from mobpack.running import ResumeOptions
-from mobpack_runtime.mob.feed import PublicEvent
+from mobpack_runtime.state.feed import PublicEvent
 
 
 def milestone(event: PublicEvent) -> str:

@@ -6,7 +6,7 @@ from mobpack.cli.options import PATH, trust_options
 from mobpack.cli.output import json_option, say
 from mobpack.cli.signals import interrupt_on_signals
 from mobpack.cli.signing import show_pack
-from mobpack.remote.transfer import pull, push
+from mobpack.packs.registry.transfer import pull, push
 from mobpack_signing.trust import TrustPolicy
 
 

@@ -11,17 +11,17 @@ from typing import Any, NoReturn
 import click
 import msgspec
 
-from mobpack import running
-from mobpack.bootstrap import open_providers
+from mobpack.api import runs as running
+from mobpack.api.mobs import open_providers
 from mobpack.cli.events import describe_call, log_line
 from mobpack.cli.options import LOCAL_PATH, PATH, trust_options
 from mobpack.cli.output import json_option, note, print_json, print_table, say
 from mobpack.cli.progress import progress_display
 from mobpack.cli.signals import interrupt_on_signals
 from mobpack_runtime.errors import InputError, StoreError
-from mobpack_runtime.flows.reports import RunReport
 from mobpack_runtime.limits.runs import Limits
-from mobpack_runtime.mob.feed import PublicEvent
+from mobpack_runtime.runs.reports import RunReport
+from mobpack_runtime.state.feed import PublicEvent
 from mobpack_signing.trust import TrustPolicy
 
 # Given again to `resume`, because they belong to the process and not to the run.
@@ -147,7 +147,7 @@ async def _run_with_recording(
     pack: str, options: running.RunOptions, record: Path | None, replay: Path | None
 ) -> RunReport:
     from mobpack.testing.cases import environment_secrets, load_recording, replaced_case, save_case
-    from mobpack_runtime.providers.replay import RecordingModel, ReplayModel
+    from mobpack_runtime.offline.replay import RecordingModel, ReplayModel
 
     if record is not None:  # before the run is paid for
         replaced_case(record)

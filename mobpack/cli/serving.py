@@ -9,17 +9,17 @@ from contextlib import suppress
 
 import click
 
-from mobpack.bootstrap import Host, open_runtime, open_team
+from mobpack.api.mobs import Host, open_runtime, open_team
 from mobpack.cli.options import PATH, trust_options
 from mobpack.cli.output import note
 from mobpack.cli.running import allow_option, limit_option
-from mobpack.extras import require_extra
+from mobpack.platform.extras import require_extra
 from mobpack.server.service import Service
+from mobpack_runtime.engine.setup import MobOptions
 from mobpack_runtime.errors import InputError
 from mobpack_runtime.limits import server as defaults
 from mobpack_runtime.limits.runs import Limits
-from mobpack_runtime.mob.setup import MobOptions
-from mobpack_runtime.runtime import default_mob_name
+from mobpack_runtime.mob.runtime import default_mob_name
 from mobpack_signing.trust import TrustPolicy
 
 # A name or an IPv4 address, or else an IPv6 one.

@@ -7,15 +7,15 @@ from typing import TYPE_CHECKING
 import click
 import msgspec
 
-from mobpack import keys
-from mobpack import trust as store
 from mobpack.cli.options import PATH, ask_passphrase, parse_time, signature_options, trust_options
 from mobpack.cli.output import json_option, note, print_json, print_table, say
 from mobpack.cli.signals import interrupt_on_signals
+from mobpack.packs import keys
+from mobpack.packs import trust as store
 from mobpack_signing.trust import TrustPolicy
 
 if TYPE_CHECKING:
-    from mobpack.packing.signing import PackReport
+    from mobpack.packs.signing import PackReport
 
 
 def show_pack(report: "PackReport", outcome: str, as_json: bool, **more: str) -> None:
@@ -84,7 +84,7 @@ def sign_command(
     Example:
       mobpack sign team.mobpack --key me.key --expires 90d
     """
-    from mobpack.packing.signing import sign
+    from mobpack.packs.signing import sign
 
     interrupt_on_signals()
     report = sign(pack, key, signer=signer, expires=expires, passphrase=ask_passphrase)
@@ -110,7 +110,7 @@ def verify_command(pack: str, trust: TrustPolicy, as_json: bool) -> None:
     Example:
       mobpack verify team.mobpack --key me.key.pub
     """
-    from mobpack.packing.signing import verify
+    from mobpack.packs.signing import verify
 
     report = verify(pack, trust)
     show_pack(report, "Verified" if report.signers else "Intact, but not trusted", as_json)

@@ -10,7 +10,7 @@ import click
 
 from mobpack.cli.options import LOCAL_PATH, PATH, trust_options
 from mobpack.cli.output import json_option, note, path_argument, print_json, print_table, say
-from mobpack.trust import trust_policy
+from mobpack.packs.trust import trust_policy
 from mobpack.web.building import SiteOptions, SiteReport, build_site
 from mobpack.web.folder import PublicFile
 
@@ -129,7 +129,7 @@ def serve(path: Path, port: int | None, proxy: bool, **options: Unpack[SiteOptio
     Example:
       mobpack web serve team --proxy
     """
-    from mobpack.endpoints import endpoints_from_environment
+    from mobpack.platform.endpoints import endpoints_from_environment
     from mobpack.web.serving import serve_site
 
     providers = endpoints_from_environment() if proxy else None

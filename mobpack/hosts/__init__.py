@@ -3,8 +3,8 @@
 from typing import TYPE_CHECKING, Any
 
 from mobpack_runtime.agent.service import SessionService
-from mobpack_runtime.flows.mob import Mob
-from mobpack_runtime.mob.features import Feature
+from mobpack_runtime.engine.features import Feature
+from mobpack_runtime.mob.handle import Mob
 from mobpack_runtime.ports import Store
 
 if TYPE_CHECKING:

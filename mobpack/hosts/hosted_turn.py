@@ -16,9 +16,9 @@ from mobpack.hosts.peer import Peer
 from mobpack_runtime.agent.service import TurnRequest, TurnStatus
 from mobpack_runtime.agent.tools import CallContext, Tool, ToolError
 from mobpack_runtime.errors import MobpackError
-from mobpack_runtime.flows.mob import Mob
 from mobpack_runtime.limits import hosts as limits
 from mobpack_runtime.messages import Message, ToolCall, ToolResult, Usage
+from mobpack_runtime.mob.handle import Mob
 from mobpack_runtime.providers.model import DeltaKind
 from mobpack_runtime.store.journal import decode, encode
 

@@ -13,20 +13,20 @@ from typing import TYPE_CHECKING
 import msgspec
 from msgspec import Struct
 
-from mobpack.bootstrap import Host, open_runtime
-from mobpack.extras import require_nats
-from mobpack.home import user_folder
+from mobpack.api.mobs import Host, open_runtime
 from mobpack.hosts import protocol as p
 from mobpack.hosts import sealing
+from mobpack.hosts.hosted_mobs import HostedMob, HostedMobs
 from mobpack.hosts.hosted_turn import HostedTurn
 from mobpack.hosts.peer import Peer
-from mobpack.hosts.shadows import Shadow, Shadows
-from mobpack.trust import trust_policy
+from mobpack.packs.trust import trust_policy
+from mobpack.platform.extras import require_nats
+from mobpack.platform.home import user_folder
 from mobpack_runtime.errors import MobError, MobpackError
 from mobpack_runtime.limits import hosts as limits
 from mobpack_runtime.limits.runs import MAX_PAGE
-from mobpack_runtime.mob.log import new_id
-from mobpack_runtime.runtime import Runtime
+from mobpack_runtime.mob.runtime import Runtime
+from mobpack_runtime.state.log import new_id
 from mobpack_runtime.store.journal import decode, encode
 
 if TYPE_CHECKING:
@@ -54,9 +54,11 @@ _IDENTITY = msgspec.json.Decoder(_Identity)
 
 
 class MemberHost:
-    def __init__(self, runtime: Runtime, shadows: Shadows, broker: "Broker", me: _Identity) -> None:
+    def __init__(
+        self, runtime: Runtime, hosted_mobs: HostedMobs, broker: "Broker", me: _Identity
+    ) -> None:
         self._runtime = runtime
-        self._shadows = shadows
+        self._hosted_mobs = hosted_mobs
         self._broker = broker
         self._me = me
         self._peers: dict[str, Peer] = {}  # one for each of the controller's processes
@@ -161,24 +163,24 @@ class MemberHost:
             await self._peers.popitem()[1].close(MobError("the host is stopping"))
         await asyncio.gather(*turns, return_exceptions=True)
 
-    async def _shadow(self, ref: p.MobRef, peer: Peer) -> Shadow:
+    async def _shadow(self, ref: p.MobRef, peer: Peer) -> HostedMob:
         busy = (turn.call.mob.name for turn in self._turns.values())
-        return await self._shadows.get(ref, peer, busy)
+        return await self._hosted_mobs.get(ref, peer, busy)
 
     async def _answer(self, peer: Peer, call: p.AnyCall) -> object:
         match call:
             case p.RunTurn():
                 return await self._run_turn(call, peer)
             case p.Open():
-                shadow = await self._shadow(call.mob, peer)
-                await shadow.own_tools(call.session)
-                await shadow.open(
+                hosted = await self._shadow(call.mob, peer)
+                await hosted.own_tools(call.session)
+                await hosted.open(
                     call.session,
                     new=call.new,
                     seed=call.seed,
                     resume_from_role=call.resume_from_role,
                 )
-                await shadow.mob.log.journal.sync()
+                await hosted.mob.log.journal.sync()
             case p.Interrupt():
                 turn = self._turns.get(call.session)
                 if turn is not None and turn.call.turn == call.turn:
@@ -191,7 +193,7 @@ class MemberHost:
                 sessions = (await self._runtime.look_at(call.mob)).sessions
                 return await sessions.history(call.session, call.start, min(call.limit, MAX_PAGE))
             case p.Erase():
-                await self._shadows.erase(call.mob)
+                await self._hosted_mobs.erase(call.mob)
             case p.Revoke():
                 self._key, self._me.controller, self._me.token = None, None, os.urandom(32)
                 await self._save()
@@ -200,10 +202,10 @@ class MemberHost:
         return None
 
     async def _run_turn(self, call: p.RunTurn, peer: Peer) -> p.Outcome:
-        shadow, session = await self._shadow(call.mob, peer), call.session
-        tools = await shadow.own_tools(session)
-        if shadow.sessions.get(session.id) != session:
-            await shadow.open(session)
+        hosted, session = await self._shadow(call.mob, peer), call.session
+        tools = await hosted.own_tools(session)
+        if hosted.sessions.get(session.id) != session:
+            await hosted.open(session)
         while (turn := self._turns.get(session.id)) is not None:
             if (turn.call.turn, turn.call.mob.fence) > (call.turn, call.mob.fence):
                 raise MobError("a newer controller drives this member", code="stale_fence_token")
@@ -213,7 +215,7 @@ class MemberHost:
             turn.task.cancel()  # its controller has given up on it
             await asyncio.wait([turn.task])
         else:
-            turn = self._turns[session.id] = HostedTurn(shadow.mob, call, peer)
+            turn = self._turns[session.id] = HostedTurn(hosted.mob, call, peer)
             early = self._early_interrupts.pop(session.id, None)
             if early is not None and early.turn == call.turn:
                 await turn.interrupt(early.status)
@@ -262,9 +264,9 @@ async def member_host(
         # A host that has served before waits for a broker that is away, as after a power cut.
         await broker.connect(patient=me.controller is not None)
         stack.push_async_callback(broker.close)
-        shadows = Shadows(runtime, host.trust or trust_policy(), downloads)
-        stack.push_async_callback(shadows.close)
-        serving = MemberHost(runtime, shadows, broker, me)
+        hosted_mobs = HostedMobs(runtime, host.trust or trust_policy(), downloads)
+        stack.push_async_callback(hosted_mobs.close)
+        serving = MemberHost(runtime, hosted_mobs, broker, me)
         stack.push_async_callback(serving.close)
         await serving.start()
         forgetting = asyncio.create_task(serving.forget_silent_controllers())

@@ -10,11 +10,11 @@ from msgspec import Struct
 
 from mobpack_runtime.agent.service import TurnStatus
 from mobpack_runtime.agent.toolbox import ToolPolicy
-from mobpack_runtime.definition.defaults import Compaction
-from mobpack_runtime.definition.types import ProviderParams
 from mobpack_runtime.limits.runs import Limits
 from mobpack_runtime.messages import Message, ToolCall, Usage
 from mobpack_runtime.providers.model import DeltaKind, ToolSpec
+from mobpack_runtime.team.definition.defaults import Compaction
+from mobpack_runtime.team.definition.types import ProviderParams
 
 VERSION = 1
 

@@ -13,14 +13,14 @@ from mobpack.hosts import protocol as p
 from mobpack.hosts.controller import Controller
 from mobpack_runtime.agent.service import SessionSpec, TurnLink, TurnRequest, TurnResult
 from mobpack_runtime.agent.tools import CallContext, failed, run_tool
+from mobpack_runtime.engine.content import read_image
 from mobpack_runtime.errors import MobError, MobpackError
-from mobpack_runtime.flows.mob import Mob
 from mobpack_runtime.limits import hosts as limits
 from mobpack_runtime.limits.runs import MAX_PAGE
 from mobpack_runtime.messages import Image, Message, ToolCall, ToolResult
-from mobpack_runtime.mob.content import read_image
-from mobpack_runtime.mob.log import new_id
-from mobpack_runtime.mob.state import Member
+from mobpack_runtime.mob.handle import Mob
+from mobpack_runtime.state.log import new_id
+from mobpack_runtime.state.mob_state import Member
 from mobpack_runtime.store.blobs import BLOB_SCHEME
 from mobpack_runtime.store.journal import decode, encode
 

@@ -10,8 +10,8 @@ from mobpack_runtime.agent.service import (
     TurnResult,
 )
 from mobpack_runtime.errors import MobError
-from mobpack_runtime.flows.mob import Mob
 from mobpack_runtime.messages import Message
+from mobpack_runtime.mob.handle import Mob
 
 if TYPE_CHECKING:
     from mobpack.hosts.controller import Controller

@@ -11,7 +11,7 @@ from starlette.routing import Route, WebSocketRoute
 from starlette.types import ASGIApp
 
 from mobpack.server import live, rest
-from mobpack.server.clients import Clients
+from mobpack.server.callers import Clients
 from mobpack.server.console import Console
 from mobpack.server.events import Broadcaster, EventStream
 from mobpack.server.guard import JSON, Guard, client_of, read_body, refusal

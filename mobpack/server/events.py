@@ -12,12 +12,12 @@ from typing import NamedTuple
 from starlette.responses import Response
 from starlette.types import Receive, Scope, Send
 
-from mobpack.server.clients import Client, departure
+from mobpack.server.callers import Client, departure
 from mobpack_runtime.errors import MobpackError
-from mobpack_runtime.flows.mob import Mob
 from mobpack_runtime.limits import server as limits
 from mobpack_runtime.limits.runs import MAX_PAGE
-from mobpack_runtime.mob.feed import PublicEvent
+from mobpack_runtime.mob.handle import Mob
+from mobpack_runtime.state.feed import PublicEvent
 from mobpack_runtime.store.journal import encode
 
 

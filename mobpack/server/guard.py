@@ -8,7 +8,7 @@ from starlette.requests import ClientDisconnect, HTTPConnection, Request
 from starlette.responses import Response
 from starlette.types import ASGIApp, Receive, Scope, Send
 
-from mobpack.server.clients import Client, Clients
+from mobpack.server.callers import Client, Clients
 from mobpack.server.protocol import ARRIVED
 from mobpack_runtime.errors import InputError, MobError, MobpackError, RefusedError
 from mobpack_runtime.limits.runs import MAX_RPC_FRAME_BYTES

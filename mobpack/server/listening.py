@@ -13,7 +13,7 @@ import uvicorn
 
 from mobpack.server.address import Address, announced
 from mobpack.server.app import make_app
-from mobpack.server.clients import Clients
+from mobpack.server.callers import Clients
 from mobpack.server.console import Console
 from mobpack.server.guard import LOOPBACK_NAMES
 from mobpack.server.protocol import BoundedHttp

@@ -9,8 +9,8 @@ from starlette.websockets import WebSocket, WebSocketDisconnect
 from mobpack.server.guard import client_of, refusal
 from mobpack_runtime.errors import MobpackError
 from mobpack_runtime.limits.server import KEEP_ALIVE_SECONDS, SEND_SECONDS
-from mobpack_runtime.mob.feed import Subscription
 from mobpack_runtime.rpc.connection import answer_frame, no_such_method
+from mobpack_runtime.state.feed import Subscription
 from mobpack_runtime.store.journal import encode
 
 _METHODS = ("live/attach", "live/steer", "live/interrupt", "mob/hard_cancel")

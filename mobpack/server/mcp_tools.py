@@ -15,10 +15,10 @@ from mcp.server.stdio import stdio_server
 
 from mobpack.server.service import ServedConnection, Service
 from mobpack_runtime.errors import InputError, MobpackError
-from mobpack_runtime.flows.mob import Mob
-from mobpack_runtime.flows.reports import RunReport
 from mobpack_runtime.limits.server import SHUTDOWN_SECONDS
+from mobpack_runtime.mob.handle import Mob
 from mobpack_runtime.rpc.table import Method, find_method
+from mobpack_runtime.runs.reports import RunReport
 from mobpack_runtime.store.journal import encode
 
 Json = dict[str, Any]

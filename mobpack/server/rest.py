@@ -9,10 +9,10 @@ from starlette.requests import Request
 from starlette.responses import Response
 
 from mobpack.server.guard import JSON, client_of, read_body
+from mobpack_runtime.engine.members import MemberSnapshot, WorkResult
 from mobpack_runtime.errors import InputError
-from mobpack_runtime.flows.reports import RunReport
-from mobpack_runtime.mob.members import MemberSnapshot, WorkResult
 from mobpack_runtime.rpc.table import Method, find_method
+from mobpack_runtime.runs.reports import RunReport
 from mobpack_runtime.store.journal import encode
 from mobpack_runtime.team import Team
 

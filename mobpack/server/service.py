@@ -8,14 +8,14 @@ from contextlib import suppress
 from typing import Any
 
 from mobpack_runtime.errors import InputError, MobError, MobpackError, RefusedError, StoreError
-from mobpack_runtime.flows.mob import Mob
-from mobpack_runtime.flows.reports import stored_summary
 from mobpack_runtime.limits import server as limits
 from mobpack_runtime.limits.runs import POLL_SECONDS
+from mobpack_runtime.mob.handle import Mob
+from mobpack_runtime.mob.runtime import Runtime
 from mobpack_runtime.rpc import Connection
 from mobpack_runtime.rpc.defining import DEFINED_PREFIX, team_name_of
 from mobpack_runtime.rpc.table import Method, Params, Scope, Surface
-from mobpack_runtime.runtime import Runtime
+from mobpack_runtime.runs.reports import stored_summary
 from mobpack_runtime.services import scheduled_mobs
 from mobpack_runtime.team import Team
 

@@ -7,8 +7,8 @@ model.assert_finished()
 
 from mobpack.testing.cases import Case, Expectations, load_case, load_recording, save_case
 from mobpack.testing.runner import CaseResult, find_cases, run_case, run_case_async
+from mobpack_runtime.offline.replay import Recording, RecordingModel, ReplayModel
 from mobpack_runtime.providers.model import ModelRequest
-from mobpack_runtime.providers.replay import Recording, RecordingModel, ReplayModel
 from mobpack_runtime.providers.scripted import ScriptedModel, reply, tool_call
 
 __all__ = [

@@ -9,13 +9,13 @@ from typing import Any
 import msgspec
 from msgspec import UNSET, Struct, UnsetType, structs
 
-from mobpack.atomic import write_atomically
+from mobpack.platform.atomic import write_atomically
 from mobpack_runtime.errors import InputError
-from mobpack_runtime.flows.reports import RunReport, RunStatus
 from mobpack_runtime.limits.models import MAX_RECORDING_BYTES
 from mobpack_runtime.limits.runs import Limits
-from mobpack_runtime.providers.recording import VERSION, Recording, check_version
+from mobpack_runtime.offline.recording import VERSION, Recording, check_version
 from mobpack_runtime.providers.relay import HIDDEN, SHORTEST_KEY
+from mobpack_runtime.runs.reports import RunReport, RunStatus
 
 CasePath = str | os.PathLike[str]
 

@@ -8,14 +8,14 @@ from typing import Any
 import msgspec
 from msgspec import UNSET, Struct
 
-from mobpack.bootstrap import TeamSource
-from mobpack.running import run_async, wait_for
+from mobpack.api.mobs import TeamSource
+from mobpack.api.runs import run_async, wait_for
 from mobpack.testing.cases import CasePath, Expectations, environment_secrets, load_case
 from mobpack_runtime.agent.tools import Tool
-from mobpack_runtime.flows.reports import RunReport
 from mobpack_runtime.messages import ToolCall
-from mobpack_runtime.providers.drift import Drift, in_fixed_order, text_diff
-from mobpack_runtime.providers.replay import Recording, RecordingModel, ReplayModel
+from mobpack_runtime.offline.drift import Drift, in_fixed_order, text_diff
+from mobpack_runtime.offline.replay import Recording, RecordingModel, ReplayModel
+from mobpack_runtime.runs.reports import RunReport
 from mobpack_runtime.schemas import schema_errors
 from mobpack_runtime.store.memory import MemoryStore
 from mobpack_signing.trust import TrustPolicy

@@ -3,8 +3,8 @@
 from collections.abc import Mapping
 
 from mobpack.tools.grants import HOST_MCP, UNATTENDED_SHELL, granted_to, stored_powers
-from mobpack_runtime.flows.mob import Mob
-from mobpack_runtime.mob.features import Feature, FeatureFactory
+from mobpack_runtime.engine.features import Feature, FeatureFactory
+from mobpack_runtime.mob.handle import Mob
 
 __all__ = ["FEATURES", "McpServers", "stored_powers"]
 

@@ -8,11 +8,11 @@ from pathlib import Path
 import msgspec
 from msgspec import Struct, structs
 
-from mobpack.home import user_folder
-from mobpack.records import read_record, write_record
-from mobpack.trust import with_revocations
+from mobpack.packs.trust import with_revocations
+from mobpack.platform.config_files import read_record, write_record
+from mobpack.platform.home import user_folder
 from mobpack_runtime.errors import InputError, RefusedError
-from mobpack_runtime.flows.mob import Mob
+from mobpack_runtime.mob.handle import Mob
 from mobpack_runtime.team import Team
 from mobpack_signing.ed25519 import fingerprint
 from mobpack_signing.trust import Signature, TrustPolicy

@@ -19,10 +19,10 @@ from mcp.client.stdio import stdio_client
 from mcp.client.streamable_http import streamable_http_client
 from mcp.shared.exceptions import ConnectionClosedError, MCPError
 
-from mobpack_runtime.builtins.mcp.server import Refusal, Request
-from mobpack_runtime.definition.types import McpServer
 from mobpack_runtime.limits import tools as limits
 from mobpack_runtime.ports import NetworkError
+from mobpack_runtime.team.definition.types import McpServer
+from mobpack_runtime.tools.mcp.server import Refusal, Request
 
 # Or Python would print its warnings, which quote URLs and whatever a server wrote, secrets and all.
 logging.getLogger("mcp").addHandler(logging.NullHandler())

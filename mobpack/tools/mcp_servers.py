@@ -7,19 +7,19 @@ from contextlib import AbstractAsyncContextManager
 from pathlib import Path
 from typing import Any
 
-from mobpack.extras import missing_extra
-from mobpack.home import user_folder
+from mobpack.platform.extras import missing_extra
+from mobpack.platform.home import user_folder
 from mobpack.tools.grants import HOST_MCP
-from mobpack_runtime.builtins.mcp.server import Request
-from mobpack_runtime.builtins.mcp.tools import McpTools
-from mobpack_runtime.definition.diagnostics import DefinitionError, Report
-from mobpack_runtime.definition.documents import convert, read_document
-from mobpack_runtime.definition.team_checks import mcp_fault
-from mobpack_runtime.definition.types import McpServer, Part
 from mobpack_runtime.errors import InputError
-from mobpack_runtime.flows.mob import Mob
 from mobpack_runtime.limits.tools import MAX_CONFIG_BYTES
-from mobpack_runtime.runtime import NotGrantedError
+from mobpack_runtime.mob.handle import Mob
+from mobpack_runtime.mob.runtime import NotGrantedError
+from mobpack_runtime.team.definition.diagnostics import DefinitionError, Report
+from mobpack_runtime.team.definition.documents import convert, read_document
+from mobpack_runtime.team.definition.team_checks import mcp_fault
+from mobpack_runtime.team.definition.types import McpServer, Part
+from mobpack_runtime.tools.mcp.server import Request
+from mobpack_runtime.tools.mcp.tools import McpTools
 
 FORMAT_VERSION = 1
 

@@ -15,8 +15,8 @@ from msgspec import Meta, structs
 from mobpack.tools.variables import inherited
 from mobpack_runtime.agent.tools import CallContext, Tool, ToolError
 from mobpack_runtime.agent.typed_tools import Arguments, typed_tool
+from mobpack_runtime.engine.features import Feature
 from mobpack_runtime.limits import tools as limits
-from mobpack_runtime.mob.features import Feature
 from mobpack_runtime.team import Team
 
 _VARIABLES = "LOGNAME SHELL USER VIRTUAL_ENV HOMEDRIVE HOMEPATH PROGRAMFILES USERNAME WINDIR"

@@ -11,10 +11,10 @@ from typing import TypedDict, Unpack
 import msgspec
 from msgspec import Struct
 
-from mobpack.keys import KeyReference
-from mobpack.native import complete
-from mobpack.opening import Reference, open_pack_now
-from mobpack.trust import keys_in, trust_policy
+from mobpack.packs.keys import KeyReference
+from mobpack.packs.opening import Reference, open_pack_now
+from mobpack.packs.trust import keys_in, trust_policy
+from mobpack.platform.pack_reading import complete
 from mobpack.web import node, probe
 from mobpack.web.cache import Files, cached, content_key, read_folder
 from mobpack.web.downloads import Downloads, find_program
@@ -25,9 +25,9 @@ from mobpack_runtime.browser.features import as_in_a_page, granted_urls
 from mobpack_runtime.browser.site_file import Replay, SiteFile
 from mobpack_runtime.errors import InputError
 from mobpack_runtime.limits.web import PACK_HEAD_BYTES
+from mobpack_runtime.mob.runtime import NotGrantedError
 from mobpack_runtime.pack import VerifiedPack
 from mobpack_runtime.providers.catalog import PROVIDERS
-from mobpack_runtime.runtime import NotGrantedError
 from mobpack_runtime.team import Team, describe_team, load_team
 from mobpack_signing.ed25519 import fingerprint
 from mobpack_signing.trust import TrustPolicy

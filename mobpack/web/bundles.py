@@ -29,8 +29,8 @@ _SCHEMA_LIBRARIES = (
     "attr",
     "attrs",
 )
-_FOR_TOOLS = ("mobpack_runtime.pack_tools", "mobpack_runtime.browser.tools")
-_SENT_AS_SOURCE = "pack_tools/serving.py"  # to the workers of Python tools
+_FOR_TOOLS = ("mobpack_runtime.tools.python", "mobpack_runtime.browser.tools")
+_SENT_AS_SOURCE = "tools/python/serving.py"  # to the workers of Python tools
 _MARSHAL_VERSION = 2  # every Python reads it, and equal values give equal bytes
 _RECIPE = (Path(__file__), Path(probe.__file__), node.RUNNER)
 

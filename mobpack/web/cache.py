@@ -5,7 +5,7 @@ import tempfile
 from collections.abc import Callable, Mapping
 from pathlib import Path
 
-from mobpack.home import user_folder
+from mobpack.platform.home import user_folder
 
 Files = dict[str, bytes]
 

@@ -6,9 +6,9 @@ It stands in for the user's pack, so that the Python of a site does not change w
 import tempfile
 from pathlib import Path
 
-from mobpack.keys import keygen, load_public_key
-from mobpack.packing.building import build
-from mobpack.starters import init
+from mobpack.packs.building import build
+from mobpack.packs.keys import keygen, load_public_key
+from mobpack.packs.starters import init
 from mobpack.web.cache import Files
 from mobpack.web.node import Call
 from mobpack_runtime.browser.site_file import SiteFile

@@ -6,7 +6,7 @@ from collections.abc import Mapping
 
 from aiohttp import web
 
-from mobpack.http import HttpClient
+from mobpack.platform.http import HttpClient
 from mobpack_runtime.errors import InputError
 from mobpack_runtime.limits.models import MAX_ERROR_BYTES
 from mobpack_runtime.ports import HttpResponse, NetworkError

@@ -6,7 +6,7 @@ import sysconfig
 import zipfile
 from pathlib import Path
 
-from mobpack.atomic import write_atomically
+from mobpack.platform.atomic import write_atomically
 from mobpack.tools.python.environments import run_installer, scratch_folder
 from mobpack.web.cache import Files, cache_folder, cached, content_key
 from mobpack.web.downloads import PYODIDE

@@ -13,8 +13,8 @@ from mobpack.web.downloads import PYODIDE_ABI, Downloads
 from mobpack.web.folder import hashed
 from mobpack.web.tool_wheels import ToolWheels
 from mobpack_runtime.browser.site_file import ToolFiles
-from mobpack_runtime.pack_tools.pages import check_fits_a_page, dependencies_key
 from mobpack_runtime.team import Team
+from mobpack_runtime.tools.python.pages import check_fits_a_page, dependencies_key
 
 _ADD_BYTECODE = """
 import importlib.util, marshal, pathlib, sys, zipfile
@@ -48,7 +48,7 @@ def tool_files(
     """
     check_fits_a_page(team)
     ours = resources.files("mobpack_runtime")
-    serving = (ours / "pack_tools/serving.py").read_bytes()
+    serving = (ours / "tools/python/serving.py").read_bytes()
     place, files = hashed(
         "tools",
         {

@@ -15,15 +15,15 @@ from packaging.markers import Marker
 from packaging.utils import canonicalize_name, parse_wheel_filename
 from packaging.version import Version
 
-from mobpack.atomic import write_atomically
+from mobpack.platform.atomic import write_atomically
 from mobpack.tools.python.environments import requirement_lines, run_installer, scratch_folder
 from mobpack.web import pyodide_build
 from mobpack.web.cache import cache_folder
 from mobpack.web.downloads import PYODIDE, PYODIDE_ABI, WHEEL_PLATFORM, Downloads, pip
-from mobpack_runtime.definition.extension import LockedPackage
 from mobpack_runtime.errors import InputError, MobpackError, RefusedError
 from mobpack_runtime.limits.pack_tools import MAX_WHEEL_BYTES
 from mobpack_runtime.limits.web import DOWNLOAD_SECONDS
+from mobpack_runtime.team.definition.extension import LockedPackage
 
 MIRROR_VARIABLE = "MOBPACK_PYODIDE_MIRROR"
 _DISTRIBUTION = f"https://cdn.jsdelivr.net/pyodide/v{PYODIDE.version}/full/"

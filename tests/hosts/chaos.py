@@ -11,8 +11,8 @@ import sys
 import time
 from pathlib import Path
 
+from tests.cli.test_crashes import BUSY_MOB, notes
 from tests.hosts.brokers import self_signed, start_broker
-from tests.runtime.test_crashes import BUSY_MOB, notes
 
 HOSTS = ["h0", "h1", "h2"]
 NODES = ["broker", "controller", *HOSTS]

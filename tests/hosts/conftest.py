@@ -2,7 +2,7 @@ import asyncio
 
 import pytest
 
-from mobpack_runtime.mob.roster import Roster
+from mobpack_runtime.engine.roster import Roster
 from tests.hosts.brokers import broker
 from tests.hosts.placed_world import PlacedWorld
 

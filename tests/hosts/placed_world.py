@@ -6,10 +6,10 @@ from contextlib import AsyncExitStack, asynccontextmanager
 
 from msgspec import structs
 
-from mobpack.bootstrap import Host
+from mobpack.api.mobs import Host
 from mobpack.hosts import Placement
 from mobpack.hosts.member_host import member_host
-from mobpack_runtime.runtime import Runtime
+from mobpack_runtime.mob.runtime import Runtime
 from mobpack_runtime.store.memory import MemoryStore
 from mobpack_signing.trust import TrustPolicy
 from tests.scenarios.world import Gate, World, tool

@@ -3,8 +3,8 @@ import sys
 
 import pytest
 
+from tests.cli.test_crashes import check_nothing_was_lost_or_repeated
 from tests.outside_data import ROOT
-from tests.runtime.test_crashes import check_nothing_was_lost_or_repeated
 
 # Whatever the script leaves running ends with its namespaces.
 APART = ["unshare", "--map-root-user", "--mount", "--net", "--pid", "--kill-child", "--mount-proc"]

@@ -1,7 +1,7 @@
 import stat
 
+from tests.cli.commands import background, mobpack, mobpack_json, signed_pack
 from tests.model_server import ModelServer, echo
-from tests.runtime.commands import background, mobpack, mobpack_json, signed_pack
 
 
 def test_a_signed_pack_runs_on_a_host_with_the_hosts_own_trust_and_keys(tmp_path, nats_url):

@@ -9,10 +9,10 @@ from msgspec import structs
 import mobpack
 from mobpack.hosts import Placement
 from mobpack.hosts.broker import Broker
-from mobpack_runtime import placement
-from mobpack_runtime.flows.starting import plan_run
-from mobpack_runtime.mob.members import LaunchMode, MemberSpec, SpawnSpec
+from mobpack_runtime.engine.members import LaunchMode, MemberSpec, SpawnSpec
+from mobpack_runtime.mob import placement
 from mobpack_runtime.rpc import Connection
+from mobpack_runtime.runs.planning import plan_run
 from mobpack_runtime.store.memory import MemoryStore
 from mobpack_signing.trust import TrustPolicy
 from tests.hosts.brokers import broker, self_signed

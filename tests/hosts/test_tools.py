@@ -1,14 +1,14 @@
 """A placed member's tools: its own run on its host, and the shared ones on the controller."""
 
-from mobpack.opening import open_pack
-from mobpack.packing.building import build
-from mobpack_runtime.builtins import FEATURES
-from mobpack_runtime.mob.members import MemberSpec
+from mobpack.packs.building import build
+from mobpack.packs.opening import open_pack
+from mobpack_runtime.engine.members import MemberSpec
 from mobpack_runtime.providers.scripted import tool_call
 from mobpack_runtime.team import load_team
-from tests.definitions.teams import write
+from mobpack_runtime.tools.builtins import FEATURES
 from tests.scenarios.test_roster import ask
 from tests.scenarios.world import results
+from tests.team.teams import write
 
 TEAM = """
 [mobpack]

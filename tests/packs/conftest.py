@@ -1,8 +1,8 @@
 import pytest
 
-from mobpack.keys import keygen
-from mobpack.packing.building import build
-from mobpack.trust import add_key
+from mobpack.packs.building import build
+from mobpack.packs.keys import keygen
+from mobpack.packs.trust import add_key
 from tests.packs.helpers import make_team
 
 

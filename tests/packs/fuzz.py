@@ -18,9 +18,9 @@ with instrumented:
     import zstandard
 
     import mobpack_runtime.pack.meerkat  # noqa: F401
-    from mobpack.keys import keygen, load_private_key
-    from mobpack.native import NativePlatform, complete
-    from mobpack.packing.building import build
+    from mobpack.packs.building import build
+    from mobpack.packs.keys import keygen, load_private_key
+    from mobpack.platform.pack_reading import NativePlatform, complete
     from mobpack_runtime.pack import tar
     from mobpack_signing import envelope
     from mobpack_signing.errors import RefusedError

@@ -11,9 +11,9 @@ import zstandard
 from click.testing import CliRunner
 
 from mobpack.cli import main
-from mobpack.native import NativePlatform, complete
-from mobpack.packing.framed import signatures_frame
-from mobpack.packing.signer import PackSigner
+from mobpack.packs.framed import signatures_frame
+from mobpack.packs.signer import PackSigner
+from mobpack.platform.pack_reading import NativePlatform, complete
 from mobpack_runtime.pack import MemorySource, open_pack, tar
 from mobpack_signing.digest import content_digest
 from mobpack_signing.envelope import Subject

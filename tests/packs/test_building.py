@@ -11,9 +11,9 @@ from cryptography.hazmat.primitives import serialization
 from cryptography.hazmat.primitives.asymmetric import ec, ed25519
 
 from mobpack.cli import packing as packing_cli
-from mobpack.packing import framed
-from mobpack.packing.building import build
-from mobpack.packing.signing import verify
+from mobpack.packs import framed
+from mobpack.packs.building import build
+from mobpack.packs.signing import verify
 from mobpack_signing.errors import InputError
 from tests.packs.helpers import (
     FILES,

@@ -10,9 +10,9 @@ from pathlib import Path
 import pytest
 from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PublicKey
 
-from mobpack.keys import load_private_key
-from mobpack.native import complete
-from mobpack.packing.building import build
+from mobpack.packs.building import build
+from mobpack.packs.keys import load_private_key
+from mobpack.platform.pack_reading import complete
 from mobpack_signing.digest import content_digest, is_executable
 from tests.outside_data import OUTSIDE_DATA
 from tests.packs.helpers import (

@@ -8,8 +8,8 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from mobpack.packing.building import build
-from mobpack.packing.unpacking import unpack
+from mobpack.packs.building import build
+from mobpack.packs.unpacking import unpack
 from mobpack_runtime.pack import PackError
 from mobpack_runtime.pack.paths import check_paths
 from tests.outside_data import ROOT

@@ -7,11 +7,11 @@ from pathlib import Path
 import pytest
 import zstandard
 
-from mobpack.native import NativePlatform, complete
-from mobpack.opening import open_pack, open_unverified
-from mobpack.packing.building import build
-from mobpack.packing.unpacking import check_windows_names
-from mobpack.trust import trust_policy
+from mobpack.packs.building import build
+from mobpack.packs.opening import open_pack, open_unverified
+from mobpack.packs.trust import trust_policy
+from mobpack.packs.unpacking import check_windows_names
+from mobpack.platform.pack_reading import NativePlatform, complete
 from mobpack_runtime import pack as reader
 from mobpack_runtime.pack import MemorySource, PackError, VerifiedPack, tar
 from mobpack_runtime.team import load_team

@@ -11,12 +11,12 @@ import msgspec
 import pytest
 from cryptography.hazmat.primitives import serialization
 
-from mobpack.keys import keygen, load_public_key
-from mobpack.native import NativePlatform, complete
-from mobpack.packing.building import build
-from mobpack.packing.signer import PackSigner
-from mobpack.packing.signing import sign, verify
-from mobpack.trust import add_key, trust_policy
+from mobpack.packs.building import build
+from mobpack.packs.keys import keygen, load_public_key
+from mobpack.packs.signer import PackSigner
+from mobpack.packs.signing import sign, verify
+from mobpack.packs.trust import add_key, trust_policy
+from mobpack.platform.pack_reading import NativePlatform, complete
 from mobpack_signing import ed25519, envelope
 from mobpack_signing.errors import InputError
 from mobpack_signing.trust import TrustError, TrustPolicy

@@ -5,12 +5,12 @@ from importlib import import_module
 
 import msgspec
 
-from mobpack.http import HttpClient
+from mobpack.platform.http import HttpClient
 from mobpack_runtime.messages import Message
+from mobpack_runtime.model_router import Endpoint, ModelRouter
 from mobpack_runtime.providers.catalog import PROVIDERS
 from mobpack_runtime.providers.codec import Target
 from mobpack_runtime.providers.model import ModelRequest, ToolSpec
-from mobpack_runtime.providers.router import Endpoint, ModelRouter
 from tests.model_server import chunk, sse
 
 KEY = "sk-test-0123456789abcdef"

@@ -14,18 +14,18 @@ import pytest
 from rich.pretty import pretty_repr
 
 import mobpack
-from mobpack.endpoints import endpoints_from_environment
-from mobpack.http import HttpClient, _proxy_for
-from mobpack_runtime.definition.types import ProviderParams
+from mobpack.platform.endpoints import endpoints_from_environment
+from mobpack.platform.http import HttpClient, _proxy_for
 from mobpack_runtime.errors import InputError, ModelError
 from mobpack_runtime.limits import models as limits
 from mobpack_runtime.messages import Reasoning, Usage
+from mobpack_runtime.model_router import Endpoint, ModelRouter
+from mobpack_runtime.offline.replay import RecordingModel
 from mobpack_runtime.providers import client
 from mobpack_runtime.providers.catalog import PROVIDERS, split_model
 from mobpack_runtime.providers.failures import asked_wait
 from mobpack_runtime.providers.gate import Gate
-from mobpack_runtime.providers.replay import RecordingModel
-from mobpack_runtime.providers.router import Endpoint, ModelRouter
+from mobpack_runtime.team.definition.types import ProviderParams
 from tests.model_server import Answer, ModelServer, Verbatim, chunk, error, sse
 from tests.providers.helpers import APIS, KEY, SAID, STREAMS, ask, ignore, router_for
 
@@ -390,12 +390,12 @@ async def test_a_proxy_is_used_except_for_loopback_and_no_proxy(monkeypatch):
 
 def test_nothing_heavy_is_imported_before_the_first_call():
     program = (
-        "import sys, mobpack.http, mobpack.telemetry, mobpack_runtime.providers.router as r;"
-        "r.ModelRouter(mobpack.http.HttpClient(), {}).check('rehearsal');"
-        "mobpack.telemetry.tracer_from_environment(); print(*sys.modules)"
+        "import sys, mobpack.platform.http, mobpack.platform.telemetry, mobpack_runtime.model_router as r;"
+        "r.ModelRouter(mobpack.platform.http.HttpClient(), {}).check('rehearsal');"
+        "mobpack.platform.telemetry.tracer_from_environment(); print(*sys.modules)"
     )
     loaded = subprocess.check_output([sys.executable, "-c", program], text=True).split()
-    ours = {f"mobpack_runtime.providers.{name}" for name in ("client", "rehearsal")}
+    ours = {"mobpack_runtime.providers.client", "mobpack_runtime.offline.rehearsal"}
     ours |= {provider.codec for provider in PROVIDERS.values()}
     assert not {*loaded} & {"aiohttp", "jsonschema", "opentelemetry", *ours}
 

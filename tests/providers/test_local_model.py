@@ -4,10 +4,10 @@ import json
 
 import pytest
 
-from mobpack_runtime.definition.types import ProviderParams
 from mobpack_runtime.errors import ModelError
 from mobpack_runtime.messages import Message, ToolResult
 from mobpack_runtime.schemas import schema_errors
+from mobpack_runtime.team.definition.types import ProviderParams
 from tests.local_model import local_model
 from tests.providers.helpers import WEATHER, ask, ignore, router_for
 

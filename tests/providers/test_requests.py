@@ -9,11 +9,11 @@ import msgspec
 import pydantic
 import pytest
 
-from mobpack_runtime.definition.types import ProviderParams
 from mobpack_runtime.errors import InputError
 from mobpack_runtime.messages import Image, Message, Text, ToolCall, ToolResult
 from mobpack_runtime.providers.model import ToolSpec
 from mobpack_runtime.providers.structured import closed_schema
+from mobpack_runtime.team.definition.types import ProviderParams
 from tests.providers.helpers import (
     APIS,
     EVENTS,

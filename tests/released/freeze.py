@@ -140,7 +140,7 @@ def main():
             author.mobpack(
                 "run", "team.mobpack", "-p", "finished", "--record", "case.json", env=server.env
             )
-        with mock.patch("mobpack_runtime.mob.log.SNAPSHOT_EVENTS", 20):
+        with mock.patch("mobpack_runtime.state.log.SNAPSHOT_EVENTS", 20):
             asyncio.run(fill_a_mob())
         dump_a_browser(author)
         with tarfile.open(FOLDER / f"{version('mobpack')}.tar.gz", "x:gz") as archive:

@@ -4,8 +4,8 @@ import pytest
 
 import mobpack
 from mobpack.testing import ScriptedModel, reply, tool_call
+from tests.cli.commands import mobpack as command
 from tests.released.freeze import FOLDER, unpacked
-from tests.runtime.commands import mobpack as command
 from tests.scenarios.world import heard, results
 
 

@@ -2,11 +2,11 @@ import asyncio
 
 import pytest
 
-from mobpack_runtime.builtins import memory, tasks
-from mobpack_runtime.builtins.search import TextIndex
+from mobpack_runtime.engine.members import MemberSpec
 from mobpack_runtime.limits import tools as limits
-from mobpack_runtime.mob.members import MemberSpec
 from mobpack_runtime.providers.scripted import reply, tool_call
+from mobpack_runtime.tools.builtins import memory, tasks
+from mobpack_runtime.tools.builtins.search import TextIndex
 from tests.scenarios.world import profile, quiet, results, team
 
 HANDY = team({"w": profile(tools={"builtins": True, "memory": True}), "bare": profile()})

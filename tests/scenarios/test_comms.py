@@ -1,7 +1,7 @@
 import asyncio
 
+from mobpack_runtime.engine.members import MemberSpec
 from mobpack_runtime.errors import ModelError
-from mobpack_runtime.mob.members import MemberSpec
 from mobpack_runtime.providers.scripted import reply, tool_call
 from tests.scenarios.test_roster import ask
 from tests.scenarios.world import (

@@ -3,9 +3,9 @@ import json
 
 import pytest
 
+from mobpack_runtime.engine.members import MemberSpec
 from mobpack_runtime.errors import InputError, ModelError
 from mobpack_runtime.messages import Image, Text
-from mobpack_runtime.mob.members import MemberSpec
 from mobpack_runtime.providers.scripted import reply, tool_call
 from tests.scenarios.world import (
     Gate,

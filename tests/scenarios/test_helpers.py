@@ -1,8 +1,8 @@
 import time
 
-from mobpack_runtime.mob.events import ToolAccess
-from mobpack_runtime.mob.members import MemberSpec
+from mobpack_runtime.engine.members import MemberSpec
 from mobpack_runtime.providers.scripted import reply, tool_call
+from mobpack_runtime.state.events import ToolAccess
 from tests.scenarios.test_roster import ask
 from tests.scenarios.world import (
     Gate,

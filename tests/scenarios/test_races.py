@@ -7,18 +7,18 @@ import json
 
 import pytest
 
+from mobpack_runtime.engine.continuity import IdentityHooks
+from mobpack_runtime.engine.features import Feature
+from mobpack_runtime.engine.hooks import Hooks
+from mobpack_runtime.engine.members import MemberSpec
 from mobpack_runtime.errors import MobpackError, StoreError
-from mobpack_runtime.flows.starting import plan_run
 from mobpack_runtime.limits.runs import QUIET_MOBS_KEPT_OPEN, Limits
 from mobpack_runtime.messages import Image, Text
-from mobpack_runtime.mob.continuity import IdentityHooks
-from mobpack_runtime.mob.events import ToolAccess
-from mobpack_runtime.mob.features import Feature
-from mobpack_runtime.mob.hooks import Hooks
-from mobpack_runtime.mob.members import MemberSpec
+from mobpack_runtime.mob.runtime import Runtime
 from mobpack_runtime.providers.scripted import ScriptedModel, reply, tool_call
 from mobpack_runtime.rpc import Connection
-from mobpack_runtime.runtime import Runtime
+from mobpack_runtime.runs.planning import plan_run
+from mobpack_runtime.state.events import ToolAccess
 from mobpack_runtime.store.memory import MemoryStore
 from tests.scenarios.test_helpers import BOSS, CHILD
 from tests.scenarios.test_roster import ask

@@ -2,14 +2,14 @@ import asyncio
 
 import pytest
 
-from mobpack_runtime.errors import InputError
-from mobpack_runtime.mob.members import (
+from mobpack_runtime.engine.members import (
     MEMBER_STATE_ACTIVE,
     MEMBER_STATE_RETIRING,
     LaunchMode,
     MemberSpec,
     SpawnSpec,
 )
+from mobpack_runtime.errors import InputError
 from tests.scenarios.world import Gate, flow_team, heard, kinds, peer, profile, step, team, until
 
 TWO_ROLES = {"lead": profile(), "w": profile()}
@@ -101,7 +101,7 @@ async def test_retire_lets_the_turn_settle_refuses_new_work_and_unwires(world):
 
 
 async def test_retire_interrupts_a_turn_that_does_not_settle(world, monkeypatch):
-    monkeypatch.setattr("mobpack_runtime.mob.roster.DRAIN_SECONDS", 0.02)
+    monkeypatch.setattr("mobpack_runtime.engine.roster.DRAIN_SECONDS", 0.02)
     gate = Gate()
     mob = await world.open(team(), gate)
     await mob.ensure_member("a", "w")

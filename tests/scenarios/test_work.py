@@ -2,11 +2,11 @@ import asyncio
 
 import pytest
 
+from mobpack_runtime.engine.members import MemberSpec
 from mobpack_runtime.errors import InputError, ModelError
 from mobpack_runtime.messages import Image, Text, ToolResult
-from mobpack_runtime.mob.events import ToolAccess
-from mobpack_runtime.mob.members import MemberSpec
 from mobpack_runtime.providers.scripted import reply, tool_call
+from mobpack_runtime.state.events import ToolAccess
 from tests.scenarios.test_roster import ask, refused
 from tests.scenarios.world import Gate, heard, profile, results, said, team, tool, until
 
@@ -332,7 +332,7 @@ async def test_events_have_cursors_and_a_subscription_replays_then_follows(world
 async def test_a_reader_that_falls_behind_stalls_nothing_and_misses_no_stored_event(
     world, monkeypatch
 ):
-    monkeypatch.setattr("mobpack_runtime.mob.feed.SUBSCRIPTION_BUFFER", 10)
+    monkeypatch.setattr("mobpack_runtime.state.feed.SUBSCRIPTION_BUFFER", 10)
     mob = await one_member(world, "hello")
     cursors = []
     with mob.subscribe(after=0) as subscription:

@@ -3,8 +3,8 @@ import asyncio
 import msgspec
 import pytest
 
+from mobpack_runtime.engine.members import MemberSpec
 from mobpack_runtime.limits import services as limits
-from mobpack_runtime.mob.members import MemberSpec
 from mobpack_runtime.providers.scripted import ScriptedModel, tool_call
 from mobpack_runtime.rpc import Connection
 from mobpack_runtime.services.workgraph import WorkGraph

@@ -6,13 +6,13 @@ import msgspec
 from msgspec import structs
 
 from mobpack_runtime.agent.tools import Tool
+from mobpack_runtime.engine.setup import MobOptions
 from mobpack_runtime.errors import StoreError
 from mobpack_runtime.limits.runs import Limits
 from mobpack_runtime.messages import ToolResult
-from mobpack_runtime.mob.log import MobLog
-from mobpack_runtime.mob.setup import MobOptions
+from mobpack_runtime.mob.runtime import Runtime
 from mobpack_runtime.providers.scripted import ScriptedModel
-from mobpack_runtime.runtime import Runtime
+from mobpack_runtime.state.log import MobLog
 from mobpack_runtime.store.memory import MemoryStore
 from mobpack_runtime.team import team_from_definition
 

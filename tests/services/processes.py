@@ -5,11 +5,11 @@ import os
 import signal
 import sys
 
-from mobpack.sqlite_store import SqliteStore
+from mobpack.platform.sqlite_store import SqliteStore
 from mobpack_runtime.errors import MobError
+from mobpack_runtime.mob.runtime import Runtime
 from mobpack_runtime.providers.scripted import ScriptedModel
 from mobpack_runtime.rpc import Connection
-from mobpack_runtime.runtime import Runtime
 from tests.services.helpers import Clock
 
 DUE = "2030-01-01T00:01:00Z"

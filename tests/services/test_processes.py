@@ -7,7 +7,7 @@ from collections import Counter
 
 import pytest
 
-from mobpack.sqlite_store import SqliteStore
+from mobpack.platform.sqlite_store import SqliteStore
 from mobpack_runtime.services.schedules import Schedules
 from mobpack_runtime.services.workgraph import WorkGraph
 from tests.outside_data import ROOT

@@ -5,8 +5,8 @@ import sys
 import mobpack
 from mobpack_runtime.providers.scripted import ScriptedModel
 from mobpack_runtime.store.memory import MemoryStore
-from tests.definitions.teams import write
 from tests.scenarios.world import results
+from tests.team.teams import write
 
 
 def solo(**tools):

@@ -5,11 +5,11 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from mobpack_runtime.builtins import assets
-from mobpack_runtime.builtins.search import TextIndex
 from mobpack_runtime.limits.tools import LISTED_ITEMS, PAGE_CHARS
 from mobpack_runtime.pack import VerifiedPack
 from mobpack_runtime.providers.scripted import reply, tool_call
+from mobpack_runtime.tools.builtins import assets
+from mobpack_runtime.tools.builtins.search import TextIndex
 from tests.tools.helpers import offered, play, source
 
 POLICY = "# Refunds\n\nA café gets its money back\nwithin 14 days.\n"

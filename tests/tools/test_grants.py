@@ -3,11 +3,11 @@ import json
 import pytest
 
 import mobpack
-from mobpack import trust
-from mobpack.keys import keygen
-from mobpack.opening import open_pack
-from mobpack.packing.building import build
-from mobpack.packing.signing import sign
+from mobpack.packs import trust
+from mobpack.packs.building import build
+from mobpack.packs.keys import keygen
+from mobpack.packs.opening import open_pack
+from mobpack.packs.signing import sign
 from mobpack.tools.grants import add_grant, list_grants, remove_grant, stored_powers
 from mobpack_runtime.providers.scripted import tool_call
 from mobpack_runtime.team import load_team

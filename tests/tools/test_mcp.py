@@ -13,15 +13,15 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import mobpack
-from mobpack.http import HttpClient
+from mobpack.platform.http import HttpClient
 from mobpack.tools import FEATURES, McpServers
-from mobpack_runtime.builtins.mcp.http import connect_over
-from mobpack_runtime.builtins.mcp.tools import McpTools, tool_name
 from mobpack_runtime.limits import tools as limits
 from mobpack_runtime.providers.scripted import ScriptedModel, reply, tool_call
-from tests.definitions.teams import write
+from mobpack_runtime.tools.mcp.http import connect_over
+from mobpack_runtime.tools.mcp.tools import McpTools, tool_name
 from tests.model_server import ModelServer, Verbatim
 from tests.scenarios.world import World, profile, results, step, team, until
+from tests.team.teams import write
 from tests.tools.helpers import cli, offered, play, solo, source
 from tests.tools.mcp_servers import odd_command, reference_command, reference_over_http
 from tests.tools.odd_server import answer

@@ -16,12 +16,12 @@ from threading import Event
 from typing import Any
 from urllib.parse import unquote, urlsplit
 
-from mobpack.home import user_folder
+from mobpack.platform.home import user_folder
 from mobpack.tools.variables import inherited
-from mobpack_runtime.definition.extension import LockedPackage
 from mobpack_runtime.errors import InputError, MobpackError
 from mobpack_runtime.limits import pack_tools as limits
 from mobpack_runtime.team import Team
+from mobpack_runtime.team.definition.extension import LockedPackage
 
 _OLDEST_PYTHON = "3.11"
 _POLL_SECONDS = 0.1

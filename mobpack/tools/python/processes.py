@@ -13,15 +13,15 @@ from typing import Any
 
 import msgspec
 
-from mobpack.packing.unpacking import check_windows_names
+from mobpack.packs.unpacking import check_windows_names
 from mobpack.tools.python.environments import TOOL_VARIABLES, environment_for
 from mobpack.tools.variables import inherited
 from mobpack_runtime.agent.tools import ToolError
 from mobpack_runtime.limits import pack_tools as limits
-from mobpack_runtime.pack_tools import serving
-from mobpack_runtime.pack_tools.feature import pack_of, server_arguments
-from mobpack_runtime.pack_tools.runners import Runner
 from mobpack_runtime.team import Team
+from mobpack_runtime.tools.python import serving
+from mobpack_runtime.tools.python.feature import pack_of, server_arguments
+from mobpack_runtime.tools.python.runners import Runner
 
 # Isolated from PYTHON* variables, without our site-packages, unbuffered, and UTF-8 as in a page.
 _PYTHON = (sys.executable, "-I", "-S", "-B", "-u", "-X", "utf8", "-X", "faulthandler")

@@ -4,9 +4,9 @@ import asyncio
 
 from msgspec import structs
 
+from mobpack_runtime.agent.ports import SessionPorts
 from mobpack_runtime.agent.service import TurnLink, TurnRequest
 from mobpack_runtime.agent.session import Session, ToolAnswered, ToolStarted
-from mobpack_runtime.agent.surroundings import Surroundings
 from mobpack_runtime.agent.tools import (
     CallContext,
     Tool,
@@ -21,9 +21,9 @@ from mobpack_runtime.store.blobs import keep_blob
 
 class ToolCalls:
     def __init__(
-        self, around: Surroundings, session: Session, request: TurnRequest, link: TurnLink
+        self, ports: SessionPorts, session: Session, request: TurnRequest, link: TurnLink
     ) -> None:
-        self._around = around
+        self._ports = around
         self._session = session
         self._request = request
         self._link = link
@@ -89,7 +89,7 @@ class ToolCalls:
         self._link.waiting(not self._running)
         try:
             self._session.record(ToolStarted(position))
-            await self._around.journal.sync()
+            await self._ports.journal.sync()
             await self._run(position, call, tool)
         finally:
             self._running -= not tool.delegates
@@ -111,19 +111,19 @@ class ToolCalls:
         return f"{self._request.session_id}.{self._session.state.asking}.{position}"
 
     async def _run(self, position: int, call: ToolCall, tool: Tool) -> None:
-        around, request = self._around, self._request
+        ports, request = self._ports, self._request
         identity, permitted = self._session.state.identity, request.toolbox.permitted
         place = self._session.state.asking, position
-        context = CallContext(self._key(position), around.mob_id, identity, permitted, place)
+        context = CallContext(self._key(position), ports.mob_id, identity, permitted, place)
         running = run_tool(tool, call, context)
-        if around.tracer is not None:
+        if ports.tracer is not None:
             from mobpack_runtime.agent.tracing import traced_tool_call
 
-            running = traced_tool_call(around.tracer, request, call, running)
+            running = traced_tool_call(ports.tracer, request, call, running)
         result = await running
         limit, size = request.limits.max_tool_result_chars, len(result.content)
         if size > limit:
-            reference = await keep_blob(around.blobs, result.content.encode())
+            reference = await keep_blob(ports.blobs, result.content.encode())
             rest = f"\n[cut after {limit} of {size} characters; the whole is {reference}]"
             result = structs.replace(result, content=result.content[:limit] + rest)
         self._record(position, result)

@@ -3,13 +3,13 @@
 from collections.abc import Iterator, Sequence
 
 from mobpack_runtime.agent.session import SessionState
-from mobpack_runtime.definition.defaults import Compaction
 from mobpack_runtime.limits.runs import (
     COMPACT_KEEP_TURNS,
     COMPACT_SPACING_TURNS,
     COMPACT_THRESHOLD_TOKENS,
 )
 from mobpack_runtime.messages import Message, Text, ToolCall, ToolResult
+from mobpack_runtime.team.definition.defaults import Compaction
 
 INSTRUCTIONS = (
     "You shorten a conversation so that its assistant can carry on without it. Keep the task and "

@@ -1,5 +1,6 @@
 """The `SessionService` for members that run in this process, on the mob's own journal."""
 
+from mobpack_runtime.agent.ports import SessionPorts
 from mobpack_runtime.agent.service import (
     SessionSpec,
     TurnLink,
@@ -8,7 +9,6 @@ from mobpack_runtime.agent.service import (
     check_migration,
 )
 from mobpack_runtime.agent.session import Heard, Opened, Session
-from mobpack_runtime.agent.surroundings import Surroundings
 from mobpack_runtime.agent.turn import Turn
 from mobpack_runtime.errors import MobError
 from mobpack_runtime.messages import Message
@@ -19,9 +19,9 @@ class LocalSessions:
     """Holds about `capacity` idle sessions in memory, and reads the others when they are needed."""
 
     def __init__(
-        self, around: Surroundings, messages: MessageLog, prefix: str, capacity: int
+        self, ports: SessionPorts, messages: MessageLog, prefix: str, capacity: int
     ) -> None:
-        self._around = around
+        self._ports = around
         self._messages = messages
         self._prefix = prefix
         self._capacity = self._evict_at = capacity
@@ -50,7 +50,7 @@ class LocalSessions:
             session.record(Opened(spec.identity, spec.role, model, params))
 
     async def run_turn(self, request: TurnRequest, link: TurnLink) -> TurnResult:
-        turn = Turn(self._around, await self._session(request.session_id), request, link)
+        turn = Turn(self._ports, await self._session(request.session_id), request, link)
         self._turns[request.session_id] = turn
         try:
             return await turn.run()
@@ -72,7 +72,7 @@ class LocalSessions:
             del self._sessions[session_id]
 
     def _blank(self, session_id: str) -> Session:
-        return Session(self._around.journal, self._messages, self._prefix + session_id)
+        return Session(self._ports.journal, self._messages, self._prefix + session_id)
 
     async def _session(self, session_id: str) -> Session:
         session = self._sessions.pop(session_id, None)

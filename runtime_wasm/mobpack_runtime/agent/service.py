@@ -6,13 +6,13 @@ from typing import Any, Literal, Protocol
 from msgspec import Struct
 
 from mobpack_runtime.agent.toolbox import Toolbox
-from mobpack_runtime.definition.defaults import Compaction
-from mobpack_runtime.definition.types import ProviderParams
 from mobpack_runtime.errors import MobError
 from mobpack_runtime.limits.runs import Limits
 from mobpack_runtime.messages import Message, ToolCall, Usage
 from mobpack_runtime.ports import Span
 from mobpack_runtime.providers.model import DeltaKind
+from mobpack_runtime.team.definition.defaults import Compaction
+from mobpack_runtime.team.definition.types import ProviderParams
 
 TurnStatus = Literal["completed", "failed", "canceled", "timed_out", "budget_exhausted"]
 

@@ -6,10 +6,10 @@ import msgspec
 from msgspec import Struct
 
 from mobpack_runtime.agent.service import TurnStatus
-from mobpack_runtime.definition.types import ProviderParams
 from mobpack_runtime.messages import Image, Message, Text
 from mobpack_runtime.store.journal import Journal, Stream, decode, encode, read_rows
 from mobpack_runtime.store.messages import MessageLog
+from mobpack_runtime.team.definition.types import ProviderParams
 
 
 class SessionState(Struct, gc=False):

@@ -11,6 +11,7 @@ from msgspec import structs
 
 from mobpack_runtime.agent import compaction
 from mobpack_runtime.agent.calls import ToolCalls
+from mobpack_runtime.agent.ports import SessionPorts
 from mobpack_runtime.agent.replies import schema_mismatch
 from mobpack_runtime.agent.service import TurnLink, TurnRequest, TurnResult, TurnStatus
 from mobpack_runtime.agent.session import (
@@ -20,13 +21,12 @@ from mobpack_runtime.agent.session import (
     TurnBegan,
     TurnEnded,
 )
-from mobpack_runtime.agent.surroundings import Surroundings
 from mobpack_runtime.agent.tools import is_being_cancelled
-from mobpack_runtime.definition.types import ProviderParams
 from mobpack_runtime.errors import MobpackError, ModelError, StoreError
 from mobpack_runtime.limits.runs import COMPACT_SUMMARY_TOKENS
 from mobpack_runtime.messages import Message
 from mobpack_runtime.providers.model import ModelReply, ModelRequest, OnDelta
+from mobpack_runtime.team.definition.types import ProviderParams
 
 _MAX_HALVINGS = 4
 
@@ -37,12 +37,12 @@ class _Halted(Exception):
 
 
 class Turn:
-    __slots__ = ("_around", "_link", "_scope", "_session", "request")
+    __slots__ = ("_link", "_ports", "_scope", "_session", "request")
 
     def __init__(
-        self, around: Surroundings, session: Session, request: TurnRequest, link: TurnLink
+        self, ports: SessionPorts, session: Session, request: TurnRequest, link: TurnLink
     ) -> None:
-        self._around = around
+        self._ports = around
         self._session = session
         self.request = request
         self._link = link
@@ -73,7 +73,7 @@ class Turn:
         return TurnResult(ended.status, message, ended.error)
 
     def _calls(self) -> ToolCalls:
-        return ToolCalls(self._around, self._session, self.request, self._link)
+        return ToolCalls(self._ports, self._session, self.request, self._link)
 
     async def _attempt(self) -> tuple[TurnStatus, str]:
         scope = asyncio.timeout(None)  # only `interrupt` ends it
@@ -158,7 +158,7 @@ class Turn:
             question = ModelRequest(
                 model=request.model or state.model,
                 system=request.system,
-                messages=await self._session.context(self._around.read_image),
+                messages=await self._session.context(self._ports.read_image),
                 tools=request.toolbox.listed,
                 may_call_tools=may_call_tools,
                 output_schema=request.output_schema,
@@ -177,21 +177,21 @@ class Turn:
                     raise
 
     async def _call_model(self, question: ModelRequest, on_delta: OnDelta) -> ModelReply:
-        around = self._around
-        await around.journal.sync()
+        ports = self._ports
+        await ports.journal.sync()
         if status := self._link.admit_call():
             raise _Halted(status)
-        if around.tracer is None:
-            return await around.model.complete(question, on_delta)
+        if ports.tracer is None:
+            return await ports.model.complete(question, on_delta)
         from mobpack_runtime.agent.tracing import traced_model_call
 
         return await traced_model_call(
-            around.tracer, self.request, question, around.model.complete(question, on_delta)
+            ports.tracer, self.request, question, ports.model.complete(question, on_delta)
         )
 
     async def _compact(self, *, overflowed: bool) -> bool:
         session, settings = self._session, self.request.compaction
-        context = await session.context(self._around.read_image)
+        context = await session.context(self._ports.read_image)
         cut = compaction.find_cut(session.state, context, settings, overflowed=overflowed)
         if not cut:
             return False

@@ -6,16 +6,16 @@ from functools import partial
 from msgspec import structs
 
 from mobpack_runtime.browser.site_file import ToolFiles
-from mobpack_runtime.definition.diagnostics import Report
-from mobpack_runtime.definition.documents import read_as
-from mobpack_runtime.definition.layout import MANIFEST
-from mobpack_runtime.definition.manifest import Manifest
-from mobpack_runtime.definition.types import McpServer
+from mobpack_runtime.engine.features import Feature
 from mobpack_runtime.errors import InputError
-from mobpack_runtime.flows.mob import Mob
-from mobpack_runtime.mob.features import Feature
+from mobpack_runtime.mob.handle import Mob
 from mobpack_runtime.ports import Http
 from mobpack_runtime.team import Team
+from mobpack_runtime.team.definition.diagnostics import Report
+from mobpack_runtime.team.definition.documents import read_as
+from mobpack_runtime.team.definition.layout import MANIFEST
+from mobpack_runtime.team.definition.manifest import Manifest
+from mobpack_runtime.team.definition.types import McpServer
 
 _NEED_PROCESSES = ("shell", "mcp_stdio", "process_spawn")
 
@@ -53,7 +53,7 @@ def python_in_workers(files: ToolFiles | None, root: str, mob: Mob) -> Feature |
             code="unsupported",
         )
     from mobpack_runtime.browser.tools import Workers
-    from mobpack_runtime.pack_tools.feature import PackTools
+    from mobpack_runtime.tools.python.feature import PackTools
 
     return PackTools(mob.team, Workers(mob.team, files, root))
 
@@ -68,7 +68,7 @@ def granted_urls(team: Team, grants: Collection[str]) -> list[str]:
 def mcp_over(http: Http, mob: Mob) -> Feature | None:
     if not mcp_servers(mob.team):
         return None
-    from mobpack_runtime.builtins.mcp.http import connect_over
-    from mobpack_runtime.builtins.mcp.tools import McpTools
+    from mobpack_runtime.tools.mcp.http import connect_over
+    from mobpack_runtime.tools.mcp.tools import McpTools
 
     return McpTools(mob, partial(connect_over, http), host_servers=(), environment={})

@@ -8,12 +8,12 @@ from pyodide.ffi import JsException
 
 from mobpack_runtime.browser.page_calls import PageCalls, ask_page
 from mobpack_runtime.browser.site_file import SiteFile
-from mobpack_runtime.definition.types import ProviderParams
 from mobpack_runtime.errors import InputError, ModelError
+from mobpack_runtime.model_router import Endpoint, ModelRouter
 from mobpack_runtime.ports import Http
 from mobpack_runtime.providers.catalog import PROVIDERS
 from mobpack_runtime.providers.model import Model, ModelReply, ModelRequest, OnDelta
-from mobpack_runtime.providers.router import Endpoint, ModelRouter
+from mobpack_runtime.team.definition.types import ProviderParams
 
 PAGE = "page"
 REPLAY = "replay"
@@ -100,7 +100,7 @@ class SiteModel:
         return await self._replays[model].complete(request, on_delta)
 
     async def _open_replay(self) -> Model:
-        from mobpack_runtime.providers.replay import Recording, ReplayModel
+        from mobpack_runtime.offline.replay import Recording, ReplayModel
 
         assert self._site.replay is not None
         url = self._root + self._site.replay.path

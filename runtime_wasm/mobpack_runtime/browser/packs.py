@@ -8,7 +8,7 @@ from pyodide.ffi import JsException, to_js
 
 from mobpack_runtime.browser.ffi import Js, options
 from mobpack_runtime.browser.http import FetchHttp
-from mobpack_runtime.browser.shelf import PiecedSource
+from mobpack_runtime.browser.kept_packs import PiecedSource
 from mobpack_runtime.errors import InputError, MobpackError
 from mobpack_runtime.limits.web import PACK_SILENCE_SECONDS
 from mobpack_runtime.pack import ByteSource

@@ -10,18 +10,18 @@ from msgspec import Struct, structs
 from mobpack_runtime.browser.features import as_in_a_page, mcp_over, python_in_workers
 from mobpack_runtime.browser.ffi import Js
 from mobpack_runtime.browser.http import FetchHttp
+from mobpack_runtime.browser.kept_packs import PacksInStore
 from mobpack_runtime.browser.models import Settings, SiteModel
 from mobpack_runtime.browser.packs import BlobSource, WebPlatform
 from mobpack_runtime.browser.page_calls import PageCalls, PageTool
-from mobpack_runtime.browser.shelf import StoreShelf
 from mobpack_runtime.browser.site_file import SITE_FORMAT, SiteFile
 from mobpack_runtime.browser.store import IndexedStore
+from mobpack_runtime.engine.setup import MobOptions
 from mobpack_runtime.errors import InputError, MobpackError
-from mobpack_runtime.mob.setup import MobOptions
+from mobpack_runtime.mob.runtime import Runtime
 from mobpack_runtime.ports import Store
 from mobpack_runtime.providers.catalog import PROVIDERS
 from mobpack_runtime.rpc import Connection
-from mobpack_runtime.runtime import Runtime
 from mobpack_runtime.store.memory import MemoryStore
 from mobpack_runtime.team import describe_team, load_team
 
@@ -77,13 +77,15 @@ class SiteConnection(Connection):
         store: Store = await IndexedStore.open(opening.store) if opening.store else MemoryStore()
         self._opening = opening
         self._platform = WebPlatform(http)
-        self._shelf = StoreShelf(store, site.trust, self._platform, self._platform.fetch_range)
+        self._kept_packs = PacksInStore(
+            store, site.trust, self._platform, self._platform.fetch_range
+        )
         self._model = SiteModel(site, opening.root, http, self._page)
         tools = [tool.bind(self._page) for tool in opening.tools]
         runtime = Runtime(
             store=store,
             model=self._model,
-            shelf=self._shelf,
+            kept_packs=self._kept_packs,
             tools=tools,
             features=[
                 partial(mcp_over, http),
@@ -97,7 +99,7 @@ class SiteConnection(Connection):
     async def _load(self, url: str | None, *, from_folder: bool) -> object:
         sent = sent_pack.get()
         source = await self._platform.open_url(url, sent) if url else BlobSource(sent)
-        team = await load_team(await self._shelf.open(source, from_folder=from_folder))
+        team = await load_team(await self._kept_packs.open(source, from_folder=from_folder))
         self.runtime.check_team(await as_in_a_page(team))
         self.team = team
         site, named = (

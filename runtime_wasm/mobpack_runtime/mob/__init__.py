@@ -1,1 +1,1 @@
-"""Roster, identities, wiring, comms and work lanes."""
+"""What a program holds: a `Runtime`, a live `Mob`, or a read-only `MobView`."""

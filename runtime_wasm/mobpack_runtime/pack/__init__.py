@@ -4,8 +4,8 @@ from mobpack_runtime.pack.errors import PackError
 from mobpack_runtime.pack.index import FileEntry
 from mobpack_runtime.pack.ports import ByteSource, MemorySource, PackPlatform
 from mobpack_runtime.pack.verifier import (
+    KeptPacks,
     PackFiles,
-    PackShelf,
     UnverifiedPack,
     VerifiedPack,
     best_copy,
@@ -16,11 +16,11 @@ from mobpack_runtime.pack.verifier import (
 __all__ = [
     "ByteSource",
     "FileEntry",
+    "KeptPacks",
     "MemorySource",
     "PackError",
     "PackFiles",
     "PackPlatform",
-    "PackShelf",
     "UnverifiedPack",
     "VerifiedPack",
     "best_copy",

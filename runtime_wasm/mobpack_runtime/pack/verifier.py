@@ -186,7 +186,7 @@ async def _read_identity(archive: Archive) -> tuple[str, str]:
     return name, version
 
 
-class PackShelf(Protocol):
+class KeptPacks(Protocol):
     """Keeps each run's pack, so that the run resumes whatever becomes of the original."""
 
     async def keep(self, pack: VerifiedPack) -> None:
@@ -199,7 +199,7 @@ class PackShelf(Protocol):
 def best_copy(
     digest: str, opened: Sequence[VerifiedPack], refusals: Sequence[RefusedError]
 ) -> VerifiedPack | None:
-    """The one to use of a shelf's copies of a pack. Without one, raises a refusal if it has any."""
+    """The one to use of the kept copies of a pack. Without one, raises a refusal if it has any."""
     # An unsigned copy of the same content must not get round a revocation.
     revoked = [error for error in refusals if error.code == "revoked"]
     usable = [pack for pack in opened if pack.digest == digest and (pack.signers or not revoked)]

@@ -7,7 +7,6 @@ from typing import Any
 import msgspec
 from msgspec import Raw, Struct
 
-from mobpack_runtime.definition.types import ProviderParams
 from mobpack_runtime.limits.models import ANTHROPIC_OUTPUT_TOKENS
 from mobpack_runtime.messages import Image, Message, Native, Text, ToolCall, ToolResult, Usage
 from mobpack_runtime.providers.codec import (
@@ -26,6 +25,7 @@ from mobpack_runtime.providers.codec import (
 from mobpack_runtime.providers.failures import Failure, failure_from
 from mobpack_runtime.providers.model import ModelRequest, OnDelta, StopReason
 from mobpack_runtime.providers.structured import closed_schema, enforced_schema, may_use_tools
+from mobpack_runtime.team.definition.types import ProviderParams
 
 API = "anthropic"
 

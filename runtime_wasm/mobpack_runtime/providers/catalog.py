@@ -4,9 +4,9 @@ from collections.abc import Iterator
 
 from msgspec import Struct
 
-from mobpack_runtime.definition import models
 from mobpack_runtime.errors import InputError
 from mobpack_runtime.limits.models import CONCURRENT_CALLS, CONCURRENT_LOCAL_CALLS
+from mobpack_runtime.team.definition import models
 
 REHEARSAL = models.REHEARSAL
 

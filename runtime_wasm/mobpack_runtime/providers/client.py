@@ -11,7 +11,6 @@ from urllib.parse import urlsplit
 import msgspec
 from msgspec import structs
 
-from mobpack_runtime.definition.types import ProviderParams
 from mobpack_runtime.errors import InputError, ModelError
 from mobpack_runtime.limits import models as limits
 from mobpack_runtime.ports import Http, HttpResponse, NetworkError
@@ -21,6 +20,7 @@ from mobpack_runtime.providers.failures import Failure, asked_wait, failure_from
 from mobpack_runtime.providers.gate import Gate
 from mobpack_runtime.providers.model import ModelReply, ModelRequest, OnDelta
 from mobpack_runtime.providers.relay import Relay, hide
+from mobpack_runtime.team.definition.types import ProviderParams
 from mobpack_runtime.urls import is_http_url
 
 _REFUSES_SCHEMA = re.compile(

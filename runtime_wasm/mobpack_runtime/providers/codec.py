@@ -7,13 +7,13 @@ from typing import Any, Protocol
 import msgspec
 from msgspec import Raw, Struct
 
-from mobpack_runtime.definition.types import ProviderParams
 from mobpack_runtime.errors import InputError
 from mobpack_runtime.limits.models import MAX_ERROR_BYTES, MAX_STREAM_BYTES
 from mobpack_runtime.messages import Block, Message, Native, Reasoning, Text, ToolCall, Usage
 from mobpack_runtime.providers.failures import Failure, failure_from
 from mobpack_runtime.providers.model import ModelReply, ModelRequest, OnDelta, StopReason, ToolSpec
 from mobpack_runtime.providers.sse import Event, SseDecoder
+from mobpack_runtime.team.definition.types import ProviderParams
 
 Json = dict[str, Any]
 

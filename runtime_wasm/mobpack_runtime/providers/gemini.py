@@ -10,7 +10,6 @@ from urllib.parse import quote
 import msgspec
 from msgspec import Raw, Struct
 
-from mobpack_runtime.definition.types import ProviderParams
 from mobpack_runtime.messages import Image, Message, Native, Text, ToolCall, ToolResult, Usage
 from mobpack_runtime.providers.codec import (
     OWN_ID_PREFIX,
@@ -29,6 +28,7 @@ from mobpack_runtime.providers.codec import (
 from mobpack_runtime.providers.failures import Failure, failure_from
 from mobpack_runtime.providers.model import ModelRequest, OnDelta, StopReason
 from mobpack_runtime.providers.structured import enforced_schema, may_use_tools
+from mobpack_runtime.team.definition.types import ProviderParams
 
 API = "gemini"
 

@@ -5,8 +5,8 @@ from typing import Any, Literal, Protocol
 
 from msgspec import Struct
 
-from mobpack_runtime.definition.types import ProviderParams
 from mobpack_runtime.messages import Message, Usage
+from mobpack_runtime.team.definition.types import ProviderParams
 
 # `restart` withdraws the deltas so far, because the call is being tried again.
 DeltaKind = Literal["text", "reasoning", "restart"]

@@ -7,10 +7,10 @@ from typing import Any
 import msgspec
 from msgspec import structs
 
-from mobpack_runtime.definition.types import ProviderParams
 from mobpack_runtime.errors import ModelError
 from mobpack_runtime.messages import Block, Message, Text, ToolCall, Usage
 from mobpack_runtime.providers.model import ModelReply, ModelRequest, OnDelta, StopReason
+from mobpack_runtime.team.definition.types import ProviderParams
 
 ANYONE = "*"
 

@@ -4,11 +4,11 @@ from contextlib import aclosing
 from typing import Any
 
 from mobpack_runtime.errors import MobError, RefusedError
-from mobpack_runtime.flows.mob import Mob
-from mobpack_runtime.mob.events import MobCreated
-from mobpack_runtime.mob.log import read_entries
+from mobpack_runtime.mob.handle import Mob
 from mobpack_runtime.ports import Store
 from mobpack_runtime.rpc.connection import Connection
+from mobpack_runtime.state.events import MobCreated
+from mobpack_runtime.state.log import read_entries
 from mobpack_runtime.team import team_from_definition
 
 DEFINED_PREFIX = "defined/"  # a document for each mob that `mob/define` made

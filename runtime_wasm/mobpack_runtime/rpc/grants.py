@@ -12,11 +12,11 @@ from msgspec import Meta, Struct, structs
 from mobpack_runtime.errors import InputError, RefusedError
 from mobpack_runtime.limits.runs import MAX_IDENTITY_CHARS
 from mobpack_runtime.limits.server import MAX_GRANTS
-from mobpack_runtime.mob.log import MobLog, mob_prefix
+from mobpack_runtime.mob.runtime import Runtime
 from mobpack_runtime.rpc.connection import Connection
 from mobpack_runtime.rpc.methods import Index, OfMob
 from mobpack_runtime.rpc.table import OPERATORS, Scope, method
-from mobpack_runtime.runtime import Runtime
+from mobpack_runtime.state.log import MobLog, mob_prefix
 from mobpack_runtime.store.journal import decode, encode
 
 Principal = Annotated[str, Meta(min_length=1, max_length=MAX_IDENTITY_CHARS)]

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from mobpack_runtime import placement
+from mobpack_runtime.mob import placement
 from mobpack_runtime.rpc.connection import Connection
 from mobpack_runtime.rpc.table import OPERATORS, Params, method
 

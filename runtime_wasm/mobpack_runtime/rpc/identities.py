@@ -1,6 +1,6 @@
 """The identity plane: members that survive a restart, each under a lease."""
 
-from mobpack_runtime.mob.identities import IdentityPlane
+from mobpack_runtime.engine.identities import IdentityPlane
 from mobpack_runtime.rpc.connection import Connection
 from mobpack_runtime.rpc.methods import OfMember, OfMob, Spawn
 from mobpack_runtime.rpc.table import method

@@ -4,9 +4,9 @@ from typing import Annotated
 
 from msgspec import Meta
 
+from mobpack_runtime.engine import one_member
+from mobpack_runtime.engine.members import LaunchMode
 from mobpack_runtime.limits.runs import MAX_IDENTITY_CHARS, READY_SECONDS
-from mobpack_runtime.mob import errands
-from mobpack_runtime.mob.members import LaunchMode
 from mobpack_runtime.rpc.connection import Connection
 from mobpack_runtime.rpc.methods import Fenced, Index, OfMember, OfMob, Seconds
 from mobpack_runtime.rpc.table import OPERATORS, method
@@ -36,14 +36,14 @@ class AskHelper(OfMob, frozen=True):
 @method("member/status", OfMember, "read_history")
 async def status(c: Connection, p: OfMember) -> object:
     """A member, and the start of its last answer."""
-    return await errands.member_status(await c.runtime.mob(p.mob_id), p.identity)
+    return await one_member.member_status(await c.runtime.mob(p.mob_id), p.identity)
 
 
 @method("member/wait_turn", WaitTurn, "list", waits=True)
 async def wait_turn(c: Connection, p: WaitTurn) -> object:
     """Wait until a member has ended more turns than `after_turns`."""
     mob = await c.runtime.mob(p.mob_id)
-    outcome = await errands.wait_turn(mob, p.identity, p.after_turns, p.fence_token, p.timeout)
+    outcome = await one_member.wait_turn(mob, p.identity, p.after_turns, p.fence_token, p.timeout)
     present = p.identity in mob.log.state.members
     member = mob.get_member(p.identity) if present else None
     return await mob.committed({"outcome": outcome, "member": member})
@@ -53,14 +53,14 @@ async def wait_turn(c: Connection, p: WaitTurn) -> object:
 async def append_context(c: Connection, p: AppendContext) -> object:
     """Add text to a member's system prompt."""
     mob = await c.runtime.mob(p.mob_id)
-    return {"applied": await errands.append_context(mob, p.identity, p.text, p.idempotency_key)}
+    return {"applied": await one_member.append_context(mob, p.identity, p.text, p.idempotency_key)}
 
 
 @method("member/ask_helper", AskHelper, "send_command")
 async def ask_helper(c: Connection, p: AskHelper) -> object:
     """Spawn a member for one turn, and get its answer."""
     c.require_launch(p.launch_mode)
-    return await errands.ask_helper(
+    return await one_member.ask_helper(
         await c.runtime.mob(p.mob_id),
         p.prompt,
         identity=p.identity,

@@ -4,15 +4,15 @@ from typing import Annotated, Any, Literal
 
 from msgspec import Meta
 
+from mobpack_runtime.engine.approvals import stored_approvals
+from mobpack_runtime.engine.members import MemberSpec
 from mobpack_runtime.errors import InputError
-from mobpack_runtime.flows.starting import plan_run
 from mobpack_runtime.limits.runs import KICKOFF_SECONDS, MAX_PAGE, STREAM_WAIT_SECONDS
 from mobpack_runtime.messages import Image, Message, Text
-from mobpack_runtime.mob.approvals import stored_approvals
-from mobpack_runtime.mob.members import MemberSpec
 from mobpack_runtime.rpc.connection import Connection
 from mobpack_runtime.rpc.defining import DEFINED_PREFIX, define_mob
 from mobpack_runtime.rpc.table import OPERATORS, RPC_ONLY, Params, method
+from mobpack_runtime.runs.planning import plan_run
 from mobpack_runtime.team import describe_team
 
 Index = Annotated[int, Meta(ge=0, le=1 << 53)]

@@ -3,8 +3,8 @@
 from collections.abc import Sequence
 
 from mobpack_runtime.agent.tools import Tool
-from mobpack_runtime.flows.mob import Mob
-from mobpack_runtime.mob.features import Feature, FeatureFactory
+from mobpack_runtime.engine.features import Feature, FeatureFactory
+from mobpack_runtime.mob.handle import Mob
 from mobpack_runtime.ports import Store
 from mobpack_runtime.services.keys import SCHEDULED_PREFIX
 from mobpack_runtime.services.scheduling import ScheduleFeature

@@ -2,8 +2,8 @@
 
 from typing import TYPE_CHECKING
 
-from mobpack_runtime.flows.mob import Mob
-from mobpack_runtime.mob.features import Feature
+from mobpack_runtime.engine.features import Feature
+from mobpack_runtime.mob.handle import Mob
 from mobpack_runtime.services.keys import LIVE_SCHEDULES
 
 if TYPE_CHECKING:

@@ -2,23 +2,23 @@
 
 from typing import Any
 
-from mobpack_runtime.definition.blocks import check_blocks, media_type_of
-from mobpack_runtime.definition.diagnostics import Location, Report
-from mobpack_runtime.definition.documents import parse_json, read_document, read_text
-from mobpack_runtime.definition.flow_checks import check_flows
-from mobpack_runtime.definition.layout import DEFINITION, EXTENSION, INPUT_SCHEMA, MANIFEST
-from mobpack_runtime.definition.manifest import Manifest
-from mobpack_runtime.definition.models import full_model_id
-from mobpack_runtime.definition.powers import powers_of, unsupported_in
-from mobpack_runtime.definition.python_tools import check_python_tools, python_power
-from mobpack_runtime.definition.team_checks import check_team
-from mobpack_runtime.definition.types import Definition, InlineSkill
-from mobpack_runtime.definition.walking import blocks_of, steps_of
 from mobpack_runtime.errors import InputError
 from mobpack_runtime.limits.definitions import MAX_PROMPT_CHARS, MAX_TEXT_BYTES
 from mobpack_runtime.pack import PackError
 from mobpack_runtime.pack.paths import check_identity
 from mobpack_runtime.schemas import check_schema
+from mobpack_runtime.team.definition.blocks import check_blocks, media_type_of
+from mobpack_runtime.team.definition.diagnostics import Location, Report
+from mobpack_runtime.team.definition.documents import parse_json, read_document, read_text
+from mobpack_runtime.team.definition.flow_checks import check_flows
+from mobpack_runtime.team.definition.layout import DEFINITION, EXTENSION, INPUT_SCHEMA, MANIFEST
+from mobpack_runtime.team.definition.manifest import Manifest
+from mobpack_runtime.team.definition.models import full_model_id
+from mobpack_runtime.team.definition.powers import powers_of, unsupported_in
+from mobpack_runtime.team.definition.python_tools import check_python_tools, python_power
+from mobpack_runtime.team.definition.team_checks import check_team
+from mobpack_runtime.team.definition.types import Definition, InlineSkill
+from mobpack_runtime.team.definition.walking import blocks_of, steps_of
 from mobpack_runtime.team.draft import Draft, manifest_for
 from mobpack_runtime.team.files import TeamFiles, is_inline
 from mobpack_runtime.team.model import Team

@@ -4,9 +4,9 @@ from typing import Any
 
 import msgspec
 
-from mobpack_runtime.definition.extension import FlowExtras
-from mobpack_runtime.definition.types import Flow, LoopNode, Node, Tools
-from mobpack_runtime.definition.walking import frames_of
+from mobpack_runtime.team.definition.extension import FlowExtras
+from mobpack_runtime.team.definition.types import Flow, LoopNode, Node, Tools
+from mobpack_runtime.team.definition.walking import frames_of
 from mobpack_runtime.team.model import Team
 
 

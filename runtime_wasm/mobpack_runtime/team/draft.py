@@ -5,19 +5,19 @@ from typing import Any
 
 from msgspec import Struct
 
-from mobpack_runtime.definition.defaults import Defaults
-from mobpack_runtime.definition.diagnostics import Report
-from mobpack_runtime.definition.documents import convert, read_as, read_document
-from mobpack_runtime.definition.extension import FORMAT_VERSION, Extension
-from mobpack_runtime.definition.layout import (
+from mobpack_runtime.team.definition.defaults import Defaults
+from mobpack_runtime.team.definition.diagnostics import Report
+from mobpack_runtime.team.definition.documents import convert, read_as, read_document
+from mobpack_runtime.team.definition.extension import FORMAT_VERSION, Extension
+from mobpack_runtime.team.definition.layout import (
     DEFAULTS,
     DEFINITION,
     EXTENSION,
     INPUT_SCHEMA,
     MANIFEST,
 )
-from mobpack_runtime.definition.manifest import Identity, Manifest
-from mobpack_runtime.definition.types import Definition
+from mobpack_runtime.team.definition.manifest import Identity, Manifest
+from mobpack_runtime.team.definition.types import Definition
 
 
 class Draft(Struct, kw_only=True):

@@ -3,21 +3,21 @@
 from collections.abc import Callable, Collection
 from typing import NamedTuple
 
-from mobpack_runtime.definition.diagnostics import Location, Report, quote
-from mobpack_runtime.definition.layout import (
-    DEFINITION,
-    FIXED_FILE_LIMITS,
-    MANIFEST,
-    canonical_path,
-)
-from mobpack_runtime.definition.types import Definition, PathSkill
-from mobpack_runtime.definition.walking import blocks_of, steps_of
 from mobpack_runtime.errors import InputError
 from mobpack_runtime.limits.definitions import (
     MAX_IMAGE_BYTES,
     MAX_TEXT_BYTES,
     MAX_TOTAL_TEXT_BYTES,
 )
+from mobpack_runtime.team.definition.diagnostics import Location, Report, quote
+from mobpack_runtime.team.definition.layout import (
+    DEFINITION,
+    FIXED_FILE_LIMITS,
+    MANIFEST,
+    canonical_path,
+)
+from mobpack_runtime.team.definition.types import Definition, PathSkill
+from mobpack_runtime.team.definition.walking import blocks_of, steps_of
 
 _REMEDIES = {MANIFEST: "add it, with a name and a version under [mobpack]"}
 

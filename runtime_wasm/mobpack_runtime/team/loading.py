@@ -7,15 +7,15 @@ from typing import Any
 
 from msgspec.structs import replace
 
-from mobpack_runtime.definition.diagnostics import Report
-from mobpack_runtime.definition.documents import convert, parse_toml, plain_table
-from mobpack_runtime.definition.layout import DEFINITION, MANIFEST, MOB_TOML
-from mobpack_runtime.definition.mob_toml import compile_mob_toml
-from mobpack_runtime.definition.types import Definition, InlineSkill, PathSkill
 from mobpack_runtime.errors import InputError
 from mobpack_runtime.limits.definitions import MAX_DEFINITION_BYTES
 from mobpack_runtime.pack import PackFiles, VerifiedPack
 from mobpack_runtime.team.assembly import assemble
+from mobpack_runtime.team.definition.diagnostics import Report
+from mobpack_runtime.team.definition.documents import convert, parse_toml, plain_table
+from mobpack_runtime.team.definition.layout import DEFINITION, MANIFEST, MOB_TOML
+from mobpack_runtime.team.definition.mob_toml import compile_mob_toml
+from mobpack_runtime.team.definition.types import Definition, InlineSkill, PathSkill
 from mobpack_runtime.team.draft import Draft, read_draft
 from mobpack_runtime.team.files import Found, TeamFiles
 from mobpack_runtime.team.model import Team

@@ -4,10 +4,10 @@ from typing import Any
 
 from msgspec import Struct
 
-from mobpack_runtime.definition.defaults import Defaults
-from mobpack_runtime.definition.extension import FORMAT_VERSION, Extension
-from mobpack_runtime.definition.types import Definition
 from mobpack_runtime.pack import VerifiedPack
+from mobpack_runtime.team.definition.defaults import Defaults
+from mobpack_runtime.team.definition.extension import FORMAT_VERSION, Extension
+from mobpack_runtime.team.definition.types import Definition
 
 
 class Team(Struct, frozen=True, kw_only=True):

@@ -8,10 +8,10 @@ from mobpack_runtime.browser.ffi import Js, options
 from mobpack_runtime.browser.site_file import ToolFiles
 from mobpack_runtime.errors import InputError
 from mobpack_runtime.limits import pack_tools as limits
-from mobpack_runtime.pack_tools.feature import pack_of, server_arguments
-from mobpack_runtime.pack_tools.pages import check_fits_a_page, dependencies_key
-from mobpack_runtime.pack_tools.runners import Runner
 from mobpack_runtime.team import Team
+from mobpack_runtime.tools.python.feature import pack_of, server_arguments
+from mobpack_runtime.tools.python.pages import check_fits_a_page, dependencies_key
+from mobpack_runtime.tools.python.runners import Runner
 
 _SOURCE = """
 import {{ loadPyodide }} from {};

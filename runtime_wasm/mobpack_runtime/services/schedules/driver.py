@@ -11,8 +11,8 @@ from datetime import datetime, timedelta
 from msgspec import structs
 
 from mobpack_runtime.errors import InputError, MobpackError, StoreError
-from mobpack_runtime.flows.mob import Mob
 from mobpack_runtime.limits import services as limits
+from mobpack_runtime.mob.handle import Mob
 from mobpack_runtime.services.keys import SCHEDULED_PREFIX
 from mobpack_runtime.services.schedules import targets
 from mobpack_runtime.services.schedules.allowances import renewed

@@ -9,10 +9,9 @@ from msgspec import structs
 
 from mobpack_runtime.agent.tools import CallContext
 from mobpack_runtime.errors import InputError, MobError
-from mobpack_runtime.flows.mob import Mob
 from mobpack_runtime.limits import services as limits
 from mobpack_runtime.limits.runs import MAX_PAGE
-from mobpack_runtime.mob.mob_tools import caller_budget
+from mobpack_runtime.mob.handle import Mob
 from mobpack_runtime.services.schedules import targets
 from mobpack_runtime.services.schedules.allowances import allowance_on
 from mobpack_runtime.services.schedules.book import not_found
@@ -28,6 +27,7 @@ from mobpack_runtime.services.schedules.records import (
 from mobpack_runtime.services.schedules.triggers import Trigger, check_trigger, first_due, next_due
 from mobpack_runtime.services.scheduling import ScheduleFeature
 from mobpack_runtime.services.values import checked, now, owner_key
+from mobpack_runtime.tools.delegation import caller_budget
 
 
 class Settings(TypedDict, total=False):

@@ -2,14 +2,14 @@
 
 from collections.abc import Collection
 
+from mobpack_runtime.engine.members import FLOW_PREFIX, check_identity
 from mobpack_runtime.errors import InputError, MobError
-from mobpack_runtime.flows.mob import Mob
-from mobpack_runtime.flows.starting import plan_run
 from mobpack_runtime.limits.services import MAX_TARGET_BYTES
 from mobpack_runtime.messages import Message
-from mobpack_runtime.mob.events import TurnOptions
-from mobpack_runtime.mob.members import FLOW_PREFIX, check_identity
+from mobpack_runtime.mob.handle import Mob
+from mobpack_runtime.runs.planning import plan_run
 from mobpack_runtime.services.schedules.records import Action, Entry, Target
+from mobpack_runtime.state.events import TurnOptions
 from mobpack_runtime.store.journal import encode
 
 # The codes that mean that the target is not there, or no longer within its author's reach.

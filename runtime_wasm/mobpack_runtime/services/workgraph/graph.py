@@ -7,12 +7,11 @@ from typing import Any, Self, TypeVar, get_args
 
 from msgspec import Struct
 
+from mobpack_runtime.engine.members import FLOW_PREFIX, check_identity
 from mobpack_runtime.errors import InputError, MobError
-from mobpack_runtime.flows.mob import Mob
 from mobpack_runtime.limits.runs import MAX_PAGE
 from mobpack_runtime.limits.services import DEFAULT_PAGE
-from mobpack_runtime.mob.log import MobLog
-from mobpack_runtime.mob.members import FLOW_PREFIX, check_identity
+from mobpack_runtime.mob.handle import Mob
 from mobpack_runtime.ports import Clock, Store
 from mobpack_runtime.services.values import checked, now, owner_key
 from mobpack_runtime.services.workgraph import rules
@@ -31,6 +30,7 @@ from mobpack_runtime.services.workgraph.records import (
     Snapshot,
     Status,
 )
+from mobpack_runtime.state.log import MobLog
 from mobpack_runtime.store.journal import Journal, encode
 
 R = TypeVar("R", Item, Binding)

@@ -17,10 +17,10 @@ from msgspec import Struct, structs
 
 from mobpack_runtime.errors import MobError, StoreError
 from mobpack_runtime.limits import services as limits
-from mobpack_runtime.mob.log import mob_prefix
 from mobpack_runtime.ports import Row, Store
 from mobpack_runtime.services.values import checked
 from mobpack_runtime.services.workgraph.records import Binding, Event, Item
+from mobpack_runtime.state.log import mob_prefix
 from mobpack_runtime.store.journal import decode, encode
 
 T = TypeVar("T")

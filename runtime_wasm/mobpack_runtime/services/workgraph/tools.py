@@ -7,8 +7,8 @@ from msgspec.structs import asdict
 
 from mobpack_runtime.agent.tools import CallContext, Tool
 from mobpack_runtime.agent.typed_tools import typed_tool
-from mobpack_runtime.flows.mob import Mob
-from mobpack_runtime.mob.features import Feature
+from mobpack_runtime.engine.features import Feature
+from mobpack_runtime.mob.handle import Mob
 from mobpack_runtime.services.values import owner_key
 from mobpack_runtime.services.workgraph import arguments as take
 from mobpack_runtime.services.workgraph.graph import Caller, WorkGraph

@@ -1,0 +1,1 @@
+"""The functions and options that `import mobpack` gives for running teams."""

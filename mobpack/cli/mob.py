@@ -1,0 +1,293 @@
+"""mob: members, spawn, retire, respawn, wire, unwire, send, force-cancel, attach and grants."""
+
+import asyncio
+import functools
+import sys
+from collections.abc import Awaitable, Callable
+from datetime import UTC, datetime
+from typing import Any, get_args
+
+import click
+
+from mobpack.api.mobs import Host
+from mobpack.cli.options import parse_expiry, trust_options
+from mobpack.cli.output import json_option, note, print_json, print_table, say
+from mobpack.cli.running import allow_option
+from mobpack.server.client import Call, line_to
+from mobpack_runtime.engine.setup import MobOptions
+from mobpack_runtime.errors import InputError, MobpackError
+from mobpack_runtime.rpc.table import Scope
+from mobpack_runtime.state.feed import timestamp
+from mobpack_signing.trust import TrustPolicy
+
+# What --json prints, and else a line or a table.
+Outcome = tuple[object, str | list[tuple[object, ...]]]
+
+url_option = click.option(
+    "--url", metavar="URL", help="A server on another machine, with its token in MOBPACK_TOKEN."
+)
+scope_option = functools.partial(
+    click.option, "--scope", "scopes", multiple=True, type=click.Choice(get_args(Scope))
+)
+
+
+@click.group()
+def mob_command() -> None:
+    """Manage a mob's members: through its server if it has one, or else in the run store.
+
+    \b
+    Example:
+      mobpack mob spawn release-triage ana --profile analyst
+      mobpack mob members release-triage
+    """
+
+
+def operation(action: Callable[..., Awaitable[Outcome]]) -> click.Command:
+    """Make a command that takes the mob first, and gives `action` a line to it."""
+
+    @functools.wraps(action)
+    def run(
+        mob: str,
+        url: str | None,
+        allow: tuple[str, ...],
+        trust: TrustPolicy,
+        as_json: bool,
+        **given: Any,
+    ) -> None:
+        host = Host(allow=allow, trust=trust, options=MobOptions(model=given.pop("model", None)))
+
+        async def act() -> Outcome:
+            async with line_to(mob, url, host, working=given.get("wait", False)) as call:
+                return await action(call, **given)
+
+        document, shown = asyncio.run(act())
+        if as_json:
+            print_json(document)
+        elif isinstance(shown, str):
+            say(shown)
+        else:
+            print_table([*map(str, shown[0])], shown[1:])
+
+    decorated = click.argument("mob")(url_option(allow_option(trust_options(json_option(run)))))
+    return mob_command.command(action.__name__.replace("_", "-"))(decorated)
+
+
+@operation
+async def members(call: Call) -> Outcome:
+    """List the members.
+
+    Example: mobpack mob members release-triage
+    """
+    found = await call("mob/members")
+    rows: list[tuple[object, ...]] = [("MEMBER", "PROFILE", "STATE", "TURNS", "WIRED TO", "LABELS")]
+    for m in found["members"]:
+        state = "busy" if m["busy"] and m["state"] == "active" else m["state"]
+        labels = " ".join(f"{name}={value}" for name, value in m["labels"].items())
+        rows.append(
+            (m["identity"], m["profile"], state, m["turns"], " ".join(m["wired_to"]), labels)
+        )
+    return found, rows
+
+
+@operation
+@click.argument("identity")
+@click.option("--profile", required=True, help="The member's role.")
+@click.option("--label", "labels", multiple=True, metavar="K=V", help="Repeatable.")
+@click.option("--message", help="Its first message.")
+@click.option("--placement", metavar="HOST_ID", help="A bound host to run it on.")
+async def spawn(
+    call: Call,
+    identity: str,
+    profile: str,
+    labels: tuple[str, ...],
+    message: str | None,
+    placement: str | None,
+) -> Outcome:
+    """Add a member.
+
+    Example: mobpack mob spawn release-triage ana --profile analyst --label shift=night
+    """
+    if not all("=" in label for label in labels):
+        raise InputError("--label takes NAME=VALUE")
+    spec = {
+        "identity": identity,
+        "profile": profile,
+        "labels": dict(label.split("=", 1) for label in labels),
+        "initial_message": message,
+        "placement": placement,
+    }
+    return await call("mob/spawn", spec=spec), f"Spawned {identity} ({profile})."
+
+
+@operation
+@click.argument("identity")
+async def retire(call: Call, identity: str) -> Outcome:
+    """Remove a member, once its turn has settled.
+
+    Example: mobpack mob retire release-triage ana
+    """
+    gone = await call("mob/retire", identity=identity)
+    return gone, f"Retired {identity}." if gone["member"] else f"There was no member {identity}."
+
+
+@operation
+@click.argument("identity")
+@click.option("--message", help="Its first message.")
+async def respawn(call: Call, identity: str, message: str | None) -> Outcome:
+    """Give a member a new session. Its labels and wiring stay.
+
+    Example: mobpack mob respawn release-triage ana
+    """
+    member = await call("mob/respawn", identity=identity, initial_message=message)
+    return member, f"Respawned {identity} as generation {member['generation']}."
+
+
+@operation
+@click.argument("a")
+@click.argument("b")
+async def wire(call: Call, a: str, b: str) -> Outcome:
+    """Let two members write to each other.
+
+    Example: mobpack mob wire release-triage ana ben
+    """
+    return await call("mob/wire", a=a, b=b), f"{a} and {b} are wired."
+
+
+@operation
+@click.argument("a")
+@click.argument("b")
+async def unwire(call: Call, a: str, b: str) -> Outcome:
+    """Stop two members from writing to each other.
+
+    Example: mobpack mob unwire release-triage ana ben
+    """
+    return await call("mob/unwire", a=a, b=b), f"{a} and {b} are not wired."
+
+
+@operation
+@click.argument("identity")
+@click.argument("text")
+@click.option("--wait/--no-wait", default=True, help="Wait for the answer, or only queue it.")
+@click.option("--steer", is_flag=True, help="Join the turn under way instead of queueing.")
+@click.option("--internal", is_flag=True, help="Reach a member that is not external_addressable.")
+@click.option("--model", "-m", help="provider/model or 'rehearsal', for a mob that is not served.")
+async def send(
+    call: Call, identity: str, text: str, wait: bool, steer: bool, internal: bool
+) -> Outcome:
+    """Give a member work, and print its answer. A TEXT of '-' is read from standard input.
+
+    Example: mobpack mob send release-triage ana "What changed at 14:00?"
+    """
+    if text == "-":
+        text = sys.stdin.buffer.read().decode("utf-8-sig", errors="surrogateescape")
+    try:
+        sent = await call(
+            "mob/send",
+            identity=identity,
+            content=text,
+            handling_mode="steer" if steer else "queue",
+            origin="internal" if internal else "external",
+        )
+    except InputError as error:
+        if error.code == "not_externally_addressable":
+            error.args = (f"{error}, or add --internal",)
+        raise
+    if not wait:
+        return sent, f"Queued as {sent['work_ref']}."
+    done = await call("mob/wait_work", **sent)
+    if done["status"] != "completed":
+        status = done["status"]
+        raise MobpackError(f"the turn ended as {status}. {done['error']}", code=f"work_{status}")
+    return done, done["output"]
+
+
+@operation
+@click.argument("identity")
+async def force_cancel(call: Call, identity: str) -> Outcome:
+    """End a member's turn at its next boundary. The member stays.
+
+    Example: mobpack mob force-cancel release-triage ana
+    """
+    ended = await call("mob/force_cancel", identity=identity)
+    return ended, f"{identity}'s turn is ending." if ended["canceled"] else f"{identity} is idle."
+
+
+@operation
+@click.argument("identity")
+async def history(call: Call, identity: str) -> Outcome:
+    """Print a member's transcript.
+
+    Example: mobpack mob history release-triage ana
+    """
+    messages: list[dict[str, Any]] = []
+    while page := (await call("mob/history", identity=identity, start=len(messages)))["messages"]:
+        messages += page
+    lines = [
+        f"{message['role']}: {block.get('text') or block.get('content') or _called(block)}"
+        for message in messages
+        for block in message["blocks"]
+    ]
+    return {"messages": messages}, "\n".join(lines)
+
+
+def _called(block: dict[str, Any]) -> str:
+    return f"[{block.get('name', block['type'])}] {block.get('arguments', '')}".strip()
+
+
+@operation
+async def grants(call: Call) -> Outcome:
+    """List who has been granted what.
+
+    Example: mobpack mob grants release-triage
+    """
+    found = await call("grant/list")
+    rows: list[tuple[object, ...]] = [("PRINCIPAL", "EXPIRES", "SCOPES")]
+    for given in found["grants"]:
+        expiry = "never" if given["expires_at_ms"] is None else timestamp(given["expires_at_ms"])
+        rows.append((given["principal"], expiry, " ".join(given["scopes"])))
+    return found, rows
+
+
+@operation
+@click.argument("principal")
+@scope_option(required=True, help="Repeatable.")
+@click.option("--expires", type=parse_expiry, metavar="WHEN", help="90d, 12h or 2030-01-31.")
+async def grant(
+    call: Call, principal: str, scopes: tuple[str, ...], expires: datetime | None
+) -> Outcome:
+    """Give a principal scopes, and print its token. Its earlier token stops working.
+
+    Example: mobpack mob grant release-triage dashboard --scope list --expires 30d
+    """
+    if expires and expires <= datetime.now(UTC):
+        raise InputError(f"--expires {expires} has passed. Give a later time.")
+    expiry = int(expires.timestamp() * 1000) if expires else None
+    added = await call("grant/add", principal=principal, scopes=scopes, expires_at_ms=expiry)
+    note("Keep this token; it is not shown again.")
+    return added, added["token"]
+
+
+@operation
+@click.argument("principal")
+@scope_option(help="Take only this one away. Repeatable.")
+async def revoke(call: Call, principal: str, scopes: tuple[str, ...]) -> Outcome:
+    """Take a principal's scopes away, at once.
+
+    Example: mobpack mob revoke release-triage dashboard
+    """
+    done = await call("grant/revoke", principal=principal, scopes=scopes or None)
+    return done, "Revoked." if done["removed"] else f"{principal} had nothing of that."
+
+
+@mob_command.command()
+@click.argument("mob")
+@click.argument("identity")
+@url_option
+def attach(mob: str, identity: str, url: str | None) -> None:
+    """Watch a member of a served mob. A line steers it; /interrupt ends its turn.
+
+    Example: mobpack mob attach release-triage ana
+    """
+    from mobpack.cli.attaching import follow
+
+    asyncio.run(follow(mob, identity, url))

@@ -1,1 +1,0 @@
-"""Making and taking apart packs: build, sign, verify and unpack."""

@@ -1,0 +1,1 @@
+"""Packs: their source, building, signing, trust, inspection and registries."""

@@ -1,0 +1,189 @@
+"""From a source folder to a pack."""
+
+import os
+from collections.abc import Callable, Mapping
+from datetime import datetime
+from io import BytesIO
+from pathlib import Path
+from typing import BinaryIO, Literal
+
+from msgspec import Struct
+
+from mobpack.packs import private
+from mobpack.packs.framed import in_pack_order, write_pack
+from mobpack.packs.keys import KeyReference, Passphrase, key_path
+from mobpack.packs.pinning import read_locked_source
+from mobpack.packs.selection import LeftOut, Selection
+from mobpack.packs.signer import PackSigner
+from mobpack.packs.source import Source, read_source
+from mobpack.platform.atomic import atomic_file
+from mobpack_runtime.limits import packs as limits
+from mobpack_runtime.pack import FileEntry, PackError
+from mobpack_runtime.pack.index import digest_of
+from mobpack_runtime.pack.paths import check_identity
+from mobpack_signing.errors import InputError
+
+# Called with the bytes done and the bytes in all.
+Progress = Callable[[int, int], None]
+
+_IN_MEMORY_BYTES = 8 << 20
+_TAR_BYTES_PER_FILE = 3 << 10  # at most: a long name, a header and padding
+
+
+class BuildReport(Struct, frozen=True):
+    path: str
+    format: str
+    name: str
+    version: str
+    digest: str
+    files: int
+    size: int
+    signed_by: str | None  # the key's fingerprint
+    left_out: list[LeftOut]
+    warnings: list[str]
+
+
+def build(
+    folder: str | os.PathLike[str],
+    output: str | os.PathLike[str],
+    *,
+    sign: KeyReference | None = None,
+    signer: str | None = None,
+    expires: datetime | None = None,
+    passphrase: Passphrase = None,
+    format: Literal["mobpack", "meerkat"] = "mobpack",
+    progress: Progress | None = None,
+) -> BuildReport:
+    """Pack a source folder, and sign it if `sign` names a key.
+
+    Raises InputError. However it ends, an earlier file at `output` stays whole.
+    """
+    folder, output = Path(folder), Path(output)
+    if format not in ("mobpack", "meerkat"):
+        raise InputError(f"the format must be mobpack or meerkat, not {format!r}.")
+    if sign is None and (signer or expires):
+        raise InputError("--signer and --expires describe a signature. Add `--sign KEY`.")
+    check_replaceable(output)
+    # Meerkat's form has no dependencies, and is refused below if there are any.
+    source = read_source(folder) if format == "meerkat" else read_locked_source(folder)
+    key = None if sign is None else PackSigner(sign, signer, expires, passphrase)
+    if format == "meerkat":
+        _check_fits_meerkat(source, key)
+    own_files = {output: private.OWN_OUTPUT}
+    if sign is not None:
+        own_files[key_path(sign)] = private.PRIVATE_KEY
+    selection = _select(folder, source, own_files)
+    advance = _counter(sum(file.size for file in selection.files), progress)
+    with atomic_file(output, sync=False) as out:
+        if format == "meerkat":
+            from mobpack.packs.meerkat import write_meerkat_pack
+
+            files = selection.read(sorted(selection.files))
+            entries = write_meerkat_pack(out, files, key.meerkat_file if key else None, advance)
+        else:
+            entries = _write(out, source, selection, key, advance)
+        size = out.seek(0, os.SEEK_END)
+    return BuildReport(
+        path=str(output),
+        format=format,
+        name=source.manifest.name,
+        version=source.manifest.version,
+        digest=digest_of(entries),
+        files=len(entries),
+        size=size,
+        signed_by=key.fingerprint if key else None,
+        left_out=sorted(selection.left_out),
+        warnings=[*source.warnings, *selection.notes],
+    )
+
+
+def pack_for_now(folder: Path) -> tuple[BinaryIO, list[str]]:
+    """An unsigned pack in a nameless file, and the build's warnings. Raises InputError.
+
+    A folder is run through a pack so that the run sees just what a build would ship, and so
+    that editing the folder does not change a run under way.
+    """
+    source = read_source(folder)
+    selection = _select(folder, source, {})
+    out: BinaryIO = BytesIO()
+    if sum(file.size for file in selection.files) > _IN_MEMORY_BYTES:
+        from tempfile import TemporaryFile
+
+        out = TemporaryFile()  # noqa: SIM115 (the caller closes it)
+    try:
+        _write(out, source, selection, None, lambda size: None)
+    except BaseException:
+        out.close()
+        raise
+    return out, selection.notes
+
+
+def check_replaceable(output: Path) -> None:
+    """A slip of `-o` must not cost a key or a source file. Raises InputError."""
+    if output.suffix != ".mobpack" and output.is_file():
+        with output.open("rb") as file:
+            start = file.read(2)
+        if start not in (b"", b"\x28\xb5", b"\x1f\x8b"):
+            raise InputError(
+                f"{output} exists and is not a pack. Choose another -o.", code="exists"
+            )
+
+
+def _check_fits_meerkat(source: Source, key: PackSigner | None) -> None:
+    from mobpack.packs.source import meerkat_obstacles
+
+    if obstacles := meerkat_obstacles(source):
+        raise InputError(
+            "Meerkat would ignore what this team relies on:\n"
+            + "".join(f"  {obstacle}\n" for obstacle in obstacles)
+            + "Remove these, or leave out `--format meerkat`.",
+            code="not_for_meerkat",
+        )
+    if key:
+        key.check_fits_meerkat()
+
+
+def _select(folder: Path, source: Source, own_files: Mapping[Path, str]) -> Selection:
+    try:
+        check_identity(source.manifest.name, source.manifest.version)
+    except PackError as error:
+        raise InputError(f"{folder}: {error}", code="cannot_pack") from None
+    selection = Selection(
+        folder,
+        generated=source.generated,
+        referenced=source.referenced,
+        include=source.include,
+        own_files=own_files,
+    )
+    if sum(file.size + _TAR_BYTES_PER_FILE for file in selection.files) > limits.MAX_PACK_BYTES:
+        raise InputError(
+            f"{folder} holds more than the {limits.MAX_PACK_BYTES >> 30} GiB that a pack may. "
+            "List what it does not need in .mobpackignore.",
+            code="too_large",
+        )
+    return selection
+
+
+def _write(
+    out: BinaryIO,
+    source: Source,
+    selection: Selection,
+    key: PackSigner | None,
+    advance: Callable[[int], None],
+) -> list[FileEntry]:
+    planned = in_pack_order(selection.files)
+    name, version = source.manifest.name, source.manifest.version
+    sign = key.envelope if key else None
+    return write_pack(out, name, version, planned, selection.read(planned), sign, advance)
+
+
+def _counter(total: int, progress: Progress | None) -> Callable[[int], None]:
+    done = 0
+
+    def advance(size: int) -> None:
+        nonlocal done
+        done += size
+        if progress:
+            progress(done, total)
+
+    return advance

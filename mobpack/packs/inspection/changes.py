@@ -1,0 +1,198 @@
+"""What changed between two packs, the riskiest first."""
+
+import difflib
+from collections.abc import Iterator, Mapping
+from typing import Any, Generic, TypeVar
+
+import msgspec
+from msgspec import Struct
+
+from mobpack.packs.inspection.survey import Survey, power_uses, survey
+from mobpack.packs.opening import Reference
+from mobpack_runtime.limits.definitions import MAX_DIFF_CHARS, MAX_DIFF_LINES
+from mobpack_runtime.team import Team
+from mobpack_runtime.team.definition.diagnostics import Diagnostic, Location, spell
+from mobpack_runtime.team.definition.types import Profile, Sections, Step
+from mobpack_runtime.team.definition.walking import steps_of
+from mobpack_signing.trust import Signature
+
+T = TypeVar("T")
+
+# Compared as prompts, or as the full model id.
+_SHOWN_ELSEWHERE = {
+    Sections: ("skills",),
+    Profile: ("skills", "model", "provider"),
+    Step: ("message",),
+}
+_TOO_LONG = "@@ changed, and too long to compare here; unpack both @@"
+_as_json = msgspec.json.Encoder(order="sorted").encode
+
+
+class Side(Struct, frozen=True):
+    name: str
+    version: str
+    digest: str
+    errors: list[Diagnostic]  # with any, its team was compared only as far as it could be read
+
+
+class Changes(Struct, Generic[T], frozen=True):
+    added: list[T]
+    changed: list[T]  # as they are now
+    removed: list[T]
+
+    def __bool__(self) -> bool:
+        return bool(self.added or self.changed or self.removed)
+
+
+class Power(Struct, frozen=True):
+    power: str
+    uses: list[str]
+
+
+class PromptChange(Struct, frozen=True):
+    location: str
+    lines: list[str]  # of a unified diff
+
+
+class SettingChange(Struct, frozen=True):
+    location: str
+    before: Any
+    after: Any
+
+
+class PackDiff(Struct, frozen=True):
+    before: Side
+    after: Side
+    powers: Changes[Power]
+    signers: Changes[Signature]
+    packages: Changes[str]  # the locked dependencies, as `name version`
+    prompts: list[PromptChange]
+    settings: list[SettingChange]
+    files: Changes[str]
+
+
+def diff(before: Reference, after: Reference) -> PackDiff:
+    """Neither need be trusted. Raises InputError, or RefusedError for a damaged pack."""
+    old, new = survey(before), survey(after)
+    return PackDiff(
+        _side(old),
+        _side(new),
+        _changes(_powers(old), _powers(new)),
+        _changes(_signers(old), _signers(new)),
+        _changes(_packages(old), _packages(new)),
+        list(_prompt_changes(_prompts(old.team), _prompts(new.team))),
+        list(_setting_changes(old.team, new.team)),
+        _changes(_files(old), _files(new)),
+    )
+
+
+def _side(side: Survey) -> Side:
+    errors = [found for found in side.diagnostics if found.severity == "error"]
+    return Side(side.pack.name, side.pack.version, side.pack.digest, errors)
+
+
+def _changes(
+    old: Mapping[str, tuple[T, object]], new: Mapping[str, tuple[T, object]]
+) -> Changes[T]:
+    """Each value is an item to show, and the state by which it is compared."""
+    return Changes(
+        [item for key, (item, _) in new.items() if key not in old],
+        [item for key, (item, state) in new.items() if key in old and old[key][1] != state],
+        [item for key, (item, _) in old.items() if key not in new],
+    )
+
+
+def _powers(side: Survey) -> dict[str, tuple[Power, object]]:
+    """Other code is another use of `python`, though the functions keep their names."""
+    files = {path: entry.sha256 for path, entry in side.pack.files.items() if path.endswith(".py")}
+    code = {"python": (files, side.team.extension.locked)}
+    return {
+        power: (Power(power, uses), (set(uses), code.get(power)))
+        for power, uses in power_uses(side.team).items()
+    }
+
+
+def _packages(side: Survey) -> dict[str, tuple[str, object]]:
+    labelled = {f"{p.name} {p.version}": p for p in side.team.extension.locked or ()}
+    return {label: (label, package) for label, package in labelled.items()}
+
+
+def _signers(side: Survey) -> dict[str, tuple[Signature, object]]:
+    return {found.fingerprint: (found, found.status) for found in side.pack.signatures}
+
+
+def _files(side: Survey) -> dict[str, tuple[str, object]]:
+    return {path: (path, entry.sha256) for path, entry in sorted(side.pack.files.items())}
+
+
+def _prompts(team: Team) -> dict[str, list[str]]:
+    """The pieces of each prompt, which are joined only if they differ."""
+    prompts = {
+        spell(("profiles", name)): [team.skills.get(skill, "") for skill in profile.skills]
+        for name, profile in team.definition.profiles.items()
+    }
+    for at, step in steps_of(team.definition):
+        message = step.message
+        pieces = [message] if isinstance(message, str) else list(map(_block_text, message))
+        prompts[spell((*at[1:], "message"))] = pieces
+    return prompts
+
+
+def _block_text(block: dict[str, Any]) -> str:
+    if block.get("type") == "text":
+        return str(block.get("text"))
+    if "data" in block:
+        from hashlib import sha256
+
+        block = block | {"data": f"sha256:{sha256(_as_json(block['data'])).hexdigest()}"}
+    return _as_json(block).decode()
+
+
+def _prompt_changes(old: dict[str, list[str]], new: dict[str, list[str]]) -> Iterator[PromptChange]:
+    for location in new | old:
+        sides = old.get(location, []), new.get(location, [])
+        if sides[0] == sides[1]:
+            continue
+        if max(sum(map(len, pieces)) for pieces in sides) > MAX_DIFF_CHARS:
+            yield PromptChange(location, [_TOO_LONG])
+            continue
+        before, after = ("\n\n".join(filter(None, p)).split("\n") if p else [] for p in sides)
+        if max(len(before), len(after)) > MAX_DIFF_LINES:
+            yield PromptChange(location, [_TOO_LONG])
+        elif lines := list(difflib.unified_diff(before, after, n=1, lineterm=""))[2:]:
+            yield PromptChange(location, lines)
+
+
+def _setting_changes(old: Team, new: Team) -> Iterator[SettingChange]:
+    for name, model in new.models.items():
+        if old.models.get(name, model) != model:
+            yield SettingChange(spell(("profiles", name, "model")), old.models[name], model)
+    yield from _compare(old.definition, new.definition, ())
+    for name in (name for name in new.definition.profiles if name in old.definition.profiles):
+        was, now = old.extension.profile(name), new.extension.profile(name)
+        yield from _compare(was.count, now.count, ("profiles", name, "count"))
+        yield from _compare(was.python, now.python, ("profiles", name, "tools", "python"))
+    yield from _compare(old.extension.tools, new.extension.tools, ("tools",))
+    yield from _compare(old.extension.dependencies, new.extension.dependencies, ("dependencies",))
+    for name in new.definition.flows:
+        yield from _compare(old.extension.flow(name), new.extension.flow(name), ("flows", name))
+    yield from _compare(old.defaults, new.defaults, ())
+    yield from _compare(old.input_schema, new.input_schema, ("input_schema",))
+
+
+def _compare(old: Any, new: Any, at: Location) -> Iterator[SettingChange]:
+    if isinstance(old, Struct) and type(old) is type(new):
+        skipped = next(
+            (keys for kind, keys in _SHOWN_ELSEWHERE.items() if isinstance(old, kind)), ()
+        )
+        for key in old.__struct_fields__:
+            if key not in skipped:
+                yield from _compare(getattr(old, key), getattr(new, key), (*at, key))
+    elif isinstance(old, dict) and isinstance(new, dict):
+        for key in new | old:
+            yield from _compare(old.get(key), new.get(key), (*at, key))
+    elif isinstance(old, list | tuple) and isinstance(new, list | tuple) and len(old) == len(new):
+        for number, pair in enumerate(zip(old, new, strict=True)):
+            yield from _compare(*pair, (*at, number))
+    elif type(old) is not type(new) or old != new:  # in a condition, 1 is not true
+        yield SettingChange(spell(at), msgspec.to_builtins(old), msgspec.to_builtins(new))

@@ -1,0 +1,57 @@
+"""What a pack holds."""
+
+from contextlib import closing
+from typing import Any, NamedTuple
+
+import msgspec
+
+from mobpack.packs.opening import Reference, open_unverified_now
+from mobpack.platform.pack_reading import complete
+from mobpack_runtime.pack import UnverifiedPack
+from mobpack_runtime.team import Team, describe_team
+from mobpack_runtime.team.definition.diagnostics import Diagnostic, Report
+from mobpack_runtime.team.definition.powers import powers_of
+from mobpack_runtime.team.definition.python_tools import python_power
+from mobpack_runtime.team.loading import survey_pack
+
+
+class Survey(NamedTuple):
+    pack: UnverifiedPack  # closed
+    team: Team  # incomplete if a diagnostic is an error
+    diagnostics: list[Diagnostic]
+
+
+def survey(reference: Reference) -> Survey:
+    report = Report()
+    with closing(open_unverified_now(reference)) as pack:
+        return Survey(pack, complete(survey_pack(pack, report)), report.diagnostics)
+
+
+def power_uses(team: Team) -> dict[str, list[str]]:
+    return dict(sorted((powers_of(team.definition) | python_power(team.extension)).items()))
+
+
+def inspect(reference: Reference) -> dict[str, Any]:
+    """A pack's team, flows, signatures, powers and files, as `inspect --json` prints them.
+
+    The pack need not be trusted or valid. Raises InputError, or RefusedError if it is damaged.
+    """
+    pack, team, diagnostics = survey(reference)
+    return describe_team(team) | {
+        "name": pack.name,
+        "version": pack.version,
+        "digest": pack.digest,
+        "format": pack.format,
+        "signers": msgspec.to_builtins(pack.signatures),
+        "power_uses": power_uses(team),
+        "tools": {
+            name: msgspec.structs.asdict(tool) for name, tool in team.extension.tools.items()
+        },
+        "dependencies": list(team.extension.dependencies),
+        "locked": msgspec.to_builtins(team.extension.locked),
+        "diagnostics": msgspec.to_builtins(diagnostics),
+        "files": [
+            {"path": path, "size": entry.size, "sha256": entry.sha256}
+            for path, entry in sorted(pack.files.items())
+        ],
+    }

@@ -1,0 +1,207 @@
+"""Keeps each run's pack, so that the run resumes whatever becomes of the original.
+
+A pack is kept as `DIGEST/ID.mobpack`. One digest may have several copies, with different
+signatures. Copying a large pack would delay its run, so only the front is copied at once, to
+`ID.part`: the index, the signatures and every file but the bulky ones. A thread copies the rest,
+and a later run carries on where it stopped. Until then `ID.link`, a hard link, supplies the rest.
+It outlives deleting or replacing the original, and reads are checked as ever.
+"""
+
+import asyncio
+import os
+import re
+import threading
+from contextlib import suppress
+from hashlib import sha256
+from pathlib import Path
+from typing import BinaryIO
+
+from mobpack.packs.framed import is_bulk
+from mobpack.packs.opening import verifying
+from mobpack.packs.trust import with_revocations
+from mobpack.platform.atomic import atomic_file
+from mobpack.platform.pack_reading import FileSource, complete, open_source
+from mobpack_runtime.pack import ByteSource, VerifiedPack, best_copy
+from mobpack_signing.errors import InputError, RefusedError
+from mobpack_signing.trust import TrustPolicy
+
+_LAYOUT = "v1"
+_FROM_FOLDER = "source"  # the ID of a copy that needs no signature
+_COPY_NOW_BYTES = 8 << 20
+_CHUNK_BYTES = 1 << 20
+
+
+class _PartSource(FileSource):
+    """A partial copy, and past its end the linked original."""
+
+    def __init__(self, part: Path, size: int) -> None:
+        super().__init__(part.open("rb"))
+        self.size = size
+        self._rest: FileSource | None = None
+        with suppress(FileNotFoundError):
+            self._rest = FileSource.open(part.with_suffix(".link"))
+
+    async def read(self, offset: int, length: int) -> bytes:
+        data = await super().read(offset, length)
+        if len(data) < length and self._rest:
+            data += await self._rest.read(offset + len(data), length - len(data))
+        # The reader reads ahead. Zeros fail its checks only if they are really needed.
+        return data.ljust(length, b"\0")
+
+    def close(self) -> None:
+        super().close()
+        if self._rest:
+            self._rest.close()
+
+
+class PacksInFolder:
+    def __init__(self, folder: str | os.PathLike[str], trust: TrustPolicy) -> None:
+        self._folder = Path(folder) / _LAYOUT
+        self._trust = trust
+        self._lock = threading.Lock()
+        self._copying: dict[Path, threading.Thread] = {}
+
+    async def keep(self, pack: VerifiedPack) -> None:
+        await asyncio.to_thread(self._keep, pack)
+
+    async def reopen(self, digest: str) -> VerifiedPack:
+        """Raises RefusedError if it is no longer trusted, InputError if it was never kept."""
+        return await asyncio.to_thread(self._reopen, digest)
+
+    def is_copying(self) -> bool:
+        return any(thread.is_alive() for thread in self._copying.values())
+
+    def wait(self) -> None:
+        """Block until every copy under way is whole."""
+        for thread in list(self._copying.values()):
+            thread.join()
+
+    def _keep(self, pack: VerifiedPack) -> None:
+        source = pack.source
+        origin = source.path if isinstance(source, FileSource) else None
+        if isinstance(source, _PartSource) or (origin and origin.is_relative_to(self._folder)):
+            return
+        front = _front_size(pack)
+        name = _FROM_FOLDER if pack.from_folder else _copy_id(source, front)
+        whole = self._folder / pack.digest / f"{name}.mobpack"
+        with self._lock:
+            if whole.exists() or (whole in self._copying and self._copying[whole].is_alive()):
+                return
+            original = _open_again(source) if front < source.size else None
+            if original is None:
+                _copy(source, source.size, whole)
+                return
+            try:
+                self._copying[whole] = _start_copy(source, front, original, whole)
+            except BaseException:
+                original.close()
+                raise
+
+    def _reopen(self, digest: str) -> VerifiedPack:
+        folder = self._folder / digest
+        is_kept = re.fullmatch("[0-9a-f]{64}", digest) and folder.is_dir()
+        names = {path.stem for path in folder.iterdir()} if is_kept else set()
+        opener = verifying(with_revocations(self._trust))
+        label = f"the kept pack {digest[:12]}"
+        opened: list[VerifiedPack] = []
+        refusals: list[RefusedError] = []
+        for name in sorted(name for name in names if not name.startswith(".")):
+            try:
+                source = _open_copy(folder, name)
+                opened.append(open_source(source, label, opener, name == _FROM_FOLDER))
+            except FileNotFoundError:
+                continue
+            except RefusedError as error:
+                refusals.append(error)
+        best = None
+        try:
+            best = best_copy(digest, opened, refusals)
+        finally:
+            for pack in opened:
+                if pack is not best:
+                    pack.close()
+        if best:
+            return best
+        raise InputError(
+            f"the pack {digest} is not kept in {self._folder}. Run that pack once to restore it.",
+            code="pack_not_kept",
+        )
+
+
+def _front_size(pack: VerifiedPack) -> int:
+    size = pack.source.size
+    if size <= _COPY_NOW_BYTES or pack.format != "mobpack":
+        return size
+    end = 1
+    for entry in pack.files.values():
+        if is_bulk(entry.path, entry.size):
+            break
+        end = entry.offset + entry.size
+    return pack.archive.body.place_after(end)
+
+
+def _copy_id(source: ByteSource, front: int) -> str:
+    hasher = sha256()
+    for offset in range(0, front, _CHUNK_BYTES):
+        hasher.update(complete(source.read(offset, min(_CHUNK_BYTES, front - offset))))
+    return f"{hasher.hexdigest()[:24]}-{source.size}"
+
+
+def _open_copy(folder: Path, name: str) -> FileSource:
+    whole = folder / f"{name}.mobpack"
+    if not whole.exists() and (size := name.partition("-")[2]).isdigit():
+        with suppress(FileNotFoundError):  # it may have become whole just now
+            return _PartSource(whole.with_suffix(".part"), int(size))
+    return FileSource.open(whole)
+
+
+def _copy(source: ByteSource, size: int, path: Path) -> None:
+    with atomic_file(path) as out:
+        for offset in range(0, size, _CHUNK_BYTES):
+            out.write(complete(source.read(offset, min(_CHUNK_BYTES, size - offset))))
+
+
+def _open_again(source: ByteSource) -> BinaryIO | None:
+    """A second handle on the source's file, which outlives the pack's own."""
+    if isinstance(source, FileSource) and source.path:
+        with suppress(OSError):
+            file = source.path.open("rb")
+            if os.path.samestat(os.fstat(file.fileno()), source.stat()):
+                return file
+            file.close()
+    return None
+
+
+def _start_copy(
+    source: ByteSource, front: int, original: BinaryIO, whole: Path
+) -> threading.Thread:
+    part, link = whole.with_suffix(".part"), whole.with_suffix(".link")
+    before = os.fstat(original.fileno())
+    if not part.exists():
+        _copy(source, front, part)
+    try:
+        link.unlink(missing_ok=True)
+        link.hardlink_to(os.path.realpath(original.name))
+        linked = True
+    except OSError:  # another file system: the process will wait for the copy before it exits
+        linked = False
+
+    def copy_rest() -> None:
+        # Another process may be doing the same. Both write the same bytes at the same places.
+        with suppress(OSError), original, part.open("r+b", buffering=0) as out:
+            original.seek(out.seek(0, os.SEEK_END))
+            while chunk := original.read(_CHUNK_BYTES):
+                now = os.fstat(original.fileno())
+                if (now.st_size, now.st_mtime_ns) != (before.st_size, before.st_mtime_ns):
+                    return
+                if out.write(chunk) != len(chunk):
+                    return
+            if out.tell() == before.st_size:
+                os.fsync(out.fileno())
+                out.close()
+                part.replace(whole)
+                link.unlink(missing_ok=True)
+
+    thread = threading.Thread(target=copy_rest, name="mobpack-keep-pack", daemon=linked)
+    thread.start()
+    return thread

@@ -1,0 +1,40 @@
+"""Downloading from a URL."""
+
+from collections.abc import Iterator
+from http.client import HTTPException
+from string import punctuation
+from typing import Any
+from urllib.error import HTTPError
+from urllib.parse import quote
+from urllib.request import HTTPRedirectHandler, Request, build_opener
+
+from mobpack.packs.registry.references import Url, check_next_url
+from mobpack_runtime.limits.packs import NETWORK_SECONDS
+from mobpack_runtime.ports import NetworkError
+from mobpack_signing.errors import InputError
+
+CHUNK_BYTES = 1 << 20
+
+
+def download(reference: Url) -> Iterator[bytes]:
+    """Raises InputError if the server will not give it, and NetworkError."""
+
+    class SafeRedirects(HTTPRedirectHandler):
+        def redirect_request(self, *args: Any, **kwargs: Any) -> Request | None:
+            check_next_url(args[-1], reference.url)
+            return super().redirect_request(*args, **kwargs)
+
+    try:
+        request = Request(quote(reference.url, safe=punctuation), headers={"User-Agent": "mobpack"})
+        with build_opener(SafeRedirects).open(request, timeout=NETWORK_SECONDS) as response:
+            while chunk := response.read(CHUNK_BYTES):
+                yield chunk
+            if response.length:
+                raise NetworkError(f"the download of {reference} broke off. Try again.")
+    except HTTPError as error:
+        error.close()
+        kind = InputError if 400 <= error.code < 500 else NetworkError
+        raise kind(f"{reference} answered {error.code} {error.reason}.") from None
+    except (OSError, HTTPException, ValueError) as error:
+        reason = getattr(error, "reason", error)
+        raise NetworkError(f"cannot download {reference}: {reason}") from None

@@ -1,0 +1,63 @@
+"""Checks a source folder or a pack without running it."""
+
+from contextlib import closing
+from pathlib import Path
+
+from msgspec import Struct
+
+from mobpack.packs.opening import Reference, is_remote, open_pack_now
+from mobpack.packs.selection import Selection
+from mobpack.packs.source.reading import Source, survey_source
+from mobpack.platform.pack_reading import complete
+from mobpack_runtime.errors import InputError
+from mobpack_runtime.team.definition.diagnostics import Diagnostic, Report
+from mobpack_runtime.team.loading import survey_pack
+from mobpack_signing.trust import TrustPolicy
+
+
+class Validation(Struct, frozen=True):
+    valid: bool  # no diagnostic is an error
+    name: str
+    version: str
+    digest: str | None  # None for a folder
+    diagnostics: list[Diagnostic]
+
+
+def validate(reference: Reference, trust: TrustPolicy | None = None) -> Validation:
+    """Every error and warning of a team. A pack is verified first.
+
+    Raises InputError if `reference` is no team at all, and RefusedError.
+    """
+    report = Report(thorough=True)
+    digest = None
+    if not is_remote(reference) and Path(reference).is_dir():
+        source = survey_source(Path(reference), report, must_run=True)
+        team = source.team
+        if not report.failed:
+            _check_can_pack(source, report)
+    else:
+        with closing(open_pack_now(reference, trust)) as pack:
+            complete(pack.check_all())
+            team, digest = complete(survey_pack(pack, report, must_run=True)), pack.digest
+            for warning in pack.warnings:
+                report.warning("trust", ("",), warning)
+    for feature in team.unsupported if team.definition.profiles else ():
+        report.warning("unsupported", ("",), f"mobpack cannot run a team with {feature}")
+    return Validation(not report.failed, team.name, team.version, digest, report.diagnostics)
+
+
+def _check_can_pack(source: Source, report: Report) -> None:
+    needed = {*source.referenced, *source.generated}
+    try:
+        selection = Selection(
+            source.folder,
+            generated=source.generated,
+            referenced=source.referenced,
+            include=source.include,
+            own_files={},
+        )
+        for _ in selection.read(file for file in selection.files if file.path in needed):
+            pass  # reading refuses a private key
+    except InputError as error:
+        for problem in str(error).splitlines():
+            report.error(error.code, ("",), problem)

@@ -1,0 +1,1 @@
+"""What CPython supplies to the runtime: SQLite, HTTP, files and traces."""

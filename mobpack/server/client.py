@@ -1,0 +1,177 @@
+"""An operator's line to a mob: through the server that has it open, or to the stored mob itself."""
+
+import asyncio
+import os
+from collections.abc import AsyncIterator, Awaitable, Callable
+from contextlib import asynccontextmanager, suppress
+from dataclasses import replace
+from io import BytesIO
+from typing import TYPE_CHECKING, Any, NamedTuple, cast
+from urllib.parse import quote, urlsplit
+
+import msgspec
+
+from mobpack.api.mobs import Host, default_store_path, open_runtime
+from mobpack.platform.sqlite_store import SqliteStore
+from mobpack.server.address import live_servers
+from mobpack_runtime.agent.service import SessionService, TurnLink, TurnRequest, TurnResult
+from mobpack_runtime.engine.hooks import Hooks
+from mobpack_runtime.errors import InputError, MobError, MobpackError, RefusedError
+from mobpack_runtime.limits.runs import POLL_SECONDS
+from mobpack_runtime.limits.server import REQUEST_SECONDS
+from mobpack_runtime.providers.scripted import ScriptedModel
+from mobpack_runtime.rpc import Connection
+from mobpack_runtime.rpc.connection import INVALID_PARAMS
+from mobpack_runtime.rpc.defining import team_name_of
+from mobpack_runtime.urls import is_http_url
+
+if TYPE_CHECKING:
+    import aiohttp
+
+Call = Callable[..., Awaitable[Any]]  # a method's name, then its parameters but for `mob_id`
+
+_REFUSALS = ("unauthorized", "scope_denied", "not_granted", "wrong_host", "grant_too_long")
+
+
+class Server(NamedTuple):
+    url: str
+    token: str
+
+
+async def server_of(mob_id: str, url: str | None) -> Server | None:
+    """The one at `url`, or one on this machine that serves the mob's team. Raises MobpackError."""
+    if url is not None:
+        if not is_http_url(url) or "@" in urlsplit(url).netloc:
+            raise InputError(
+                "--url takes an address like https://mobs.example.com, with no user or password"
+            )
+        token = os.environ.get("MOBPACK_TOKEN", "").strip()
+        if not (token.isascii() and token.isprintable() and token):
+            raise InputError("--url needs the server's token in MOBPACK_TOKEN")
+        return Server(url.partition("#")[0].rstrip("/"), token)
+    store = SqliteStore(default_store_path())
+    try:
+        servers, root = await live_servers(store), mob_id.partition("+")[0]
+        team = await team_name_of(store, root) if mob_id.isprintable() else None
+    finally:
+        await store.close()
+    if team is None:
+        served = "".join(f"; '{found.mob_id}' is being served" for found in servers)
+        raise MobError(
+            f"there is no mob {mob_id!a}. `serve` and `run --mob NAME` make one{served}",
+            code="mob_not_found",
+        )
+    serving = {s.mob_id: Server(s.url, s.token) for s in servers if s.team == team}
+    if root not in serving and len(serving) > 1:
+        for server in serving.values():  # only the one that has it open can change it
+            with suppress(MobpackError):
+                async with _session(server) as session:
+                    listed = await _post(session, server, "mob/list", {})
+                if any(mob["mob_id"] == root for mob in listed["mobs"]):
+                    return server
+    return serving.get(root) or next(iter(serving.values()), None)
+
+
+@asynccontextmanager
+async def line_to(
+    mob_id: str, url: str | None, host: Host, *, working: bool
+) -> AsyncIterator[Call]:
+    """A stored mob takes turns meanwhile only if `working`. Calls raise MobpackError."""
+    if server := await server_of(mob_id, url):
+        async with _session(server) as session:
+
+            async def post(method: str, **params: object) -> Any:
+                return await _post(session, server, method, {"mob_id": mob_id, **params})
+
+            yield post
+        return
+    if not working:
+        hooks = Hooks(session_service=lambda inner: cast(SessionService, _Held(inner)))
+        host = replace(host, hooks=hooks, default_llm_client=ScriptedModel([]))
+    async with open_runtime(host) as runtime:
+        connection = Connection(runtime, None, "cli")
+
+        async def call(method: str, **params: object) -> Any:
+            return msgspec.to_builtins(await connection.call(method, {"mob_id": mob_id, **params}))
+
+        yield call
+
+
+@asynccontextmanager
+async def live_socket(
+    server: Server, mob_id: str, identity: str
+) -> AsyncIterator["aiohttp.ClientWebSocketResponse[Any]"]:
+    """Raises MobpackError."""
+    path = f"/v1/mobs/{quote(mob_id, safe='')}/members/{quote(identity, safe='')}/live"
+    async with (
+        _session(server) as session,
+        session.ws_connect(server.url + path, max_msg_size=0) as socket,
+    ):
+        yield socket
+
+
+@asynccontextmanager
+async def _session(server: Server) -> AsyncIterator["aiohttp.ClientSession"]:
+    import aiohttp
+
+    headers = {"Authorization": f"Bearer {server.token}"}
+    timeout = aiohttp.ClientTimeout(sock_connect=REQUEST_SECONDS)  # the server bounds each wait
+    try:
+        async with aiohttp.ClientSession(headers=headers, timeout=timeout) as session:
+            yield session
+    except aiohttp.ClientError as error:
+        raise MobpackError(f"cannot reach {server.url}: {error}", code="unreachable") from None
+
+
+async def _post(
+    session: "aiohttp.ClientSession", server: Server, method: str, params: dict[str, object]
+) -> Any:
+    try:
+        body = msgspec.json.encode({"jsonrpc": "2.0", "id": 1, "method": method, "params": params})
+    except UnicodeError:
+        raise InputError("the text is not valid Unicode; send it as UTF-8") from None
+    headers = {"Content-Type": "application/json"}
+    async with session.post(
+        f"{server.url}/rpc", data=BytesIO(body), headers=headers, allow_redirects=False
+    ) as answer:
+        return _result_of(await answer.read())
+
+
+class _Fault(msgspec.Struct):
+    code: int
+    message: str
+    data: dict[str, Any] = {}
+
+
+class _Answer(msgspec.Struct):
+    jsonrpc: str
+    result: Any = None
+    error: _Fault | None = None
+
+
+def _result_of(frame: bytes) -> Any:
+    """Raises the MobpackError that the frame holds, if any."""
+    try:
+        answer = msgspec.json.decode(frame, type=_Answer)
+    except msgspec.DecodeError:
+        raise MobpackError("that is not a mobpack server; check --url") from None
+    if answer.error is None:
+        return answer.result
+    code = str(answer.error.data.get("code"))
+    plain = InputError if answer.error.code == INVALID_PARAMS else MobpackError
+    raise (RefusedError if code in _REFUSALS else plain)(answer.error.message, code=code)
+
+
+class _Held:
+    """Lets a turn go on only to end it, so that looking at a mob spends and does nothing."""
+
+    def __init__(self, sessions: SessionService) -> None:
+        self._sessions = sessions
+
+    def __getattr__(self, name: str) -> object:
+        return getattr(self._sessions, name)
+
+    async def run_turn(self, request: TurnRequest, link: TurnLink) -> TurnResult:
+        while not link.halted():
+            await asyncio.sleep(POLL_SECONDS / 4)
+        return await self._sessions.run_turn(request, link)

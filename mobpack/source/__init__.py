@@ -1,6 +1,0 @@
-"""Source folders: Meerkat's two forms, and mobpack.toml."""
-
-from mobpack.source.meerkat import meerkat_obstacles
-from mobpack.source.reading import Source, read_source
-
-__all__ = ["Source", "meerkat_obstacles", "read_source"]

@@ -1,0 +1,152 @@
+"""The `KeptPacks` of a site: each run's pack, among the documents of its store.
+
+Of a large pack at a URL it keeps only the pieces that were read, which hold the whole team. So a
+run starts without downloading the assets, and resumes after the pack has left the site.
+
+One digest may have several copies, with different signatures. The first is described at
+`shelf/DIGEST`, and each later one at `shelf/DIGEST+ID`.
+"""
+
+from collections.abc import Awaitable, Callable
+from hashlib import sha256
+
+import msgspec
+from msgspec import Struct
+
+from mobpack_runtime.errors import InputError, RefusedError, StoreError
+from mobpack_runtime.limits.web import KEEP_WHOLE_PACK_BYTES, KEPT_PIECE_BYTES, PACK_HEAD_BYTES
+from mobpack_runtime.pack import ByteSource, PackPlatform, VerifiedPack, best_copy, open_pack
+from mobpack_runtime.ports import Store
+from mobpack_runtime.store.journal import decode, encode
+from mobpack_signing.trust import TrustPolicy
+
+FetchRange = Callable[[str, int, int], Awaitable[bytes]]
+
+
+class PiecedSource:
+    """A pack of which some pieces are at hand, and the rest is at a URL."""
+
+    def __init__(self, size: int, url: str, fetch_range: FetchRange) -> None:
+        self.size = size
+        self.url = url
+        self.lengths: dict[int, int] = {}  # of the pieces at hand, by offset
+        self._held: dict[int, bytes] = {}
+        self._fetch_range = fetch_range
+
+    def hold(self, offset: int, data: bytes) -> None:
+        if sum(map(len, self._held.values())) + len(data) <= KEEP_WHOLE_PACK_BYTES:
+            self._held[offset] = data
+            self.lengths[offset] = len(data)
+
+    async def read(self, offset: int, length: int) -> bytes:
+        parts, end = [], offset + length
+        while offset < end:
+            around = (at for at, size in self.lengths.items() if at <= offset < at + size)
+            if (start := next(around, None)) is None:
+                part = await self._fetch_range(self.url, offset, end - offset)
+                self.hold(offset, part)
+            else:
+                piece = self._held.get(start) or await self._load(start)
+                part = piece[offset - start : end - start]
+            if not part:
+                break  # the reader reports a pack that is cut short
+            parts.append(part)
+            offset += len(part)
+        return b"".join(parts)
+
+    async def _load(self, offset: int) -> bytes:
+        return b""
+
+
+class _Kept(Struct):
+    size: int
+    url: str
+    folder: str
+    lengths: dict[int, int]
+    from_folder: bool
+
+
+_KEPT = msgspec.json.Decoder(_Kept)
+
+
+class _KeptSource(PiecedSource):
+    def __init__(self, kept: _Kept, store: Store, fetch_range: FetchRange) -> None:
+        super().__init__(kept.size, kept.url, fetch_range)
+        self.lengths = kept.lengths
+        self._folder = kept.folder
+        self._store = store
+
+    async def _load(self, offset: int) -> bytes:
+        return await self._store.get(f"{self._folder}{offset}") or b""
+
+
+class PacksInStore:
+    def __init__(
+        self, store: Store, trust: TrustPolicy, platform: PackPlatform, fetch_range: FetchRange
+    ) -> None:
+        self._store = store
+        self._trust = trust
+        self._platform = platform
+        self._fetch_range = fetch_range
+        self._open: dict[str, VerifiedPack] = {}
+
+    async def open(self, source: ByteSource, *, from_folder: bool = False) -> VerifiedPack:
+        """Raises RefusedError."""
+        pack = await self._verify(source, from_folder)
+        self._open[pack.digest] = pack
+        return pack
+
+    async def keep(self, pack: VerifiedPack) -> None:
+        """Raises StoreError or NetworkError."""
+        key, source = f"shelf/{pack.digest}", pack.source
+        if isinstance(source, _KeptSource):
+            return
+        copy_id, copies = await _copy_id(pack), await self._copies(pack.digest)
+        folder = f"{key}/{copy_id}/"
+        if any(copy.folder == folder for copy in copies):
+            return
+        url = source.url if isinstance(source, PiecedSource) else ""
+        if isinstance(source, PiecedSource) and source.size > KEEP_WHOLE_PACK_BYTES:
+            lengths = dict(source.lengths)
+        else:
+            offsets = range(0, source.size, KEPT_PIECE_BYTES)
+            lengths = {at: min(KEPT_PIECE_BYTES, source.size - at) for at in offsets}
+        for at, length in lengths.items():
+            await self._store.commit([], {f"{folder}{at}": await source.read(at, length)})
+        kept = _Kept(source.size, url, folder, lengths, pack.from_folder)
+        await self._store.commit([], {f"{key}+{copy_id}" if copies else key: encode(kept)})
+
+    async def reopen(self, digest: str) -> VerifiedPack:
+        """Raises RefusedError, or InputError if it was never kept."""
+        if digest in self._open:
+            return self._open[digest]
+        if not (copies := await self._copies(digest)):
+            raise InputError(f"this browser does not have the pack {digest}", code="pack_missing")
+        opened: list[VerifiedPack] = []
+        refusals: list[RefusedError] = []
+        for copy in copies:
+            source = _KeptSource(copy, self._store, self._fetch_range)
+            try:
+                opened.append(await self._verify(source, copy.from_folder))
+            except RefusedError as error:
+                refusals.append(error)
+        if (pack := best_copy(digest, opened, refusals)) is None:
+            raise StoreError("the stored pack is not the run's own", code="store_damaged")
+        self._open[digest] = pack
+        return pack
+
+    async def _verify(self, source: ByteSource, from_folder: bool) -> VerifiedPack:
+        return await open_pack(source, self._trust, self._platform, from_folder=from_folder)
+
+    async def _copies(self, digest: str) -> list[_Kept]:
+        key = f"shelf/{digest}"
+        records = [await self._store.get(key), *dict(await self._store.scan(f"{key}+")).values()]
+        return [decode(_KEPT, data, f"the pack {digest}") for data in records if data is not None]
+
+
+async def _copy_id(pack: VerifiedPack) -> str:
+    """Tells apart copies with other signatures, from what is at hand without a download."""
+    size = pack.source.size
+    signed = [(each.fingerprint, each.signed_at, each.expires) for each in pack.signatures]
+    head = await pack.source.read(0, min(size, PACK_HEAD_BYTES))
+    return sha256(encode((size, pack.from_folder, signed)) + head).hexdigest()[:16]

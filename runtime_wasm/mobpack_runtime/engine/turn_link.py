@@ -1,0 +1,108 @@
+"""The mob's end of a running turn."""
+
+import asyncio
+from collections.abc import Sequence
+
+from mobpack_runtime.agent.service import TurnStatus
+from mobpack_runtime.agent.toolbox import Toolbox
+from mobpack_runtime.engine.agents import PEER_TOOLS
+from mobpack_runtime.engine.budgets import BUDGET_EXHAUSTED, Budgets
+from mobpack_runtime.messages import Message, ToolCall, Usage
+from mobpack_runtime.providers.model import DeltaKind
+from mobpack_runtime.state import events as ev
+from mobpack_runtime.state.feed import Feed
+from mobpack_runtime.state.mob_state import Member
+
+_DELTA_EVENTS = {"text": "text_delta", "reasoning": "reasoning_delta", "restart": "reply_restarted"}
+
+
+class Link:
+    def __init__(
+        self, member: Member, budget: str, toolbox: Toolbox, budgets: Budgets, feed: Feed
+    ) -> None:
+        self._member = member
+        self._identity = member.spawn.agent_identity
+        self._toolbox = toolbox
+        self._budgets = budgets
+        self._feed = feed
+        self.chain = budgets.chain(budget)
+        # A model call that has shown nothing yet, and may still be waiting for its provider.
+        self.unanswered = False
+        self.is_waiting = self.timed_out = False
+        self.timer: asyncio.TimerHandle
+
+    def halted(self) -> TurnStatus | None:
+        if self._member.canceling or self._member.retiring or not self.chain:
+            return "canceled"
+        if self.timed_out:
+            return "timed_out"
+        for _, _, budget in self.chain:
+            if budget.stop is not None:
+                return "budget_exhausted" if budget.stop.cause == BUDGET_EXHAUSTED else "canceled"
+        return None
+
+    def admit_call(self) -> TurnStatus | None:
+        if self.chain and not self._budgets.has_tokens(self.chain):
+            self._budgets.stop_for_tokens(self.chain)
+        status = self.halted()
+        self.unanswered = status is None
+        return status
+
+    async def boundary(self, listening: bool) -> Sequence[Message]:
+        log = self._feed.log
+        while self._member.steers and listening and not self.halted():
+            joining = self._joining()
+            messages = await log.messages.fetch([work.message for work in joining])
+            if joining == self._joining():  # else the queue changed during the read
+                for work in joining:
+                    log.record(ev.WorkJoined(self._identity, work.work_ref))
+                return messages
+        return ()
+
+    def _joining(self) -> list[ev.WorkQueued]:
+        """A peer's steer takes that peer's earlier messages along, to keep them in order."""
+        joining, senders = [], set()
+        for work in reversed(self._member.queue.values()):
+            if work.steer or (work.peer and work.peer.sender in senders):
+                joining.append(work)
+                if work.peer:
+                    senders.add(work.peer.sender)
+        return joining[::-1]
+
+    def tool_calls_left(self) -> int:
+        return self._budgets.tool_calls_left(self.chain) if self.chain else 0
+
+    def spend(self, usage: Usage, calls: Sequence[ToolCall]) -> None:
+        self.unanswered = False
+        allowed, worked = 0, False
+        if calls:
+            allowed = min(len(calls), self._budgets.tool_calls_left(self.chain))
+            worked = any(call.name not in PEER_TOOLS and self._could_run(call) for call in calls)
+        self._budgets.charge(self._feed.log, self._identity, self.chain, usage, allowed, worked)
+
+    def calls_allowed(self) -> int:
+        return self._member.calls_allowed
+
+    def _could_run(self, call: ToolCall) -> bool:
+        """A host has tools of its own, and leaves out the name of a call that it refused."""
+        return bool(call.name) if self._member.spawn.host else call.name in self._toolbox.permitted
+
+    async def approval(self, key: str, call: ToolCall) -> str | None:
+        patience = self._budgets.limits(self.chain).approval_seconds
+        asking = self._budgets.approvals.ask(self._feed.log, self._identity, key, call, patience)
+        decided = await asking
+        return None if decided.approved else decided.reason
+
+    def waiting(self, is_waiting: bool) -> None:
+        self.is_waiting = is_waiting
+
+    def delta(self, kind: DeltaKind, text: str) -> None:
+        self.unanswered = kind == "restart"
+        if self._feed.subscriptions:
+            event = {"type": _DELTA_EVENTS[kind], "identity": self._identity, "delta": text}
+            self._feed.announce(event)
+
+    def message(self, message: Message) -> None:
+        if self._feed.subscriptions:
+            shown = Message(message.role, message.blocks)
+            self._feed.announce({"type": "message", "identity": self._identity, "message": shown})

@@ -1,0 +1,125 @@
+"""What a member is given for one turn: its messages, prompt, tools and limits."""
+
+from collections.abc import Awaitable, Sequence
+
+from msgspec import structs
+
+from mobpack_runtime.agent.service import TurnRequest, TurnResult
+from mobpack_runtime.engine.agents import Agent, system_prompt
+from mobpack_runtime.engine.budgets import Budgets
+from mobpack_runtime.engine.features import Feature
+from mobpack_runtime.messages import Message
+from mobpack_runtime.ports import Span, Tracer
+from mobpack_runtime.state.events import MemberSpawned, TurnOptions
+from mobpack_runtime.state.log import MobLog
+from mobpack_runtime.state.mob_state import Member
+from mobpack_runtime.team import Team
+from mobpack_runtime.team.definition.defaults import Compaction
+
+_NO_OPTIONS = TurnOptions()
+_PEERS_NAMED_BY_DEFAULT = 50
+_SHARE_OF_CONTEXT_WINDOW = 0.8
+
+
+class TurnPlanner:
+    def __init__(
+        self,
+        team: Team,
+        log: MobLog,
+        budgets: Budgets,
+        model: str | None,
+        features: Sequence[Feature],
+    ) -> None:
+        self._team = team
+        self._log = log
+        self._budgets = budgets
+        self._model = model
+        self._noting = [f for f in features if type(f).turn_note is not Feature.turn_note]
+        self._compaction: dict[str, Compaction] = {}
+
+    def news(self, member: Member) -> int:
+        """Store a notice of the peers that joined or left, and return its number or 0."""
+        if not member.peer_news:
+            return 0
+        profiles = self._team.definition.profiles
+        profile = profiles[member.spawn.role]
+        most = profile.max_inline_peer_notifications
+        most = _PEERS_NAMED_BY_DEFAULT if most is None else most
+        if not profile.tools.comms or (most != -1 and (not most or len(member.wired) > most)):
+            return 0
+        lines = ["[Peer news]"]
+        for peer, joined in sorted(member.peer_news.items()):
+            if joined:
+                role = self._log.state.members[peer].spawn.role
+                lines.append(f"{peer} ({role}) joined. {profiles[role].peer_description}".strip())
+            else:
+                lines.append(f"{peer} left.")
+        return self._log.messages.keep(Message.user("\n".join(lines)))
+
+    async def request(self, member: Member, agent: Agent) -> TurnRequest:
+        spawn, lead, team = member.spawn, member.lead, self._team
+        assert lead is not None
+        numbers = [work.message for work in member.turn]
+        inputs = await self._log.messages.fetch([member.news, *numbers] if member.news else numbers)
+        options = lead.options or _NO_OPTIONS
+        toolbox = agent.toolbox if member.has_had_peers else agent.toolbox_alone
+        if options.allowed_tools is not None or options.blocked_tools:
+            toolbox = toolbox.narrowed(options.allowed_tools, options.blocked_tools or ())
+        chain = self._budgets.chain(lead.budget)
+        limits = self._budgets.limits(chain)
+        profile = team.definition.profiles[spawn.role]
+        custom = team.definition.models.get(profile.model)
+        system = system_prompt(agent, toolbox, spawn)
+        for feature in self._noting:
+            if note := await feature.turn_note(spawn.agent_identity):
+                system += "\n\n" + note
+        return TurnRequest(
+            session_id=spawn.session_id,
+            turn_id=str(member.turn_id),
+            inputs=inputs,
+            system=system,
+            toolbox=toolbox,
+            model=(chain[-1][2].model if chain else None) or self._model,
+            output_schema=options.output_schema
+            or profile.output_schema
+            or options.output_schema,  # {} asks for any JSON
+            max_output_tokens=team.defaults.max_tokens
+            or (custom.max_output_tokens if custom else None),
+            compaction=self._compaction.get(spawn.role) or self._compaction_of(spawn.role),
+            limits=limits,
+        )
+
+    def _compaction_of(self, role: str) -> Compaction:
+        definition, settings = self._team.definition, self._team.defaults.compaction
+        profile = definition.profiles[role]
+        threshold = profile.auto_compact_threshold or settings.auto_compact_threshold
+        custom = definition.models.get(profile.model)
+        if not threshold and custom and custom.context_window:
+            threshold = int(custom.context_window * _SHARE_OF_CONTEXT_WINDOW)
+        if threshold:
+            settings = structs.replace(settings, auto_compact_threshold=threshold)
+        self._compaction[role] = settings
+        return settings
+
+
+async def traced_turn(
+    tracer: Tracer,
+    spawn: MemberSpawned,
+    request: TurnRequest,
+    parent: Span | None,
+    running: Awaitable[TurnResult],
+) -> TurnResult:
+    attributes = {
+        "gen_ai.operation.name": "invoke_agent",
+        "gen_ai.agent.name": spawn.role,
+        "gen_ai.agent.id": spawn.agent_identity,
+        "gen_ai.conversation.id": spawn.session_id,
+    }
+    request.span = span = tracer.span(f"invoke_agent {spawn.role}", attributes, parent)
+    status = "interrupted"
+    try:
+        result = await running
+        status = result.status
+        return result
+    finally:
+        span.end(error=None if status == "completed" else status)

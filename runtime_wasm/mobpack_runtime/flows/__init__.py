@@ -1,1 +1,0 @@
-"""Runs: the step scheduler, conditions and templates."""

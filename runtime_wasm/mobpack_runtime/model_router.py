@@ -1,0 +1,51 @@
+"""The `Model` that serves every id, by handing each call to its provider."""
+
+from collections.abc import Mapping
+from typing import TYPE_CHECKING
+
+from mobpack_runtime.ports import Http
+from mobpack_runtime.providers.catalog import PROVIDERS, REHEARSAL, Endpoint, split_model
+from mobpack_runtime.providers.model import ModelReply, ModelRequest, OnDelta
+from mobpack_runtime.team.definition.types import ProviderParams
+
+if TYPE_CHECKING:
+    from mobpack_runtime.providers.client import ProviderClient
+
+__all__ = ["Endpoint", "ModelRouter"]
+
+
+class ModelRouter:
+    """`endpoints` is read at each call, so it may be replaced. The caller closes `http`."""
+
+    def __init__(self, http: Http, endpoints: Mapping[str, Endpoint]) -> None:
+        self.endpoints = endpoints
+        self._http = http
+        self._clients: dict[str, ProviderClient] = {}
+
+    def check(self, model: str, params: ProviderParams | None = None) -> None:
+        """Raises InputError for an unknown provider, a missing key, a bad URL or setting."""
+        if model != REHEARSAL:
+            provider, name = split_model(model)
+            client = self._client(provider)
+            if params is not None and params.provider_tag:
+                client.check(provider, name, ModelRequest(model=model, messages=(), params=params))
+
+    async def complete(self, request: ModelRequest, on_delta: OnDelta) -> ModelReply:
+        """Raises ModelError, or InputError as `check` does."""
+        if request.model == REHEARSAL:
+            from mobpack_runtime.offline.rehearsal import rehearse
+
+            return rehearse(request, on_delta)
+        provider, name = split_model(request.model)
+        return await self._client(provider).complete(provider, name, request, on_delta)
+
+    def _client(self, name: str) -> "ProviderClient":
+        provider = PROVIDERS[name]
+        account = name if name in self.endpoints else provider.account
+        endpoint = self.endpoints.get(account) or Endpoint()
+        client = self._clients.get(account)
+        if client is None or client.endpoint != endpoint:
+            from mobpack_runtime.providers.client import ProviderClient
+
+            client = self._clients[account] = ProviderClient(self._http, provider, endpoint)
+        return client

@@ -1,0 +1,1 @@
+"""Models that need no provider: the rehearsal, and recording and replay."""

@@ -1,0 +1,215 @@
+"""Answering from a recording.
+
+Two things make a replay independent of timing. A call is matched by what it asks, not by when.
+And replies are let out in their recorded order, so that whatever follows from that order (who
+wins a race, which messages a member finds waiting) happens again.
+"""
+
+import asyncio
+from collections import defaultdict, deque
+from collections.abc import Callable, Hashable, Iterable, Sequence
+from functools import reduce
+
+from msgspec import structs
+
+from mobpack_runtime.errors import ModelError
+from mobpack_runtime.limits.models import REPLAY_CANCEL_SECONDS, REPLAY_STALL_SECONDS
+from mobpack_runtime.messages import Block, Message, Reasoning, Text, ToolCall, ToolResult
+from mobpack_runtime.offline.drift import GENERATED, Drift, comparable, generated_in, text_diff
+from mobpack_runtime.offline.recording import (
+    Exchange,
+    Recording,
+    RecordingModel,
+    contract_of,
+    heard_in,
+    settle,
+)
+from mobpack_runtime.providers.model import ModelReply, ModelRequest, OnDelta
+from mobpack_runtime.providers.relay import hide
+from mobpack_runtime.team.definition.types import ProviderParams
+
+__all__ = ["Drift", "Recording", "RecordingModel", "ReplayModel"]
+
+_Question = tuple[str, str, str]
+_PARTS = ("instructions", "tools and schema", "message")
+
+
+class ReplayModel:
+    """Serves one run. A call that differs gets its member's nearest reply, and adds to `drifts`."""
+
+    def __init__(self, recording: Recording, secrets: Sequence[str] = ()) -> None:
+        """A saved recording has lost its `secrets`, so calls are compared without them."""
+        self.drifts: list[Drift] = []
+        self._secrets = secrets
+        self._exchanges = recording.exchanges
+        self._unused = set(range(len(self._exchanges)))
+        self._questions = [
+            self._question(recording.prompts[e.system], recording.prompts[e.contract], e.heard)
+            for e in self._exchanges
+        ]
+        self._candidates: defaultdict[Hashable, deque[int]] = defaultdict(deque)
+        for at, exchange in enumerate(self._exchanges):
+            for key in _keys(exchange.member, exchange.role, self._questions[at]):
+                self._candidates[key].append(at)
+        self._order = _Order(m for e in self._exchanges for m in (e.asked, e.answered))
+        self._live_ids: dict[str, str] = {}
+        self._recorded_ids: dict[str, str] = {}
+
+    @property
+    def unused(self) -> list[Exchange]:
+        """Recorded replies that nobody asked for."""
+        left = [self._exchanges[at] for at in sorted(self._unused)]
+        return [exchange for exchange in left if exchange.stop_reason or exchange.error]
+
+    def as_recorded(self, text: str) -> str:
+        """The text with this run's generated ids changed to those of the recorded run."""
+        return _swap(self._recorded_ids, self._hide(text))
+
+    def check(self, model: str, params: ProviderParams | None = None) -> None:
+        """Any id will do."""
+
+    async def complete(self, request: ModelRequest, on_delta: OnDelta) -> ModelReply:
+        """Raises ModelError as recorded, or with code `not_recorded`."""
+        exchange = self._match(request)
+        self._order.reach(exchange.asked)
+        try:
+            await self._order.wait_for(exchange.answered)
+            await settle()
+        finally:
+            self._order.reach(exchange.answered)
+        if exchange.error is not None:
+            raise ModelError(exchange.error.message, code=exchange.error.code)
+        if exchange.stop_reason is None:
+            await asyncio.sleep(REPLAY_CANCEL_SECONDS)
+            raise ModelError("this call was cut short when it was recorded", code="not_recorded")
+        blocks = _rewrite(exchange.reply, lambda text: _swap(self._live_ids, text))
+        for block in blocks:
+            if isinstance(block, Text | Reasoning):
+                on_delta("text" if type(block) is Text else "reasoning", block.text)
+        return ModelReply(Message("assistant", tuple(blocks)), exchange.usage, exchange.stop_reason)
+
+    def _match(self, request: ModelRequest) -> Exchange:
+        heard = heard_in(request)
+        system = self.as_recorded(request.system)
+        question = self._question(system, contract_of(request), _rewrite(heard, self.as_recorded))
+        for rank, key in enumerate(_keys(request.member, request.role, question)):
+            candidates = self._candidates.get(key, deque())
+            while candidates and candidates[0] not in self._unused:
+                candidates.popleft()
+            if candidates:
+                at = candidates.popleft()
+                self._unused.remove(at)
+                if rank >= _EXACT_KEYS:
+                    self._note_drift(request.member, self._questions[at], question)
+                self._pair_ids(self._exchanges[at].heard, heard)
+                return self._exchanges[at]
+        self._note_drift(request.member, (*question[:2], ""), question)
+        raise ModelError(
+            f"the recording has no reply left for {request.member}; record the run again",
+            code="not_recorded",
+        )
+
+    def _note_drift(self, member: str, recorded: _Question, asked: _Question) -> None:
+        diffs = [
+            text_diff(before, after, f"{part}, recorded", f"{part}, now")
+            for part, before, after in zip(_PARTS, recorded, asked, strict=True)
+            if before != after
+        ]
+        self.drifts.append(Drift(member, "\n".join(diffs)))
+        self._order.abandon()
+
+    def _pair_ids(self, recorded: list[Block], heard: list[Block]) -> None:
+        """A later reply may quote an id that a tool gave, and must then quote this run's."""
+        old, new = generated_in(self._hidden(recorded)), generated_in(self._hidden(heard))
+        if len(old) == len(new):
+            changed = [(was, now) for was, now in zip(old, new, strict=True) if was != now]
+            self._live_ids.update(changed)
+            self._recorded_ids.update((now, was) for was, now in changed)
+
+    def _question(self, system: str, contract: str, heard: Iterable[Block]) -> _Question:
+        return self._hide(system), self._hide(contract), "\n".join(comparable(self._hidden(heard)))
+
+    def _hide(self, text: str) -> str:
+        return reduce(hide, self._secrets, text)
+
+    def _hidden(self, heard: Iterable[Block]) -> list[Block]:
+        return [
+            structs.replace(b, content=self._hide(b.content)) if type(b) is ToolResult else b
+            for b in _rewrite(heard, self._hide)
+        ]
+
+
+_EXACT_KEYS = 2
+
+
+def _keys(member: str, role: str, question: _Question) -> tuple[Hashable, ...]:
+    """Ways to find a recorded call, best first. Work may fall to another member of a role."""
+    system, contract, heard = question
+    nameless = hash(system.replace(member, ""))
+    return (
+        ("member", member, question),
+        ("role", role, nameless, contract, heard),
+        ("message", member, heard),
+        ("next", member),
+    )
+
+
+def _swap(ids: dict[str, str], text: str) -> str:
+    return GENERATED.sub(lambda found: ids.get(found[0], found[0]), text) if ids else text
+
+
+def _rewrite(blocks: Iterable[Block], change: Callable[[str], str]) -> list[Block]:
+    return [
+        Text(change(block.text))
+        if type(block) is Text
+        else structs.replace(block, arguments=change(block.arguments))
+        if type(block) is ToolCall
+        else block
+        for block in blocks
+    ]
+
+
+class _Order:
+    """The recorded moments. Each waits for those before it, unless they fail to come."""
+
+    def __init__(self, moments: Iterable[int]) -> None:
+        self._ahead = deque(sorted(moments))
+        self._reached: set[int] = set()
+        self._waiting: dict[int, asyncio.Event] = {}
+        self._patience = REPLAY_STALL_SECONDS
+        self._timer: asyncio.TimerHandle | None = None
+
+    def reach(self, moment: int) -> None:
+        self._reached.add(moment)
+        self._advance()
+
+    async def wait_for(self, moment: int) -> None:
+        if self._ahead and self._ahead[0] < moment:
+            turn = self._waiting.setdefault(moment, asyncio.Event())
+            self._advance()
+            try:
+                await turn.wait()
+            finally:
+                self._waiting.pop(moment, None)
+
+    def abandon(self) -> None:
+        self._ahead.clear()
+        for turn in self._waiting.values():
+            turn.set()
+
+    def _advance(self) -> None:
+        ahead = self._ahead
+        while ahead and ahead[0] in self._reached:
+            ahead.popleft()
+        if self._timer is not None:
+            self._timer.cancel()
+        if ahead and ahead[0] in self._waiting:
+            self._waiting[ahead[0]].set()
+        elif self._waiting:
+            self._timer = asyncio.get_running_loop().call_later(self._patience, self._skip)
+
+    def _skip(self) -> None:
+        self._patience /= 2  # so that all the stalls of a run together are short
+        while self._waiting and self._ahead and self._ahead[0] not in self._waiting:
+            self._ahead.popleft()
+        self._advance()

@@ -1,0 +1,1 @@
+"""Runs: the service that starts and reports them, the scheduler, and each kind of step."""

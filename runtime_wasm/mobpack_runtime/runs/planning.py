@@ -1,0 +1,149 @@
+"""From what an operator asks for to a checked plan: the flow, its parameters and its members."""
+
+import re
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any
+
+from msgspec import Struct
+
+from mobpack_runtime.engine.members import FLOW_PREFIX, MemberSpec
+from mobpack_runtime.errors import InputError
+from mobpack_runtime.limits.runs import Limits
+from mobpack_runtime.runs.plan import FramePlan
+from mobpack_runtime.schemas import schema_errors
+from mobpack_runtime.store.journal import encode, storable
+from mobpack_runtime.team import Team
+from mobpack_runtime.team.definition.references import Reference, parse_template
+from mobpack_runtime.team.definition.types import Flow, LoopNode
+
+
+class RunPlan(Struct, frozen=True):
+    flow_id: str | None
+    params: dict[str, Any]
+    roles: list[str]
+    lead_role: str | None  # of a conversation
+    hosts: Sequence[str] = ()  # its new members are spread over these
+
+
+def plan_run(
+    team: Team,
+    flow: str | None,
+    prompt: str | None,
+    params: Mapping[str, Any] | None,
+    limits: Limits,
+) -> RunPlan:
+    """Raises InputError."""
+    check_supported(team)
+    definition = team.definition
+    values = _storable(({} if prompt is None else {"prompt": prompt}) | dict(params or {}), limits)
+    if team.input_schema is not None and (problems := schema_errors(team.input_schema, values)):
+        raise InputError(
+            f"the input does not fit schemas/main-input.json: {'; '.join(problems)}. "
+            "Give --prompt or --param NAME=VALUE",
+            code="invalid_params",
+        )
+    flow_id = _choose_flow(team, flow)
+    if flow_id is None:
+        if not str(values.get("prompt", "")).strip() and not values.keys() - {"prompt"}:
+            raise InputError("this team needs a prompt; give --prompt", code="invalid_params")
+        return RunPlan(None, values, sorted(definition.profiles), _lead_role(team))
+    if definition.topology is not None and definition.orchestrator is None:
+        raise InputError("a definition with a topology needs an orchestrator to start a flow")
+    _check_required_params(definition.flows[flow_id], values)
+    roles = {step.role for step in definition.flows[flow_id].steps.values()}
+    if definition.supervisor and definition.supervisor.escalation_threshold:
+        roles.add(definition.supervisor.role)
+    return RunPlan(flow_id, values, sorted(roles), None)
+
+
+def check_supported(team: Team) -> None:
+    """Raises InputError."""
+    if team.unsupported:
+        reasons = "; ".join(team.unsupported)
+        raise InputError(f"{team.name} cannot run here; it needs: {reasons}", code="unsupported")
+
+
+def _storable(values: dict[str, Any], limits: Limits) -> dict[str, Any]:
+    """As the journal will give them back, so that a resumed run sees the same."""
+    stored = storable(values, dict[str, Any], "the input must be UTF-8 text or JSON")
+    if (size := len(encode(stored))) > limits.max_message_chars:
+        raise InputError(
+            f"the input may have {limits.max_message_chars} bytes (max_message_chars), not {size}",
+            code="message_too_large",
+        )
+    return stored
+
+
+def _choose_flow(team: Team, asked: str | None) -> str | None:
+    flows = team.definition.flows
+    if asked in flows or (asked is None and (team.default_flow or not flows)):
+        return asked or team.default_flow
+    problem = "no flow is named main" if asked is None else f"there is no flow '{asked}'"
+    remedy = f"give --flow with one of: {', '.join(flows)}" if flows else "leave out --flow"
+    raise InputError(f"{problem}; {remedy}", code="flow_not_found")
+
+
+def _lead_role(team: Team) -> str:
+    definition = team.definition
+    if definition.orchestrator is not None:
+        return definition.orchestrator.profile
+    if len(definition.profiles) == 1:
+        return next(iter(definition.profiles))
+    raise InputError(
+        "this team has no flow, so it needs an orchestrator to take the prompt; name one",
+        code="no_orchestrator",
+    )
+
+
+def _check_required_params(flow: Flow, values: dict[str, Any]) -> None:
+    """Better now than after earlier steps have been paid for. A step that may be skipped waits."""
+    missing = {
+        name: part
+        for name, step in flow.steps.items()
+        if isinstance(step.message, str) and "params." in step.message
+        for part in parse_template(step.message)
+        if isinstance(part, Reference) and part.root == "params"
+        if part.keys and part.keys[0] not in values
+    }
+    for name in _unconditional(flow, FramePlan(flow.frame())) if missing else ():
+        if part := missing.get(name):
+            key = part.keys[0]
+            option = "--prompt TEXT" if key == "prompt" else f"--param {key}=VALUE"
+            raise InputError(f"the flow needs {part.text}; give {option}", code="invalid_params")
+
+
+def _unconditional(flow: Flow, plan: FramePlan) -> Iterator[str]:
+    """The steps without which the run cannot complete."""
+    certain: set[str] = set()
+    for name in plan.rank:
+        node = plan.nodes[name]
+        needs = all if node.depends_on_mode == "all" or not node.depends_on else any
+        if node.failure_policy != "escalate" or not needs(d in certain for d in node.depends_on):
+            continue
+        if isinstance(node, LoopNode):
+            certain.add(name)
+            yield from _unconditional(flow, plan.bodies[name])
+        elif not (node.branch or flow.steps[node.step_id].condition):
+            certain.add(name)
+            yield node.step_id
+
+
+def member_specs(team: Team, plan: RunPlan, role: str) -> list[MemberSpec]:
+    """A flow starts its members' turns. In a conversation each is woken by its messages."""
+    extras = team.extension.profile(role)
+    if extras.count > 1:
+        names = [f"{role}-{number}" for number in range(1, extras.count + 1)]
+    elif plan.flow_id is None:
+        names = [role]
+    else:
+        names = [f"{FLOW_PREFIX}{role}_{re.sub('[^A-Za-z0-9_-]', '_', plan.flow_id)}"]
+    if plan.flow_id is None:
+        return [MemberSpec(name, role, runtime_mode="autonomous_host") for name in names]
+    return [MemberSpec(name, role, runtime_mode="turn_driven") for name in names]
+
+
+def opening_message(params: dict[str, Any]) -> str:
+    prompt, rest = params.get("prompt", ""), {k: v for k, v in params.items() if k != "prompt"}
+    parts = [prompt, rest] if rest else [prompt]
+    texts = [p if isinstance(p, str) else encode(p).decode() for p in parts]
+    return "\n\n".join(filter(None, texts))

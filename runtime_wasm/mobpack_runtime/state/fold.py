@@ -1,0 +1,398 @@
+"""How each event changes a mob's state. Pure: replaying the journal gives the live state."""
+
+from collections.abc import Callable
+from itertools import islice
+from typing import Any, TypeVar
+
+from msgspec import structs
+
+from mobpack_runtime.limits.runs import REMEMBERED_WORK
+from mobpack_runtime.messages import Usage
+from mobpack_runtime.state import events as ev
+from mobpack_runtime.state.mob_state import (
+    Budget,
+    Member,
+    MobState,
+    MobStatus,
+    RunState,
+    Spending,
+    StepEnded,
+    StepState,
+    node_key,
+)
+
+E = TypeVar("E", bound=ev.Event)
+Rule = Callable[[MobState, E, int], None]
+
+_RULES: dict[type[ev.Event], Rule[Any]] = {}
+_STATUS_AFTER: dict[type[ev.Event], MobStatus] = {
+    ev.MobStopped: "Stopped",
+    ev.MobResumed: "Running",
+    ev.MobCompleted: "Completed",
+    ev.MobDestroying: "Destroyed",
+}
+
+
+def fold(state: MobState, event: ev.MobEvent, at: int) -> None:
+    state.cursor += 1
+    _RULES[type(event)](state, event, at)
+
+
+def _on(*kinds: type[ev.Event]) -> Callable[[Rule[E]], Rule[E]]:
+    def register(rule: Rule[E]) -> Rule[E]:
+        _RULES.update(dict.fromkeys(kinds, rule))
+        return rule
+
+    return register
+
+
+def _forget_oldest(table: dict[str, Any]) -> None:
+    if len(table) > 2 * REMEMBERED_WORK:
+        for key in list(islice(table, REMEMBERED_WORK)):
+            del table[key]
+
+
+def _count_open(state: MobState, budget: str, change: int) -> None:
+    if count := state.open_work.get(budget, 0) + change:
+        state.open_work[budget] = count
+    else:
+        del state.open_work[budget]
+
+
+@_on(ev.TopologyViolation, ev.MemberReset)
+def _nothing(state: MobState, event: ev.Event, at: int) -> None:
+    pass
+
+
+@_on(ev.MobCreated)
+def _created(state: MobState, event: ev.MobCreated, at: int) -> None:
+    state.status, state.name, state.digest = "Running", event.name, event.digest
+    state.signers = event.signers
+
+
+@_on(ev.DefinitionChanged)
+def _definition_changed(state: MobState, event: ev.DefinitionChanged, at: int) -> None:
+    state.digest, state.signers = event.digest, event.signers or state.signers
+
+
+@_on(ev.ModelPinned)
+def _model_pinned(state: MobState, event: ev.ModelPinned, at: int) -> None:
+    state.model = event.model
+
+
+@_on(*_STATUS_AFTER)
+def _status_changed(state: MobState, event: ev.Event, at: int) -> None:
+    state.status = _STATUS_AFTER[type(event)]
+
+
+@_on(ev.MobReset)
+def _reset(state: MobState, event: ev.MobReset, at: int) -> None:
+    state.status, state.budgets, state.outcomes = "Running", {}, {}
+
+
+@_on(ev.ChildCreated)
+def _child_created(state: MobState, event: ev.ChildCreated, at: int) -> None:
+    state.children[event.child] = event.owner
+
+
+@_on(ev.ChildDestroyed)
+def _child_destroyed(state: MobState, event: ev.ChildDestroyed, at: int) -> None:
+    del state.children[event.child]
+
+
+@_on(ev.MemberSpawned)
+def _spawned(state: MobState, event: ev.MemberSpawned, at: int) -> None:
+    state.members[event.agent_identity] = Member(event, at)
+    state.last_fence = event.fence_token
+
+
+@_on(ev.MemberRefenced)
+def _refenced(state: MobState, event: ev.MemberRefenced, at: int) -> None:
+    member = state.members[event.agent_identity]
+    member.spawn = structs.replace(member.spawn, fence_token=event.fence_token)
+    state.last_fence = event.fence_token
+
+
+@_on(ev.MemberUpdated)
+def _updated(state: MobState, event: ev.MemberUpdated, at: int) -> None:
+    member = state.members[event.agent_identity]
+    member.spawn = structs.replace(
+        member.spawn, labels=event.labels, instructions=event.instructions
+    )
+
+
+@_on(ev.RetirementStarted)
+def _retiring(state: MobState, event: ev.RetirementStarted, at: int) -> None:
+    member = state.members[event.agent_identity]
+    member.retiring, member.respawning = True, event.respawn
+
+
+@_on(ev.MemberRetired)
+def _retired(state: MobState, event: ev.MemberRetired, at: int) -> None:
+    for peer in state.members.pop(event.agent_identity).wired:
+        _set_peer(state.members[peer], event.agent_identity, wired=False)
+
+
+@_on(ev.KickoffUpdated)
+def _kickoff(state: MobState, event: ev.KickoffUpdated, at: int) -> None:
+    state.members[event.agent_identity].kickoff = event.phase
+
+
+def _set_peer(member: Member, peer: str, *, wired: bool) -> None:
+    (member.wired.add if wired else member.wired.discard)(peer)
+    member.has_had_peers = True
+    # A peer that came and went between two turns is no news.
+    if member.peer_news.pop(peer, None) is None:
+        member.peer_news[peer] = wired
+
+
+@_on(ev.MembersWired, ev.MembersUnwired)
+def _wired(state: MobState, event: ev.MembersWired | ev.MembersUnwired, at: int) -> None:
+    wired = type(event) is ev.MembersWired
+    _set_peer(state.members[event.a], event.b, wired=wired)
+    _set_peer(state.members[event.b], event.a, wired=wired)
+
+
+@_on(ev.MembersWiredBatch)
+def _wired_batch(state: MobState, event: ev.MembersWiredBatch, at: int) -> None:
+    for edge in event.edges:
+        _wired(state, ev.MembersWired(edge.a, edge.b), at)
+
+
+@_on(ev.WorkQueued)
+def _queued(state: MobState, work: ev.WorkQueued, at: int) -> None:
+    member = state.members[work.agent_identity]
+    member.queue[work.work_ref] = work
+    member.steers += work.steer
+    if work.kind == "host":
+        state.host_work.add(work.work_ref)
+    if not member.holds(work):
+        _count_open(state, work.budget, 1)
+    if (note := work.peer) is None:
+        return
+    if note.request:
+        state.members[note.sender].requests_sent += 1
+        member.open_requests[note.request] = note.sender
+        _forget_oldest(member.open_requests)
+    elif note.settles:
+        del state.members[note.sender].open_requests[note.settles]
+
+
+def _take(member: Member, work_ref: str) -> ev.WorkQueued:
+    work = member.queue.pop(work_ref)
+    member.steers -= work.steer
+    return work
+
+
+def _close(state: MobState, member: Member, work: ev.WorkQueued, end: ev.WorkFinished) -> None:
+    if not member.holds(work):
+        _count_open(state, work.budget, -1)
+    if work.kind == "host" or work.kind == "delegate":
+        state.host_work.discard(work.work_ref)
+        state.outcomes[work.work_ref] = end
+        _forget_oldest(state.outcomes)
+    elif state.runs and (run := state.runs.get(work.budget)) and run.escalations:
+        run.escalations.pop(work.work_ref, None)
+
+
+@_on(ev.WorkStarted)
+def _started(state: MobState, event: ev.WorkStarted, at: int) -> None:
+    member = state.members[event.agent_identity]
+    member.turn = [_take(member, work_ref) for work_ref in event.work_refs]
+    member.lead, member.turn_id, member.worked = member.turn[-1], state.cursor, False
+    member.news, member.charges = event.news, 0
+    if member.peer_news:
+        member.peer_news = {}
+
+
+@_on(ev.WorkJoined)
+def _joined(state: MobState, event: ev.WorkJoined, at: int) -> None:
+    member = state.members[event.agent_identity]
+    member.turn.append(_take(member, event.work_ref))
+
+
+@_on(ev.WorkCanceling)
+def _canceling(state: MobState, event: ev.WorkCanceling, at: int) -> None:
+    state.members[event.agent_identity].canceling = True
+
+
+@_on(ev.WorkFinished)
+def _finished(state: MobState, event: ev.WorkFinished, at: int) -> None:
+    member = state.members[event.agent_identity]
+    assert member.lead is not None
+    for work in member.turn:
+        _close(state, member, work, event)
+    if run := state.runs.get(member.lead.budget):
+        is_lead = run.start.lead == event.agent_identity
+        if is_lead:
+            run.lead_turn = event
+        if event.reply and (is_lead or run.start.lead is None):
+            run.last_word = event.reply
+    for call_id, (asked, _) in list(state.approvals.items()) if state.approvals else ():
+        if asked.agent_identity == event.agent_identity:
+            del state.approvals[call_id]
+    member.turn, member.lead, member.canceling = [], None, False
+    member.last, member.idle_since = event, at
+    member.turns += 1
+
+
+@_on(ev.WorkDropped)
+def _dropped(state: MobState, event: ev.WorkDropped, at: int) -> None:
+    member = state.members[event.agent_identity]
+    end = ev.WorkFinished(event.agent_identity, "canceled", 0, event.reason)
+    _close(state, member, _take(member, event.work_ref), end)
+
+
+@_on(ev.ApprovalRequested)
+def _approval_requested(state: MobState, event: ev.ApprovalRequested, at: int) -> None:
+    state.approvals[event.call_id] = event, None
+
+
+@_on(ev.ApprovalDecided)
+def _approval_decided(state: MobState, event: ev.ApprovalDecided, at: int) -> None:
+    state.approvals[event.call_id] = state.approvals[event.call_id][0], event
+
+
+@_on(ev.WaitExcused)
+def _wait_excused(state: MobState, event: ev.WaitExcused, at: int) -> None:
+    state.budgets[event.budget].last_active = at
+
+
+@_on(ev.BudgetOpened)
+def _budget_opened(state: MobState, event: ev.BudgetOpened, at: int) -> None:
+    state.budgets[event.budget] = Budget(event.limits, event.model, last_active=at)
+    # Idle budgets linger a while, because a child mob may still be charging them.
+    if len(state.budgets) > 2 * (REMEMBERED_WORK + len(state.open_work) + len(state.runs)):
+        for name in list(islice(state.budgets, len(state.budgets) - REMEMBERED_WORK)):
+            if name not in state.open_work and name not in state.runs:
+                del state.budgets[name]
+
+
+def _charge(
+    budget: Budget, spender: str, usage: Usage | ev.UsageRecorded, tool_calls: int, at: int
+) -> None:
+    budget.tokens += usage.input_tokens + usage.output_tokens
+    budget.tool_calls += tool_calls
+    budget.active_ms += max(at - budget.last_active, 0)
+    budget.last_active = at
+    spending = budget.spending.get(spender)
+    if spending is None:
+        spending = budget.spending[spender] = Spending()
+    spending.input_tokens += usage.input_tokens
+    spending.output_tokens += usage.output_tokens
+    spending.cached_tokens += usage.cached_tokens
+    spending.reasoning_tokens += usage.reasoning_tokens
+    spending.model_calls += 1
+    spending.tool_calls += tool_calls
+
+
+@_on(ev.UsageRecorded)
+def _usage(state: MobState, event: ev.UsageRecorded, at: int) -> None:
+    member = state.members[event.agent_identity]
+    member.tokens += event.input_tokens + event.output_tokens
+    member.worked |= event.worked
+    member.charges += 1
+    member.calls_allowed = event.tool_calls
+    if budget := state.budgets.get(event.budget):
+        _charge(budget, event.agent_identity, event, event.tool_calls, at)
+
+
+@_on(ev.UsageForwarded)
+def _usage_forwarded(state: MobState, event: ev.UsageForwarded, at: int) -> None:
+    _charge(state.budgets[event.budget], event.spender, event.usage, event.tool_calls, at)
+
+
+@_on(ev.HelperCharged)
+def _helper_charged(state: MobState, event: ev.HelperCharged, at: int) -> None:
+    state.budgets[event.budget].helpers += 1
+
+
+@_on(ev.BudgetStopped)
+def _budget_stopped(state: MobState, event: ev.BudgetStopped, at: int) -> None:
+    state.budgets[event.budget].stop = event
+
+
+@_on(ev.FlowStarted)
+def _run_started(state: MobState, event: ev.FlowStarted, at: int) -> None:
+    state.runs[event.run_id] = RunState(event, at, state.cursor)
+    state.budgets[event.run_id] = Budget(
+        event.limits, event.model, event.parent_budget, last_active=at
+    )
+    if event.parent_budget:
+        _count_open(state, event.parent_budget, 1)
+
+
+@_on(ev.FlowResumed)
+def _run_resumed(state: MobState, event: ev.FlowResumed, at: int) -> None:
+    budget = state.budgets[event.run_id]
+    budget.limits, budget.last_active = event.limits, at
+
+
+@_on(ev.FlowCompleted, ev.FlowFailed, ev.FlowCanceled)
+def _run_ended(
+    state: MobState, event: ev.FlowCompleted | ev.FlowFailed | ev.FlowCanceled, at: int
+) -> None:
+    del state.budgets[event.run_id]
+    if parent := state.runs.pop(event.run_id).start.parent_budget:
+        _count_open(state, parent, -1)
+
+
+def _step(state: MobState, event: ev.StepEvent) -> StepState:
+    steps, key = state.runs[event.run_id].steps, node_key(event.step_id, event.place)
+    return steps.get(key) or steps.setdefault(key, StepState())
+
+
+@_on(ev.StepDispatched)
+def _dispatched(state: MobState, event: ev.StepDispatched, at: int) -> None:
+    _step(state, event).pending[event.target.identity] = event
+
+
+@_on(ev.StepTargetCompleted)
+def _target_completed(state: MobState, event: ev.StepTargetCompleted, at: int) -> None:
+    step = _step(state, event)
+    del step.pending[event.target.identity]
+    step.replies[event.target.identity] = event.reply
+
+
+@_on(ev.StepTargetFailed)
+def _target_failed(state: MobState, event: ev.StepTargetFailed, at: int) -> None:
+    step = _step(state, event)
+    step.pending.pop(event.target.identity, None)
+    if not event.retried:
+        step.errors.append(event.reason)
+
+
+@_on(ev.StepCompleted, ev.StepFailed, ev.StepSkipped, ev.StepCanceled)
+def _step_ended(state: MobState, event: StepEnded, at: int) -> None:
+    run, key = state.runs[event.run_id], node_key(event.step_id, event.place)
+    step = run.steps.pop(key) if key in run.steps else StepState()
+    run.steps[key] = step
+    step.ended = event
+    if type(event) is ev.StepCompleted:
+        run.failures_in_a_row = 0
+    elif type(event) is ev.StepFailed:
+        run.failures_in_a_row += 1
+
+
+@_on(ev.LoopIterated)
+def _iterated(state: MobState, event: ev.LoopIterated, at: int) -> None:
+    run = state.runs[event.run_id]
+    run.iterations[node_key(event.loop_id, event.place)] = event.iteration
+    run.total_iterations += 1
+
+
+@_on(ev.LoopEnded)
+def _loop_ended(state: MobState, event: ev.LoopEnded, at: int) -> None:
+    run, key = state.runs[event.run_id], node_key(event.loop_id, event.place)
+    run.iterations.pop(key, None)
+    run.loops[key] = event
+
+
+@_on(ev.SupervisorEscalation)
+def _escalated(state: MobState, event: ev.SupervisorEscalation, at: int) -> None:
+    state.runs[event.run_id].escalations[event.work_ref] = event.step_id
+
+
+@_on(ev.SupervisorEscalationFailed)
+def _escalation_failed(state: MobState, event: ev.SupervisorEscalationFailed, at: int) -> None:
+    state.runs[event.run_id].escalation_error = event.reason

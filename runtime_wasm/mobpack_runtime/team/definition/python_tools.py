@@ -1,0 +1,80 @@
+"""Diagnostics for a pack's Python tools, and the power that they need."""
+
+import re
+
+from mobpack_runtime.limits.pack_tools import MAX_PACKAGES, MAX_REQUIREMENT_CHARS, MAX_TOOLS
+from mobpack_runtime.team.definition.diagnostics import Location, Report, quote
+from mobpack_runtime.team.definition.extension import Extension, LockedPackage
+from mobpack_runtime.team.definition.layout import EXTENSION, canonical_path
+from mobpack_runtime.team.definition.team_checks import check_known
+
+_TOOL_NAME = r"[A-Za-z_][A-Za-z0-9_-]{0,63}"  # what every model API takes
+# These end up in an installer's input, so none may spell an option, a path or a URL.
+_PACKAGE = r"[A-Za-z0-9][A-Za-z0-9._-]*+(?<!\.whl)(?<!\.zip)(?<!\.gz)"
+_MARKER = r"(?!.*--)[\w .'\"()<>=!~*+,-]*"
+_REQUIREMENT = rf"(?a){_PACKAGE} *(\[[\w ,.-]*\])? *([(<>=!~][\w .()<>=!~*+,]*)?(;{_MARKER})?"
+
+
+def python_power(extension: Extension) -> dict[str, list[str]]:
+    """As `powers_of` gives the others."""
+    uses = [
+        f"{role} runs {extension.tools[name].function}"
+        for role, extras in extension.profiles.items()
+        for name in extras.python
+        if name in extension.tools
+    ]
+    installs = [f"it installs {needed}" for needed in extension.dependencies]
+    return {"python": [*dict.fromkeys(uses), *installs]} if uses else {}
+
+
+def check_python_tools(extension: Extension, report: Report) -> None:
+    used = set()
+    for role, extras in extension.profiles.items():
+        for number, name in enumerate(extras.python):
+            at: Location = (EXTENSION, "profiles", role, "python", number)
+            check_known("tool", name, extension.tools, "unknown_tool", at, report)
+            used.add(name)
+    for name, tool in extension.tools.items():
+        at = (EXTENSION, "tools", name)
+        if not re.fullmatch(_TOOL_NAME, name):
+            rule = "up to 64 ASCII letters, digits, _ and -, starting with a letter or _"
+            report.error("invalid_tool", at, f"name a tool with {rule}")
+        is_plain = canonical_path(tool.path) in (tool.path, None)  # None is reported with the files
+        if not (is_plain and tool.path.endswith(".py") and tool.name.isidentifier()):
+            remedy = "write FILE:NAME, such as tools/logs.py:search"
+            report.error("invalid_tool", (*at, "function"), f"is {quote(tool.function)}; {remedy}")
+        if name not in used:
+            report.warning("unused_tool", at, "no profile has it; add it to a tools.python list")
+    limits = {"tools": MAX_TOOLS, "dependencies": MAX_PACKAGES, "locked": MAX_PACKAGES}
+    for key, limit in limits.items():
+        if len(getattr(extension, key) or ()) > limit:
+            report.error("too_large", (EXTENSION, key), f"has more than {limit:,}; drop some")
+    _check_dependencies(extension, report)
+
+
+def _check_dependencies(extension: Extension, report: Report) -> None:
+    at = (EXTENSION, "dependencies")
+    if extension.dependencies and not extension.tools:
+        report.warning("unused_dependencies", at, "there is no Python tool to use these")
+    for number, needed in enumerate(extension.dependencies):
+        if len(needed) > MAX_REQUIREMENT_CHARS or not re.fullmatch(_REQUIREMENT, needed):
+            remedy = "name a package of the index, such as 'numpy>=2'; no URL, path or option"
+            report.error("invalid_dependency", (*at, number), f"is {quote(needed)}; {remedy}")
+    for number, package in enumerate(extension.locked or ()):
+        if not _is_sound(package):
+            remedy = "is damaged; delete mobpack.lock and build again"
+            report.error("invalid_lock", (EXTENSION, "locked", number), remedy)
+
+
+def _is_sound(package: LockedPackage) -> bool:
+    return bool(
+        re.fullmatch(_PACKAGE, package.name)
+        and re.fullmatch(r"[0-9][a-z0-9.!+]*", package.version)
+        and len(package.marker) <= MAX_REQUIREMENT_CHARS
+        and re.fullmatch(_MARKER, package.marker, re.ASCII)
+        and package.files
+        and all(
+            re.fullmatch(r"[A-Za-z0-9][\w.!+-]*:[0-9a-f]{64}", f"{name}:{digest}", re.ASCII)
+            for name, digest in package.files.items()
+        )
+    )

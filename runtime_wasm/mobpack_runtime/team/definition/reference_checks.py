@@ -1,0 +1,194 @@
+"""Diagnostics for templates and conditions: what they name must exist and must have run.
+
+Order is binding only in the root frame. Steps that share a loop may read one another in any
+order, since an earlier iteration may have left an output.
+"""
+
+from collections import defaultdict
+from collections.abc import Callable, Iterator
+from typing import NamedTuple
+
+from mobpack_runtime.errors import InputError
+from mobpack_runtime.team.definition.diagnostics import Location, Report, quote
+from mobpack_runtime.team.definition.extension import FlowExtras
+from mobpack_runtime.team.definition.references import Reference, parse_path, parse_template
+from mobpack_runtime.team.definition.team_checks import check_known
+from mobpack_runtime.team.definition.types import Condition, Flow, LoopNode, Node, Step
+from mobpack_runtime.team.definition.walking import PlacedFrame, paths_of
+
+_WaitsFor = Callable[[str, str], bool]
+
+
+class _Place(NamedTuple):
+    top: str  # the node of the root frame that is it or holds it
+    loops: tuple[str, ...]
+    frame: int
+    node: str
+
+
+class _Read(NamedTuple):
+    reader: str  # two nodes of one frame
+    source: str
+    step: str
+    at: Location
+
+
+def check_references(
+    flow: Flow,
+    extras: FlowExtras,
+    frames: list[PlacedFrame],
+    orders: list[list[str] | None],
+    at: Location,
+    report: Report,
+) -> None:
+    """`orders` has each frame's running order, or None for one with a cycle."""
+    places: dict[str, _Place] = {}
+    loops: dict[str, LoopNode] = {}
+    readers: list[tuple[_Place, Iterator[tuple[Location, Reference]]]] = []
+    for number, placed in enumerate(frames):
+        for name, node in placed.frame.nodes.items():
+            here = _Place(name if placed.top is None else placed.top, placed.loops, number, name)
+            if isinstance(node, LoopNode):
+                loops[node.loop_id] = node
+                until_at = (*placed.at, name, "until")
+                readers.append((here, _in_condition(node.until, until_at, report)))
+            elif step := flow.steps.get(node.step_id):
+                places[node.step_id] = here
+                readers.append((here, _in_step(step, (*at, "steps", node.step_id), report)))
+
+    direct = {name: set(node.depends_on) for name, node in frames[0].frame.nodes.items()}
+    reads: dict[int, list[_Read]] = defaultdict(list)  # by frame, those that need its order
+    for here, references in readers:
+        for where, reference in references:
+            if reference.root == "params":
+                continue
+            name = reference.step
+            check_known("step", name, flow.steps, "template_unknown_step", where, report)
+            if (there := places.get(name)) is None:
+                continue
+            if reference.root == "loops":
+                _check_iteration(reference, there, loops, where, report)
+            if reference.keys:
+                _check_key(reference, flow.steps[name], extras, where, report)
+            if there.top != here.top or not there.loops:
+                if there.top not in direct[here.top]:
+                    reads[0].append(_Read(here.top, there.top, name, where))
+            elif there.frame == here.frame and reference.root == "steps":
+                reads[here.frame].append(_Read(here.node, there.node, name, where))
+    for number, its_reads in reads.items():
+        if order := orders[number]:
+            check = _check_body_order if number else _check_root_order
+            nodes = frames[number].frame.nodes
+            check(its_reads, nodes, _ordering(its_reads, nodes, order), report)
+
+
+def _in_step(step: Step, at: Location, report: Report) -> Iterator[tuple[Location, Reference]]:
+    templates: list[tuple[Location, object]] = [((*at, "message"), step.message)]
+    if isinstance(step.message, list):
+        templates = [
+            ((*at, "message", number, "text"), block.get("text"))
+            for number, block in enumerate(step.message)
+            if block.get("type") == "text"
+        ]
+    for where, template in templates:
+        try:
+            parts = parse_template(template) if isinstance(template, str) else []
+        except InputError as error:
+            report.error(error.code, where, str(error))
+        else:
+            yield from ((where, part) for part in parts if isinstance(part, Reference))
+    if step.condition is not None:
+        yield from _in_condition(step.condition, (*at, "condition"), report)
+
+
+def _in_condition(
+    condition: Condition, at: Location, report: Report
+) -> Iterator[tuple[Location, Reference]]:
+    for where, path in paths_of(condition, at):
+        try:
+            yield where, parse_path(path)
+        except InputError as error:
+            report.error(error.code, where, str(error))
+
+
+def _check_iteration(
+    reference: Reference, place: _Place, loops: dict[str, LoopNode], at: Location, report: Report
+) -> None:
+    if (loop := loops.get(reference.loop)) is None:
+        check_known("loop", reference.loop, loops, "template_unknown_loop", at, report)
+    elif reference.loop not in place.loops:
+        report.error(
+            "template_unknown_step",
+            at,
+            f"{quote(reference.step)} is not in the loop {quote(reference.loop)}; "
+            f"write {quote(f'steps.{reference.step}')}",
+        )
+    elif reference.iteration >= loop.max_iterations > 0:
+        report.error(
+            "step_not_run_yet",
+            at,
+            f"{quote(reference.loop)} never has an iteration {reference.iteration}; "
+            f"they count from 0 to {loop.max_iterations - 1}",
+        )
+
+
+def _check_key(
+    reference: Reference, step: Step, extras: FlowExtras, at: Location, report: Report
+) -> None:
+    """Where a step yields one bare reply, its format says which keys it has."""
+    if step.collection_policy.type != "any" or step.dispatch_mode == "fan_in":
+        return
+    key = reference.keys[0]
+    lacks = f"{quote(reference.step)} has no field {quote(key)}"
+    if schema := extras.reply_schemas.get(reference.step):
+        fields = schema.get("properties")
+        if isinstance(fields, dict) and fields and key not in fields:
+            closed = (
+                schema.get("additionalProperties") is False and "patternProperties" not in schema
+            )
+            remedy = report.suggest(key, fields, "add it to that step's schema")
+            (report.doubt if closed else report.warning)("unknown_field", at, f"{lacks}; {remedy}")
+    elif (step.output_format or ("json" if step.expected_schema_ref else "text")) == "text":
+        report.doubt("unknown_field", at, f"{lacks}, since it yields text; give it a schema")
+
+
+def _ordering(reads: list[_Read], nodes: dict[str, Node], order: list[str]) -> _WaitsFor:
+    # One pass carries each node's ancestors as bits, and only for the nodes in question.
+    involved = dict.fromkeys(name for read in reads for name in (read.reader, read.source))
+    bits = {name: 1 << number for number, name in enumerate(involved)}
+    before = dict.fromkeys(order, 0)
+    for name in order:
+        for other in nodes[name].depends_on:
+            before[name] |= before.get(other, 0) | bits.get(other, 0)
+    return lambda later, earlier: bool(before[later] & bits[earlier])
+
+
+def _check_root_order(
+    reads: list[_Read], nodes: dict[str, Node], waits_for: _WaitsFor, report: Report
+) -> None:
+    for reader, source, step, at in reads:
+        if waits_for(reader, source):
+            continue
+        remedy = f"add {quote(source)} to the depends_on of {quote(reader)}"
+        if reader == source or waits_for(source, reader):
+            remedy = "read an earlier step, or put both in a loop"
+        elif nodes[reader].depends_on not in ((), nodes[source].depends_on):
+            report.doubt("step_not_run_yet", at, f"{quote(step)} may not have run yet; {remedy}")
+            continue
+        report.error("step_not_run_yet", at, f"{quote(step)} cannot have run yet; {remedy}")
+
+
+def _check_body_order(
+    reads: list[_Read], nodes: dict[str, Node], waits_for: _WaitsFor, report: Report
+) -> None:
+    """`steps.ID` shows the newest iteration with any output, so an iteration's first output
+    hides the iteration before.
+    """
+    for reader, source, step, at in reads:
+        if nodes[reader].depends_on and (reader == source or waits_for(source, reader)):
+            report.warning(
+                "earlier_iteration_hidden",
+                at,
+                f"{quote(step)} reads as null here, because this iteration has already begun; "
+                "read it in the loop's first step, which still sees the iteration before",
+            )

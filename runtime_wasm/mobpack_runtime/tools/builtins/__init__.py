@@ -1,0 +1,35 @@
+"""The tools that come with the runtime. Each is imported only for a team that uses it."""
+
+from mobpack_runtime.engine.features import Feature, FeatureFactory
+from mobpack_runtime.mob.handle import Mob
+
+
+def _uses(mob: Mob, family: str) -> bool:
+    return any(getattr(each.tools, family) for each in mob.team.definition.profiles.values())
+
+
+def _utilities(mob: Mob) -> Feature | None:
+    if not _uses(mob, "builtins"):
+        return None
+    from mobpack_runtime.tools.builtins.utilities import Utilities
+
+    return Utilities(mob)
+
+
+def _tasks(mob: Mob) -> Feature | None:
+    if not _uses(mob, "builtins"):
+        return None
+    from mobpack_runtime.tools.builtins.tasks import TaskList
+
+    return TaskList(mob)
+
+
+def _memory(mob: Mob) -> Feature | None:
+    if not _uses(mob, "memory"):
+        return None
+    from mobpack_runtime.tools.builtins.memory import Memory
+
+    return Memory(mob)
+
+
+FEATURES: tuple[FeatureFactory, ...] = (_utilities, _tasks, _memory)

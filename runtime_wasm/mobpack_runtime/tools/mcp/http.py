@@ -1,0 +1,114 @@
+"""MCP's streamable HTTP on the `Http` port, for a page, where the `mcp` package is too heavy.
+
+It offers the server nothing (no sampling, roots or questions), so it needs only POST.
+"""
+
+import asyncio
+from collections.abc import AsyncGenerator, AsyncIterator, Mapping
+from contextlib import aclosing, asynccontextmanager, suppress
+from itertools import count
+from typing import Any
+
+import msgspec
+from msgspec import Struct
+
+from mobpack_runtime.limits.tools import MAX_MCP_REPLY_BYTES, MCP_CANCEL_SECONDS
+from mobpack_runtime.ports import Http, HttpResponse, NetworkError
+from mobpack_runtime.providers.sse import SseDecoder
+from mobpack_runtime.store.journal import encode
+from mobpack_runtime.team.definition.types import McpServer
+from mobpack_runtime.tools.mcp.server import Refusal, Request
+
+_VERSIONS = ("2025-11-25", "2025-06-18", "2025-03-26")
+_HEADERS = {"content-type": "application/json", "accept": "application/json, text/event-stream"}
+
+
+class _Error(Struct):
+    code: int
+    message: str = ""
+
+
+class _Message(Struct):
+    id: int | str | None = None
+    method: str | None = None
+    result: Any = None
+    error: _Error | None = None
+
+
+@asynccontextmanager
+async def connect_over(http: Http, spec: McpServer) -> AsyncIterator[Request]:
+    """Raises NetworkError or Refusal."""
+    client = _Client(http, spec.url or "", spec.headers)
+    await client.initialize()
+    yield client.request
+
+
+class _Client:
+    def __init__(self, http: Http, url: str, headers: Mapping[str, str]) -> None:
+        self._http = http
+        self._url = url
+        self._headers = {name.lower(): value for name, value in headers.items()} | _HEADERS
+        self._numbers = count(1)
+
+    async def initialize(self) -> None:
+        about = {"name": "mobpack", "version": "1"}
+        hello = {"protocolVersion": _VERSIONS[0], "capabilities": {}, "clientInfo": about}
+        match await self._exchange(next(self._numbers), "initialize", hello):
+            case {"protocolVersion": version} if version in _VERSIONS:
+                self._headers["mcp-protocol-version"] = version
+            case _:
+                raise NetworkError(f"it speaks none of the versions {', '.join(_VERSIONS)}")
+        await self._tell(method="notifications/initialized")
+
+    async def request(self, method: str, params: dict[str, Any]) -> Any:
+        number = next(self._numbers)
+        try:
+            return await self._exchange(number, method, params)
+        except asyncio.CancelledError:  # a server takes a dropped connection for an accident
+            with suppress(NetworkError, TimeoutError):
+                async with asyncio.timeout(MCP_CANCEL_SECONDS):
+                    await self._tell(method="notifications/cancelled", params={"requestId": number})
+            raise
+
+    async def _tell(self, **message: object) -> None:
+        async with self._http.post(self._url, self._headers, encode({"jsonrpc": "2.0", **message})):
+            pass
+
+    async def _exchange(self, number: int, method: str, params: dict[str, Any]) -> Any:
+        body = encode({"jsonrpc": "2.0", "id": number, "method": method, "params": params})
+        async with (
+            self._http.post(self._url, self._headers, body) as response,
+            aclosing(_messages(response)) as messages,
+        ):
+            if method == "initialize" and (session := response.header("mcp-session-id")):
+                self._headers["mcp-session-id"] = session
+            async for message in messages:
+                if message.method == "ping":
+                    await self._tell(id=message.id, result={})
+                elif message.error is not None and message.id in (number, None):
+                    raise Refusal(message.error.code, message.error.message)
+                elif message.method is None and message.id == number:
+                    return message.result
+            raise NetworkError(f"HTTP {response.status} came without an MCP answer")
+
+
+async def _messages(response: HttpResponse) -> AsyncGenerator[_Message, None]:
+    is_stream = (response.header("content-type") or "").lower().startswith("text/event-stream")
+    events, body, size = SseDecoder(), bytearray(), 0
+    async for chunk in response.chunks():
+        if (size := size + len(chunk)) > MAX_MCP_REPLY_BYTES:
+            raise NetworkError(f"its answer is over {MAX_MCP_REPLY_BYTES >> 20} MiB")
+        if is_stream:
+            for _, data in events.feed(chunk):
+                yield _parse(data)
+        else:
+            body += chunk
+    yield _parse(bytes(body))
+
+
+def _parse(data: bytes) -> _Message:
+    """What is no message, such as an empty event or an error page, answers nothing."""
+    try:
+        return msgspec.json.decode(data, type=_Message)
+    except (ValueError, RecursionError):
+        return _Message()

@@ -1,0 +1,161 @@
+"""Which servers a role has, what their tools are called, and what their results say."""
+
+import asyncio
+import re
+from collections.abc import Mapping, Sequence
+from hashlib import sha256
+from typing import Any, TypeVar
+
+import msgspec
+from msgspec import Struct, field
+
+from mobpack_runtime.agent.tools import CallContext, Tool, ToolError
+from mobpack_runtime.engine.features import Feature
+from mobpack_runtime.limits.tools import MAX_MCP_TOOLS
+from mobpack_runtime.mob.handle import Mob
+from mobpack_runtime.store.journal import encode
+from mobpack_runtime.team.definition.types import McpServer
+from mobpack_runtime.tools.mcp.server import Connect, Server
+
+T = TypeVar("T")
+
+_LONGEST_NAME = 64  # that every model API takes
+
+
+class _Listed(Struct, rename="camel"):
+    name: str
+    description: str | None = None
+    input_schema: dict[str, Any] = field(default_factory=dict)
+
+
+class _Listing(Struct, rename="camel"):
+    tools: list[_Listed]
+    next_cursor: str | None = None
+
+
+class _Result(Struct, rename="camel"):
+    content: list[dict[str, Any]] = []
+    structured_content: Any = None
+    is_error: bool = False
+
+
+class McpTools(Feature):
+    """The members of a mob share one connection to each server."""
+
+    def __init__(
+        self,
+        mob: Mob,
+        connect: Connect,
+        host_servers: Sequence[McpServer],
+        environment: Mapping[str, str],
+    ) -> None:
+        """The team gets only the secrets among its powers."""
+        self._log, team = mob.log, mob.team
+        granted = {k: v for k, v in environment.items() if f"secret:{k}" in team.powers}
+        made: dict[bytes, Server] = {}
+
+        def server_of(spec: McpServer, secrets: Mapping[str, str]) -> Server:
+            if (key := encode(spec)) not in made:
+                made[key] = Server(spec, connect, secrets)
+            return made[key]
+
+        self._by_role: dict[str, list[Server]] = {}
+        for role, profile in team.definition.profiles.items():
+            wanted = profile.tools.mcp
+            servers = {spec.name: server_of(spec, granted) for spec in profile.tools.mcp_servers}
+            for spec in host_servers:
+                if spec.name not in servers and (not wanted or spec.name in wanted):
+                    servers[spec.name] = server_of(spec, environment)
+            self._by_role[role] = list(servers.values())
+        self._servers = list(made.values())
+
+    async def start(self) -> None:
+        for server in self._servers:
+            server.is_stopped = False
+        # Connect now, so that a server that is down stops a resume and does not fail its run.
+        if (state := self._log.state).runs:
+            spawns = (member.spawn for member in state.members.values())
+            for role in self._by_role.keys() & {each.role for each in spawns if each.host is None}:
+                await self.tools(role)
+
+    async def tools(self, role: str) -> Sequence[Tool]:
+        """Raises MobpackError."""
+        try:
+            async with asyncio.TaskGroup() as group:
+                listings = [group.create_task(_tools_of(each)) for each in self._by_role[role]]
+        except ExceptionGroup as errors:
+            raise errors.exceptions[0] from None
+        return [tool for listing in listings for tool in listing.result()]
+
+    async def stop(self) -> None:
+        await asyncio.gather(*(server.stop() for server in self._servers))
+
+
+def tool_name(server: str, tool: str) -> str:
+    """It depends on these two alone, and no other two give the same."""
+    plain = f"mcp__{server}__{tool}"
+    portable = re.sub(r"[^A-Za-z0-9_-]", "_", plain)
+    is_unambiguous = all(server.split("_"))
+    if plain == portable and is_unambiguous and len(plain) <= _LONGEST_NAME:
+        return plain
+    prefix = f"mcp_{sha256(encode((server, tool))).hexdigest()[:12]}_"
+    return prefix + portable.removeprefix("mcp__")[len(prefix) - _LONGEST_NAME :]
+
+
+async def _tools_of(server: Server) -> list[Tool]:
+    listed: list[_Listed] = []
+    params: dict[str, Any] = {}
+    for _ in range(MAX_MCP_TOOLS):
+        page = await _ask(server, "tools/list", params, _Listing)
+        listed += page.tools
+        if len(listed) > MAX_MCP_TOOLS:
+            break
+        if not page.next_cursor:
+            return [_tool(server, each) for each in listed]
+        params = {"cursor": page.next_cursor}
+    raise ToolError(
+        f"the MCP server '{server.name}' lists more than {MAX_MCP_TOOLS} tools", code="mcp_error"
+    )
+
+
+def _tool(server: Server, listed: _Listed) -> Tool:
+    """A server's own hints, such as that a tool only reads, are not believed."""
+    secrets = server.secrets
+
+    async def run(arguments: dict[str, Any], call: CallContext) -> str:
+        params = {"name": listed.name, "arguments": arguments}
+        result = await _ask(server, "tools/call", params, _Result)
+        parts = [_text_of(block) for block in result.content]
+        has_text = any(block.get("type") == "text" for block in result.content)
+        if result.structured_content is not None and not has_text:
+            parts.append(encode(result.structured_content).decode())
+        text = secrets.hide("\n".join(parts))
+        if result.is_error:
+            raise ToolError(text)
+        return text
+
+    return Tool(
+        tool_name(server.name, secrets.hide(listed.name)),
+        secrets.hide(listed.description or ""),
+        {"type": "object", **secrets.hide_within(listed.input_schema)},
+        run,
+    )
+
+
+async def _ask(server: Server, method: str, params: dict[str, Any], shape: type[T]) -> T:
+    try:
+        return msgspec.convert(await server.request(method, params), shape)
+    except msgspec.ValidationError as error:
+        raise ToolError(
+            f"the MCP server '{server.name}' gave a bad answer to {method}: {error}",
+            code="mcp_error",
+        ) from None
+
+
+def _text_of(block: dict[str, Any]) -> str:
+    match block:
+        case {"type": "text", "text": str(text)} | {"resource": {"text": str(text)}}:
+            return text
+        case {"uri": str(uri)} | {"resource": {"uri": str(uri)}}:
+            return f"[resource: {uri}]"
+    return f"[{block.get('mimeType') or block.get('type')} content, which cannot be shown]"

@@ -1,0 +1,59 @@
+"""Gives each role the Python tools that its profile lists."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from mobpack_runtime.agent.tools import CallContext, Tool
+from mobpack_runtime.engine.features import Feature
+from mobpack_runtime.errors import InputError
+from mobpack_runtime.limits.pack_tools import MAX_RESULT_BYTES
+from mobpack_runtime.pack import VerifiedPack
+from mobpack_runtime.team import Team
+from mobpack_runtime.tools.python.runners import Platform, Pool
+
+
+def pack_of(team: Team) -> VerifiedPack:
+    """Raises InputError."""
+    if team.pack is None:
+        raise InputError(
+            f"the Python tools of {team.name} are in its pack; open the mob with that pack",
+            code="pack_missing",
+        )
+    return team.pack
+
+
+def server_arguments(team: Team) -> tuple[list[str], int]:
+    """For `tools.python.serving.Server`."""
+    return [tool.function for tool in team.extension.tools.values()], MAX_RESULT_BYTES
+
+
+class PackTools(Feature):
+    def __init__(self, team: Team, platform: Platform) -> None:
+        self._extension = team.extension
+        self._platform = platform
+        self._pool = Pool(platform)
+
+    async def tools(self, role: str) -> Sequence[Tool]:
+        names = self._extension.profile(role).python
+        if names:  # now, so that the operator hears of a failure, and not the model
+            await self._platform.prepare()
+        return [self._tool(name) for name in names]
+
+    async def stop(self) -> None:
+        await self._pool.close()
+
+    def _tool(self, name: str) -> Tool:
+        tool = self._extension.tools[name]
+
+        async def run(arguments: dict[str, Any], call: CallContext) -> str:
+            return await self._pool.call(tool.function, arguments, call.key, tool.timeout_ms / 1000)
+
+        return Tool(
+            name,
+            tool.description,
+            tool.input_schema,
+            run,
+            read_only=tool.read_only,
+            idempotent=tool.idempotent,
+            approval=tool.approval,
+        )

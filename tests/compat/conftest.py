@@ -1,0 +1,1 @@
+from tests.server.conftest import cues, model, pack, server  # noqa: F401

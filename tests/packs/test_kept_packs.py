@@ -1,0 +1,174 @@
+import os
+import random
+import shutil
+import threading
+from pathlib import Path
+
+import pytest
+
+from mobpack.api.runs import run_async
+from mobpack.packs.building import build
+from mobpack.packs.kept_packs import PacksInFolder
+from mobpack.packs.opening import open_pack
+from mobpack.packs.trust import add_key, revoke_key, trust_policy
+from mobpack_runtime.team import load_team
+from mobpack_signing.errors import InputError, RefusedError
+from tests.packs.helpers import PERMISSIVE, PROMPT, cli, cli_json, make_team
+
+ASSET = random.Random(0).randbytes(10 << 20)
+FATES = {
+    "deleted": os.remove,
+    "replaced": lambda path: build(make_team("other", name="other"), path),
+    "edited in place": lambda path: Path(path).write_bytes(b"something else"),
+}
+
+
+def kept_packs(trust=None):
+    return PacksInFolder("kept_packs", trust or trust_policy())
+
+
+async def keep(reference, trust=None):
+    pack = await open_pack(reference, trust)
+    kept = kept_packs(trust)
+    await kept.keep(pack)
+    await kept.keep(pack)
+    pack.close()
+    kept.wait()
+    return pack.digest
+
+
+async def read_kept(digest, path):
+    pack = await kept_packs().reopen(digest)
+    try:
+        await load_team(pack)
+        await kept_packs().keep(pack)
+        return await pack.read(path)
+    finally:
+        pack.close()
+
+
+def kept_kinds():
+    return sorted(path.suffix for path in Path("kept_packs").rglob("*") if path.is_file())
+
+
+@pytest.fixture
+def large(ana):
+    return build(make_team(files={"assets/big": ASSET}), "large.mobpack", sign=ana).path
+
+
+async def keep_until_killed(pack, monkeypatch):
+    """As if the process ended before its copying thread had done anything."""
+    start = threading.Thread.start
+
+    def start_idle(thread):
+        if thread.name == "mobpack-keep-pack":
+            thread.run = lambda: None
+        start(thread)
+
+    with monkeypatch.context() as patch:
+        patch.setattr(threading.Thread, "start", start_idle)
+        return await keep(pack)
+
+
+@pytest.mark.parametrize("fate", FATES)
+async def test_a_kept_pack_outlives_its_file(signed, fate):
+    digest = await keep(signed)
+    FATES[fate](signed)
+    assert await read_kept(digest, "skills/lead.md") == PROMPT
+    assert kept_kinds() == [".mobpack"]
+
+
+@pytest.mark.parametrize("fate", FATES)
+async def test_a_large_pack_is_copied_whole_in_the_background(large, fate):
+    digest = await keep(large)
+    FATES[fate](large)
+    assert await read_kept(digest, "assets/big") == ASSET
+    assert kept_kinds() == [".mobpack"]
+
+
+@pytest.mark.parametrize("fate", FATES)
+async def test_a_run_that_dies_before_the_copy_ends_still_resumes(large, fate, monkeypatch):
+    digest = await keep_until_killed(large, monkeypatch)
+    assert next(Path("kept_packs").rglob("*.part")).stat().st_size < 10_000
+    FATES[fate](large)
+    assert await read_kept(digest, "skills/lead.md") == PROMPT
+    if fate == "edited in place":
+        with pytest.raises(RefusedError):
+            await read_kept(digest, "assets/big")
+    else:
+        assert await read_kept(digest, "assets/big") == ASSET
+
+
+async def test_a_process_that_leaves_a_run_unfinished_first_ends_the_copy(large, monkeypatch):
+    awaited, start, join = threading.Event(), threading.Thread.start, threading.Thread.join
+
+    def start_slow(thread):
+        """The copy makes no headway until somebody waits for it."""
+        if thread.name == "mobpack-keep-pack":
+            copy = thread.run
+            thread.run = lambda: awaited.wait(60) and copy()
+            thread.join = lambda: (awaited.set(), join(thread))
+        start(thread)
+
+    monkeypatch.setattr(threading.Thread, "start", start_slow)
+    report = await run_async(large, "go", model="rehearsal", storage="store", detach=True)
+    FATES["edited in place"](large)
+    pack = await PacksInFolder("store-packs", trust_policy()).reopen(report.digest)
+    assert await pack.read("assets/big") == ASSET
+    pack.close()
+
+
+async def test_the_next_run_finishes_the_copy(large, monkeypatch):
+    await keep_until_killed(large, monkeypatch)
+    await keep(large)
+    assert kept_kinds() == [".mobpack"]
+    assert next(Path("kept_packs").rglob("*.mobpack")).read_bytes() == Path(large).read_bytes()
+
+
+async def test_without_hard_links_the_copy_is_still_made(large, monkeypatch):
+    def refuse(*arguments):
+        raise OSError("another file system")
+
+    monkeypatch.setattr(Path, "hardlink_to", refuse)
+    digest = await keep(large)
+    Path(large).unlink()
+    assert await read_kept(digest, "assets/big") == ASSET
+
+
+async def test_a_folder_is_kept_and_needs_no_signature():
+    digest = await keep(make_team())
+    shutil.rmtree("team")
+    assert await read_kept(digest, "skills/lead.md") == PROMPT
+
+
+async def test_an_unsigned_file_needs_the_permissive_policy_again():
+    digest = await keep(build(make_team(), "team.mobpack").path, PERMISSIVE)
+    with pytest.raises(RefusedError, match="not signed"):
+        await kept_packs().reopen(digest)
+    (await kept_packs(PERMISSIVE).reopen(digest)).close()
+
+
+async def test_a_revocation_stops_a_resume_until_another_key_signs(signed, bo):
+    made_earlier = kept_packs()
+    digest = await keep(signed)
+    assert await keep("team") == digest
+    revoke_key("ana")
+    with pytest.raises(RefusedError, match="revoked"):
+        await made_earlier.reopen(digest)
+    add_key("bo.key.pub")
+    await keep(build("team", signed, sign=bo).path)
+    assert await read_kept(digest, "skills/lead.md") == PROMPT
+
+
+def test_a_run_records_its_packs_digest(signed):
+    digest = cli_json("verify", signed)["digest"]
+    cli("run", signed, "--prompt", "Go", "--model", "rehearsal")
+    assert digest in cli("runs", "--json").stdout
+
+
+async def test_only_the_pack_of_that_digest_is_given_back(signed, ana):
+    digest = await keep(signed)
+    build(make_team("other", name="other"), next(Path("kept_packs").rglob("*.mobpack")), sign=ana)
+    for asked in (digest, "0" * 64, ".."):
+        with pytest.raises(InputError, match="not kept"):
+            await kept_packs().reopen(asked)
