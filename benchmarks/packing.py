@@ -152,7 +152,7 @@ def mixed() -> Iterator[Row]:
 def large() -> Iterator[Row]:
     yield from packing("large", 20_000, 10**9, 1)
     run(f"mv out.mobpack large.mobpack; {MOBPACK} build small -o small.mobpack --sign bench.key")
-    # The folder of kept packs is new each time, so this is the first run of the pack, which has to keep it.
+    # No pack is kept yet, so this is the first run of the pack, which has to keep it.
     opening = f"{PYTHON} -c {shlex.quote(OPEN_TO_RUN)}"
     took = medians({name: f"{opening} {name}.mobpack" for name in ("large", "small")}, 7)
     yield compare("open to run: 1 GB / 10 KB", took["large"], took["small"], "s", 2)

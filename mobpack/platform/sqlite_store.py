@@ -8,6 +8,7 @@ from os import PathLike
 from pathlib import Path
 from typing import Any
 
+from mobpack.platform.file_locks import FileLocks, is_busy
 from mobpack_runtime.errors import StoreError
 from mobpack_runtime.limits.runs import STORE_BUSY_SECONDS
 from mobpack_runtime.ports import Row
@@ -55,17 +56,13 @@ def _append_unless_shared(rows: int) -> str:
     return f"INSERT INTO rows VALUES {guarded}" + ", (NULL, ?, ?, ?)" * (rows - 1)
 
 
-def _is_busy(error: sqlite3.Error) -> bool:
-    """Python gives the extended code, such as SQLITE_BUSY_RECOVERY."""
-    return error.sqlite_errorcode & 0xFF == sqlite3.SQLITE_BUSY
-
-
 class SqliteStore:
     """Calls block the loop on purpose: a writer thread costs a third of the serial rate."""
 
     def __init__(self, path: str | PathLike[str]) -> None:
         """Raises StoreError."""
         self.path = Path(path)
+        self._locks = FileLocks(self.path.with_name(self.path.name + "-locks"))
         self._ids: dict[str, int] = {}
         self._shared = False
         try:
@@ -108,7 +105,7 @@ class SqliteStore:
                 self._db.execute("PRAGMA journal_mode = WAL")
                 return
             except sqlite3.OperationalError as error:
-                if not _is_busy(error) or time.monotonic() > deadline:
+                if not is_busy(error) or time.monotonic() > deadline:
                     raise
                 time.sleep(0.01)
 
@@ -230,27 +227,17 @@ class SqliteStore:
             raise self._error(error) from None
 
     async def lock(self, name: str) -> Callable[[], None] | None:
-        """An open transaction on an empty database: a lock that works on every system."""
-        import hashlib
-
         self._ids.clear()  # the last holder may have erased streams
-        folder = self.path.with_name(self.path.name + "-locks")
         try:
-            folder.mkdir(exist_ok=True, mode=0o700)
-            # A hash, because names may differ only by case.
-            file = folder / hashlib.sha256(name.encode()).hexdigest()[:32]
-            holder = sqlite3.connect(file, timeout=0, isolation_level=None)
+            return self._locks.take(name)
         except (sqlite3.Error, OSError) as error:
             raise self._error(error) from None
+
+    async def is_locked(self, name: str) -> bool:
         try:
-            holder.execute("PRAGMA journal_mode = OFF")
-            holder.execute("BEGIN EXCLUSIVE")
+            return self._locks.is_held(name)
         except sqlite3.Error as error:
-            holder.close()
-            if _is_busy(error):
-                return None
             raise self._error(error) from None
-        return holder.close
 
     async def close(self) -> None:
         self._db.close()

@@ -62,6 +62,9 @@ class Store(Protocol):
     async def lock(self, name: str) -> Callable[[], None] | None:
         """Take a lock that ends with its holder. Return its release, or None if it is held."""
 
+    async def is_locked(self, name: str) -> bool:
+        """Whether anyone holds the lock. Asking never keeps another from taking it."""
+
     async def close(self) -> None: ...
 
 

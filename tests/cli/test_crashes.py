@@ -21,7 +21,7 @@ from tests.cli.busy_mob import FLOW_MEMBER, SENDERS
 from tests.outside_data import ROOT
 from tests.scenarios.world import World, flow_team, step
 
-BUSY_MOB = [sys.executable, "-m", "tests.runtime.busy_mob"]
+BUSY_MOB = [sys.executable, "-m", "tests.cli.busy_mob"]
 
 
 def notes(folder, kind):

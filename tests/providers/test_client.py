@@ -390,7 +390,8 @@ async def test_a_proxy_is_used_except_for_loopback_and_no_proxy(monkeypatch):
 
 def test_nothing_heavy_is_imported_before_the_first_call():
     program = (
-        "import sys, mobpack.platform.http, mobpack.platform.telemetry, mobpack_runtime.model_router as r;"
+        "import sys, mobpack.platform.http, mobpack.platform.telemetry;"
+        "import mobpack_runtime.model_router as r;"
         "r.ModelRouter(mobpack.platform.http.HttpClient(), {}).check('rehearsal');"
         "mobpack.platform.telemetry.tracer_from_environment(); print(*sys.modules)"
     )

@@ -1,4 +1,7 @@
-"""From a type annotation, as written, to a JSON Schema. `tools.python.serving` goes the other way."""
+"""From a type annotation, as written, to a JSON Schema.
+
+`mobpack_runtime.tools.python.serving` goes the other way.
+"""
 
 import ast
 from collections.abc import Iterator

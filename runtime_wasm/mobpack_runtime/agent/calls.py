@@ -23,7 +23,7 @@ class ToolCalls:
     def __init__(
         self, ports: SessionPorts, session: Session, request: TurnRequest, link: TurnLink
     ) -> None:
-        self._ports = around
+        self._ports = ports
         self._session = session
         self._request = request
         self._link = link

@@ -21,7 +21,7 @@ class LocalSessions:
     def __init__(
         self, ports: SessionPorts, messages: MessageLog, prefix: str, capacity: int
     ) -> None:
-        self._ports = around
+        self._ports = ports
         self._messages = messages
         self._prefix = prefix
         self._capacity = self._evict_at = capacity

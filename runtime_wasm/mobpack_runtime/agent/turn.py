@@ -42,7 +42,7 @@ class Turn:
     def __init__(
         self, ports: SessionPorts, session: Session, request: TurnRequest, link: TurnLink
     ) -> None:
-        self._ports = around
+        self._ports = ports
         self._session = session
         self.request = request
         self._link = link

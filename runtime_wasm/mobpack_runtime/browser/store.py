@@ -134,6 +134,15 @@ class IndexedStore:
                 hold.resolve()
         return release if held else None
 
+    async def is_locked(self, name: str) -> bool:
+        if (releasing := self._releasing.get(name)) is not None:
+            await releasing
+        try:
+            locks = await js.navigator.locks.query()
+        except JsException as error:
+            raise _failure(error) from None
+        return any(lock.name == f"{self._database.name}:{name}" for lock in locks.held)
+
     async def close(self) -> None:
         self._database.close()
 

@@ -18,6 +18,7 @@ from mobpack_runtime.team.definition.defaults import Budget as PackBudget
 
 BUDGET_EXHAUSTED = "budget_exhausted"
 CANCEL_REQUESTED = "cancel_requested"
+CONCLUDED = "concluded"
 
 # A budget and then its parents: the id of each, where it is recorded, and its state.
 Chain = list[tuple[str, MobLog, Budget]]

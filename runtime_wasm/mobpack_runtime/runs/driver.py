@@ -2,7 +2,7 @@
 
 import asyncio
 
-from mobpack_runtime.engine.budgets import BUDGET_EXHAUSTED, CANCEL_REQUESTED
+from mobpack_runtime.engine.budgets import BUDGET_EXHAUSTED, CANCEL_REQUESTED, CONCLUDED
 from mobpack_runtime.engine.operations import MemberOperations
 from mobpack_runtime.limits.runs import CANCEL_GRACE_SECONDS, POLL_SECONDS
 from mobpack_runtime.runs.plan import FramePlan
@@ -13,7 +13,6 @@ from mobpack_runtime.runs.values import Values
 from mobpack_runtime.state import events as ev
 from mobpack_runtime.state.mob_state import RunState
 from mobpack_runtime.team.definition.types import FlowLimits
-from mobpack_runtime.tools.delegation import CONCLUDED
 
 _FAILURES_NAMED = 5
 

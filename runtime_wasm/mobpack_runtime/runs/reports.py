@@ -6,7 +6,7 @@ import msgspec
 from msgspec import Struct, structs
 
 from mobpack_runtime.engine.approvals import Approval, stored_approvals
-from mobpack_runtime.engine.budgets import CANCEL_REQUESTED
+from mobpack_runtime.engine.budgets import CANCEL_REQUESTED, CONCLUDED
 from mobpack_runtime.errors import InputError
 from mobpack_runtime.ports import Store
 from mobpack_runtime.runs.steps import step_output
@@ -16,7 +16,6 @@ from mobpack_runtime.state.log import MobLog, mob_prefix
 from mobpack_runtime.state.mob_state import Budget, RunState, Spending
 from mobpack_runtime.store.journal import Journal, decode, encode
 from mobpack_runtime.store.messages import MessageLog
-from mobpack_runtime.tools.delegation import CONCLUDED
 
 # A stored run that says `running` is `interrupted` while no process drives its mob, or `parked` if
 # it then awaits an approval.

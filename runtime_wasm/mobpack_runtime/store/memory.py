@@ -52,5 +52,8 @@ class MemoryStore:
         self._locks.add(name)
         return partial(self._locks.discard, name)
 
+    async def is_locked(self, name: str) -> bool:
+        return name in self._locks
+
     async def close(self) -> None:
         """The content stays, so that another runtime can open it."""

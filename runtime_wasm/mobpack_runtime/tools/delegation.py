@@ -14,6 +14,7 @@ from mobpack_runtime.agent.tools import CallContext, Tool, ToolError
 from mobpack_runtime.agent.typed_tools import Arguments, typed_tool
 from mobpack_runtime.engine import wiring
 from mobpack_runtime.engine.agents import PEER_TOOLS
+from mobpack_runtime.engine.budgets import CONCLUDED
 from mobpack_runtime.engine.content import check_text
 from mobpack_runtime.engine.features import Feature
 from mobpack_runtime.engine.lifecycle import MobLifecycle
@@ -23,8 +24,6 @@ from mobpack_runtime.state.events import Lineage
 from mobpack_runtime.state.mob_state import Member
 from mobpack_runtime.team import team_from_definition
 from mobpack_runtime.team.definition.types import RuntimeMode
-
-CONCLUDED = "concluded"
 
 
 class Tooling(Arguments, frozen=True):

@@ -6,6 +6,7 @@ with what was left. Scheduled turns that make further schedules are on that budg
 
 from msgspec import structs
 
+from mobpack_runtime.engine.budgets import CONCLUDED
 from mobpack_runtime.errors import MobError
 from mobpack_runtime.limits.runs import Limits
 from mobpack_runtime.mob.handle import Mob
@@ -13,7 +14,6 @@ from mobpack_runtime.runs.reports import stored_detail
 from mobpack_runtime.services.schedules.records import Allowance
 from mobpack_runtime.state import events as ev
 from mobpack_runtime.state.mob_state import Budget
-from mobpack_runtime.tools.delegation import CONCLUDED
 
 
 def allowance_on(root: Mob, budget_name: str) -> Allowance:

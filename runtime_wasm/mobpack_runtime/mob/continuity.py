@@ -1,0 +1,21 @@
+"""What a host implements to keep identities and their leases somewhere of its own."""
+
+from mobpack_runtime.engine.continuity import (
+    ContinuityRecord,
+    ContinuityStore,
+    IdentityHooks,
+    JournalContinuity,
+    Lease,
+    LeaseProvider,
+    MemoryLeases,
+)
+
+__all__ = [
+    "ContinuityRecord",
+    "ContinuityStore",
+    "IdentityHooks",
+    "JournalContinuity",
+    "Lease",
+    "LeaseProvider",
+    "MemoryLeases",
+]
