@@ -4,6 +4,7 @@ from tests.scenarios.test_comms import *  # noqa: F403
 from tests.scenarios.test_flows import *  # noqa: F403
 from tests.scenarios.test_helpers import *  # noqa: F403
 from tests.scenarios.test_hosting import *  # noqa: F403
+from tests.scenarios.test_new_versions import *  # noqa: F403
 from tests.scenarios.test_races import *  # noqa: F403
 from tests.scenarios.test_roster import *  # noqa: F403
 from tests.scenarios.test_work import *  # noqa: F403

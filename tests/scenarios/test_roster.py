@@ -250,10 +250,10 @@ async def test_work_for_a_listed_absent_identity_spawns_it(world):
     await refused("member_not_found", mob.send("other", "hi"))
 
 
-async def test_a_stored_session_keeps_its_model_unless_the_profile_overrides_it(world):
+async def test_a_stored_session_takes_the_model_of_its_profile(world):
     for fields, expected in (
         ({"model": "gpt-1"}, "openai/gpt-1"),
-        ({"model": "gpt-2"}, "openai/gpt-1"),
+        ({"model": "gpt-2"}, "openai/gpt-2"),
         ({"model": "gpt-3", "resume_overrides": ["model"]}, "openai/gpt-3"),
     ):
         mob = await world.open(team({"w": profile(**fields)}))

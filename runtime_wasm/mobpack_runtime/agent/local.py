@@ -1,5 +1,7 @@
 """The `SessionService` for members that run in this process, on the mob's own journal."""
 
+from msgspec import structs
+
 from mobpack_runtime.agent.ports import SessionPorts
 from mobpack_runtime.agent.service import (
     SessionSpec,
@@ -8,11 +10,21 @@ from mobpack_runtime.agent.service import (
     TurnResult,
     check_migration,
 )
-from mobpack_runtime.agent.session import Heard, Opened, Session
+from mobpack_runtime.agent.session import Heard, Opened, Session, SessionState
 from mobpack_runtime.agent.turn import Turn
 from mobpack_runtime.errors import MobError
 from mobpack_runtime.messages import Message
 from mobpack_runtime.store.messages import MessageLog
+
+
+def _settings(source: SessionSpec | SessionState) -> Opened:
+    return Opened(
+        identity=source.identity,
+        role=source.role,
+        model=source.model,
+        params=source.params,
+        model_is_chosen=source.model_is_chosen,
+    )
 
 
 class LocalSessions:
@@ -31,7 +43,7 @@ class LocalSessions:
     async def open(self, spec: SessionSpec) -> None:
         if spec.new:
             session = self._hold(spec.session_id, self._blank(spec.session_id))
-            session.record(Opened(spec.identity, spec.role, spec.model, spec.params))
+            session.record(_settings(spec))
             for message in spec.seed:
                 session.record(Heard(self._messages.number(message)))
             return
@@ -43,11 +55,12 @@ class LocalSessions:
                 code="session_identity_mismatch",
             )
         check_migration(spec.identity, state.role, spec.role, spec.resume_from_role)
-        migrated, overrides = state.role != spec.role, spec.resume_overrides
-        model = spec.model if "model" in overrides or "provider" in overrides else state.model
-        params = spec.params if "provider_params" in overrides else state.params
-        if migrated or (model, params) != (state.model, state.params):
-            session.record(Opened(spec.identity, spec.role, model, params))
+        wanted = _settings(spec)
+        overridden = spec.model_is_chosen or {"model", "provider"} & {*spec.resume_overrides}
+        if state.model_is_chosen and not overridden:
+            wanted = structs.replace(wanted, model=state.model, model_is_chosen=True)
+        if wanted != _settings(state):
+            session.record(wanted)
 
     async def run_turn(self, request: TurnRequest, link: TurnLink) -> TurnResult:
         turn = Turn(self._ports, await self._session(request.session_id), request, link)

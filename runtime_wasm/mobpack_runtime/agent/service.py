@@ -18,7 +18,11 @@ TurnStatus = Literal["completed", "failed", "canceled", "timed_out", "budget_exh
 
 
 class SessionSpec(Struct, frozen=True, kw_only=True):
-    """A session keeps the model and parameters that it began with, but for `resume_overrides`."""
+    """A session takes these settings each time that it is opened.
+
+    Only a model that was chosen for the member outlasts a spec that chooses none, unless
+    `resume_overrides` names the model or the provider.
+    """
 
     session_id: str
     identity: str
@@ -32,6 +36,7 @@ class SessionSpec(Struct, frozen=True, kw_only=True):
     host: str | None = None  # the machine that it is placed on
     seed: Sequence[Message] = ()  # what a new session starts with
     resume_from_role: str | None = None
+    model_is_chosen: bool = False  # for this member, and not taken from its profile
 
 
 def check_migration(identity: str, stored: str, wanted: str, declared: str | None) -> None:

@@ -30,6 +30,7 @@ class SessionState(Struct, gc=False):
     answers: list[int] = []  # a result for each of those calls, or 0
     started: list[int] = []  # those of them whose outside effect may have begun
     ended: "TurnEnded | None" = None
+    model_is_chosen: bool = False
 
 
 class _Event(Struct, array_like=True, frozen=True, gc=False):
@@ -42,10 +43,14 @@ class Opened(_Event, tag="opened", frozen=True):
     role: str
     model: str
     params: ProviderParams | None = None
+    model_is_chosen: bool = False
 
     def apply(self, state: SessionState) -> None:
-        state.identity, state.role = self.identity, self.role
-        state.model, state.params = self.model, self.params
+        state.identity = self.identity
+        state.role = self.role
+        state.model = self.model
+        state.params = self.params
+        state.model_is_chosen = self.model_is_chosen
 
 
 class TurnBegan(_Event, tag="began", frozen=True):

@@ -100,6 +100,7 @@ class Builder:
                 model=model,
                 params=profile.provider_params,
                 resume_overrides=profile.resume_overrides + (("model",) if spawn.model else ()),
+                model_is_chosen=bool(spawn.model),
                 new=new,
                 reviving=reviving,
                 host=spawn.host,
