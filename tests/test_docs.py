@@ -14,6 +14,7 @@ from mobpack.cli import main
 from tests.outside_data import ROOT, TEST_CACHE
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+RELEASED_PAGES = sorted((ROOT / "tests" / "released" / "docs").glob("*/*.md"))
 BLOCK = re.compile(r"^```(\w+)(?: title=\"(.+?)\")?\n(.*?)^```$", re.MULTILINE | re.DOTALL)
 RUNNERS = {"sh": ["bash", "-euo", "pipefail", "-c"], "python": [sys.executable, "-c"]}
 
@@ -30,19 +31,34 @@ def runnable(page):
     return any(language in RUNNERS for language, _, _ in BLOCK.findall(page.read_text()))
 
 
-@pytest.mark.parametrize(
-    "page", [page for page in PAGES if runnable(page)], ids=lambda page: page.name
-)
+def examples(page):
+    """The blocks that are run, or saved for others to use."""
+    blocks = BLOCK.findall(page.read_text())
+    return [(kind, title, body) for kind, title, body in blocks if title or kind in RUNNERS]
+
+
+def pages_to_run():
+    """Today's pages, and each released page unless one of today's starts with its examples."""
+    current = [examples(page) for page in PAGES]
+    for page in filter(runnable, PAGES):
+        yield pytest.param(page, id=page.name)
+    for page in RELEASED_PAGES:
+        released = examples(page)
+        if not any(blocks[: len(released)] == released for blocks in current):
+            yield pytest.param(page, id=f"{page.parent.name}-{page.name}")
+
+
+@pytest.mark.parametrize("page", list(pages_to_run()))
 def test_a_pages_examples_run(page, tmp_path, home):
     (TEST_CACHE / "web").mkdir(parents=True, exist_ok=True)
     (home / "cache").mkdir()
     (home / "cache" / "web").symlink_to(TEST_CACHE / "web")
     environment = os.environ | {"PATH": f"{Path(sys.executable).parent}:{os.environ['PATH']}"}
-    for language, title, body in BLOCK.findall(page.read_text()):
+    for language, title, body in examples(page):
         if title:
             (tmp_path / title).parent.mkdir(parents=True, exist_ok=True)
             (tmp_path / title).write_text(body)
-        elif language in RUNNERS:
+        else:
             command = [*RUNNERS[language], body]
             done = subprocess.run(
                 command, cwd=tmp_path, env=environment, input="", capture_output=True, text=True
