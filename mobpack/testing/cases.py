@@ -14,7 +14,7 @@ from mobpack_runtime.errors import InputError
 from mobpack_runtime.limits.models import MAX_RECORDING_BYTES
 from mobpack_runtime.limits.runs import Limits
 from mobpack_runtime.offline.recording import VERSION, Recording, check_version
-from mobpack_runtime.providers.relay import HIDDEN, SHORTEST_KEY
+from mobpack_runtime.providers.keys import HIDDEN, SHORTEST_KEY
 from mobpack_runtime.runs.reports import RunReport, RunStatus
 
 CasePath = str | os.PathLike[str]

@@ -1,17 +1,20 @@
 """Requests and streams that several test modules share."""
 
+import asyncio
 from contextlib import asynccontextmanager
 from importlib import import_module
+from inspect import isawaitable
 
 import msgspec
 
 from mobpack.platform.http import HttpClient
 from mobpack_runtime.messages import Message
 from mobpack_runtime.model_router import Endpoint, ModelRouter
+from mobpack_runtime.ports import NetworkError
 from mobpack_runtime.providers.catalog import PROVIDERS
 from mobpack_runtime.providers.codec import Target
 from mobpack_runtime.providers.model import ModelRequest, ToolSpec
-from tests.model_server import chunk, sse
+from tests.model_server import Verbatim, chunk, sse
 
 KEY = "sk-test-0123456789abcdef"
 MODELS = {
@@ -63,6 +66,49 @@ async def router_for(base_url, key=KEY, **settings):
         yield ModelRouter(http, dict.fromkeys(PROVIDERS, Endpoint(base_url, key, **settings)))
     finally:
         await http.close()
+
+
+class FakeHttp:
+    """Answers in memory, so that a test may run on virtual time.
+
+    `answer` gives each request a `Verbatim` or raises NetworkError, and may be async.
+    """
+
+    def __init__(self, answer):
+        self._answer = answer
+        self.times = []  # of the requests, by the loop's clock
+
+    @asynccontextmanager
+    async def post(self, url, headers, body):
+        self.times.append(asyncio.get_running_loop().time())
+        answer = self._answer()
+        yield _FakeResponse(await answer if isawaitable(answer) else answer)
+
+
+class _FakeResponse:
+    def __init__(self, answer):
+        self._answer = answer
+        self.status = answer.status
+        self.header = answer.headers.get
+
+    async def chunks(self):
+        for piece in self._answer.chunks:
+            await asyncio.sleep(self._answer.pause)
+            yield piece
+        if self._answer.then == "drop":
+            raise NetworkError("the connection broke")
+        if self._answer.then == "hang":
+            await asyncio.Event().wait()
+
+
+def router_over(http, **settings):
+    endpoint = Endpoint("http://127.0.0.1:1/v1", KEY, **settings)
+    return ModelRouter(http, dict.fromkeys(PROVIDERS, endpoint))
+
+
+def router_on(chunks):
+    """A router whose server answers each request with `chunks`."""
+    return router_over(FakeHttp(lambda: Verbatim(chunks)))
 
 
 # One reply in each API: it thinks, says SAID, and calls two tools.

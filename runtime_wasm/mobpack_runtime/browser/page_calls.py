@@ -16,6 +16,7 @@ from mobpack_runtime.limits.runs import Amount
 from mobpack_runtime.limits.web import MAX_PAGE_REPLY_CHARS, PAGE_CALL_SECONDS
 from mobpack_runtime.messages import Block, Message, Reasoning, Text, ToolCall, Usage
 from mobpack_runtime.providers.model import ModelReply, ModelRequest, OnDelta
+from mobpack_runtime.providers.thinking import ThinkingStream, part_thinking
 from mobpack_runtime.store.journal import encode
 
 _BYTES_PER_TOKEN = 4
@@ -113,6 +114,7 @@ async def ask_page(calls: PageCalls, request: ModelRequest, on_delta: OnDelta) -
         }
     )
     parts: list[_Part] = []
+    shown = ThinkingStream(on_delta)
     async with aclosing(calls.parts("model", asked, ModelError)) as stream:
         async for raw in stream:
             try:
@@ -123,8 +125,10 @@ async def ask_page(calls: PageCalls, request: ModelRequest, on_delta: OnDelta) -
             if part.reasoning:
                 on_delta("reasoning", part.reasoning)
             if part.text:
-                on_delta("text", part.text)
-    return _join(parts, len(asked))
+                shown.feed(part.text)
+    reply = _join(parts, len(asked))
+    shown.finish(reply.message.text)
+    return reply
 
 
 def _join(parts: list[_Part], asked_bytes: int) -> ModelReply:
@@ -140,7 +144,7 @@ def _join(parts: list[_Part], asked_bytes: int) -> ModelReply:
     ]
     if not text and not tool_calls:
         raise ModelError("the page's model gave an empty reply", code="empty_reply")
-    message = Message("assistant", (*blocks, *tool_calls))
+    message = part_thinking(Message("assistant", (*blocks, *tool_calls)))
     # A budget must run down even if the page counts nothing.
     usage = Usage(asked_bytes // _BYTES_PER_TOKEN, len(encode(message)) // _BYTES_PER_TOKEN)
     for part in parts:

@@ -24,8 +24,8 @@ from mobpack_runtime.offline.recording import (
     heard_in,
     settle,
 )
+from mobpack_runtime.providers.keys import hide
 from mobpack_runtime.providers.model import ModelReply, ModelRequest, OnDelta
-from mobpack_runtime.providers.relay import hide
 from mobpack_runtime.team.definition.types import ProviderParams
 
 __all__ = ["Drift", "Recording", "RecordingModel", "ReplayModel"]

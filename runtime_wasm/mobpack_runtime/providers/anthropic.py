@@ -22,8 +22,9 @@ from mobpack_runtime.providers.codec import (
     present,
     settings,
 )
+from mobpack_runtime.providers.endings import stop_reason
 from mobpack_runtime.providers.failures import Failure, failure_from
-from mobpack_runtime.providers.model import ModelRequest, OnDelta, StopReason
+from mobpack_runtime.providers.model import ModelRequest, OnDelta
 from mobpack_runtime.providers.structured import closed_schema, enforced_schema, may_use_tools
 from mobpack_runtime.team.definition.types import ProviderParams
 
@@ -39,11 +40,6 @@ _KNOBS = (
     "context",
     "compaction",  # sends nothing: the runtime compacts for every API
 )
-_STOPS: dict[str, StopReason] = {
-    "max_tokens": "max_tokens",
-    "pause_turn": "max_tokens",
-    "refusal": "refusal",
-}
 _CACHED = {"cache_control": {"type": "ephemeral"}}
 # Claude models up to 4.5 think only within a budget; those after 4.6 refuse one.
 _NEEDS_BUDGET = re.compile(r"claude-(3|[a-z]+-4(?!-([6-9]|\d\d)\b))")
@@ -229,7 +225,7 @@ class Decoder(StreamDecoder):
                     raise Failure(full, "context_overflow", retry=False)
                 if reason == "schema_enforcement_failed":  # the API says to discard such a reply
                     raise Failure("the server could not hold the reply to its schema")
-                self.stop = _STOPS.get(reason, "end_turn")
+                self._stop_with(stop_reason(reason))
         elif event.type == "message_stop":
             self.ended = True
 

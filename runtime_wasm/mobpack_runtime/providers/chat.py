@@ -21,8 +21,9 @@ from mobpack_runtime.providers.codec import (
     present,
     settings,
 )
-from mobpack_runtime.providers.failures import Failure, failure_from
-from mobpack_runtime.providers.model import ModelRequest, OnDelta, StopReason
+from mobpack_runtime.providers.endings import stop_reason
+from mobpack_runtime.providers.failures import failure_from
+from mobpack_runtime.providers.model import ModelRequest, OnDelta
 from mobpack_runtime.providers.structured import may_use_tools, openai_format
 
 API = "openai-chat"
@@ -42,7 +43,6 @@ _KNOBS = (
     "thinking",
     "chat_template_kwargs",
 )
-_STOPS: dict[str, StopReason] = {"length": "max_tokens", "content_filter": "refusal"}
 
 
 class _Kept(Struct, omit_defaults=True):
@@ -168,6 +168,7 @@ class _Delta(Struct, gc=False):
 class _Choice(Struct, gc=False):
     delta: _Delta | None = None
     finish_reason: str | None = None
+    native_finish_reason: Any = None  # from the server behind OpenRouter
     error: Any = None
 
 
@@ -244,10 +245,11 @@ class Decoder(StreamDecoder):
                         self._add_to_call(piece)
             if choice.error:
                 raise failure_from(msgspec.json.encode(choice.error))
-            if reason := choice.finish_reason:
-                if reason in ("error", "abort", "insufficient_system_resource"):
-                    raise Failure(f"the server gave up on the reply ({reason})", "provider_error")
-                self.stop = "refusal" if self._refused else _STOPS.get(reason, "end_turn")
+            if choice.finish_reason:
+                stop = stop_reason(choice.finish_reason)
+                if stop == "end_turn" and isinstance(choice.native_finish_reason, str):
+                    stop = stop_reason(choice.native_finish_reason)
+                self._stop_with("refusal" if self._refused else stop)
         if usage := chunk.usage:
             self._usage = Usage(
                 usage.prompt_tokens or 0,

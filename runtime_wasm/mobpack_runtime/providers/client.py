@@ -18,8 +18,9 @@ from mobpack_runtime.providers.catalog import PROVIDERS, REHEARSAL, Endpoint, Pr
 from mobpack_runtime.providers.codec import Call, Codec, StreamDecoder, Target
 from mobpack_runtime.providers.failures import Failure, asked_wait, failure_from
 from mobpack_runtime.providers.gate import Gate
+from mobpack_runtime.providers.keys import hide
 from mobpack_runtime.providers.model import ModelReply, ModelRequest, OnDelta
-from mobpack_runtime.providers.relay import Relay, hide
+from mobpack_runtime.providers.relay import Relay
 from mobpack_runtime.team.definition.types import ProviderParams
 from mobpack_runtime.urls import is_http_url
 
@@ -64,13 +65,13 @@ class ProviderClient:
         codec = _codec(provider)
         target = Target(provider, model, self._base_url, self._key)
         params = request.params or ProviderParams()
-        relay = Relay(on_delta, self._key, quiet=params.reasoning in ("silent", "off"))
         gate = self._gate
         attempts = failures = throttles = 0
         successes = gate.successes
         while True:
             ticket = await gate.enter(first=attempts > 0)
             attempts += 1
+            relay = Relay(on_delta, self._key, quiet=params.reasoning in ("silent", "off"))
             try:
                 # Encoded only now, so that a long queue holds no bodies.
                 call = codec.encode(request, target)
@@ -99,7 +100,7 @@ class ProviderClient:
             if wait is None:
                 # Raised out here, so that the failure, which may quote the key, is not chained.
                 raise self._final_error(failure, request.model, attempts)
-            relay.restart()
+            relay.withdraw()
             await asyncio.sleep(wait)
 
     def _note_throttle(self) -> bool:

@@ -87,7 +87,8 @@ class StreamDecoder(ABC):
             stop = "tool_use" if calls else "end_turn"
         elif calls:
             # A call may be cut short. Its native form goes too, or it would lack a result.
-            calls, native = [], None
+            calls = []
+            native = None
         blocks: list[Block] = []
         if self._reasoning:
             blocks.append(Reasoning("".join(self._reasoning)))
@@ -106,6 +107,11 @@ class StreamDecoder(ABC):
                 self._event(data)
             except (msgspec.DecodeError, UnicodeDecodeError, RecursionError) as error:
                 raise Failure(f"the stream is cut short or malformed: {error}") from None
+
+    def _stop_with(self, stop: StopReason) -> None:
+        """Some servers follow their real reason with a plain `stop`."""
+        if self.stop in (None, "end_turn"):
+            self.stop = stop
 
     def _say(self, text: str) -> None:
         self._text.append(text)

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterable, Sequence
+from contextlib import suppress
 from itertools import groupby
 from operator import attrgetter
 from typing import Any
@@ -25,8 +26,9 @@ from mobpack_runtime.providers.codec import (
     present,
     settings,
 )
+from mobpack_runtime.providers.endings import stop_reason
 from mobpack_runtime.providers.failures import Failure, failure_from
-from mobpack_runtime.providers.model import ModelRequest, OnDelta, StopReason
+from mobpack_runtime.providers.model import ModelRequest, OnDelta
 from mobpack_runtime.providers.structured import enforced_schema, may_use_tools
 from mobpack_runtime.team.definition.types import ProviderParams
 
@@ -41,12 +43,6 @@ _KNOBS = (
     "cached_content_name",
     "candidate_count",  # sends nothing: a member has use for one reply
 )
-_STOPS: dict[str, StopReason] = {
-    "STOP": "end_turn",
-    "MAX_TOKENS": "max_tokens",
-    "CONTINUATION": "max_tokens",
-}
-_REFUSALS = re.compile("SAFETY|RECITATION|BLOCKLIST|PROHIBITED|SPII|LANGUAGE|ESCALATION|PUP_|ARMOR")
 # Gemini 3 wants a signature on each turn's first call. This stands in where another model made it.
 _NO_SIGNATURE = "skip_thought_signature_validator"
 _BEFORE_3 = re.compile(r"gemini-[12]\b")
@@ -231,13 +227,20 @@ class Decoder(StreamDecoder):
         candidate = chunk.candidates[0]
         for raw in candidate.content.parts if candidate.content else ():
             self._add(raw)
-        if reason := candidate.finish_reason:
-            if _REFUSALS.search(reason):
+        if candidate.finish_reason:
+            self._end(candidate.finish_reason, candidate.finish_message)
+
+    def _end(self, reason: str, explanation: str) -> None:
+        with suppress(Failure):  # the one below says more
+            stop = stop_reason(reason)
+            if stop == "refusal":
                 self._refuse(reason)
-            elif reason in _STOPS:
-                self.stop = _STOPS[reason]
-            else:  # such as MALFORMED_FUNCTION_CALL, which another try often cures
-                raise Failure(f"the reply ended with {reason} {candidate.finish_message}")
+                return
+            if stop == "max_tokens" or reason == "STOP":
+                self._stop_with(stop)
+                return
+        # Such as MALFORMED_FUNCTION_CALL, which another try often cures.
+        raise Failure(f"the reply ended with {reason} {explanation}")
 
     def _add(self, raw: Raw) -> None:
         part = _decode_part(raw)

@@ -21,6 +21,7 @@ from mobpack_runtime.providers.codec import (
     present,
     settings,
 )
+from mobpack_runtime.providers.endings import stop_reason
 from mobpack_runtime.providers.failures import failure_from
 from mobpack_runtime.providers.model import ModelRequest, OnDelta
 from mobpack_runtime.providers.structured import is_openai_model, may_use_tools, openai_format
@@ -149,6 +150,7 @@ class _Item(Struct):
     content: list[_Part] | None = None
     encrypted_content: str | None = None
     phase: str | None = None
+    status: str | None = None
 
 
 _decode_event = msgspec.json.Decoder(_Event).decode
@@ -201,14 +203,14 @@ class Decoder(StreamDecoder):
             (usage.output_tokens_details or _Details()).reasoning_tokens or 0,
         )
         reason = (response.incomplete_details or _Details()).reason
-        if reason == "content_filter" or any(part.refusal for part in parts):
-            self.stop = "refusal"
-        elif not complete or response.status == "incomplete":
-            self.stop = "max_tokens"
-        else:  # llama.cpp calls a reply complete even when the limit cut it off
-            self.stop = (
-                "max_tokens" if self._usage.output_tokens == self._token_limit else "end_turn"
-            )
+        if any(part.refusal for part in parts):
+            self._stop_with("refusal")
+        for word in reason, response.status:
+            self._stop_with(stop_reason(word or ""))
+        # llama.cpp calls a reply complete even when the limit cut it off.
+        is_at_limit = self._usage.output_tokens == self._token_limit
+        if not complete or is_at_limit or any(item.status == "incomplete" for item in self._items):
+            self._stop_with("max_tokens")
         self.ended = True
 
     def _rest(self) -> tuple[list[ToolCall], Native | None]:

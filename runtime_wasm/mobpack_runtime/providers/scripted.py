@@ -10,6 +10,7 @@ from msgspec import structs
 from mobpack_runtime.errors import ModelError
 from mobpack_runtime.messages import Block, Message, Text, ToolCall, Usage
 from mobpack_runtime.providers.model import ModelReply, ModelRequest, OnDelta, StopReason
+from mobpack_runtime.providers.thinking import part_thinking
 from mobpack_runtime.team.definition.types import ProviderParams
 
 ANYONE = "*"
@@ -99,7 +100,7 @@ class ScriptedModel:
         answer = line if isinstance(line, ModelReply) else reply(line)
         # A new message each time, since the journal numbers the one that it stores.
         blocks = tuple(map(self._with_id, answer.message.blocks))
-        message = Message("assistant", blocks, answer.message.native)
+        message = part_thinking(Message("assistant", blocks, answer.message.native))
         if message.text:
             on_delta("text", message.text)
         return ModelReply(message, answer.usage, answer.stop_reason)
