@@ -12,3 +12,8 @@ def test_every_scenario_passes_on_pyodide_too():
     outcome = run_pytest("tests/scenarios")
     assert outcome.status == 0, outcome.output
     assert outcome.passed == int(re.search(r"(\d+) tests collected", listing)[1])
+
+
+def test_formats_are_judged_the_same_on_pyodide():
+    outcome = run_pytest("tests/team/test_format_values.py")
+    assert outcome.status == 0 and outcome.passed, outcome.output

@@ -1,6 +1,6 @@
 """JSON Schema checks. `jsonschema` is imported on first use and never fetches a `$ref`."""
 
-from functools import lru_cache
+from functools import cache, lru_cache, partial
 from itertools import islice
 from typing import TYPE_CHECKING, Any
 
@@ -10,13 +10,13 @@ from mobpack_runtime.errors import InputError
 from mobpack_runtime.limits.definitions import MAX_SCHEMA_ERROR_CHARS, MAX_SCHEMA_ERRORS
 
 if TYPE_CHECKING:
-    from jsonschema import ValidationError
+    from jsonschema import FormatChecker, ValidationError
     from jsonschema.protocols import Validator
 
 
 def schema_errors(schema: dict[str, Any], value: object) -> list[str]:
     """How `value` fails to fit `schema`. Raises InputError if the schema itself is at fault."""
-    validator = _validator(msgspec.json.encode(schema))
+    validator = validator_of(schema)
     instance: Any = value
     try:
         return [_describe(e) for e in islice(validator.iter_errors(instance), MAX_SCHEMA_ERRORS)]
@@ -24,9 +24,14 @@ def schema_errors(schema: dict[str, Any], value: object) -> list[str]:
         return ["the value is nested too deeply to check, or the schema refers to itself for ever"]
 
 
+def validator_of(schema: dict[str, Any]) -> "Validator":
+    """Raises InputError if the schema is at fault."""
+    return _validator(msgspec.json.encode(schema))
+
+
 def check_schema(schema: dict[str, Any]) -> None:
     """Raises InputError unless `schema` is a JSON Schema that needs no other document."""
-    _validator(msgspec.json.encode(schema))
+    validator_of(schema)
 
 
 @lru_cache(maxsize=256)
@@ -44,7 +49,19 @@ def _validator(encoded: bytes) -> "Validator":
         raise _invalid(_describe(error)) from None
     except RecursionError:
         raise _invalid("it is nested too deeply; flatten it with $defs") from None
-    return dialect(schema, registry=Registry())
+    return dialect(schema, registry=Registry(), format_checker=_format_checker())
+
+
+@cache
+def _format_checker() -> "FormatChecker":
+    from jsonschema import FormatChecker
+
+    from mobpack_runtime.formats import FORMATS, has_format
+
+    checker = FormatChecker(formats=())
+    for name in FORMATS:
+        checker.checks(name)(partial(has_format, name))
+    return checker
 
 
 def _resolve_references(schema: dict[str, Any]) -> None:
@@ -72,7 +89,11 @@ def _invalid(reason: str) -> InputError:
 
 
 def _describe(error: "ValidationError | Any") -> str:
+    from mobpack_runtime.formats import FORMATS
+
     message: str = error.message
+    if error.validator == "format" and (known := FORMATS.get(str(error.validator_value))):
+        message += f", such as {known.example(0)!r}"
     if len(message) > MAX_SCHEMA_ERROR_CHARS:  # it starts with the value and ends with the rule
         half = MAX_SCHEMA_ERROR_CHARS // 2
         message = f"{message[:half]} ... {message[-half:]}"

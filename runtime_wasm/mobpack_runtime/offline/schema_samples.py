@@ -11,33 +11,20 @@ from itertools import chain, count, islice
 from typing import Any
 
 import msgspec
-from jsonschema import Draft202012Validator
-from jsonschema.validators import validator_for
 from referencing import Registry, Resource
 from referencing.exceptions import Unresolvable
 from referencing.jsonschema import DRAFT202012
 
-from mobpack_runtime.errors import ModelError
+from mobpack_runtime.errors import InputError, ModelError
+from mobpack_runtime.formats import FORMATS
 from mobpack_runtime.limits.models import MAX_EXAMPLE_CHARS, MAX_EXAMPLE_DEPTH, MAX_EXAMPLE_STEPS
 from mobpack_runtime.offline.pattern_samples import matching_texts
+from mobpack_runtime.schemas import validator_of
 
 Json = dict[str, Any]
 
 _TRIES = 12  # misses in a row before a kind of value is given up
-_FORMATS = {
-    "date-time": "2000-01-01T00:00:00Z",
-    "date": "2000-01-01",
-    "time": "00:00:00Z",
-    "duration": "P1D",
-    "email": "rehearsal@example.com",
-    "hostname": "example.com",
-    "uri": "https://example.com/rehearsal",
-    "uri-reference": "https://example.com/rehearsal",
-    "url": "https://example.com/rehearsal",
-    "ipv4": "192.0.2.1",
-    "ipv6": "2001:db8::1",
-    "uuid": "00000000-0000-4000-8000-000000000000",
-}
+_SHORT_EXAMPLES = ("a@b.example", "urn:x:1", "b.example")  # for a format with a `maxLength`
 _HINTS = {
     "object": {"properties", "required", "minProperties", "additionalProperties"},
     "array": {"items", "prefixItems", "minItems", "contains"},
@@ -53,7 +40,7 @@ def example_json(schema: bytes, notice: str) -> str:
     root = msgspec.json.decode(schema)
     try:
         value = next(_Search(root, notice).values(root, ()), _NONE)
-    except (_TooLarge, RecursionError, OverflowError, Unresolvable):
+    except (_TooLarge, InputError, RecursionError, OverflowError, Unresolvable):
         value = _NONE
     if value is _NONE:
         raise ModelError(
@@ -71,7 +58,7 @@ class _TooLarge(Exception):
 class _Search:
     def __init__(self, root: Json, notice: str) -> None:
         registry: Registry[Any] = Registry()  # it fetches nothing
-        self._validator = validator_for(root, Draft202012Validator)(root, registry=registry)
+        self._validator = validator_of(root)
         self._resolver = registry.resolver_with_root(Resource.from_contents(root, DRAFT202012))
         self._notice = notice
         self._work = 0.0
@@ -118,7 +105,10 @@ class _Search:
             for value in [node["const"]] if "const" in node else node["enum"]:
                 yield iter([value])
         else:
-            yield from (self._of_kind(kind, node, refs) for kind in _kinds(node))
+            for kind in _kinds(node):
+                if kind == "string":
+                    yield from _formatted(node)
+                yield self._of_kind(kind, node, refs)
             yield iter(node.get("examples", ()))
 
     def _of_kind(self, kind: str, node: Json, refs: tuple[str, ...]) -> Iterator[Any]:
@@ -139,8 +129,6 @@ class _Search:
         shortest = int(node.get("minLength", 0))
         longest = int(node.get("maxLength", MAX_EXAMPLE_CHARS))
         self._spend(shortest * MAX_EXAMPLE_STEPS / MAX_EXAMPLE_CHARS)
-        if node.get("format") in _FORMATS:
-            yield _FORMATS[node["format"]]
         yield self._notice[:longest].ljust(shortest, ".")
         if "pattern" in node:
             yield from matching_texts(node["pattern"], shortest, longest)
@@ -199,6 +187,13 @@ class _Search:
                 self._spend(wanted * len(repr(value)) * MAX_EXAMPLE_STEPS / MAX_EXAMPLE_CHARS)
                 yield head + [value] * wanted
         yield head
+
+
+def _formatted(node: Json) -> Iterator[Iterator[str]]:
+    name = str(node.get("format"))
+    if known := FORMATS.get("uri" if name == "url" else name):
+        yield map(known.example, count())
+        yield iter(_SHORT_EXAMPLES)
 
 
 def _kinds(node: Json) -> list[str]:
