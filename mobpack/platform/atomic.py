@@ -4,6 +4,7 @@ import os
 import stat
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
+from functools import partial
 from pathlib import Path
 from typing import BinaryIO
 
@@ -18,21 +19,24 @@ def temporary_beside(path: Path) -> Path:
 
 
 @contextmanager
-def atomic_file(path: Path, *, sync: bool = True) -> Iterator[BinaryIO]:
+def atomic_file(path: Path, *, sync: bool = True, private: bool = False) -> Iterator[BinaryIO]:
     """A new file, open for reading too, that replaces `path` if the block succeeds.
 
     Without `sync` it is safe from a killed process but not from a power cut, which is enough
-    for what can be made again. Raises InputError if `path` is a folder or a device.
+    for what can be made again. A `private` file is for its owner alone; any other keeps the mode
+    of the one that it replaces. Raises InputError if `path` is a folder or a device.
     """
     if path.exists() and not path.is_file():
         raise InputError(f"{path} is not a regular file. Name a file to write.")
     target = Path(os.path.realpath(path))
     target.parent.mkdir(parents=True, exist_ok=True)
     temporary = temporary_beside(target)
+    mode = 0o600 if private else 0o666
     try:
-        with temporary.open("x+b") as file:
-            with suppress(FileNotFoundError):
-                temporary.chmod(stat.S_IMODE(target.stat().st_mode))
+        with open(temporary, "x+b", opener=partial(os.open, mode=mode)) as file:
+            if not private:
+                with suppress(FileNotFoundError):
+                    temporary.chmod(stat.S_IMODE(target.stat().st_mode))
             yield file
             if sync:
                 file.flush()

@@ -1,26 +1,22 @@
 """A case file: a run's input, what is expected of it, and the recording of its model calls."""
 
 import os
-import re
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
 import msgspec
 from msgspec import UNSET, Struct, UnsetType, structs
 
-from mobpack.platform.atomic import write_atomically
+from mobpack.platform.atomic import atomic_file
+from mobpack.testing.secrets import environment_secrets
 from mobpack_runtime.errors import InputError
 from mobpack_runtime.limits.models import MAX_RECORDING_BYTES
 from mobpack_runtime.limits.runs import Limits
-from mobpack_runtime.offline.recording import VERSION, Recording, check_version
-from mobpack_runtime.providers.keys import HIDDEN, SHORTEST_KEY
+from mobpack_runtime.offline.recording import VERSION, Recording, check_version, without_secrets
 from mobpack_runtime.runs.reports import RunReport, RunStatus
 
 CasePath = str | os.PathLike[str]
-
-# A value this long, in a variable so named, stays out of a file that is meant to be committed.
-_SECRET_NAME = re.compile(r"(KEY|TOKEN|SECRET|PASSWORD)$", re.IGNORECASE)
 
 
 class Expectations(Struct, kw_only=True, omit_defaults=True, forbid_unknown_fields=True):
@@ -102,8 +98,9 @@ def save_case(
             result=UNSET if old.expect.result is UNSET else report.result,
             outputs={k: v for k, v in report.outputs.items() if k in old.expect.outputs},
         )
-    data = msgspec.json.format(msgspec.json.encode(case), indent=2) + b"\n"
-    write_atomically(path, _without_secrets(data))
+    document = _hidden(msgspec.to_builtins(case), environment_secrets())
+    with atomic_file(path, private=True) as file:
+        file.write(msgspec.json.format(msgspec.json.encode(document), indent=2) + b"\n")
 
 
 def replaced_case(path: Path) -> Case | None:
@@ -122,15 +119,12 @@ def replaced_case(path: Path) -> Case | None:
     raise InputError(f"{path} exists and is not a recorded case; name a new file", code="exists")
 
 
-def environment_secrets() -> list[str]:
-    """The longest first, because one may hold another."""
-    values = [v.strip().strip("\"'") for name, v in os.environ.items() if _SECRET_NAME.search(name)]
-    secrets = [value for value in values if len(value) >= SHORTEST_KEY and value.isascii()]
-    return sorted(secrets, key=len, reverse=True)
-
-
-def _without_secrets(data: bytes) -> bytes:
-    """A prompt or a tool's result may quote one."""
-    for secret in environment_secrets():
-        data = data.replace(msgspec.json.encode(secret)[1:-1], HIDDEN.encode())
-    return data
+def _hidden(value: Any, secrets: Sequence[str]) -> Any:
+    """A prompt or a tool's result may quote a secret."""
+    if isinstance(value, str):
+        return without_secrets(value, secrets)
+    if isinstance(value, dict):
+        return {_hidden(key, secrets): _hidden(item, secrets) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return [_hidden(item, secrets) for item in value]
+    return value

@@ -10,7 +10,8 @@ from msgspec import UNSET, Struct
 
 from mobpack.api.mobs import TeamSource
 from mobpack.api.runs import run_async, wait_for
-from mobpack.testing.cases import CasePath, Expectations, environment_secrets, load_case
+from mobpack.testing.cases import CasePath, Expectations, load_case
+from mobpack.testing.secrets import environment_secrets
 from mobpack_runtime.agent.tools import Tool
 from mobpack_runtime.messages import ToolCall
 from mobpack_runtime.offline.drift import Drift, in_fixed_order, text_diff

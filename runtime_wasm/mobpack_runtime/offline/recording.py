@@ -5,6 +5,7 @@ so a recording grows in step with the run. It holds no URL, header or key.
 """
 
 import asyncio
+from collections.abc import Iterable
 from hashlib import sha256
 from itertools import takewhile
 from typing import Annotated, Self
@@ -15,6 +16,7 @@ from msgspec import Meta, Struct
 from mobpack_runtime.errors import InputError, ModelError
 from mobpack_runtime.limits.models import SETTLING_TICKS
 from mobpack_runtime.messages import Block, Image, Reasoning, Text, ToolCall, ToolResult, Usage
+from mobpack_runtime.providers.keys import HIDDEN
 from mobpack_runtime.providers.model import Model, ModelReply, ModelRequest, OnDelta, StopReason
 from mobpack_runtime.team.definition.types import ProviderParams
 
@@ -84,6 +86,12 @@ def check_version(data: bytes | str, newest: int, name: str) -> None:
             "upgrade mobpack",
             code="newer_format",
         )
+
+
+def without_secrets(text: str, secrets: Iterable[str]) -> str:
+    for secret in filter(None, secrets):
+        text = text.replace(secret, HIDDEN)
+    return text
 
 
 def heard_in(request: ModelRequest) -> list[Block]:

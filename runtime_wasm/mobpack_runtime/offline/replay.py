@@ -8,7 +8,6 @@ wins a race, which messages a member finds waiting) happens again.
 import asyncio
 from collections import defaultdict, deque
 from collections.abc import Callable, Hashable, Iterable, Sequence
-from functools import reduce
 
 from msgspec import structs
 
@@ -23,8 +22,8 @@ from mobpack_runtime.offline.recording import (
     contract_of,
     heard_in,
     settle,
+    without_secrets,
 )
-from mobpack_runtime.providers.keys import hide
 from mobpack_runtime.providers.model import ModelReply, ModelRequest, OnDelta
 from mobpack_runtime.team.definition.types import ProviderParams
 
@@ -130,7 +129,7 @@ class ReplayModel:
         return self._hide(system), self._hide(contract), "\n".join(comparable(self._hidden(heard)))
 
     def _hide(self, text: str) -> str:
-        return reduce(hide, self._secrets, text)
+        return without_secrets(text, self._secrets)
 
     def _hidden(self, heard: Iterable[Block]) -> list[Block]:
         return [
