@@ -62,7 +62,7 @@ class Author:
         """A signed pack of a folder, of the text of a mobpack.toml, or of the starter."""
         pack = self.folder / f"team-{next(self._numbers)}.mobpack"
         if source is None:
-            self.mobpack("init", source := pack.with_suffix(""))
+            self.mobpack("init", source := pack.with_suffix("") / "release-triage")
         elif isinstance(source, str):
             source = self.write({"mobpack.toml": source})
         self.mobpack("build", source, "-o", pack, *(["--sign", key] if key else []))

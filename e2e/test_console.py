@@ -254,7 +254,7 @@ def test_the_form_follows_the_input_schema(page, console, author, server):
 
 def test_a_loop_shows_its_round_and_only_that_rounds_steps(page, console, author, server):
     author.mobpack("init", "panel", "--template", "review-panel")
-    console.open_pack(author.pack(author.folder / "panel"), "review-panel")
+    console.open_pack(author.pack(author.folder / "panel"), "panel")
     verdict = {"reason": "Too long", "changes": ["Cut it"], "approved": False}
     server.script = ["Draft", "Fine", "Fine", verdict, stalled()]
     console.use(server)

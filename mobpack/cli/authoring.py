@@ -26,7 +26,7 @@ if TYPE_CHECKING:
 )
 @json_option
 def init_command(folder: Path, template: str, as_json: bool) -> None:
-    """Start a team from a starter. No file is overwritten.
+    """Start a team from a starter, named after DIR. No file is overwritten.
 
     \b
     release-triage  two specialists in parallel, then a lead's decision

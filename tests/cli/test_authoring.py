@@ -8,6 +8,7 @@ import pytest
 from click.testing import CliRunner
 from jsonschema import Draft202012Validator
 
+import mobpack
 from mobpack.cli import main
 from mobpack.packs.starters import STARTERS
 from tests.outside_data import ROOT
@@ -44,6 +45,37 @@ def test_the_example_is_clean_and_rehearses(cli):
         "run desk --model rehearsal --prompt hello --param plan=team --allow python --json"
     )
     assert set(report["outputs"]) == {"sort", "billing", "audit", "reply"}
+
+
+@pytest.mark.parametrize("template", STARTERS)
+def test_init_names_the_team_after_its_folder(tmp_path, template):
+    files = mobpack.init(tmp_path / "billing", template)
+    assert mobpack.validate(tmp_path / "billing").name == "billing"
+    assert [file for file in files if template in file.read_text()] == []
+
+
+@pytest.mark.parametrize(
+    ("folder", "name"),
+    [
+        (".", "here"),
+        ("a/b/", "b"),
+        ("v1.2", "v1.2"),
+        ("My team", "My team"),
+        ("e\u0301quipe 支援", "équipe 支援"),
+        ('the "A" team', 'the "A" team'),
+        ("C:a\\1\nb\udcff", "C-a-1-b-"),
+        ("x" * 255, "x" * 200),
+        (" ", "team"),
+        (".mobpack", "team"),
+    ],
+    ids=ascii,
+)
+def test_any_folder_gives_a_team_that_builds_and_runs(tmp_path, monkeypatch, folder, name):
+    (tmp_path / "here").mkdir()
+    monkeypatch.chdir(tmp_path / "here")
+    mobpack.init(folder)
+    assert mobpack.build(folder, tmp_path / "t.mobpack", format="meerkat").name == name
+    assert mobpack.run(folder, "hello", model="rehearsal").status == "completed"
 
 
 def test_the_default_starter_goes_to_meerkat(cli):
