@@ -6,11 +6,10 @@ import threading
 from contextlib import suppress
 from typing import Any
 
-import click
 from aiohttp import WSCloseCode, WSMsgType
 
 from mobpack.api.mobs import Host
-from mobpack.cli.output import note, printable
+from mobpack.cli.output import note, print_text
 from mobpack.server.client import line_to, live_socket, server_of
 from mobpack_runtime.errors import InputError, MobpackError, RefusedError
 from mobpack_runtime.limits.server import MAX_LIVE_FRAME_BYTES
@@ -36,7 +35,7 @@ async def follow(mob_id: str, identity: str, url: str | None) -> None:
         threading.Thread(target=speak, daemon=True).start()
         while (message := await socket.receive()).type == WSMsgType.TEXT:
             if (frame := message.json()).get("method") == "live/event":
-                click.echo(printable(_shown(frame["params"]["kind"])), nl=False)
+                print_text(_shown(frame["params"]["kind"]), end="")
             elif "error" in frame:
                 note(f"error: {frame['error']['message']}")
     code = message.data if message.type == WSMsgType.CLOSE else None

@@ -1,6 +1,6 @@
 """Events as lines of text."""
 
-import textwrap
+import re
 from typing import Any
 
 from mobpack_runtime.engine.approvals import Approval
@@ -58,4 +58,9 @@ def log_line(event: PublicEvent) -> str:
     if kind["type"] == "usage_recorded":
         words.append(f"{kind['input_tokens']} in, {kind['output_tokens']} out")
     line = f"{event['timestamp'][11:23]} {kind['type']} {' '.join(words)}".rstrip()
-    return f"{line}\n{textwrap.indent(kind['text'], '    ')}" if kind.get("text") else line
+    return f"{line}\n{_indented(kind['text'])}" if kind.get("text") else line
+
+
+def _indented(text: str) -> str:
+    """`textwrap.indent` would also put spaces after a CR or a form feed."""
+    return re.sub(r"(?m)^(?=.)", "    ", text)

@@ -11,7 +11,7 @@ import click
 
 from mobpack.api.mobs import Host
 from mobpack.cli.options import parse_expiry, trust_options
-from mobpack.cli.output import json_option, note, print_json, print_table, say
+from mobpack.cli.output import json_option, note, print_json, print_table, print_text
 from mobpack.cli.running import allow_option
 from mobpack.server.client import Call, line_to
 from mobpack_runtime.engine.setup import MobOptions
@@ -64,7 +64,7 @@ def operation(action: Callable[..., Awaitable[Outcome]]) -> click.Command:
         if as_json:
             print_json(document)
         elif isinstance(shown, str):
-            say(shown)
+            print_text(shown)
         else:
             print_table([*map(str, shown[0])], shown[1:])
 

@@ -1,4 +1,4 @@
-"""Printing for every command. Text from packs and models cannot steer the terminal."""
+"""Printing for every command. Text from packs and models cannot steer a terminal."""
 
 import io
 import re
@@ -19,6 +19,12 @@ def prepare_streams() -> None:
         if isinstance(stream, io.TextIOWrapper):
             encoding = stream.encoding if stream.isatty() else "utf-8"
             stream.reconfigure(encoding=encoding, errors="backslashreplace")
+    if isinstance(sys.stdout, io.TextIOWrapper) and not _to_terminal():
+        sys.stdout.reconfigure(newline="\n")  # Windows would turn a result's CRLF into CR CR LF
+
+
+def _to_terminal() -> bool:
+    return sys.stdout is not None and sys.stdout.isatty()
 
 
 def path_argument(path: object) -> str:
@@ -33,8 +39,14 @@ def printable(text: str) -> str:
 
 
 def say(text: str = "") -> None:
-    """A result, on stdout."""
+    """A line of our own, on stdout. What it quotes is escaped wherever it goes."""
     click.echo(printable(text))
+
+
+def print_text(text: str, end: str = "\n") -> None:
+    """A result or a transcript, on stdout: exact in a file or a pipe, escaped on a terminal."""
+    shown = printable(text) if _to_terminal() else text
+    click.echo(shown + end, nl=False, color=True)  # without `color`, click strips escape sequences
 
 
 def note(text: str = "") -> None:
@@ -46,11 +58,19 @@ def print_json(document: object) -> None:
     import msgspec
 
     try:
-        click.echo(msgspec.json.format(msgspec.json.encode(document), indent=2))
+        text = msgspec.json.format(msgspec.json.encode(document), indent=2).decode()
     except UnicodeEncodeError:  # a file's name that is not UTF-8, which only an escape can hold
         import json
 
-        click.echo(json.dumps(msgspec.to_builtins(document), indent=2))
+        text = json.dumps(msgspec.to_builtins(document), indent=2)
+    print_json_text(text)
+
+
+def print_json_text(text: str) -> None:
+    """JSON leaves some control characters bare, so a terminal gets those as JSON's escapes."""
+    if _to_terminal():
+        text = _CONTROL.sub(lambda found: f"\\u{ord(found[0]):04x}", text)
+    click.echo(text.encode())
 
 
 def print_table(header: Sequence[str], rows: Sequence[Sequence[object]]) -> None:

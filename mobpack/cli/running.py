@@ -15,7 +15,15 @@ from mobpack.api import runs as running
 from mobpack.api.mobs import open_providers
 from mobpack.cli.events import describe_call, log_line
 from mobpack.cli.options import LOCAL_PATH, PATH, trust_options
-from mobpack.cli.output import json_option, note, print_json, print_table, say
+from mobpack.cli.output import (
+    json_option,
+    note,
+    print_json,
+    print_json_text,
+    print_table,
+    print_text,
+    say,
+)
 from mobpack.cli.progress import progress_display
 from mobpack.cli.signals import interrupt_on_signals
 from mobpack_runtime.errors import InputError, StoreError
@@ -146,7 +154,8 @@ def run_command(
 async def _run_with_recording(
     pack: str, options: running.RunOptions, record: Path | None, replay: Path | None
 ) -> RunReport:
-    from mobpack.testing.cases import environment_secrets, load_recording, replaced_case, save_case
+    from mobpack.testing.cases import load_recording, replaced_case, save_case
+    from mobpack.testing.secrets import environment_secrets
     from mobpack_runtime.offline.replay import RecordingModel, ReplayModel
 
     if record is not None:  # before the run is paid for
@@ -228,9 +237,9 @@ def _drive(
         print_json(report)
     elif isinstance(report.result, str):
         if not (report.result in last_shown and sys.stdout and sys.stdout.isatty()):
-            say(report.result)
+            print_text(report.result)
     elif report.result is not None:
-        say(msgspec.json.format(msgspec.json.encode(report.result), indent=2).decode())
+        print_json(report.result)
     if report.status != "completed" or not quiet:
         note(_closing_line(report))
     if report.status == "parked":
@@ -320,9 +329,9 @@ def logs_command(run_id: str, follow: bool, as_json: bool) -> None:
     def show(event: PublicEvent) -> None:
         nonlocal printed
         if as_json:  # an event a line, so that a follower can read as it comes
-            click.echo((b"," if printed else b"[") + msgspec.json.encode(event))
+            print_json_text(("," if printed else "[") + msgspec.json.encode(event).decode())
         elif line := log_line(event):
-            say(line)
+            print_text(line)
         printed += 1
 
     running.logs(run_id, show, follow=follow)

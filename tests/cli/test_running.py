@@ -33,7 +33,7 @@ def folder(tmp_path):
 def test_run_prints_the_result_alone_on_stdout_and_logs_tell_the_story(folder):
     with ModelServer(["one", "two \x1b[2J"]) as server:
         done = mobpack("run", folder, "--prompt", "-", input="\ufeffhé", env=server.env)
-    assert done.stdout == "two \\x1b[2J\n"
+    assert done.stdout == "two \x1b[2J\n"
     assert [last_text(request) for request in server.requests] == ["hé", "then one"]
     assert "step first completed" in done.stderr
     (run,) = mobpack_json("runs")
