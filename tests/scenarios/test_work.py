@@ -288,6 +288,7 @@ async def test_compaction_keeps_recent_turns_and_never_parts_a_call_from_its_res
     requests = world.model.requests
     assert max(len(request.messages) for request in requests) < 32
     assert "the gist" in requests[-1].messages[0].text
+    assert {request.mob_id for request in requests} == {mob.id}
     assert len(await heard(mob, "a")) == 20
     spent = sum(7 if "shorten" in r.system else 10 * len(r.messages) for r in requests)
     assert mob.get_member("a").tokens_used == spent

@@ -164,6 +164,7 @@ class Turn:
                 output_schema=request.output_schema,
                 repairing=state.repairs > 0,
                 params=params,
+                mob_id=self._ports.mob_id,
                 member=state.identity,
                 role=state.role,
             )
@@ -203,6 +204,7 @@ class Turn:
                 system=compaction.INSTRUCTIONS,
                 messages=[compaction.as_prose(context[:cut], halvings)],
                 params=ProviderParams(max_output_tokens=size),
+                mob_id=self._ports.mob_id,
                 member=session.state.identity,
                 role=session.state.role,
             )

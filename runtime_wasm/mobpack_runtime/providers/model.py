@@ -33,7 +33,8 @@ class ModelRequest(Struct, kw_only=True):
     # The last reply missed `output_schema`. Some servers enforce one only if tools are off.
     repairing: bool = False
     params: ProviderParams | None = None
-    # Who asks, for scripts, recordings and traces. Never sent to a provider.
+    # Who asks, for scripts, recordings, traces and a page's addresses. Never sent to a provider.
+    mob_id: str = ""
     member: str = ""
     role: str = ""
 
