@@ -56,8 +56,15 @@ class Store(Protocol):
     async def scan(self, prefix: str) -> list[tuple[str, bytes]]:
         """The documents whose key starts with `prefix`, in key order."""
 
-    async def erase(self, prefix: str) -> None:
-        """Remove the streams and documents whose name starts with `prefix`."""
+    async def folders(self, prefix: str) -> list[str]:
+        """What follows `prefix` in the names of streams, up to the next slash. Sorted."""
+
+    async def erase(self, *prefixes: str, compact: bool = True) -> None:
+        """Remove the streams and documents whose name starts with one of `prefixes`, all or none.
+
+        Compacting then leaves no trace of anything that was ever removed or replaced, and gives
+        its space back. It may take as long as copying the store, so erase many things at once.
+        """
 
     async def lock(self, name: str) -> Callable[[], None] | None:
         """Take a lock that ends with its holder. Return its release, or None if it is held."""

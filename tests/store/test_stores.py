@@ -28,7 +28,7 @@ OPERATIONS = st.one_of(
         st.dictionaries(NAMES, st.none() | st.binary(max_size=3)),
     ),
     st.tuples(st.just("read"), NAMES, st.integers(0, 20), st.integers(1, 5)),
-    st.tuples(st.sampled_from(["scan", "erase"]), st.sampled_from(["a/", "b/"])),
+    st.tuples(st.sampled_from(["scan", "erase", "folders"]), st.sampled_from(["", "a/", "b/"])),
     st.tuples(st.just("get"), NAMES),
     st.tuples(st.just("reopen")),
 )

@@ -85,7 +85,8 @@ class IndexedStore:
             return []
         span = js.IDBKeyRange.bound(to_js((stream, after)), to_js((stream, float("inf"))), True)
         async with self._transaction("readonly") as (rows, _):
-            keys, values = rows.getAllKeys(span, limit), rows.getAll(span, limit)
+            keys = rows.getAllKeys(span, limit)
+            values = rows.getAll(span, limit)
         found = zip(keys.result, values.result, strict=True)
         return [(key[1], value.to_bytes()) for key, value in found]
 
@@ -97,14 +98,29 @@ class IndexedStore:
     async def scan(self, prefix: str) -> list[tuple[str, bytes]]:
         span = js.IDBKeyRange.bound(prefix, prefix + _LAST)
         async with self._transaction("readonly") as (_, documents):
-            keys, values = documents.getAllKeys(span), documents.getAll(span)
+            keys = documents.getAllKeys(span)
+            values = documents.getAll(span)
         found = zip(keys.result, values.result, strict=True)
         return sorted((key, value.to_bytes()) for key, value in found)
 
-    async def erase(self, prefix: str) -> None:
+    async def folders(self, prefix: str) -> list[str]:
+        found: set[str] = set()
+        start = prefix
+        while True:
+            async with self._transaction("readonly") as (rows, _):
+                first = rows.getKey(_streams_between(start, prefix + _LAST))
+            if first.result is None:
+                return sorted(found)
+            folder, slash, _ = first.result[0].removeprefix(prefix).partition("/")
+            found.add(folder)
+            start = prefix + folder + (slash + _LAST if slash else "\0")
+
+    async def erase(self, *prefixes: str, compact: bool = True) -> None:
+        """The browser compacts its files when it chooses. A page cannot ask for that."""
         async with self._transaction("readwrite") as (rows, documents):
-            rows.delete(js.IDBKeyRange.bound(to_js([prefix]), to_js([prefix + _LAST])))
-            documents.delete(js.IDBKeyRange.bound(prefix, prefix + _LAST))
+            for prefix in prefixes:
+                rows.delete(_streams_between(prefix, prefix + _LAST))
+                documents.delete(js.IDBKeyRange.bound(prefix, prefix + _LAST))
 
     async def lock(self, name: str) -> Callable[[], None] | None:
         if (releasing := self._releasing.pop(name, None)) is not None:
@@ -145,6 +161,10 @@ class IndexedStore:
 
     async def close(self) -> None:
         self._database.close()
+
+
+def _streams_between(first: str, last: str) -> Js:
+    return js.IDBKeyRange.bound(to_js([first]), to_js([last]))
 
 
 def _refused(reason: str) -> StoreError:

@@ -315,7 +315,7 @@ class Runtime:
         """A failed commit is news for its writers. A reader gets what the store holds."""
         journal = await self.journal()
         with suppress(StoreError):
-            await journal.sync()
+            await journal.catch_up()
         if self._closing:
             await asyncio.wait(self._closing)
 

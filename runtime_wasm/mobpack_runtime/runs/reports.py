@@ -189,5 +189,5 @@ async def erase_mob(journal: Journal, mob_id: str) -> None:
         if run.mob_id == mob_id or run.mob_id.startswith(mob_id + "+"):
             journal.put(RUN_PREFIX + run.run_id, None)
     await journal.sync()
-    await journal.store.erase(f"mob/{mob_id}+")
-    await journal.store.erase(mob_prefix(mob_id))
+    # A member may destroy many child mobs. Their traces go when the store is next compacted.
+    await journal.store.erase(f"mob/{mob_id}+", mob_prefix(mob_id), compact="+" not in mob_id)

@@ -88,7 +88,7 @@ class Feed:
         """Raises StaleCursorError."""
         log = self.log
         self._check(after)
-        await log.journal.sync()
+        await log.journal.catch_up()
         return await read_page(log.journal.store, log.mob_id, log.messages, after, limit)
 
     def subscribe(self, after: int | None = None) -> "Subscription":

@@ -7,12 +7,18 @@ start an outside effect awaits `sync`, and all who do so in one pass of the loop
 
 import asyncio
 from collections.abc import AsyncIterator, Callable, ValuesView
+from contextlib import suppress
 from typing import Any, Generic, TypeVar
 
 import msgspec
 
 from mobpack_runtime.errors import InputError, StoreError
-from mobpack_runtime.limits.runs import COMMIT_DELAY_SECONDS, ENTRIES_PER_ROW, MAX_JSON_DEPTH
+from mobpack_runtime.limits.runs import (
+    CATCH_UP_SECONDS,
+    COMMIT_DELAY_SECONDS,
+    ENTRIES_PER_ROW,
+    MAX_JSON_DEPTH,
+)
 from mobpack_runtime.ports import Row, Store
 
 T = TypeVar("T")
@@ -148,6 +154,13 @@ class Journal:
         else:
             waiter.set_result(None)
         return waiter
+
+    async def catch_up(self) -> None:
+        """For readers: `sync`, unless the commit is held up. Raises StoreError."""
+        synced = self.sync()
+        with suppress(TimeoutError):
+            async with asyncio.timeout(None if synced.done() else CATCH_UP_SECONDS):
+                await synced
 
     def _commit_later(self) -> None:
         self._timer = self._loop.call_later(COMMIT_DELAY_SECONDS, self._commit_unwaited)

@@ -38,12 +38,18 @@ class MemoryStore:
         return self._documents.get(key)
 
     async def scan(self, prefix: str) -> list[tuple[str, bytes]]:
-        start, end = (bisect_left(self._keys, edge) for edge in (prefix, prefix + "\U0010ffff"))
+        start = bisect_left(self._keys, prefix)
+        end = bisect_left(self._keys, prefix + "\U0010ffff")
         return [(key, self._documents[key]) for key in self._keys[start:end]]
 
-    async def erase(self, prefix: str) -> None:
-        await self.commit([], {key: None for key, _ in await self.scan(prefix)})
-        for name in [name for name in self._streams if name.startswith(prefix)]:
+    async def folders(self, prefix: str) -> list[str]:
+        names = (name for name in self._streams if name.startswith(prefix))
+        return sorted({name.removeprefix(prefix).partition("/")[0] for name in names})
+
+    async def erase(self, *prefixes: str, compact: bool = True) -> None:
+        for prefix in prefixes:
+            await self.commit([], {key: None for key, _ in await self.scan(prefix)})
+        for name in [name for name in self._streams if name.startswith(prefixes)]:
             del self._streams[name]
 
     async def lock(self, name: str) -> Callable[[], None] | None:
