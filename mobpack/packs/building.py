@@ -27,6 +27,7 @@ from mobpack_signing.errors import InputError
 Progress = Callable[[int, int], None]
 
 _IN_MEMORY_BYTES = 8 << 20
+_NAMED_IN_A_WARNING = 20
 _TAR_BYTES_PER_FILE = 3 << 10  # at most: a long name, a header and padding
 
 
@@ -58,7 +59,8 @@ def build(
 
     Raises InputError. However it ends, an earlier file at `output` stays whole.
     """
-    folder, output = Path(folder), Path(output)
+    folder = Path(folder)
+    output = Path(output)
     if format not in ("mobpack", "meerkat"):
         raise InputError(f"the format must be mobpack or meerkat, not {format!r}.")
     if sign is None and (signer or expires):
@@ -115,7 +117,14 @@ def pack_for_now(folder: Path) -> tuple[BinaryIO, list[str]]:
     except BaseException:
         out.close()
         raise
-    return out, selection.notes
+    return out, [*selection.notes, *_summary(selection.withheld())]
+
+
+def _summary(left_out: list[LeftOut]) -> list[str]:
+    named = [f"{each.path} ({each.reason})" for each in left_out[:_NAMED_IN_A_WARNING]]
+    if more := len(left_out) - len(named):
+        named.append(f"and {more:,} more, which a build lists")
+    return [f"left out: {', '.join(named)}"] if named else []
 
 
 def check_replaceable(output: Path) -> None:
@@ -148,13 +157,7 @@ def _select(folder: Path, source: Source, own_files: Mapping[Path, str]) -> Sele
         check_identity(source.manifest.name, source.manifest.version)
     except PackError as error:
         raise InputError(f"{folder}: {error}", code="cannot_pack") from None
-    selection = Selection(
-        folder,
-        generated=source.generated,
-        referenced=source.referenced,
-        include=source.include,
-        own_files=own_files,
-    )
+    selection = Selection(source, own_files)
     if sum(file.size + _TAR_BYTES_PER_FILE for file in selection.files) > limits.MAX_PACK_BYTES:
         raise InputError(
             f"{folder} holds more than the {limits.MAX_PACK_BYTES >> 30} GiB that a pack may. "
@@ -172,9 +175,15 @@ def _write(
     advance: Callable[[int], None],
 ) -> list[FileEntry]:
     planned = in_pack_order(selection.files)
-    name, version = source.manifest.name, source.manifest.version
-    sign = key.envelope if key else None
-    return write_pack(out, name, version, planned, selection.read(planned), sign, advance)
+    return write_pack(
+        out,
+        name=source.manifest.name,
+        version=source.manifest.version,
+        planned=planned,
+        files=selection.read(planned),
+        sign=key.envelope if key else None,
+        advance=advance,
+    )
 
 
 def _counter(total: int, progress: Progress | None) -> Callable[[int], None]:

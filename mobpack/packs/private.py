@@ -10,18 +10,46 @@ from mobpack_runtime.limits.packs import SECRET_SCAN_BYTES
 
 OWN_OUTPUT = "made by mobpack"
 PRIVATE_KEY = "private key"
+CREDENTIALS = "credentials"
+ENVIRONMENT_FILE = "environment file"
+CACHE = "cache"
+
+_CREDENTIAL_NAMES = (
+    *(".ssh", ".gnupg", ".password-store", ".rkat"),
+    *(".aws", ".azure", ".kube", ".oci", ".gsutil", ".boto", ".s3cfg", ".dockercfg", "kubeconfig"),
+    *(".terraformrc", ".terraform.d", ".vault-token", ".databrickscfg", "rclone.conf"),
+    *(".netrc", "_netrc", ".authinfo", ".git-credentials", ".gitcookies", ".htpasswd"),
+    *(".npmrc", ".pypirc", "kaggle.json", "application_default_credentials.json"),
+    *(".pgpass", "pgpass.conf", ".pg_service.conf", ".my.cnf", ".mylogin.cnf"),
+    *(".secrets", ".credentials", ".credentials.json"),
+)
+_CREDENTIAL_ENDINGS = (
+    *(".kubeconfig", ".tfstate", ".tfstate.backup", ".publishsettings"),
+    *(".kdbx", ".jks", ".keystore", ".keytab", ".keychain", ".keychain-db"),
+)
+# Names that hold credentials only in a folder of a certain name.
+_CREDENTIAL_PLACES = (
+    *("/.docker/config.json", "/containers/auth.json", "/.config/gcloud", "/.config/gh"),
+    *("/.config/hub", "/.m2/settings.xml", "/.gradle/gradle.properties", "/.composer/auth.json"),
+    *("/huggingface/token", "/huggingface/stored_tokens", "/.huggingface/token"),
+    *("/.codex/auth.json", "/.gemini/oauth_creds.json", "/config/master.key"),
+)
+_HISTORY = re.compile(r"\.\w+_history")
+_LIKELY_CREDENTIALS = re.compile(
+    r"credentials|secrets|(credentials|secrets)\.(txt|xml)|token\.(json|pickle)"
+    r"|(.*_)?(credentials|accesskeys)\.csv|client_secret.*\.json"
+    r"|(.*[-_.](?=credentials)|.*\.)?(credentials|secrets?|service[-_]account)(\.\w+)?"
+    r"\.(json|toml|ya?ml|ini|cfg|conf|properties|tfvars)(~|\.bak|\.old|\.orig)?"
+)
 
 _NAMES = {
     **dict.fromkeys((".git", ".hg", ".svn", ".bzr", ".jj", "_darcs"), "version control"),
     **dict.fromkeys((".venv", ".tox", ".nox", ".direnv"), "virtual environment"),
-    **dict.fromkeys((".env", ".envrc"), "environment file"),
-    **dict.fromkeys(
-        (".ssh", ".aws", ".gnupg", ".netrc", ".npmrc", ".pypirc", ".git-credentials", ".rkat"),
-        "credentials",
-    ),
+    **dict.fromkeys((".env", ".envrc", ".flaskenv", ".dev.vars"), ENVIRONMENT_FILE),
+    **dict.fromkeys(_CREDENTIAL_NAMES, CREDENTIALS),
     **dict.fromkeys(
         ("__pycache__", ".pytest_cache", ".mypy_cache", ".ruff_cache", ".ds_store", "thumbs.db"),
-        "cache",
+        CACHE,
     ),
 }
 
@@ -43,10 +71,21 @@ _NOT_A_SEED = (".pub", ".sha256", ".sha256sum", ".sum", ".checksum", ".digest", 
 def reason_by_name(name: str) -> str | None:
     name = name.lower()
     if name.startswith((".env.", ".env-", ".env_")) or name.endswith((".env", ".env~")):
-        return "environment file"
+        return ENVIRONMENT_FILE
+    if name.endswith(_CREDENTIAL_ENDINGS) or _HISTORY.fullmatch(name):
+        return CREDENTIALS
     if name.endswith((".mobpack", TEMPORARY_SUFFIX)):
         return OWN_OUTPUT
     return _NAMES.get(name)
+
+
+def reason_by_place(place: str) -> str | None:
+    return CREDENTIALS if place.replace(os.sep, "/").lower().endswith(_CREDENTIAL_PLACES) else None
+
+
+def is_named_like_credentials(name: str) -> bool:
+    """Of a file. A schema or a prompt may have such a name too, so the team's own are spared."""
+    return _LIKELY_CREDENTIALS.fullmatch(name.lower()) is not None
 
 
 def reason_by_marker(folder: str) -> str | None:

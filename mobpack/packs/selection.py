@@ -2,22 +2,28 @@
 
 import os
 import re
-from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 from unicodedata import normalize
 
 from msgspec import Struct
 
 from mobpack.packs import private
+from mobpack.packs.gitignore import GITIGNORED, GitIgnores
+from mobpack.packs.tokens import may_be_prompt_or_setting, token_problems
 from mobpack.platform.home import user_folder
 from mobpack_runtime.limits import packs as limits
 from mobpack_runtime.pack import PackError
 from mobpack_runtime.pack.paths import MEERKAT_SIGNATURE, check_paths
 from mobpack_signing.errors import InputError
 
+if TYPE_CHECKING:
+    from mobpack.packs.source import Source
+
 IGNORE_FILE = ".mobpackignore"
 _SOURCE_FILES = (IGNORE_FILE, "mobpack.toml", "mob.toml")  # they shape the pack and stay outside
+_WORTH_A_WARNING = (private.CREDENTIALS, private.ENVIRONMENT_FILE, private.PRIVATE_KEY, GITIGNORED)
 _CHUNK_BYTES = 256 << 10
 _READ_FLAGS = os.O_RDONLY | getattr(os, "O_BINARY", 0) | getattr(os, "O_NOFOLLOW", 0)
 
@@ -85,24 +91,21 @@ def _fixed_start(pattern: str) -> str:
 class Selection:
     """Raises InputError, naming every problem at once."""
 
-    def __init__(
-        self,
-        folder: Path,
-        *,
-        generated: Mapping[str, bytes],
-        referenced: Collection[str],
-        include: Sequence[str] | None,
-        own_files: Mapping[Path, str],
-    ) -> None:
+    def __init__(self, source: "Source", own_files: Mapping[Path, str]) -> None:
         """`own_files` are this build's output and key, each with the reason to leave it out."""
+        folder = source.folder
+        generated = source.generated
+        include = source.include
         self.files = [SourceFile(path, len(data), data) for path, data in generated.items()]
         self.left_out: list[LeftOut] = []
         self.notes: list[str] = []
         self._root = os.path.realpath(folder)
         self._generated = generated
-        self._needed = {normalize("NFC", path) for path in referenced}
+        self._needed = {normalize("NFC", path) for path in source.referenced}
+        self._form = source.form
         self._whole = include is None
         self._ignores = _matcher(_ignore_patterns(folder), IGNORE_FILE)
+        self._git = GitIgnores(self._root)
         self._includes = _matcher(include or (), "include")
         self._starts = [_fixed_start(_portable(p)) for p in include or () if p[:1] != "!"]
         self._leads_to = {
@@ -141,6 +144,8 @@ class Selection:
             return
         if reason := self._reason(entry.path, is_folder, path):
             self.left_out.append(LeftOut(plain, reason))
+        elif self._left_to_git(entry.path, is_folder, plain):
+            self.left_out.append(LeftOut(plain, GITIGNORED))
         elif entry.name == IGNORE_FILE:
             self._problems.append(f"{path} would have no effect. Move its patterns to the top one.")
         elif not self._wants(plain):
@@ -155,8 +160,18 @@ class Selection:
         else:
             self.left_out.append(LeftOut(path, "not a regular file"))
 
+    def _is_needed(self, path: str) -> bool:
+        return path in self._needed or path in self._leads_to
+
+    def _left_to_git(self, place: str, is_folder: bool, path: str) -> bool:
+        """Under a link, `place` is where the file really lies, and git judges it there."""
+        if not self._whole or path.startswith("assets/") or self._is_needed(path):
+            return False
+        inside = place.removeprefix(self._root).replace(os.sep, "/").lstrip("/")
+        return self._git.ignores(f"{inside}/" if is_folder else inside)
+
     def _wants(self, path: str) -> bool:
-        if self._whole or path in self._needed or path in self._leads_to:
+        if self._whole or self._is_needed(path):
             return True
         if path.endswith("/"):
             return any(path.startswith(start) or start.startswith(path) for start in self._starts)
@@ -166,11 +181,17 @@ class Selection:
     def _reason(self, place: str, is_folder: bool, path: str) -> str | None:
         if path == MEERKAT_SIGNATURE:
             return "an old signature"
-        return (
-            self._own.get(place)
-            or private.reason_by_name(path.rpartition("/")[2])
-            or (private.reason_by_marker(place) if is_folder else None)
+        name = path.rpartition("/")[2]
+        reason = (
+            self._own.get(place) or private.reason_by_name(name) or private.reason_by_place(place)
         )
+        if reason:
+            return reason
+        if is_folder:
+            return private.reason_by_marker(place)
+        if private.is_named_like_credentials(name) and normalize("NFC", path) not in self._needed:
+            return private.CREDENTIALS
+        return None
 
     def _mention_if_key(self, place: str, path: str) -> None:
         """It would not be packed anyway, but its owner will want to hear that."""
@@ -188,7 +209,7 @@ class Selection:
             self._problems.append(f"{path} is a link to nothing. {remedy}")
         elif str(target) in parents:
             self._problems.append(f"{path} is a link to a folder that holds it. {remedy}")
-        elif reason := self._reason_for_target(target):
+        elif reason := self._reason_for_target(target, path):
             self.left_out.append(LeftOut(path, f"a link to what is left out: {reason}"))
         else:
             inside = target.relative_to(self._root).as_posix()
@@ -198,7 +219,7 @@ class Selection:
             else:
                 self._add(path, target.stat().st_size, str(target))
 
-    def _reason_for_target(self, target: Path) -> str | None:
+    def _reason_for_target(self, target: Path, link: str) -> str | None:
         if not (target.is_dir() or target.is_file()):
             return "not a regular file"
         inside = target.relative_to(self._root)
@@ -208,7 +229,8 @@ class Selection:
                 return f"listed in {IGNORE_FILE}"
             if reason := self._reason(str(place), place.is_dir(), step.as_posix()):
                 return reason
-        return None
+        plain = normalize("NFC", link) + ("/" if target.is_dir() else "")
+        return GITIGNORED if self._left_to_git(str(target), target.is_dir(), plain) else None
 
     def _add(self, path: str, size: int, place: str) -> None:
         # Some file systems store accents decomposed. Meerkat's form keeps the spelling on disk,
@@ -236,7 +258,13 @@ class Selection:
             raise InputError("\n".join(self._problems), code="cannot_pack")
 
     def read(self, files: Iterable[SourceFile]) -> Iterator[OpenFile]:
-        """Open each file in turn, leaving out those that prove to be private keys."""
+        """Open each file in turn, leaving out those that prove to be private keys.
+
+        Raises InputError after the last one, if a prompt or a setting holds a provider's token.
+        """
+        tokens: list[str] = []
+        if self._form in _SOURCE_FILES:  # it is compiled, but its author needs its own lines
+            tokens += token_problems(self._form, Path(self._root, self._form).read_bytes())
         for path, size, origin in files:
             if isinstance(origin, bytes):
                 if self._may_pack(path, origin):
@@ -246,10 +274,26 @@ class Selection:
             try:
                 chunks = _chunks(descriptor, path, size)
                 start = next(chunks, b"")
-                if self._may_pack(path, start):
-                    yield OpenFile(path, size, start, chunks)
+                if not self._may_pack(path, start):
+                    continue
+                if normalize("NFC", path) in self._needed:  # small enough to search all of it
+                    start += b"".join(chunks)
+                if self.is_searched(path):
+                    tokens += token_problems(path, start)
+                yield OpenFile(path, size, start, chunks)
             finally:
                 os.close(descriptor)
+        if tokens:
+            raise InputError("\n".join(tokens), code="holds_token")
+
+    def is_searched(self, path: str) -> bool:
+        """Whether `read` looks for tokens in it."""
+        return may_be_prompt_or_setting(path) or normalize("NFC", path) in self._needed
+
+    def withheld(self) -> list[LeftOut]:
+        """What the folder's form would have packed, and its author may not expect to miss."""
+        notable = (each for each in self.left_out if each.reason in _WORTH_A_WARNING)
+        return sorted(each for each in notable if self._wants(each.path))
 
     def _may_pack(self, path: str, start: bytes) -> bool:
         if not private.holds_private_key(path, start):

@@ -38,7 +38,8 @@ def validate(reference: Reference, trust: TrustPolicy | None = None) -> Validati
     else:
         with closing(open_pack_now(reference, trust)) as pack:
             complete(pack.check_all())
-            team, digest = complete(survey_pack(pack, report, must_run=True)), pack.digest
+            team = complete(survey_pack(pack, report, must_run=True))
+            digest = pack.digest
             for warning in pack.warnings:
                 report.warning("trust", ("",), warning)
     for feature in team.unsupported if team.definition.profiles else ():
@@ -47,17 +48,10 @@ def validate(reference: Reference, trust: TrustPolicy | None = None) -> Validati
 
 
 def _check_can_pack(source: Source, report: Report) -> None:
-    needed = {*source.referenced, *source.generated}
     try:
-        selection = Selection(
-            source.folder,
-            generated=source.generated,
-            referenced=source.referenced,
-            include=source.include,
-            own_files={},
-        )
-        for _ in selection.read(file for file in selection.files if file.path in needed):
-            pass  # reading refuses a private key
+        selection = Selection(source, own_files={})
+        for _ in selection.read(f for f in selection.files if selection.is_searched(f.path)):
+            pass  # reading refuses a private key or a token
     except InputError as error:
         for problem in str(error).splitlines():
             report.error(error.code, ("",), problem)
