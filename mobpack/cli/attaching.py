@@ -67,8 +67,8 @@ def _shown(kind: dict[str, Any]) -> str:
             return "[retired]\n"
         case {"type": "member_spawned"}:
             return "[spawned]\n"
-        case {"type": "reply_restarted"}:
-            return "\n[starting again]\n"
+        case {"type": "reply_restarted", "delta": notice}:
+            return f"\n[{notice or 'starting again'}]\n"
         case {"type": "work_finished", "status": status, "error": error}:
             return f"\n[{f'{status} {error}'.strip()}]\n"
     return ""

@@ -11,6 +11,7 @@ from mobpack_runtime.errors import InputError
 from mobpack_runtime.limits.models import MAX_ERROR_BYTES
 from mobpack_runtime.ports import HttpResponse, NetworkError
 from mobpack_runtime.providers.catalog import PROVIDERS, Endpoint
+from mobpack_runtime.providers.failures import PROXY_NETWORK_ERROR
 
 ROUTE = "/_proxy/{provider}/{path:.*}"
 
@@ -70,7 +71,8 @@ class Proxy:
                         await response.write(chunk)
         except NetworkError as error:
             if not response.prepared:
-                return _error(502, f"the proxy cannot reach {name}: {error}")
+                unreached = f"the proxy cannot reach {name}: {error}"
+                return _error(502, unreached, type=PROXY_NETWORK_ERROR, code=error.code)
             if request.transport is not None:
                 request.transport.close()  # so that the page sees a break, and not an end
         return response
@@ -94,5 +96,5 @@ async def _without_key(answer: HttpResponse, key: str | None) -> bytes:
     return (body.replace(key.encode(), b"[key hidden]") if key else body)[:MAX_ERROR_BYTES]
 
 
-def _error(status: int, message: str) -> web.Response:
-    return web.json_response({"error": {"message": message}}, status=status)
+def _error(status: int, message: str, **fields: str) -> web.Response:
+    return web.json_response({"error": {"message": message, **fields}}, status=status)

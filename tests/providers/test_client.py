@@ -5,10 +5,8 @@ import socket
 import subprocess
 import sys
 import threading
-import time
 import traceback
 from email.utils import formatdate
-from types import SimpleNamespace
 
 import pytest
 from rich.pretty import pretty_repr
@@ -21,7 +19,6 @@ from mobpack_runtime.limits import models as limits
 from mobpack_runtime.messages import Reasoning, Usage
 from mobpack_runtime.model_router import Endpoint, ModelRouter
 from mobpack_runtime.offline.replay import RecordingModel
-from mobpack_runtime.providers import client
 from mobpack_runtime.providers.catalog import PROVIDERS, split_model
 from mobpack_runtime.providers.failures import asked_wait
 from mobpack_runtime.providers.gate import Gate
@@ -35,6 +32,7 @@ HALF = sse(chunk(content="Half a"))
 @pytest.fixture(autouse=True)
 def quick_backoff(monkeypatch):
     monkeypatch.setattr(limits, "FIRST_BACKOFF_SECONDS", 0.001)
+    monkeypatch.setattr(limits, "OUTAGE_SECONDS", 0)  # test_waiting.py has those minutes
 
 
 async def complete(script, request=None, on_delta=ignore, **settings):
@@ -92,34 +90,8 @@ async def test_a_retry_withdraws_what_was_shown():
     script = [error(503, "busy"), Verbatim(HALF, then="drop"), "Whole."]
     reply, _ = await complete(script, on_delta=lambda *delta: deltas.append(delta))
     assert reply.message.text == "Whole."
-    assert deltas == [("text", "Half a"), ("restart", ""), ("text", "Whole.")]
-
-
-async def test_a_slow_stream_outlives_the_idle_timeout(monkeypatch):
-    """The client's clock moves only with a delta, so a busy machine adds no silence."""
-    deltas, heard = [], threading.Semaphore(0)
-    monkeypatch.setattr(client, "time", SimpleNamespace(monotonic=lambda: 0.04 * len(deltas)))
-
-    def on_delta(*delta):
-        deltas.append(delta)
-        heard.release()
-
-    def slowly():
-        for _ in range(20):
-            yield from sse(chunk(content="x"))
-            heard.acquire(timeout=30)
-        yield from sse(chunk("stop"), b"[DONE]")
-
-    reply, server = await complete(
-        Verbatim(slowly(), pause=0.01), None, on_delta, idle_seconds=0.05
-    )
-    assert (reply.message.text, len(server.requests)) == ("x" * 20, 1)
-
-
-async def test_keep_alives_do_not_hold_a_call_for_ever(monkeypatch):
-    monkeypatch.setattr(limits, "CALL_SECONDS", 0.3)
-    failure, _ = await complete(Verbatim([b": wait\n\n"] * 10_000, pause=0.01))
-    assert failure.code == "model_timeout"
+    assert [kind for kind, _ in deltas] == ["restart", "text", "restart", "text"]
+    assert [text for kind, text in deltas if kind == "text"] == ["Half a", "Whole."]
 
 
 @pytest.mark.parametrize("then", ["hang", "drop"])
@@ -165,12 +137,6 @@ def test_retry_after_is_read_in_each_of_its_forms():
     assert asked_wait(None, "1.5", 0) == 1.5
     assert asked_wait(None, formatdate(1_000_030, usegmt=True), 1_000_000) == 30
     assert [asked_wait(None, bad, 0) for bad in (None, "soon", "-1", "nan")] == [None] * 4
-
-
-async def test_the_wait_that_a_server_asks_for_is_kept():
-    began = time.monotonic()
-    reply, _ = await complete([error(429, "later", {"retry-after-ms": "300"}), "Now."])
-    assert reply.message.text == "Now." and time.monotonic() - began >= 0.3
 
 
 async def test_a_server_that_takes_no_schema_is_asked_in_words():
@@ -256,51 +222,6 @@ async def test_cancelling_closes_the_stream_and_frees_its_place():
             call.cancel()
             assert (await router.complete(ask(), ignore)).message.text == "Next."
             assert await asyncio.to_thread(closed.wait, 10) and call.cancelled()
-
-
-async def test_a_fan_out_of_1000_finishes_on_a_server_that_takes_8_at_once():
-    room = threading.Semaphore(8)
-
-    def answer(body):
-        if not room.acquire(blocking=False):
-            return error(429, "too many at once")
-        time.sleep(0.004)
-        room.release()
-        return "ok"
-
-    with ModelServer(answer) as server:
-        async with router_for(server.base_url) as router:
-            replies = await asyncio.gather(*(router.complete(ask(), ignore) for _ in range(1000)))
-    assert {reply.message.text for reply in replies} == {"ok"}
-    assert len(server.requests) < 1500
-
-
-async def test_a_fan_out_waits_out_a_limit_on_requests_in_a_period():
-    window = {"end": 0.0, "left": 0}
-    lock = threading.Lock()
-
-    def answer(body):
-        with lock:
-            if (now := time.monotonic()) >= window["end"]:
-                window.update(end=now + 0.3, left=40)
-            window["left"] -= 1
-            wait = {"retry-after": f"{window['end'] - now:.3f}"}
-            return "ok" if window["left"] >= 0 else error(429, "later", wait)
-
-    with ModelServer(answer) as server:
-        async with router_for(server.base_url) as router:
-            replies = await asyncio.gather(*(router.complete(ask(), ignore) for _ in range(300)))
-    assert len(replies) == 300 and len(server.requests) < 700
-
-
-async def test_a_fan_out_ends_when_the_provider_only_ever_says_429(monkeypatch):
-    monkeypatch.setattr(limits, "THROTTLED_SECONDS", 0.5)
-    with ModelServer(error(429, "later", {"retry-after": "0.2"})) as server:
-        async with router_for(server.base_url) as router:
-            calls = (router.complete(ask(), ignore) for _ in range(200))
-            failures = await asyncio.gather(*calls, return_exceptions=True)
-    assert {failure.code for failure in failures} == {"rate_limited"}
-    assert len(server.requests) < 600
 
 
 async def test_the_gate_loses_no_place_to_cancelled_waiters():

@@ -3,12 +3,14 @@
 CONCURRENT_CALLS = 128  # for each provider, until it answers 429
 CONCURRENT_LOCAL_CALLS = 8  # Ollama queues the rest in silence, which looks like a dead server
 
-CONNECT_SECONDS = 20.0
+CONNECT_SECONDS = 10.0
 IDLE_SECONDS = 240.0  # a reasoning model can think for minutes without sending a byte
 CALL_SECONDS = 3_600.0  # ends a stream that only ever sends keep-alives
 LINGER_SECONDS = 0.25  # for the body's end after its last event, so the connection can be reused
 
 RETRIES = 4
+OUTAGE_SECONDS = 300.0  # how long a call waits out 5xx, or the loss of a server that has answered
+FIRST_CONTACT_SECONDS = 8.0  # how long it tries again to reach one that never has
 THROTTLED_RETRIES = 8  # after a 429, counted only while no other call gets through
 THROTTLED_SECONDS = 180.0  # how long a provider may answer nothing but 429
 FIRST_BACKOFF_SECONDS = 0.5

@@ -1,9 +1,9 @@
 """One provider account: its key, its share of concurrency, retries and timeouts."""
 
 import asyncio
-import os
 import re
 import time
+from contextlib import closing
 from importlib import import_module
 from typing import cast
 from urllib.parse import urlsplit
@@ -18,9 +18,11 @@ from mobpack_runtime.providers.catalog import PROVIDERS, REHEARSAL, Endpoint, Pr
 from mobpack_runtime.providers.codec import Call, Codec, StreamDecoder, Target
 from mobpack_runtime.providers.failures import Failure, asked_wait, failure_from
 from mobpack_runtime.providers.gate import Gate
-from mobpack_runtime.providers.keys import hide
+from mobpack_runtime.providers.keys import hide, secrets_of
 from mobpack_runtime.providers.model import ModelReply, ModelRequest, OnDelta
 from mobpack_runtime.providers.relay import Relay
+from mobpack_runtime.providers.retries import Retries, ServerHistory
+from mobpack_runtime.providers.watchdog import Watchdog
 from mobpack_runtime.team.definition.types import ProviderParams
 from mobpack_runtime.urls import is_http_url
 
@@ -39,6 +41,7 @@ class ProviderClient:
         self._key = (endpoint.api_key or "").strip()
         url = (endpoint.base_url or "").strip() or provider.base_url
         self._host = _host_of(url, provider)
+        self._secrets = secrets_of(self._key, url)
         url, _, self._query = url.partition("?")
         self._base_url = url.rstrip("/")
         variable = provider.key_variables[0]
@@ -52,7 +55,7 @@ class ProviderClient:
             raise InputError(f"{variable} holds a character that no key has; paste the key again")
         self._gate = Gate(endpoint.concurrency or provider.concurrency)
         self._idle_seconds = endpoint.idle_seconds or limits.IDLE_SECONDS
-        self._throttled: tuple[float, float] | None = None  # first and last of an unbroken run
+        self._history = ServerHistory()
 
     def check(self, provider: str, model: str, request: ModelRequest) -> None:
         """Raises InputError for parameters that the API cannot take. Nothing is sent."""
@@ -62,14 +65,18 @@ class ProviderClient:
         self, provider: str, model: str, request: ModelRequest, on_delta: OnDelta
     ) -> ModelReply:
         """Raises ModelError, or InputError for parameters that the API cannot take."""
-        codec = _codec(provider)
         target = Target(provider, model, self._base_url, self._key)
+        with closing(Retries(self._history)) as retries:
+            return await self._complete(target, request, on_delta, retries)
+
+    async def _complete(
+        self, target: Target, request: ModelRequest, on_delta: OnDelta, retries: Retries
+    ) -> ModelReply:
+        codec = _codec(target.provider)
         params = request.params or ProviderParams()
-        gate = self._gate
-        attempts = failures = throttles = 0
-        successes = gate.successes
+        attempts = 0
         while True:
-            ticket = await gate.enter(first=attempts > 0)
+            ticket = await self._gate.enter(first=attempts > 0)
             attempts += 1
             relay = Relay(on_delta, self._key, quiet=params.reasoning in ("silent", "off"))
             try:
@@ -78,75 +85,78 @@ class ProviderClient:
                 body = msgspec.json.encode(call.body)
                 decoder = codec.Decoder(relay.delta, params.max_output_tokens)
                 reply = await self._attempt(call, body, decoder)
-                gate.succeed()
-                self._throttled = None
+                self._gate.succeed()
+                self._history.note_success()
                 return relay.reply(reply, len(body))
             except Failure as caught:
                 failure = caught
-                if failure.code == "rate_limited":
-                    throttles = 1 if gate.successes > successes else throttles + 1
-                    successes = gate.successes
-                    patient = self._note_throttle() and throttles <= limits.THROTTLED_RETRIES
-                    wait = _delay(failure, throttles) if patient else None
-                elif target.takes_schemas and _refuses_schema(failure, request):
-                    target, wait = structs.replace(target, takes_schemas=False), 0.0
-                else:
-                    failures += 1
-                    wait = _delay(failure, failures) if failures <= limits.RETRIES else None
+                if target.takes_schemas and _refuses_schema(failure, request):
+                    target = structs.replace(target, takes_schemas=False)
+                    relay.withdraw()
+                    continue
+                wait = retries.wait_after(failure)
                 if wait is not None and failure.code in ("rate_limited", "model_timeout"):
-                    gate.push_back(ticket, wait)
+                    self._gate.push_back(ticket, wait)
             finally:
-                gate.leave()
+                self._gate.leave()
             if wait is None:
                 # Raised out here, so that the failure, which may quote the key, is not chained.
                 raise self._final_error(failure, request.model, attempts)
-            relay.withdraw()
+            notice = _notice(failure, is_outage=retries.is_outage(failure))
+            on_delta("restart", f"{request.model} at {self._host}: {self._hide(notice)}")
             await asyncio.sleep(wait)
-
-    def _note_throttle(self) -> bool:
-        """Whether there is still hope, which ends when the provider has long refused everyone."""
-        now = asyncio.get_running_loop().time()
-        first, last = self._throttled or (now, now)
-        if now - last > limits.THROTTLED_SECONDS:
-            first = now
-        self._throttled = first, now
-        return now - first < limits.THROTTLED_SECONDS
 
     async def _attempt(self, call: Call, body: bytes, decoder: StreamDecoder) -> ModelReply:
         """Raises Failure."""
-        url = call.url
-        if self._query:
-            url += ("&" if "?" in url else "?") + self._query
-        headers = {"content-type": "application/json", **call.headers}
         try:
-            try:
-                async with (
-                    asyncio.timeout(limits.CALL_SECONDS) as scope,
-                    _Watchdog(scope, self._idle_seconds) as watchdog,
-                    self._http.post(url, headers, body) as response,
-                ):
-                    if response.status != 200:
-                        raise await _read_failure(response)
-                    async for chunk in response.chunks():
-                        watchdog.last_heard = time.monotonic()
-                        decoder.feed(chunk)
-                        if decoder.ended:
-                            watchdog.linger()
-            # A reply that is whole stands, even if the connection ends badly after it.
-            except TimeoutError:
-                if decoder.stop is None:
-                    raise watchdog.failure() from None
-            except NetworkError as error:
-                if decoder.stop is None:
-                    raise Failure(str(error), error.code, retry=error.code != "blocked") from None
+            await self._stream(call, body, decoder)
             return decoder.finish()
         except Failure:
             raise
         except ModelError as error:
             raise Failure(str(error), error.code, retry=False) from None
 
+    async def _stream(self, call: Call, body: bytes, decoder: StreamDecoder) -> None:
+        url = call.url
+        if self._query:
+            url += ("&" if "?" in url else "?") + self._query
+        headers = {"content-type": "application/json", **call.headers}
+        scope = asyncio.timeout(None)
+        with closing(Watchdog(scope, self._idle_seconds)) as watchdog:
+            try:
+                async with scope, self._http.post(url, headers, body) as response:
+                    await self._check_status(response)
+                    async for chunk in response.chunks():
+                        watchdog.hear()
+                        decoder.feed(chunk)
+                        if decoder.ended:
+                            watchdog.linger()
+                return
+            except TimeoutError:
+                failure = watchdog.failure
+            except NetworkError as error:
+                failure = Failure(str(error), error.code, retry=error.code != "blocked")
+        # A reply that is whole stands, even if the connection ends badly after it.
+        if decoder.stop is None:
+            raise failure
+
+    async def _check_status(self, response: HttpResponse) -> None:
+        """Raises Failure."""
+        if response.status == 200:
+            self._history.has_answered = True
+            return
+        failure = await _read_failure(response)
+        if failure.code in ("provider_error", "rate_limited"):
+            self._history.has_answered = True
+        raise failure
+
+    def _hide(self, text: str) -> str:
+        for secret in self._secrets:
+            text = hide(text, secret)
+        return text
+
     def _final_error(self, failure: Failure, model: str, attempts: int) -> ModelError:
-        text = " ".join(hide(hide(str(failure), self._key), self._query).split())
+        text = " ".join(self._hide(str(failure)).split())
         if len(text) > limits.MAX_ERROR_CHARS:
             text = text[: limits.MAX_ERROR_CHARS] + "..."
         notes = []
@@ -160,43 +170,6 @@ class ProviderClient:
             notes.append(f"check the model's name and {self._provider.url_variable}")
         note = f" ({'; '.join(notes)})" if notes else ""
         return ModelError(f"{model} at {self._host}: {text}{note}", code=failure.code)
-
-
-class _Watchdog:
-    """Ends `scope` after a silence. It wakes now and then; a timer for each chunk costs more."""
-
-    def __init__(self, scope: asyncio.Timeout, seconds: float) -> None:
-        self._scope = scope
-        self._seconds = seconds
-        self._silent = self._lingering = False
-        self.last_heard = time.monotonic()
-
-    async def __aenter__(self) -> "_Watchdog":
-        self._timer = asyncio.get_running_loop().call_later(self._seconds, self._check)
-        return self
-
-    async def __aexit__(self, *error: object) -> None:
-        self._timer.cancel()
-
-    def _check(self) -> None:
-        left = self.last_heard + self._seconds - time.monotonic()
-        if left > 0:
-            self._timer = asyncio.get_running_loop().call_later(left, self._check)
-        elif not self._scope.expired():
-            self._silent = True
-            self._scope.reschedule(0)
-
-    def linger(self) -> None:
-        if not self._lingering and not self._scope.expired():
-            self._lingering = True
-            self._scope.reschedule(asyncio.get_running_loop().time() + limits.LINGER_SECONDS)
-
-    def failure(self) -> Failure:
-        if self._lingering:
-            return Failure("the stream stopped before the reply was finished")
-        if self._silent:
-            return Failure(f"the server sent nothing for {self._seconds:g} s", "model_timeout")
-        return Failure(f"no reply within {limits.CALL_SECONDS:g} s", "model_timeout", retry=False)
 
 
 def _codec(provider: str) -> Codec:
@@ -225,7 +198,8 @@ async def _read_failure(response: HttpResponse) -> Failure:
     failure = failure_from(bytes(body[: limits.MAX_ERROR_BYTES]), response.status)
     header = response.header
     wait = asked_wait(header("retry-after-ms"), header("retry-after"), time.time())
-    failure.wait = failure.wait if wait is None else wait
+    if wait is not None:
+        failure.wait = wait
     if (advice := header("x-should-retry")) in ("true", "false"):
         failure.retry = advice == "true"
     return failure
@@ -236,11 +210,13 @@ def _refuses_schema(failure: Failure, request: ModelRequest) -> bool:
     return refused and _REFUSES_SCHEMA.search(str(failure)) is not None
 
 
-def _delay(failure: Failure, count: int) -> float | None:
-    """Seconds until the next attempt, or None for no more."""
-    if not failure.retry:
-        return None
-    if failure.wait is not None:
-        return failure.wait if failure.wait <= limits.MAX_RETRY_AFTER_SECONDS else None
-    backoff = min(limits.FIRST_BACKOFF_SECONDS * 2.0 ** (count - 1), limits.MAX_BACKOFF_SECONDS)
-    return backoff * (1 - os.urandom(1)[0] / 1024)
+def _notice(failure: Failure, *, is_outage: bool) -> str:
+    """In our own words, which hold no key and are the same for each call that waits."""
+    if failure.code in ("network_error", "model_timeout"):
+        reason = str(failure)
+    elif failure.status:
+        reason = f"error {failure.status}"
+    else:
+        reason = "a broken reply"
+    how_long = f" for up to {limits.OUTAGE_SECONDS / 60:g} minutes" if is_outage else ""
+    return f"{reason}; trying again{how_long}"

@@ -14,6 +14,11 @@ _OVERFLOW = re.compile(
     re.IGNORECASE,
 )
 _NO_CREDIT = re.compile(r"insufficient_quota|credit balance is too low|billing_error")
+# Gemini and xAI answer a wrong key with 400.
+_WRONG_KEY = re.compile(r"API key (not valid|expired)|(incorrect|invalid) API key", re.IGNORECASE)
+
+# The `type` of an error with which `web serve --proxy` says that it could not reach the server.
+PROXY_NETWORK_ERROR = "mobpack_proxy_network_error"
 
 # An error inside HTTP 200 has a name where others have a status.
 _STATUS_BY_NAME = {
@@ -60,31 +65,44 @@ def failure_from(body: bytes, status: int = 0) -> Failure:
     except (ValueError, RecursionError):
         error = {}
     message = str(error.get("message") or error.get("detail") or text).strip()
+    if error.get("type") == PROXY_NETWORK_ERROR:
+        is_blocked = error.get("code") == "blocked"
+        return Failure(message, "blocked" if is_blocked else "network_error", retry=not is_blocked)
     names = [str(error.get(field)) for field in ("code", "status", "type")]
     if status:
         message = f"HTTP {status}: {message or 'no reason given'}"
     else:
-        given = [int(name) for name in names if re.fullmatch(r"[45]\d\d", name)]
-        given += [_STATUS_BY_NAME[name] for name in names if name in _STATUS_BY_NAME]
-        status = given[0] if given else 400 if _BAD_INPUT.fullmatch(names[0][:100]) else 500
+        status = _status_named_by(names)
 
     clues = " ".join([*names, message])
-    if _NO_CREDIT.search(clues):
-        code, retry = "out_of_credit", False
-    elif status == 429:
-        code, retry = "rate_limited", True
-    elif _OVERFLOW.search(clues) or status == 413:  # llama.cpp may call an overflow 500
-        code, retry = "context_overflow", False
-    elif status in (401, 403):
-        code, retry = "unauthorized", False
-    elif status in (408, 409) or status >= 500:
-        code, retry = "provider_error", True
-    else:
-        code, retry = "bad_request", False
+    code = _code_of(status, clues)
+    retry = code in ("rate_limited", "provider_error")
     failure = Failure(message, code, retry=retry, status=status)
     if delay := re.search(r'"retryDelay":\s*"(\d{1,9}(?:\.\d+)?)s"', text):  # Gemini's Retry-After
         failure.wait = float(delay[1])
     return failure
+
+
+def _status_named_by(names: list[str]) -> int:
+    given = [int(name) for name in names if re.fullmatch(r"[45]\d\d", name)]
+    given += [_STATUS_BY_NAME[name] for name in names if name in _STATUS_BY_NAME]
+    if given:
+        return given[0]
+    return 400 if _BAD_INPUT.fullmatch(names[0][:100]) else 500
+
+
+def _code_of(status: int, clues: str) -> str:
+    if _NO_CREDIT.search(clues):
+        return "out_of_credit"
+    if status == 429:
+        return "rate_limited"
+    if status == 413 or _OVERFLOW.search(clues):  # llama.cpp may call an overflow 500
+        return "context_overflow"
+    if status in (401, 403) or _WRONG_KEY.search(clues):
+        return "unauthorized"
+    if status in (408, 409) or status >= 500:
+        return "provider_error"
+    return "bad_request"
 
 
 def asked_wait(milliseconds: str | None, retry_after: str | None, now: float) -> float | None:
@@ -94,7 +112,7 @@ def asked_wait(milliseconds: str | None, retry_after: str | None, now: float) ->
             return float(value) * unit
     if not retry_after:
         return None
-    from email.utils import parsedate_to_datetime
+    from email.utils import parsedate_to_datetime  # slow to import, and seldom needed
 
     try:
         return max(parsedate_to_datetime(retry_after).timestamp() - now, 0.0)

@@ -13,13 +13,16 @@ class Gate:
         self._pause: asyncio.TimerHandle | None = None
         self._cuts = 0
         self._successes_at_cut = -1
-        self.successes = 0
+        self._successes = 0
 
     async def enter(self, *, first: bool = False) -> int:
         """Wait for a place, ahead of the queue if `first`. Returns a ticket for `push_back`."""
         if self._waiting or self._pause or self._active >= int(self._limit):
             place = asyncio.get_running_loop().create_future()
-            (self._waiting.appendleft if first else self._waiting.append)(place)
+            if first:
+                self._waiting.appendleft(place)
+            else:
+                self._waiting.append(place)
             self._admit()
             try:
                 await place
@@ -36,7 +39,7 @@ class Gate:
         self._admit()
 
     def succeed(self) -> None:
-        self.successes += 1
+        self._successes += 1
         # A raise of one for each full round of calls.
         self._limit = min(self._limit + 1 / self._limit, self._ceiling)
 
@@ -47,9 +50,9 @@ class Gate:
         self._cuts += 1
         self._limit = max(min(self._limit, self._active) / 2, 1.0)
         # If the last cut let nothing through, the limit is on time, and everyone must wait.
-        if self.successes == self._successes_at_cut and self._active == 1 and not self._pause:
+        if self._successes == self._successes_at_cut and self._active == 1 and not self._pause:
             self._pause = asyncio.get_running_loop().call_later(seconds, self._resume)
-        self._successes_at_cut = self.successes
+        self._successes_at_cut = self._successes
 
     def _resume(self) -> None:
         self._pause = None

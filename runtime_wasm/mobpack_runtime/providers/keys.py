@@ -2,10 +2,18 @@
 
 import re
 from functools import lru_cache
+from urllib.parse import parse_qsl, unquote, urlsplit
 
 HIDDEN = "[key hidden]"
 # Local servers are given keys like "ollama", and a reply may well use such a word.
 SHORTEST_KEY = 12
+
+
+def secrets_of(key: str, base_url: str) -> list[str]:
+    """What a server must not be able to show: the key, and any that its URL holds."""
+    url = urlsplit(base_url)
+    in_query = [value for _, value in parse_qsl(url.query) if len(value) >= SHORTEST_KEY]
+    return list(filter(None, [key, url.query, *in_query, unquote(url.password or "")]))
 
 
 def hide(text: str, secret: str) -> str:

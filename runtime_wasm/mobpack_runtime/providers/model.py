@@ -8,7 +8,7 @@ from msgspec import Struct
 from mobpack_runtime.messages import Message, Usage
 from mobpack_runtime.team.definition.types import ProviderParams
 
-# `restart` withdraws the deltas so far, because the call is being tried again.
+# `restart` withdraws the deltas so far. Its text, if any, says why the call waits to try again.
 DeltaKind = Literal["text", "reasoning", "restart"]
 OnDelta = Callable[[DeltaKind, str], None]
 

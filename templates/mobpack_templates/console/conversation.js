@@ -8,6 +8,8 @@ export class Conversation {
   /** The reply under way. */
   text = "";
   reasoning = "";
+  /** Why the reply is held up, while the model's server is waited for. */
+  delay = "";
   /** How its last turn ended, if not well. */
   trouble = "";
   /** What the visitor is typing to it. */
@@ -32,6 +34,7 @@ export class Conversation {
 
   /** @param {MobEvent["kind"]} event Live activity. */
   hear(event) {
+    this.delay = event.type === "reply_restarted" ? event.delta : "";
     if (event.type === "text_delta") this.text += event.delta;
     else if (event.type === "reasoning_delta") this.reasoning += event.delta;
     else this.text = this.reasoning = "";
@@ -48,6 +51,7 @@ export class Conversation {
   }
 
   endTurn() {
+    this.delay = "";
     this.text = this.reasoning = "";
     // A reader that falls behind loses live activity, so check with the history after each turn.
     this.#behind = true;

@@ -79,6 +79,7 @@ function log(watch, member) {
           ? html`<p class="dots" aria-hidden="true"><i></i><i></i><i></i></p>`
           : nothing
       }
+      ${conversation.delay ? notice("info", conversation.delay) : nothing}
       ${trouble ? notice("warning", explain({ message: trouble })) : nothing}
       ${all.length || member.busy || trouble ? nothing : html`<p class="hint empty">No messages yet.</p>`}
     </div>

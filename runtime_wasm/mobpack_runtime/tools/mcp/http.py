@@ -12,6 +12,7 @@ from typing import Any
 import msgspec
 from msgspec import Struct
 
+from mobpack_runtime.countdown import time_limit
 from mobpack_runtime.limits.tools import MAX_MCP_REPLY_BYTES, MCP_CANCEL_SECONDS
 from mobpack_runtime.ports import Http, HttpResponse, NetworkError
 from mobpack_runtime.providers.sse import SseDecoder
@@ -66,7 +67,7 @@ class _Client:
             return await self._exchange(number, method, params)
         except asyncio.CancelledError:  # a server takes a dropped connection for an accident
             with suppress(NetworkError, TimeoutError):
-                async with asyncio.timeout(MCP_CANCEL_SECONDS):
+                async with time_limit(MCP_CANCEL_SECONDS):
                     await self._tell(method="notifications/cancelled", params={"requestId": number})
             raise
 
@@ -94,9 +95,12 @@ class _Client:
 
 async def _messages(response: HttpResponse) -> AsyncGenerator[_Message, None]:
     is_stream = (response.header("content-type") or "").lower().startswith("text/event-stream")
-    events, body, size = SseDecoder(), bytearray(), 0
+    events = SseDecoder()
+    body = bytearray()
+    size = 0
     async for chunk in response.chunks():
-        if (size := size + len(chunk)) > MAX_MCP_REPLY_BYTES:
+        size += len(chunk)
+        if size > MAX_MCP_REPLY_BYTES:
             raise NetworkError(f"its answer is over {MAX_MCP_REPLY_BYTES >> 20} MiB")
         if is_stream:
             for _, data in events.feed(chunk):

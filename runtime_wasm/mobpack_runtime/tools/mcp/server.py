@@ -7,6 +7,7 @@ from functools import cached_property
 from typing import Any
 
 from mobpack_runtime.agent.tools import ToolError
+from mobpack_runtime.countdown import Countdown, time_limit
 from mobpack_runtime.errors import MobError, MobpackError
 from mobpack_runtime.limits import tools as limits
 from mobpack_runtime.team.definition.types import McpServer
@@ -57,7 +58,7 @@ class Server:
                 request = self._request = await self._open()
         self._under_way += 1
         try:
-            async with asyncio.timeout(limits.MCP_CALL_SECONDS):
+            async with time_limit(limits.MCP_CALL_SECONDS):
                 return await request(method, params)
         except Refusal as error:
             raise ToolError(self._explain("refused", error), code="mcp_error") from None
@@ -74,7 +75,7 @@ class Server:
     async def _is_alive(self, request: Request) -> bool:
         """Asked first, since a call that finds the server dead cannot safely be sent again."""
         try:
-            async with asyncio.timeout(limits.MCP_PING_SECONDS):
+            async with time_limit(limits.MCP_PING_SECONDS):
                 await request("ping", {})
         except Refusal as error:  # over HTTP, any other may come from a restarted server
             return error.code == _METHOD_NOT_FOUND or self._spec.url is None
@@ -83,7 +84,8 @@ class Server:
         return True
 
     async def _disconnect(self) -> None:
-        self._request, holder = None, self._holder
+        self._request = None
+        holder = self._holder
         while holder is not None and not holder.done():
             if not holder.cancelling():  # a second cancel would cut its clean-up short
                 holder.cancel()
@@ -109,10 +111,15 @@ class Server:
     ) -> None:
         """A connection must be left by the task that entered it, and outlasts any one turn."""
         try:
-            async with asyncio.timeout(self._patience) as connecting, connection as request:
-                connecting.reschedule(None)
-                opened.set_result(request)
-                await asyncio.Event().wait()
+            async with asyncio.timeout(None) as scope:
+                connecting = Countdown(self._patience, lambda: scope.reschedule(0))
+                try:
+                    async with connection as request:
+                        connecting.cancel()
+                        opened.set_result(request)
+                        await asyncio.Event().wait()
+                finally:
+                    connecting.cancel()
         except Exception as error:
             if not opened.done():
                 opened.set_result(error)
