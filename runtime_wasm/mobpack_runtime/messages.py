@@ -53,6 +53,7 @@ class Message(Struct, omit_defaults=True, gc=False):
     blocks: tuple[Block, ...]
     native: Native | None = None
     id: int | UnsetType = UNSET  # its number in the mob's journal, once stored
+    is_note: bool = False  # the runtime's word to the model, which is no part of the transcript
 
     @classmethod
     def user(cls, text: str) -> "Message":

@@ -5,6 +5,7 @@ import asyncio
 from msgspec import structs
 
 from mobpack_runtime.agent.ports import SessionPorts
+from mobpack_runtime.agent.repeats import Attempt
 from mobpack_runtime.agent.service import TurnLink, TurnRequest
 from mobpack_runtime.agent.session import Session, ToolAnswered, ToolStarted
 from mobpack_runtime.agent.tools import (
@@ -29,10 +30,16 @@ class ToolCalls:
         self._link = link
         self._running = 0
 
-    def _record(self, position: int, result: ToolResult) -> None:
+    def _record(self, position: int, call: ToolCall, result: ToolResult) -> None:
+        session = self._session
         message = Message("tool", (result,))
-        self._session.record(ToolAnswered(position, self._session.messages.keep(message)))
+        is_watched = result.is_error or session.state.repeats is not None
+        attempt = Attempt.of(call, result) if is_watched else None
+        session.record(ToolAnswered(position, session.messages.keep(message), attempt))
         self._link.message(message)
+
+    def _fail(self, position: int, call: ToolCall, code: str, message: str) -> None:
+        self._record(position, call, failed(call, code, message))
 
     async def _open(self) -> list[tuple[int, ToolCall]]:
         state = self._session.state
@@ -46,25 +53,26 @@ class ToolCalls:
                 result = failed(call, "outcome_unknown", "interrupted; it may have taken effect")
             else:
                 result = failed(call, "canceled", "the turn ended before this call ran")
-            self._record(position, result)
+            self._record(position, call, result)
 
     async def answer(self) -> None:
         """Journaled tools run in order, so that messages keep theirs. The rest run together."""
-        toolbox, state = self._request.toolbox, self._session.state
+        toolbox = self._request.toolbox
+        state = self._session.state
         allowed = self._link.calls_allowed()
         outside: list[tuple[int, ToolCall, Tool]] = []
         for position, call in await self._open():
             tool = toolbox.tools.get(call.name)
             if position >= allowed:
                 spent = "the run has no tool calls left; answer with what you have"
-                self._record(position, failed(call, "budget_exhausted", spent))
+                self._fail(position, call, "budget_exhausted", spent)
             elif position in state.started and not (tool and (tool.read_only or tool.idempotent)):
                 unknown = "the process stopped during this call; check before you repeat it"
-                self._record(position, failed(call, "outcome_unknown", unknown))
+                self._fail(position, call, "outcome_unknown", unknown)
             elif tool is None:
-                self._record(position, failed(call, "unknown_tool", "you have no such tool"))
+                self._fail(position, call, "unknown_tool", "you have no such tool")
             elif call.name not in toolbox.permitted:
-                self._record(position, failed(call, "access_denied", "you may not use this tool"))
+                self._fail(position, call, "access_denied", "you may not use this tool")
             elif tool.journaled and not tool.approval:
                 await self._run(position, call, tool)
             else:
@@ -99,31 +107,38 @@ class ToolCalls:
         try:
             parse_arguments(tool, call)  # nobody should be asked about a call that cannot run
         except ToolError as error:
-            self._record(position, failed(call, error.code, str(error)))
+            self._fail(position, call, error.code, str(error))
             return False
         self._link.waiting(not self._running)
         refusal = await self._link.approval(self._key(position), call)
         if refusal is not None:
-            self._record(position, failed(call, "denied", f"a person said no. {refusal}".strip()))
+            self._fail(position, call, "denied", f"a person said no. {refusal}".strip())
         return refusal is None
 
     def _key(self, position: int) -> str:
         return f"{self._request.session_id}.{self._session.state.asking}.{position}"
 
     async def _run(self, position: int, call: ToolCall, tool: Tool) -> None:
-        ports, request = self._ports, self._request
-        identity, permitted = self._session.state.identity, request.toolbox.permitted
-        place = self._session.state.asking, position
-        context = CallContext(self._key(position), ports.mob_id, identity, permitted, place)
+        ports = self._ports
+        request = self._request
+        state = self._session.state
+        context = CallContext(
+            key=self._key(position),
+            mob_id=ports.mob_id,
+            identity=state.identity,
+            permitted=request.toolbox.permitted,
+            place=(state.asking, position),
+        )
         running = run_tool(tool, call, context)
         if ports.tracer is not None:
             from mobpack_runtime.agent.tracing import traced_tool_call
 
             running = traced_tool_call(ports.tracer, request, call, running)
         result = await running
-        limit, size = request.limits.max_tool_result_chars, len(result.content)
+        limit = request.limits.max_tool_result_chars
+        size = len(result.content)
         if size > limit:
             reference = await keep_blob(ports.blobs, result.content.encode())
             rest = f"\n[cut after {limit} of {size} characters; the whole is {reference}]"
             result = structs.replace(result, content=result.content[:limit] + rest)
-        self._record(position, result)
+        self._record(position, call, result)

@@ -1,14 +1,17 @@
 """When to summarise a conversation, where to cut it, and how to ask for the summary."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Awaitable, Callable, Iterator, Sequence
 
+from mobpack_runtime.agent.rejections import is_rejection
 from mobpack_runtime.agent.session import SessionState
+from mobpack_runtime.errors import ModelError
 from mobpack_runtime.limits.runs import (
     COMPACT_KEEP_TURNS,
     COMPACT_SPACING_TURNS,
     COMPACT_THRESHOLD_TOKENS,
 )
 from mobpack_runtime.messages import Message, Text, ToolCall, ToolResult
+from mobpack_runtime.providers.model import ModelReply
 from mobpack_runtime.team.definition.defaults import Compaction
 
 INSTRUCTIONS = (
@@ -20,6 +23,7 @@ SUMMARY_HEADING = "[Summary of the earlier conversation]\n"
 
 # A turn with this many replies is treated as several, so that one long turn can be compacted.
 _REPLIES_IN_A_LONG_TURN = 16
+_SHORTEST_PIECE_CHARS = 64
 
 
 def is_due(state: SessionState, settings: Compaction) -> bool:
@@ -57,10 +61,44 @@ def _lines(messages: Sequence[Message]) -> Iterator[str]:
                     yield f"{name} returns: {content}"
 
 
-def as_prose(messages: Sequence[Message], halvings: int) -> Message:
-    """One plain message, which any model takes. Each halving drops more of its middle."""
-    text = "\n\n".join(_lines(messages))
-    if halvings:
-        edge = max(len(text) >> (halvings + 1), 1)
-        text = f"{text[:edge]}\n\n[...]\n\n{text[-edge:]}"
-    return Message.user(text)
+async def summarise(
+    messages: Sequence[Message], shorten: Callable[[str], Awaitable[ModelReply]]
+) -> Message | None:
+    """None unless all of the messages went into a whole summary. Raises MobpackError.
+
+    They go as plain prose, which any model takes. Prose that is too long goes in pieces, each
+    after the summary of those before it.
+    """
+    prose = "\n\n".join(_lines(messages))
+    piece_chars = len(prose)
+    summary = ""
+    done = 0
+    while done < len(prose):
+        end = _piece_end(prose, done, piece_chars)
+        piece = prose[done:end]
+        try:
+            reply = await shorten(f"{summary}\n\n{piece}" if summary else piece)
+        except ModelError as error:
+            if not is_rejection(error):
+                raise
+            piece_chars = len(piece) // 2
+            if error.code != "context_overflow" or piece_chars < _SHORTEST_PIECE_CHARS:
+                return None
+            continue
+        if reply.stop_reason != "end_turn" or not reply.message.text.strip():
+            return None
+        summary = SUMMARY_HEADING + reply.message.text
+        done = end
+    return Message.user(summary) if summary else None
+
+
+def _piece_end(prose: str, start: int, most: int) -> int:
+    """Between two paragraphs if that can be, or else between two words."""
+    end = start + most
+    if end >= len(prose):
+        return len(prose)
+    for gap in "\n\n", " ":
+        found = prose.rfind(gap, start + most // 2, end)
+        if found >= 0:
+            return found + len(gap)
+    return end

@@ -11,6 +11,7 @@ from mobpack_runtime.agent.service import (
     check_migration,
 )
 from mobpack_runtime.agent.session import Heard, Opened, Session, SessionState
+from mobpack_runtime.agent.transcripts import transcript
 from mobpack_runtime.agent.turn import Turn
 from mobpack_runtime.errors import MobError
 from mobpack_runtime.messages import Message
@@ -25,6 +26,10 @@ def _settings(source: SessionSpec | SessionState) -> Opened:
         params=source.params,
         model_is_chosen=source.model_is_chosen,
     )
+
+
+def _not_found(session_id: str) -> MobError:
+    return MobError(f"there is no session {session_id}", code="session_not_found")
 
 
 class LocalSessions:
@@ -76,8 +81,11 @@ class LocalSessions:
             turn.interrupt()
 
     async def history(self, session_id: str, start: int, limit: int) -> tuple[list[Message], int]:
-        numbers = await (await self._session(session_id)).transcript()
-        return await self._messages.fetch(numbers[start : start + limit]), len(numbers)
+        numbers = await transcript(self._ports.journal, self._prefix + session_id)
+        if numbers is None:
+            raise _not_found(session_id)
+        length = len(numbers)
+        return await self._messages.fetch(numbers[start : start + limit]), length
 
     async def archive(self, session_id: str) -> None:
         session = self._sessions.get(session_id)
@@ -93,7 +101,7 @@ class LocalSessions:
             session = self._blank(session_id)
             await session.load()
             if not session.stream.head:
-                raise MobError(f"there is no session {session_id}", code="session_not_found")
+                raise _not_found(session_id)
             session = self._sessions.pop(session_id, session)  # loaded by another task meanwhile
         return self._hold(session_id, session)
 

@@ -66,6 +66,9 @@ class TurnRequest(Struct, kw_only=True):
     compaction: Compaction
     limits: Limits
     span: Span | None = None
+    # Someone waits for the reply, so an empty one is asked for again. A schema implies this.
+    owes_answer: bool = False
+    answering_tools: Collection[str] = ()  # a successful call to one of these is an answer too
 
 
 class TurnResult(Struct, frozen=True):
@@ -74,6 +77,7 @@ class TurnResult(Struct, frozen=True):
     status: TurnStatus
     reply: Message | None = None
     error: str = ""
+    code: str = ""  # the error's, if it has one
 
 
 class TurnLink(Protocol):

@@ -1,10 +1,12 @@
 """A session's events, and the state that they fold to."""
 
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Sequence
 
 import msgspec
 from msgspec import Struct
 
+from mobpack_runtime.agent import notes
+from mobpack_runtime.agent.repeats import Attempt, Repeats
 from mobpack_runtime.agent.service import TurnStatus
 from mobpack_runtime.messages import Image, Message, Text
 from mobpack_runtime.store.journal import Journal, Stream, decode, encode, read_rows
@@ -31,6 +33,8 @@ class SessionState(Struct, gc=False):
     started: list[int] = []  # those of them whose outside effect may have begun
     ended: "TurnEnded | None" = None
     model_is_chosen: bool = False
+    repeats: Repeats | None = None  # once a tool call has failed in the turn under way
+    was_rejected: bool = False  # a request has been, since the last reply
 
 
 class _Event(Struct, array_like=True, frozen=True, gc=False):
@@ -57,7 +61,10 @@ class TurnBegan(_Event, tag="began", frozen=True):
     turn: str
 
     def apply(self, state: SessionState) -> None:
-        state.turn, state.last_word, state.repairs = self.turn, 0, 0
+        state.turn = self.turn
+        state.last_word = 0
+        state.repairs = 0
+        state.repeats = None
         state.turn_starts.append(len(state.context))
         if state.turns_since_compaction is not None:
             state.turns_since_compaction += 1
@@ -82,10 +89,15 @@ class Replied(_Event, tag="replied", frozen=True):
         state.context.append(self.message)
         state.tokens = self.tokens
         state.replies_since_compaction += 1
+        state.was_rejected = False
+        if state.repeats is not None:
+            state.repeats.suspect = None
         if self.has_text:
             state.last_word = self.message
         if self.calls:
-            state.asking, state.answers, state.started = self.message, [0] * self.calls, []
+            state.asking = self.message
+            state.answers = [0] * self.calls
+            state.started = []
 
 
 class ToolStarted(_Event, tag="tool", frozen=True):
@@ -95,11 +107,15 @@ class ToolStarted(_Event, tag="tool", frozen=True):
         state.started.append(self.position)
 
 
-class ToolAnswered(_Event, tag="answered", frozen=True):
+class ToolAnswered(_Event, tag="answered", frozen=True, omit_defaults=True):
     position: int
     message: int
+    attempt: Attempt | None = None  # from the turn's first failure on
 
     def apply(self, state: SessionState) -> None:
+        if self.attempt is not None:
+            state.repeats = state.repeats or Repeats()
+            state.repeats.add(self.attempt)
         state.answers[self.position] = self.message
         # Results enter the context together and in the calls' order, however they finished.
         if all(state.answers):
@@ -112,9 +128,11 @@ class TurnEnded(_Event, tag="ended", frozen=True):
     reply: int
     status: TurnStatus = "completed"
     error: str = ""
+    code: str = ""
 
     def apply(self, state: SessionState) -> None:
-        state.turn, state.ended = None, self
+        state.turn = None
+        state.ended = self
 
 
 class Compacted(_Event, tag="compacted", frozen=True):
@@ -124,34 +142,92 @@ class Compacted(_Event, tag="compacted", frozen=True):
     def apply(self, state: SessionState) -> None:
         state.context[: self.cut] = [self.summary]
         state.turn_starts = [p - self.cut + 1 for p in state.turn_starts if p >= self.cut]
-        state.tokens = state.turns_since_compaction = state.replies_since_compaction = 0
+        state.tokens = 0
+        state.turns_since_compaction = 0
+        state.replies_since_compaction = 0
+
+
+class NotCompacted(_Event, tag="not_compacted", frozen=True):
+    """No usable summary came. The next try waits as long as it would after a good one."""
+
+    def apply(self, state: SessionState) -> None:
+        state.turns_since_compaction = 0
+        state.replies_since_compaction = 0
+
+
+class Noted(_Event, tag="noted", frozen=True):
+    note: int
+
+    def apply(self, state: SessionState) -> None:
+        state.context.append(self.note)
+
+
+class Warned(_Event, tag="warned", frozen=True):
+    """The model is told that it repeats a failing call."""
+
+    note: int
+    call: int
+
+    def apply(self, state: SessionState) -> None:
+        assert state.repeats is not None
+        state.context.append(self.note)
+        state.repeats.warned_at[self.call] = state.repeats.failures[self.call]
+
+
+class SetAside(_Event, tag="set_aside", frozen=True):
+    """A note takes a message's place in the context. The transcript keeps the message."""
+
+    position: int
+    note: int
+
+    def apply(self, state: SessionState) -> None:
+        state.context[self.position] = self.note
+
+
+class Rejected(_Event, tag="rejected", frozen=True):
+    def apply(self, state: SessionState) -> None:
+        state.was_rejected = True
 
 
 SessionEvent = (
-    Opened | TurnBegan | Heard | Replied | ToolStarted | ToolAnswered | TurnEnded | Compacted
+    Opened
+    | TurnBegan
+    | Heard
+    | Replied
+    | ToolStarted
+    | ToolAnswered
+    | TurnEnded
+    | Compacted
+    | NotCompacted
+    | Noted
+    | Warned
+    | SetAside
+    | Rejected
 )
 ReadImage = Callable[[Image], Awaitable[Image | Text]]
 
-_EVENTS = msgspec.json.Decoder(list[SessionEvent])
+EVENTS = msgspec.json.Decoder(list[SessionEvent])
 _SNAPSHOT = msgspec.json.Decoder(tuple[int, SessionState])
 
 
 class Session:
-    __slots__ = ("_context", "_journal", "messages", "state", "stream")
+    __slots__ = ("_journal", "last_context", "messages", "state", "stream")
 
     def __init__(self, journal: Journal, messages: MessageLog, name: str) -> None:
         self._journal = journal
         self.messages = messages
         self.stream: Stream[SessionEvent] = Stream(journal, name, 0)
         self.state = SessionState()
-        self._context: list[Message] = []
+        self.last_context: list[Message] = []  # what the model was last shown
 
     async def load(self) -> None:
         """Raises StoreError."""
-        store, name, head = self._journal.store, self.stream.name, 0
+        store = self._journal.store
+        name = self.stream.name
+        head = 0
         if snapshot := await store.get(name):
             head, self.state = decode(_SNAPSHOT, snapshot, name)
-        async for _, events in read_rows(store, name, _EVENTS, head):
+        async for _, events in read_rows(store, name, EVENTS, head):
             head += len(events)
             for event in events:
                 event.apply(self.state)
@@ -167,23 +243,25 @@ class Session:
         """Replace the context before `cut`. The state is smallest now, so snapshot it."""
         self.record(Compacted(self.messages.keep(summary), cut))
         self._journal.put(self.stream.name, encode((self.stream.head, self.state)))
-        self._context = []
+        self.last_context[:cut] = [summary]
+
+    @property
+    def turn_start(self) -> int:
+        """Where the turn under way begins in the context: after the summary, if that holds it."""
+        return self.state.turn_starts[-1] if self.state.turn_starts else 1
+
+    def set_aside(self, positions: Sequence[int]) -> None:
+        """Put notes in the place of messages of `last_context`."""
+        for at in positions:
+            note = notes.stand_in(self.last_context[at])
+            self.record(SetAside(at, self.messages.keep(note)))
+            self.last_context[at] = note
 
     async def context(self, read_image: ReadImage) -> list[Message]:
         """What the model sees. Only the messages that are new since the last call cost time."""
-        for message in await self.messages.fetch(self.state.context[len(self._context) :]):
+        for message in await self.messages.fetch(self.state.context[len(self.last_context) :]):
             if message.role == "user" and Image in map(type, message.blocks):
                 blocks = [await read_image(b) if type(b) is Image else b for b in message.blocks]
                 message = Message("user", tuple(blocks))
-            self._context.append(message)
-        return self._context
-
-    async def transcript(self) -> list[int]:
-        """Every message, compacted or not."""
-        await self._journal.sync()
-        return [
-            event.message
-            async for _, events in read_rows(self._journal.store, self.stream.name, _EVENTS)
-            for event in events
-            if isinstance(event, Heard | Replied | ToolAnswered)
-        ]
+            self.last_context.append(message)
+        return self.last_context

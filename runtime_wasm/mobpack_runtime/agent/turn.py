@@ -7,33 +7,28 @@ run again after a crash carries on from the last commit.
 import asyncio
 from collections.abc import Sequence
 
-from msgspec import structs
-
-from mobpack_runtime.agent import compaction
+from mobpack_runtime.agent import notes
+from mobpack_runtime.agent.asking import Asker, HaltedError
 from mobpack_runtime.agent.calls import ToolCalls
 from mobpack_runtime.agent.ports import SessionPorts
+from mobpack_runtime.agent.repeats import Repeats
 from mobpack_runtime.agent.replies import schema_mismatch
-from mobpack_runtime.agent.service import TurnLink, TurnRequest, TurnResult, TurnStatus
+from mobpack_runtime.agent.service import TurnLink, TurnRequest, TurnResult
 from mobpack_runtime.agent.session import (
     Heard,
+    Noted,
     Replied,
     Session,
     TurnBegan,
     TurnEnded,
+    Warned,
 )
 from mobpack_runtime.agent.tools import is_being_cancelled
 from mobpack_runtime.errors import MobpackError, ModelError, StoreError
-from mobpack_runtime.limits.runs import COMPACT_SUMMARY_TOKENS
-from mobpack_runtime.messages import Message
-from mobpack_runtime.providers.model import ModelReply, ModelRequest, OnDelta
-from mobpack_runtime.team.definition.types import ProviderParams
+from mobpack_runtime.limits.runs import REPEATS_AFTER_WARNING
+from mobpack_runtime.messages import Message, ToolResult
 
-_MAX_HALVINGS = 4
-
-
-class _Halted(Exception):
-    def __init__(self, status: TurnStatus) -> None:
-        self.status = status
+_COMPLETED = TurnResult("completed")
 
 
 class Turn:
@@ -54,169 +49,148 @@ class Turn:
 
     async def run(self) -> TurnResult:
         """Raises StoreError."""
-        session, state = self._session, self._session.state
-        if state.ended is None or state.ended.turn != self.request.turn_id:
-            if state.turn != self.request.turn_id:
+        session = self._session
+        state = session.state
+        turn_id = self.request.turn_id
+        if state.ended is None or state.ended.turn != turn_id:
+            if state.turn != turn_id:
                 if state.asking:
                     await self._calls().close()
-                session.record(TurnBegan(self.request.turn_id))
+                self._withdraw_unfinished()
+                session.record(TurnBegan(turn_id))
                 self._hear(self.request.inputs)
-            status, error = await self._attempt()
+            outcome = await self._attempt()
             if state.asking:
                 await self._calls().close()
             # An empty final reply is the answer, even if words came before a tool call.
-            reply = state.context[-1] if status == "completed" else state.last_word
-            session.record(TurnEnded(self.request.turn_id, reply, status, error))
+            reply = state.context[-1] if outcome.status == "completed" else state.last_word
+            session.record(TurnEnded(turn_id, reply, outcome.status, outcome.error, outcome.code))
         ended = state.ended
         assert ended is not None
         message = (await session.messages.fetch([ended.reply]))[0] if ended.reply else None
-        return TurnResult(ended.status, message, ended.error)
+        return TurnResult(ended.status, message, ended.error, ended.code)
+
+    def _withdraw_unfinished(self) -> None:
+        """Providers join user messages that follow each other, so two would read as one."""
+        session = self._session
+        state = session.state
+        if state.turn is not None:  # the mob gave up waiting for its end
+            session.record(Noted(session.messages.keep(notes.withdrawn("canceled"))))
+        elif state.ended is not None and state.ended.status != "completed":
+            session.record(Noted(session.messages.keep(notes.withdrawn(state.ended.status))))
 
     def _calls(self) -> ToolCalls:
         return ToolCalls(self._ports, self._session, self.request, self._link)
 
-    async def _attempt(self) -> tuple[TurnStatus, str]:
+    async def _attempt(self) -> TurnResult:
         scope = asyncio.timeout(None)  # only `interrupt` ends it
         try:
             async with scope:
                 self._scope = scope
                 await self._converse()
-        except _Halted as halt:
-            return halt.status, ""
+        except HaltedError as halt:
+            return TurnResult(halt.status)
         except StoreError:
             raise
         except MobpackError as error:
-            return "failed", str(error)
+            return TurnResult("failed", error=str(error), code=error.code)
         except (Exception, asyncio.CancelledError) as error:  # a caller's model may raise anything
             if is_being_cancelled(error):
                 raise
             if not scope.expired():
-                return "failed", f"the model raised {error!r}"
-            return self._link.halted() or "canceled", ""
+                return TurnResult("failed", error=f"the model raised {error!r}")
+            return TurnResult(self._link.halted() or "canceled")
         finally:
             self._scope = None
-        return "completed", ""
+        return _COMPLETED
 
     async def _converse(self) -> None:
-        session, link = self._session, self._link
+        session = self._session
         state = session.state
+        link = self._link
+        asker = Asker(self._ports, session, self.request, link)
         while True:
             if joining := await link.boundary(not state.asking):
                 self._hear(joining)
             if status := link.halted():
-                raise _Halted(status)
+                raise HaltedError(status)
             if state.asking:
                 await self._calls().answer()
                 continue
+            if state.repeats is not None:
+                self._check_repeats(state.repeats)
             may_call_tools = link.tool_calls_left() > 0
-            reply = await self._ask(may_call_tools)
-            message, usage = reply.message, reply.usage
-            calls, text = message.tool_calls, message.text
-            link.spend(usage, calls)
-            tokens = usage.input_tokens + usage.output_tokens
+            reply = await asker.ask(may_call_tools)
+            message = reply.message
+            calls = message.tool_calls
+            text = message.text
+            link.spend(reply.usage, calls)
+            tokens = reply.usage.input_tokens + reply.usage.output_tokens
             session.record(Replied(session.messages.keep(message), tokens, bool(text), len(calls)))
             link.message(message)
-            if calls and not may_call_tools:
+            if calls:
+                if may_call_tools:
+                    continue
                 await self._calls().answer()  # with a refusal each
-                raise _Halted("budget_exhausted")
-            if not calls and self._is_final(reply, text):
+                raise HaltedError("budget_exhausted")
+            if reply.stop_reason == "max_tokens":
+                raise ModelError(
+                    "the reply was cut off at the output limit; raise the profile's "
+                    "provider_params.max_output_tokens or ask for less"
+                )
+            if reply.stop_reason == "refusal":
+                asker.leave_out_refused(message)
+                raise ModelError(f"the model refused: {text[:300]}")
+            if self._is_final(text):
                 return
 
-    def _is_final(self, reply: ModelReply, text: str) -> bool:
-        """If not, the model has been told why. Raises ModelError."""
-        if reply.stop_reason == "max_tokens":
+    def _check_repeats(self, repeats: Repeats) -> None:
+        """Raises ModelError."""
+        suspect = repeats.suspect
+        if suspect is None:
+            return
+        failures = repeats.failures[suspect.call]
+        warned_at = repeats.warned_at.get(suspect.call)
+        if warned_at is None:
+            note = self._session.messages.keep(notes.repeating(suspect.tool, failures))
+            self._session.record(Warned(note, suspect.call))
+        elif failures >= warned_at + REPEATS_AFTER_WARNING:
             raise ModelError(
-                "the reply was cut off at the output limit; raise the profile's "
-                "provider_params.max_output_tokens or ask for less"
+                f"the model made the same failing call to '{suspect.tool}' {failures} times, "
+                "though it was told to stop (tool_loop)",
+                code="tool_loop",
+                tool=suspect.tool,
             )
-        if reply.stop_reason == "refusal":
-            raise ModelError(f"the model refused: {text[:300]}")
+
+    def _is_final(self, text: str) -> bool:
+        """If not, the model has been told why. Raises ModelError."""
         schema = self.request.output_schema
-        if not schema or not (problem := schema_mismatch(text, schema)):
+        if schema is not None and (problem := schema_mismatch(text, schema)):
+            error = ModelError(f"the reply does not fit its schema: {problem}")
+            repair = (
+                f"That does not fit the required JSON schema: {problem}\nSend only the JSON again."
+            )
+        elif self.request.owes_answer and not text.strip() and not self._answered_by_tool():
+            error = ModelError("the model's reply held no answer", code="empty_reply")
+            repair = "Your reply held no answer. Give your answer now, outside any thinking."
+        else:
             return True
         if self._session.state.repairs >= self.request.limits.schema_repairs:
-            raise ModelError(f"the reply does not fit its schema: {problem}")
-        repair = f"That does not fit the required JSON schema: {problem}\nSend only the JSON again."
+            raise error
         self._hear([Message.user(repair)], repair=True)
         return False
+
+    def _answered_by_tool(self) -> bool:
+        session = self._session
+        return any(
+            type(block) is ToolResult
+            and block.name in self.request.answering_tools
+            and not block.is_error
+            for message in session.last_context[session.turn_start :]
+            for block in message.blocks
+        )
 
     def _hear(self, messages: Sequence[Message], *, repair: bool = False) -> None:
         for message in messages:
             self._session.record(Heard(self._session.messages.number(message), repair))
             self._link.message(message)
-
-    async def _ask(self, may_call_tools: bool) -> ModelReply:
-        request, state = self.request, self._session.state
-        if compaction.is_due(state, request.compaction):
-            await self._compact(overflowed=False)
-        params = state.params
-        if request.max_output_tokens and not (params and params.max_output_tokens):
-            limit = request.max_output_tokens
-            params = structs.replace(params or ProviderParams(), max_output_tokens=limit)
-        overflowed = False
-        while True:
-            question = ModelRequest(
-                model=request.model or state.model,
-                system=request.system,
-                messages=await self._session.context(self._ports.read_image),
-                tools=request.toolbox.listed,
-                may_call_tools=may_call_tools,
-                output_schema=request.output_schema,
-                repairing=state.repairs > 0,
-                params=params,
-                mob_id=self._ports.mob_id,
-                member=state.identity,
-                role=state.role,
-            )
-            try:
-                return await self._call_model(question, self._link.delta)
-            except ModelError as error:
-                if error.code != "context_overflow" or overflowed:
-                    raise
-                overflowed = True
-                if not await self._compact(overflowed=True):
-                    raise
-
-    async def _call_model(self, question: ModelRequest, on_delta: OnDelta) -> ModelReply:
-        ports = self._ports
-        await ports.journal.sync()
-        if status := self._link.admit_call():
-            raise _Halted(status)
-        if ports.tracer is None:
-            return await ports.model.complete(question, on_delta)
-        from mobpack_runtime.agent.tracing import traced_model_call
-
-        return await traced_model_call(
-            ports.tracer, self.request, question, ports.model.complete(question, on_delta)
-        )
-
-    async def _compact(self, *, overflowed: bool) -> bool:
-        session, settings = self._session, self.request.compaction
-        context = await session.context(self._ports.read_image)
-        cut = compaction.find_cut(session.state, context, settings, overflowed=overflowed)
-        if not cut:
-            return False
-        size = settings.max_summary_tokens or COMPACT_SUMMARY_TOKENS
-        halvings = 0
-        while True:
-            question = ModelRequest(
-                model=self.request.model or session.state.model,
-                system=compaction.INSTRUCTIONS,
-                messages=[compaction.as_prose(context[:cut], halvings)],
-                params=ProviderParams(max_output_tokens=size),
-                mob_id=self._ports.mob_id,
-                member=session.state.identity,
-                role=session.state.role,
-            )
-            try:
-                reply = await self._call_model(question, lambda kind, text: None)
-                break
-            except ModelError as error:
-                halvings += 1
-                if error.code != "context_overflow" or halvings > _MAX_HALVINGS:
-                    raise
-        self._link.spend(reply.usage, ())
-        if not reply.message.text.strip():
-            return False  # an empty summary would lose the conversation
-        session.compact(Message.user(compaction.SUMMARY_HEADING + reply.message.text), cut)
-        return True

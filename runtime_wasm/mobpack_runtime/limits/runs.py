@@ -60,11 +60,15 @@ COMPACT_KEEP_TURNS = 4
 COMPACT_SPACING_TURNS = 3
 COMPACT_SUMMARY_TOKENS = 4_096
 
+REPEATS_BEFORE_WARNING = 3  # failures of one tool call, with no progress between them
+REPEATS_AFTER_WARNING = 5  # so many more fail the turn
+
 COMMIT_DELAY_SECONDS = 0.02  # for events that nobody waits for
 ENTRIES_PER_ROW = 64
 SNAPSHOT_EVENTS = 10_000
 REMEMBERED_WORK = 1_000  # outcomes kept for late waiters and repeated submissions
 CACHED_MESSAGES = 4_096
 CACHED_SESSIONS = 1_024
+CACHED_TRANSCRIPTS = 32  # whose message numbers are kept for the next page
 QUIET_MOBS_KEPT_OPEN = 32
 SUBSCRIPTION_BUFFER = 10_000

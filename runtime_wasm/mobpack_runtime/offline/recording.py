@@ -102,6 +102,7 @@ def heard_in(request: ModelRequest) -> list[Block]:
         if type(block) is Image
         else block
         for message in reversed(new)
+        if not message.is_note
         for block in message.blocks
         if isinstance(block, Text | Image | ToolResult)
     ]

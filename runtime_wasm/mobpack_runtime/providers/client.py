@@ -169,7 +169,8 @@ class ProviderClient:
         elif failure.status == 404 or 300 <= failure.status < 400:
             notes.append(f"check the model's name and {self._provider.url_variable}")
         note = f" ({'; '.join(notes)})" if notes else ""
-        return ModelError(f"{model} at {self._host}: {text}{note}", code=failure.code)
+        message = f"{model} at {self._host}: {text}{note}"
+        return ModelError(message, code=failure.code, status=failure.status)
 
 
 def _codec(provider: str) -> Codec:

@@ -15,11 +15,12 @@ from mobpack_runtime.store.journal import Journal, Stream, decode
 CallPlace = tuple[int, int]
 
 
-class _Stored(Struct, array_like=True, frozen=True, gc=False):
+class _Stored(Struct, array_like=True, frozen=True, omit_defaults=True, gc=False):
     role: Literal["user", "assistant", "tool"]
     blocks: tuple[Block, ...]
     native: Native | None = None
     quotes: CallPlace | None = None  # its text goes on with the `body` argument of that call
+    is_note: bool = False
 
 
 class _Body(Struct):
@@ -49,18 +50,19 @@ class MessageLog:
 
     def keep(self, message: Message) -> int:
         """Store a message as a new one, and return its number."""
-        return self._add(_Stored(message.role, message.blocks, message.native), message.blocks)
+        stored = _Stored(message.role, message.blocks, message.native, is_note=message.is_note)
+        return self._add(stored, message.blocks)
 
     def keep_quote(self, heading: str, body: str, call: CallPlace | None) -> int:
         """Store a user message whose body stands in this log already, as an argument of `call`."""
         whole = (Text(heading + body),)
-        return self._add(_Stored("user", (Text(heading),) if call else whole, None, call), whole)
+        return self._add(_Stored("user", (Text(heading),) if call else whole, quotes=call), whole)
 
     def _add(self, stored: _Stored, blocks: tuple[Block, ...]) -> int:
         if self.closed is not None:
             raise self.closed
         number = self.stream.append(stored)
-        self._remember(number, Message(stored.role, blocks, stored.native, number))
+        self._remember(number, Message(stored.role, blocks, stored.native, number, stored.is_note))
         return number
 
     def _remember(self, number: int, message: Message) -> None:
@@ -85,16 +87,19 @@ class MessageLog:
         quoted = list({stored.quotes[0] for stored in rows.values() if stored.quotes})
         sources = dict(zip(quoted, await self.fetch(quoted), strict=True))
         for number, stored in rows.items():
-            message = found[number] = Message(stored.role, stored.blocks, stored.native, number)
+            message = Message(stored.role, stored.blocks, stored.native, number, stored.is_note)
+            found[number] = message
             if stored.quotes:
-                call = sources[stored.quotes[0]].tool_calls[stored.quotes[1]]
+                source, position = stored.quotes
+                call = sources[source].tool_calls[position]
                 message.blocks = (Text(message.text + _BODY.decode(call.arguments.strip()).body),)
             self._remember(number, message)  # a step's message may go to thousands more
         return [found[number] for number in numbers]
 
     async def _read(self, numbers: list[int]) -> dict[int, _Stored]:
         found: dict[int, _Stored] = {}
-        wanted, name = set(numbers), self.stream.name
+        wanted = set(numbers)
+        name = self.stream.name
         for position, number in enumerate(numbers):
             if number in found:
                 continue
@@ -105,6 +110,8 @@ class MessageLog:
                 row = decode(_ROW, data, f"{name} row {last}")
                 numbered = enumerate(row, last - len(row) + 1)
                 found.update((n, stored) for n, stored in numbered if n in wanted)
+                if last >= numbers[-1]:
+                    break
             if number not in found:
                 raise StoreError(f"the store lacks {name} entry {number}", code="store_damaged")
         return found
