@@ -40,7 +40,7 @@ _RECENT: WeakKeyDictionary[Journal, dict[str, _Transcript]] = WeakKeyDictionary(
 
 async def transcript(journal: Journal, stream: str) -> list[int] | None:
     """None if there is no such session. Reads only what is new. Raises StoreError."""
-    await journal.sync()
+    await journal.catch_up()
     recent = _RECENT.setdefault(journal, {})
     known = recent.pop(stream, None)  # so that no other task extends it meanwhile
     if known is None or await known.is_stale(journal, stream):
