@@ -12,7 +12,7 @@ import click
 import msgspec
 
 from mobpack.api import runs as running
-from mobpack.api.mobs import open_providers
+from mobpack.api.mobs import open_providers, open_team
 from mobpack.cli.events import describe_call, log_line
 from mobpack.cli.options import LOCAL_PATH, PATH, trust_options
 from mobpack.cli.output import (
@@ -30,6 +30,7 @@ from mobpack_runtime.errors import InputError, StoreError
 from mobpack_runtime.limits.runs import Limits
 from mobpack_runtime.runs.reports import RunReport
 from mobpack_runtime.state.feed import PublicEvent
+from mobpack_runtime.team import Team
 from mobpack_signing.trust import TrustPolicy
 
 # Given again to `resume`, because they belong to the process and not to the run.
@@ -135,9 +136,12 @@ def run_command(
             "limits": limits,
             "trust": trust,
         }
-        if record or replay:
-            return await _run_with_recording(pack, options, record, replay)
-        return await running.run_async(pack, **options)
+        async with open_team(pack, trust) as team:
+            for warning in team.pack.warnings if team.pack else ():
+                note(f"warning: {warning}")
+            if record or replay:
+                return await _run_with_recording(team, options, record, replay)
+            return await running.run_async(team, **options)
 
     if not detach:
         _drive(start, quiet, as_json)
@@ -152,7 +156,7 @@ def run_command(
 
 
 async def _run_with_recording(
-    pack: str, options: running.RunOptions, record: Path | None, replay: Path | None
+    team: Team, options: running.RunOptions, record: Path | None, replay: Path | None
 ) -> RunReport:
     from mobpack.testing.cases import load_recording, replaced_case, save_case
     from mobpack.testing.secrets import environment_secrets
@@ -165,7 +169,7 @@ async def _run_with_recording(
         replayer = ReplayModel(load_recording(replay), environment_secrets()) if replay else None
         recorder = RecordingModel(replayer or providers)
         options["client"] = recorder if record else replayer or providers
-        report = await running.run_async(pack, **options)
+        report = await running.run_async(team, **options)
     if replayer is not None and replayer.drifts:
         note(f"warning: {len(replayer.drifts)} prompts differ from the recording; see mobpack test")
     if record is not None:

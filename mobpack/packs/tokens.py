@@ -53,9 +53,7 @@ def may_be_prompt_or_setting(path: str) -> bool:
 def token_problems(path: str, content: bytes) -> Iterator[str]:
     """One for each line that holds a token and has no mark. None quotes the token."""
     content = without_utf16(content)
-    if _SHORTEST_TOKEN not in content.translate(_TOKEN_BYTES_AS_ONES):
-        return  # most text has no word so long, and this costs far less than the searches
-    if _provider_in(content) is None:
+    if _provider_in(b" ".join(_long_words(content))) is None:
         return
     for number, line in enumerate(content.split(b"\n"), start=1):
         if (provider := _provider_in(line)) and not any(mark in line for mark in _MARKS):
@@ -65,7 +63,18 @@ def token_problems(path: str, content: bytes) -> Iterator[str]:
             )
 
 
+def _long_words(content: bytes) -> Iterator[bytes]:
+    """Where a token could be, each with the byte before it. This is faster than the searches."""
+    ones = content.translate(_TOKEN_BYTES_AS_ONES) + b"\0"
+    end = 0
+    while (start := ones.find(_SHORTEST_TOKEN, end)) >= 0:
+        end = ones.index(0, start)
+        yield content[max(start - 1, 0) : end]
+
+
 def _provider_in(text: bytes) -> str | None:
+    if len(text) < len(_SHORTEST_TOKEN):
+        return None
     for provider, shape in _shapes().items():
         for found in shape.finditer(text):
             before = text[max(found.start() - 3, 0) : found.start()]

@@ -161,8 +161,9 @@ def test_a_folder_that_is_run_or_published_says_what_it_leaves_out(home):
     opened.close()
     assert opened.warnings == ["left out: .pgpass (credentials), a.log (listed in .gitignore)"]
 
-    mobpack.run("team", "go", model="rehearsal")
+    said = cli("run", "team", "--model", "rehearsal", "--prompt", "go").stderr
 
+    assert f"warning: {opened.warnings[0]}\n" in said
     (kept,) = home.rglob("*.mobpack")
     assert packed_paths(kept) == {*FILES, ".gitignore"}
 
