@@ -8,6 +8,7 @@ from mobpack_runtime.agent import compaction, notes, rejections
 from mobpack_runtime.agent.ports import SessionPorts
 from mobpack_runtime.agent.service import TurnLink, TurnRequest, TurnStatus
 from mobpack_runtime.agent.session import NotCompacted, Rejected, Session
+from mobpack_runtime.agent.tracing import traced_model_call
 from mobpack_runtime.errors import ModelError
 from mobpack_runtime.limits.runs import COMPACT_SUMMARY_TOKENS
 from mobpack_runtime.messages import Message
@@ -158,8 +159,6 @@ class Asker:
             raise HaltedError(status)
         call: Awaitable[ModelReply] = ports.model.complete(question, on_delta)
         if ports.tracer is not None:
-            from mobpack_runtime.agent.tracing import traced_model_call
-
             call = traced_model_call(ports.tracer, self._request, question, call)
         reply = await call
         # A caller's own model may leave its thinking in the text, to pass for the answer.

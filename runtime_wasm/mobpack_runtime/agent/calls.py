@@ -1,6 +1,7 @@
 """Answering the tool calls of one reply, each exactly once, whatever interrupts them."""
 
 import asyncio
+from typing import NamedTuple
 
 from msgspec import structs
 
@@ -16,8 +17,15 @@ from mobpack_runtime.agent.tools import (
     parse_arguments,
     run_tool,
 )
+from mobpack_runtime.agent.tracing import traced_tool_call
 from mobpack_runtime.messages import Message, ToolCall, ToolResult
 from mobpack_runtime.store.blobs import keep_blob
+
+
+class _OutsideCall(NamedTuple):
+    position: int
+    call: ToolCall
+    tool: Tool
 
 
 class ToolCalls:
@@ -60,7 +68,7 @@ class ToolCalls:
         toolbox = self._request.toolbox
         state = self._session.state
         allowed = self._link.calls_allowed()
-        outside: list[tuple[int, ToolCall, Tool]] = []
+        outside: list[_OutsideCall] = []
         for position, call in await self._open():
             tool = toolbox.tools.get(call.name)
             if position >= allowed:
@@ -76,7 +84,7 @@ class ToolCalls:
             elif tool.journaled and not tool.approval:
                 await self._run(position, call, tool)
             else:
-                outside.append((position, call, tool))
+                outside.append(_OutsideCall(position, call, tool))
         if not outside:
             return
         try:
@@ -93,14 +101,15 @@ class ToolCalls:
             return
         if self._link.halted():
             return
-        self._running += not tool.delegates
+        weight = 0 if tool.delegates else 1  # waiting for another member is not work
+        self._running += weight
         self._link.waiting(not self._running)
         try:
             self._session.record(ToolStarted(position))
             await self._ports.journal.sync()
             await self._run(position, call, tool)
         finally:
-            self._running -= not tool.delegates
+            self._running -= weight
             self._link.waiting(not self._running)
 
     async def _approved(self, position: int, call: ToolCall, tool: Tool) -> bool:
@@ -131,8 +140,6 @@ class ToolCalls:
         )
         running = run_tool(tool, call, context)
         if ports.tracer is not None:
-            from mobpack_runtime.agent.tracing import traced_tool_call
-
             running = traced_tool_call(ports.tracer, request, call, running)
         result = await running
         limit = request.limits.max_tool_result_chars

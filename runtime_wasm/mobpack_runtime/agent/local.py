@@ -41,7 +41,8 @@ class LocalSessions:
         self._ports = ports
         self._messages = messages
         self._prefix = prefix
-        self._capacity = self._evict_at = capacity
+        self._capacity = capacity
+        self._evict_at = capacity
         self._sessions: dict[str, Session] = {}  # least recently used first
         self._turns: dict[str, Turn] = {}
 

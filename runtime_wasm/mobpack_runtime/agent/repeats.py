@@ -45,7 +45,8 @@ class Repeats(Struct, gc=False):
 
     def add(self, attempt: Attempt) -> None:
         if attempt.success is None:
-            count = self.failures[attempt.call] = self.failures.get(attempt.call, 0) + 1
+            count = self.failures.get(attempt.call, 0) + 1
+            self.failures[attempt.call] = count
             worst = self.failures[self.suspect.call] if self.suspect else 0
             if count >= max(REPEATS_BEFORE_WARNING, worst):
                 self.suspect = attempt

@@ -76,7 +76,8 @@ class Heard(_Event, tag="heard", frozen=True):
 
     def apply(self, state: SessionState) -> None:
         state.context.append(self.message)
-        state.repairs += self.repair
+        if self.repair:
+            state.repairs += 1
 
 
 class Replied(_Event, tag="replied", frozen=True):
@@ -231,7 +232,8 @@ class Session:
             head += len(events)
             for event in events:
                 event.apply(self.state)
-        self.stream.head = self.stream.committed = head
+        self.stream.head = head
+        self.stream.committed = head
 
     def record(self, event: SessionEvent) -> None:
         if self.messages.closed is not None:

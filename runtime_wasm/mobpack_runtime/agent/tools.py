@@ -53,9 +53,8 @@ class Tool(Struct, frozen=True):
 
 
 def failed(call: ToolCall, code: str, message: str) -> ToolResult:
-    return ToolResult(
-        call.id, call.name, encode({"error": code, "message": message}).decode(), True
-    )
+    content = encode({"error": code, "message": message}).decode()
+    return ToolResult(call.id, call.name, content, is_error=True)
 
 
 def is_being_cancelled(error: BaseException) -> bool:

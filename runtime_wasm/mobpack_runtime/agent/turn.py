@@ -64,7 +64,11 @@ class Turn:
                 await self._calls().close()
             # An empty final reply is the answer, even if words came before a tool call.
             reply = state.context[-1] if outcome.status == "completed" else state.last_word
-            session.record(TurnEnded(turn_id, reply, outcome.status, outcome.error, outcome.code))
+            session.record(
+                TurnEnded(
+                    turn_id, reply, status=outcome.status, error=outcome.error, code=outcome.code
+                )
+            )
         ended = state.ended
         assert ended is not None
         message = (await session.messages.fetch([ended.reply]))[0] if ended.reply else None

@@ -50,7 +50,8 @@ class Archive(ABC):
 
     async def stream(self, entry: FileEntry, write: Write | None) -> None:
         """What `write` got may be used only once this returns."""
-        hasher, start = sha256(), b""
+        hasher = sha256()
+        start = b""
         async for piece in self.body.pieces(entry.offset, entry.offset + entry.size):
             hasher.update(piece)
             start += piece[: 2 - len(start)]

@@ -63,16 +63,20 @@ class Body:
         """Raises PackError."""
         if end > self.starts[-1]:
             raise damaged("its tar stream ends early")
-        places, last_place = self.places, self.place_after(end)
-        fetched, fetched_at = b"", 0
+        places = self.places
+        last_place = self.place_after(end)
+        fetched = b""
+        fetched_at = 0
         while start < end:
             number = bisect_right(self.starts, start) - 1
             frame = self._recent.pop(number, None)
             if frame is None:
-                low, high = places[number], places[number + 1]
+                low = places[number]
+                high = places[number + 1]
                 if high > fetched_at + len(fetched):
                     reach = places[bisect_left(places, min(last_place, low + _READ_BYTES))]
-                    fetched, fetched_at = await self._container.read(low, reach - low), low
+                    fetched = await self._container.read(low, reach - low)
+                    fetched_at = low
                 frame = self._expand(number, fetched[low - fetched_at : high - fetched_at])
                 if len(frame) != self.starts[number + 1] - self.starts[number]:
                     raise damaged("a frame expands to the wrong size")

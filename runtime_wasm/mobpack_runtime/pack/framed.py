@@ -87,16 +87,27 @@ class FramedArchive(Archive):
     async def open(cls, container: Container, platform: PackPlatform) -> "FramedArchive":
         """Read the index and signatures, and nothing else. Raises RefusedError."""
         index, index_end = await _head_member(
-            container, platform, 0, INDEX_PATH, limits.MAX_INDEX_BYTES
+            container, platform, start=0, path=INDEX_PATH, limit=limits.MAX_INDEX_BYTES
         )
         signatures, head_end = await _head_member(
-            container, platform, index_end, SIGNATURES_PATH, limits.MAX_SIGNATURES_BYTES
+            container,
+            platform,
+            start=index_end,
+            path=SIGNATURES_PATH,
+            limit=limits.MAX_SIGNATURES_BYTES,
         )
         after = await container.read(head_end, GAP_HEADER_BYTES)
         gap = len(after) + int.from_bytes(after[4:], "little") if after[:4] == GAP_MAGIC else 0
         if gap > limits.MAX_INDEX_BYTES:
             raise damaged(_REPACKED)
-        return cls(container, platform, index, signatures, index_end, (head_end, head_end + gap))
+        return cls(
+            container,
+            platform,
+            index_json=index,
+            signatures=signatures,
+            index_end=index_end,
+            gap=(head_end, head_end + gap),
+        )
 
     def __init__(
         self,
@@ -140,13 +151,15 @@ class FramedArchive(Archive):
         if (await self._container.read(start, end - start))[GAP_HEADER_BYTES:].strip(b"\0"):
             raise damaged("it holds bytes that its index does not list")
         # Whatever lies between two files is known in advance, so tar can find nothing else.
-        at, padding = 0, b""
+        at = 0
+        padding = b""
         for entry in self.files.values():
             between = padding + tar.header(entry.path, entry.size, entry.exec)
             if not await self._holds(at, entry.offset, between):
                 raise damaged(f"the tar entry before {entry.path} is not one that the index lists")
             await self.stream(entry, writer(entry) if writer else None)
-            at, padding = entry.offset + entry.size, tar.padding(entry.size)
+            at = entry.offset + entry.size
+            padding = tar.padding(entry.size)
         if not await self._holds(at, self.body.starts[-1], padding + tar.END):
             raise damaged("it holds a tar entry that its index does not list")
 

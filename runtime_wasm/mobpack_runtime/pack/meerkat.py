@@ -7,6 +7,7 @@ decompressor's state at intervals, which lets a file be read later without start
 import zlib
 from collections.abc import Callable
 from hashlib import sha256
+from typing import NamedTuple
 
 from mobpack_runtime.limits import packs as limits
 from mobpack_runtime.pack import tar
@@ -31,21 +32,25 @@ class _Inflater:
         self.position = 0
         self._container = container
         self._state = zlib.decompressobj(zlib.MAX_WBITS | 16)
-        self._input = self._output = memoryview(b"")
+        self._input = memoryview(b"")
+        self._output = memoryview(b"")
         self._fed = 0
         self._saved = [self._state.copy()]
-        self._places, self._starts = [0], [0]
+        self._places = [0]
+        self._starts = [0]
 
     async def piece(self, most: int) -> memoryview:
         """Up to `most` bytes, and none only at the end."""
         while not self._output and not self._state.eof:
             await self._feed()
-        piece, self._output = self._output[:most], self._output[most:]
+        piece = self._output[:most]
+        self._output = self._output[most:]
         self.position += len(piece)
         return piece
 
     async def take(self, size: int) -> bytes:
-        data, self._output = bytes(self._output[:size]), self._output[size:]
+        data = bytes(self._output[:size])
+        self._output = self._output[size:]
         self.position += len(data)
         while len(data) < size:
             if not (piece := await self.piece(size - len(data))):
@@ -62,7 +67,8 @@ class _Inflater:
         if not self._input:
             length = max(1, min(_READ_BYTES, self._container.size - self._fed))
             self._input = memoryview(await self._container.read(self._fed, length))
-        packed, self._input = self._input[:_FEED_BYTES], self._input[_FEED_BYTES:]
+        packed = self._input[:_FEED_BYTES]
+        self._input = self._input[_FEED_BYTES:]
         self._output = memoryview(_inflate(self._state, packed))
         self._fed += len(packed)
         unpacked = self.position + len(self._output)
@@ -76,7 +82,8 @@ class _Inflater:
                 raise damaged("it holds data after the end of the tar")
         if self._state.unused_data or self._fed != self._container.size:
             raise damaged("it holds data after the end of the gzip stream")
-        saved, starts = self._saved, [*self._starts, self.position]
+        saved = self._saved
+        starts = [*self._starts, self.position]
 
         def expand(number: int, packed: bytes) -> bytes:
             return _inflate(saved[number].copy(), packed, starts[number + 1] - starts[number])
@@ -98,15 +105,20 @@ def _octal(field: bytes) -> int:
     return int(digits or b"0", 8)
 
 
-def _parse_header(block: bytes) -> tuple[bytes, int, bytes]:
-    """Name, size and kind."""
+class _Header(NamedTuple):
+    name: bytes
+    size: int
+    kind: bytes
+
+
+def _parse_header(block: bytes) -> _Header:
     checksum = block[148:156]
     if _octal(checksum) != sum(block.translate(None, b"\0")) - sum(checksum) + 8 * ord(" "):
         raise damaged("a tar header has a bad checksum")
     name = block[:100].partition(b"\0")[0]
     if block[257:263] == b"ustar\0" and (prefix := block[345:500].partition(b"\0")[0]):
         name = prefix + b"/" + name
-    return name, _octal(block[124:136]), block[156:157]
+    return _Header(name, size=_octal(block[124:136]), kind=block[156:157])
 
 
 def _parse_pax(records: bytes) -> dict[bytes, bytes]:
@@ -122,7 +134,8 @@ def _parse_pax(records: bytes) -> dict[bytes, bytes]:
             raise damaged("a PAX record is malformed")
         if key.startswith(b"GNU.sparse"):
             raise PackError("the pack holds a sparse file, which is not allowed.")
-        fields[key], at = value[:-1], end
+        fields[key] = value[:-1]
+        at = end
     raise too_large("the number of a file's PAX fields", limits.MAX_PAX_FIELDS)
 
 
@@ -141,7 +154,7 @@ async def _hash_file(stream: _Inflater, path: str, size: int) -> FileEntry:
         if not (piece := await stream.piece(left)):
             raise damaged("it is cut short")
         hasher.update(piece)
-    return FileEntry(path, size, hasher.hexdigest(), is_executable(path, start), offset)
+    return FileEntry(path, size, hasher.hexdigest(), exec=is_executable(path, start), offset=offset)
 
 
 async def _scan(stream: _Inflater) -> list[FileEntry]:
@@ -182,7 +195,8 @@ async def _scan(stream: _Inflater) -> list[FileEntry]:
                 )
             if len(files) + len(folders) > limits.MAX_FILES:
                 raise too_large("the number of files", limits.MAX_FILES)
-            override, kinds_seen = {}, set()
+            override = {}
+            kinds_seen = set()
         if size % tar.BLOCK:
             await stream.take(-size % tar.BLOCK)
     check_spelling([path for path in folders if path])

@@ -125,7 +125,16 @@ async def open_pack(
     # for. So trust is judged before the manifest is read, and again with the name.
     judge(archive.identity[0] if archive.identity else None)
     identity = await _read_identity(archive)
-    return VerifiedPack(_VERIFIER, source, archive, identity, *judge(identity[0]), from_folder)
+    signatures, warnings = judge(identity[0])
+    return VerifiedPack(
+        _VERIFIER,
+        source,
+        archive,
+        identity=identity,
+        signatures=signatures,
+        warnings=warnings,
+        from_folder=from_folder,
+    )
 
 
 async def open_unverified(
@@ -136,7 +145,15 @@ async def open_unverified(
     claims = await archive.claims(platform.verify_signature)
     identity = await _read_identity(archive)
     signatures = assess(claims, trust, identity[0], time.time())
-    return UnverifiedPack(_VERIFIER, source, archive, identity, signatures, [], from_folder)
+    return UnverifiedPack(
+        _VERIFIER,
+        source,
+        archive,
+        identity=identity,
+        signatures=signatures,
+        warnings=[],
+        from_folder=from_folder,
+    )
 
 
 def check_magic(start: bytes, what: str = "this") -> None:

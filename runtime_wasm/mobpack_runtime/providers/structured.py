@@ -79,7 +79,8 @@ def closed_schema(schema: Json, *, all_required: bool = False) -> Json | None:
         if "array" in kinds:
             closed["items"] = close(node.get("items"))
         if "object" in kinds:
-            named, required = node.get("properties", {}), node.get("required", [])
+            named = node.get("properties", {})
+            required = node.get("required", [])
             is_open = node.get("additionalProperties", not named) or "patternProperties" in node
             if is_open or {*required} - named.keys() or (all_required and named.keys() - required):
                 raise _Inexpressible

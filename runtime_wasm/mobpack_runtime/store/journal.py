@@ -103,7 +103,8 @@ class Stream(Generic[T]):
     def __init__(self, journal: "Journal", name: str, head: int) -> None:
         self._journal = journal
         self.name = name
-        self.head = self.committed = head
+        self.head = head
+        self.committed = head
         self.pending: list[T] = []
         self.on_commit: Callable[[], None] | None = None
 
@@ -172,7 +173,8 @@ class Journal:
 
     async def _write(self) -> None:
         while self._waiters:
-            waiters, self._waiters = self._waiters, []
+            waiters = self._waiters
+            self._waiters = []
             try:
                 if self._streams or self._documents:
                     await self._commit()
@@ -186,10 +188,13 @@ class Journal:
 
     async def _commit(self) -> None:
         heads = [(stream, stream.head) for stream in self._streams]
-        documents, self._documents, self._streams = self._documents, {}, []
+        documents = self._documents
+        self._documents = {}
+        self._streams = []
         rows: list[Row] = []
         for stream, head in heads:
-            entries, stream.pending = stream.pending, []
+            entries = stream.pending
+            stream.pending = []
             if len(entries) <= ENTRIES_PER_ROW:
                 rows.append((stream.name, head, encode(entries)))
                 continue
@@ -205,9 +210,11 @@ class Journal:
 
     def _fail(self, error: Exception, waiters: "list[asyncio.Future[None]]") -> None:
         if not isinstance(error, StoreError):
-            cause, error = error, StoreError(f"the journal could not be written: {error!r}")
+            cause = error
+            error = StoreError(f"the journal could not be written: {error!r}")
             error.__cause__ = cause
-        self.failure, self._waiters = error, []
+        self.failure = error
+        self._waiters = []
         for waiter in waiters:
             if not waiter.done():
                 waiter.set_exception(error)

@@ -62,7 +62,10 @@ class MessageLog:
         if self.closed is not None:
             raise self.closed
         number = self.stream.append(stored)
-        self._remember(number, Message(stored.role, blocks, stored.native, number, stored.is_note))
+        self._remember(
+            number,
+            Message(stored.role, blocks, native=stored.native, id=number, is_note=stored.is_note),
+        )
         return number
 
     def _remember(self, number: int, message: Message) -> None:
@@ -87,7 +90,9 @@ class MessageLog:
         quoted = list({stored.quotes[0] for stored in rows.values() if stored.quotes})
         sources = dict(zip(quoted, await self.fetch(quoted), strict=True))
         for number, stored in rows.items():
-            message = Message(stored.role, stored.blocks, stored.native, number, stored.is_note)
+            message = Message(
+                stored.role, stored.blocks, native=stored.native, id=number, is_note=stored.is_note
+            )
             found[number] = message
             if stored.quotes:
                 source, position = stored.quotes

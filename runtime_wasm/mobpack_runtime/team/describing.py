@@ -45,7 +45,8 @@ def describe_team(team: Team) -> dict[str, Any]:
 
 
 def _wiring(team: Team) -> list[list[str]]:
-    wiring, lead = team.definition.wiring, team.definition.orchestrator
+    wiring = team.definition.wiring
+    lead = team.definition.orchestrator
     pairs = [[pair.a, pair.b] for pair in wiring.role_wiring]
     if lead and wiring.auto_wire_orchestrator:
         pairs[:0] = [[lead.profile, r] for r in team.definition.profiles if r != lead.profile]

@@ -97,7 +97,13 @@ class Report:
     @property
     def diagnostics(self) -> list[Diagnostic]:
         omitted = [
-            Diagnostic("too_many", f"and {count - MAX_DIAGNOSTICS} more", "", "", severity)
+            Diagnostic(
+                code="too_many",
+                message=f"and {count - MAX_DIAGNOSTICS} more",
+                file="",
+                location="",
+                severity=severity,
+            )
             for severity, count in self._counts.items()
             if count > MAX_DIAGNOSTICS
         ]
@@ -118,7 +124,9 @@ class Report:
         at = self._origin(at)
         if any(at[: length + 1] in self._unreadable for length in range(len(at))):
             return
-        found = Diagnostic(code, message, str(at[0]), spell(at[1:]), severity)
+        found = Diagnostic(
+            code=code, message=message, file=str(at[0]), location=spell(at[1:]), severity=severity
+        )
         if found not in self._kept:
             self._counts[severity] += 1
             if self._counts[severity] <= MAX_DIAGNOSTICS:

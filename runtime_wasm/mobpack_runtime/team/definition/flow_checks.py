@@ -18,7 +18,7 @@ _CYCLE_NAMES_SHOWN = 8
 def check_flows(definition: Definition, extension: Extension, report: Report) -> None:
     for name in extension.flows:
         where = (EXTENSION, "flows", name)
-        check_known("flow", name, definition.flows, "unknown_flow", where, report)
+        check_known("flow", name, definition.flows, code="unknown_flow", at=where, report=report)
     for name, flow in definition.flows.items():
         at = (DEFINITION, "flows", name)
         frames = frames_of(flow, at)
@@ -35,7 +35,12 @@ def check_flows(definition: Definition, extension: Extension, report: Report) ->
             _check_step(step, step_id in extras.reply_schemas, where_step, report)
             role_at = (*where_step, "role")
             check_known(
-                "profile", step.role, definition.profiles, "flow_unknown_role", role_at, report
+                "profile",
+                step.role,
+                definition.profiles,
+                code="flow_unknown_role",
+                at=role_at,
+                report=report,
             )
         _check_extras(flow, extras, (EXTENSION, "flows", name), report)
         _check_branches(flow.steps, (*at, "steps"), report)
@@ -65,9 +70,11 @@ def _check_step(step: Step, has_reply_schema: bool, at: Location, report: Report
 def _check_extras(flow: Flow, extras: FlowExtras, at: Location, report: Report) -> None:
     code = "flow_unknown_step"
     if extras.result is not None:
-        check_known("step", extras.result, flow.steps, code, (*at, "result"), report)
+        check_known("step", extras.result, flow.steps, code=code, at=(*at, "result"), report=report)
     for name in extras.reply_schemas:
-        check_known("step", name, flow.steps, code, (*at, "reply_schemas", name), report)
+        check_known(
+            "step", name, flow.steps, code=code, at=(*at, "reply_schemas", name), report=report
+        )
 
 
 def _check_branches(steps: Mapping[str, Step], at: Location, report: Report) -> None:
@@ -121,7 +128,7 @@ def _running_order(
             else:
                 kind = "step" if at[-1] == "steps" else "step or loop at this level called"
                 where = (*at, name, "depends_on", number)
-                check_known(kind, other, nodes, "flow_unknown_step", where, report)
+                check_known(kind, other, nodes, code="flow_unknown_step", at=where, report=report)
     order = [name for name, count in waiting.items() if not count]
     for name in order:
         for dependent in dependents[name]:
@@ -154,14 +161,18 @@ def _check_frames(flow: Flow, frames: list[PlacedFrame], at: Location, report: R
             report.error("flow_depth_exceeded", at, TOO_MANY_LOOPS)
         for name, node in placed.frame.nodes.items():
             if isinstance(node, LoopNode):
-                key, value = "loop_id", node.loop_id
+                key = "loop_id"
+                value = node.loop_id
                 if not node.max_iterations:
                     where = (*placed.at, name, "max_iterations")
                     report.error("quorum_invalid", where, "must be 1 or more")
             else:
-                key, value = "step_id", node.step_id
+                key = "step_id"
+                value = node.step_id
                 where = (*placed.at, name, key)
-                check_known("step", value, flow.steps, "flow_unknown_step", where, report)
+                check_known(
+                    "step", value, flow.steps, code="flow_unknown_step", at=where, report=report
+                )
             if (key, value) in seen:
                 report.error(
                     "flow_cycle_detected",

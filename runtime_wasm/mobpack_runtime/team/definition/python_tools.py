@@ -32,7 +32,7 @@ def check_python_tools(extension: Extension, report: Report) -> None:
     for role, extras in extension.profiles.items():
         for number, name in enumerate(extras.python):
             at: Location = (EXTENSION, "profiles", role, "python", number)
-            check_known("tool", name, extension.tools, "unknown_tool", at, report)
+            check_known("tool", name, extension.tools, code="unknown_tool", at=at, report=report)
             used.add(name)
     for name, tool in extension.tools.items():
         at = (EXTENSION, "tools", name)

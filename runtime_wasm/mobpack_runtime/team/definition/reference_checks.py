@@ -63,7 +63,9 @@ def check_references(
             if reference.root == "params":
                 continue
             name = reference.step
-            check_known("step", name, flow.steps, "template_unknown_step", where, report)
+            check_known(
+                "step", name, flow.steps, code="template_unknown_step", at=where, report=report
+            )
             if (there := places.get(name)) is None:
                 continue
             if reference.root == "loops":
@@ -115,7 +117,9 @@ def _check_iteration(
     reference: Reference, place: _Place, loops: dict[str, LoopNode], at: Location, report: Report
 ) -> None:
     if (loop := loops.get(reference.loop)) is None:
-        check_known("loop", reference.loop, loops, "template_unknown_loop", at, report)
+        check_known(
+            "loop", reference.loop, loops, code="template_unknown_loop", at=at, report=report
+        )
     elif reference.loop not in place.loops:
         report.error(
             "template_unknown_step",
@@ -123,7 +127,7 @@ def _check_iteration(
             f"{quote(reference.step)} is not in the loop {quote(reference.loop)}; "
             f"write {quote(f'steps.{reference.step}')}",
         )
-    elif reference.iteration >= loop.max_iterations > 0:
+    elif loop.max_iterations > 0 and reference.iteration >= loop.max_iterations:
         report.error(
             "step_not_run_yet",
             at,

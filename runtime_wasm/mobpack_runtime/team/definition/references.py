@@ -27,7 +27,9 @@ def parse_path(text: str) -> Reference:
         case ["steps", step, "output", *keys] | ["steps", step, *keys]:
             return Reference(text, "steps", tuple(keys), step)
         case ["loops", loop, "iterations", number, "steps", step, *keys] if is_index(number):
-            return Reference(text, "loops", tuple(keys), step, loop, int(number))
+            return Reference(
+                text, "loops", keys=tuple(keys), step=step, loop=loop, iteration=int(number)
+            )
     raise InputError(
         f"{quote(text)} is not a path; "
         "write params.NAME, steps.ID or loops.ID.iterations.N.steps.ID",

@@ -30,7 +30,9 @@ def check_team(definition: Definition, extension: Extension, report: Report) -> 
         _check_model(profile.model, model, (*at, "model"), report)
     for name in extension.profiles:
         where = (EXTENSION, "profiles", name)
-        check_known("profile", name, definition.profiles, "unknown_profile", where, report)
+        check_known(
+            "profile", name, definition.profiles, code="unknown_profile", at=where, report=report
+        )
     for name, custom in definition.models.items():
         if custom.provider in ("self_hosted", "other"):
             report.error(
@@ -62,7 +64,9 @@ def _check_profile(
         )
     for number, skill in enumerate(profile.skills):
         where = (*at, "skills", number)
-        check_known("skill", skill, definition.skills, "missing_skill_ref", where, report)
+        check_known(
+            "skill", skill, definition.skills, code="missing_skill_ref", at=where, report=report
+        )
     _check_image_provider(profile.image_generation_provider, at, report)
     if (profile.max_inline_peer_notifications or 0) < -1:
         report.error(
@@ -115,7 +119,9 @@ def mcp_fault(server: McpServer) -> str | None:
 
 def _check_roles(definition: Definition, report: Report) -> None:
     def check(role: str, code: str, *keys: str | int) -> None:
-        check_known("profile", role, definition.profiles, code, (DEFINITION, *keys), report)
+        check_known(
+            "profile", role, definition.profiles, code=code, at=(DEFINITION, *keys), report=report
+        )
 
     if definition.orchestrator:
         check(definition.orchestrator.profile, "missing_orchestrator_profile", "orchestrator")

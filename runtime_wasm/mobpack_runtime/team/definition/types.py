@@ -119,7 +119,13 @@ class Flow(Part, frozen=True):
         """The root frame. Without one, each step is a node of the same id."""
         return self.root or Frame(
             {
-                name: StepNode(name, s.depends_on, s.depends_on_mode, s.branch, s.failure_policy)
+                name: StepNode(
+                    step_id=name,
+                    depends_on=s.depends_on,
+                    depends_on_mode=s.depends_on_mode,
+                    branch=s.branch,
+                    failure_policy=s.failure_policy,
+                )
                 for name, s in self.steps.items()
             }
         )
