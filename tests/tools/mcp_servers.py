@@ -1,6 +1,7 @@
 """MCP servers for tests: the official reference server, and one that misbehaves on request."""
 
 import fcntl
+import json
 import os
 import subprocess
 import sys
@@ -9,7 +10,9 @@ from functools import cache
 from pathlib import Path
 from urllib.parse import quote
 
+from tests.model_server import Verbatim
 from tests.outside_data import TEST_CACHE
+from tests.tools.odd_server import answer
 
 PACKAGE, VERSION = "@modelcontextprotocol/server-everything", "2026.8.31"
 
@@ -55,6 +58,15 @@ def reference_over_http(transport="streamableHttp", port=0):
             yield f"http://127.0.0.1:{port}/{'sse' if transport == 'sse' else 'mcp'}"
         finally:
             server.kill()
+
+
+def plain_json(request):
+    """A script that makes a `ModelServer` the odd server, over HTTP."""
+    if "id" not in request:
+        return Verbatim([], 202)
+    body = {"jsonrpc": "2.0", "id": request["id"]}
+    body |= answer(request["method"], request.get("params") or {})
+    return Verbatim([json.dumps(body).encode()], 200, {"content-type": "application/json"})
 
 
 def odd_command(name="odd", *args, **fields):

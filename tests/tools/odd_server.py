@@ -36,6 +36,10 @@ def answer(method, params):
             return text(f"bad token {TOKEN}", isError=True)
         case "tools/call", "refuse":
             return {"error": {"code": -32602, "message": f"bad token {TOKEN}"}}
+        case "tools/call", _ if "data" in params.get("arguments", {}):
+            given = params["arguments"]
+            content = [{"type": "text", "text": each} for each in given["texts"]]
+            return {"result": {"content": content, "structuredContent": given["data"]}}
         case "tools/call", name:
             return text(name)
     return {"error": {"code": -32601, "message": "no such method"}}

@@ -23,8 +23,7 @@ from tests.model_server import ModelServer, Verbatim
 from tests.scenarios.world import World, profile, results, step, team, until
 from tests.team.teams import write
 from tests.tools.helpers import cli, offered, play, solo, source
-from tests.tools.mcp_servers import odd_command, reference_command, reference_over_http
-from tests.tools.odd_server import answer
+from tests.tools.mcp_servers import odd_command, plain_json, reference_command, reference_over_http
 
 SECRET = 'hunter2/"é+ x'
 ECHO = tool_call("mcp__ref__echo", message="héllo")
@@ -257,14 +256,7 @@ async def test_a_redirect_to_another_host_is_not_followed(over_http, monkeypatch
 
 
 async def test_a_server_that_answers_in_plain_json_works(over_http):
-    def respond(request):
-        if "id" not in request:
-            return Verbatim([], 202)
-        body = {"jsonrpc": "2.0", "id": request["id"]}
-        body |= answer(request["method"], request.get("params") or {})
-        return Verbatim([json.dumps(body).encode()], 200, {"content-type": "application/json"})
-
-    with ModelServer(respond) as server:
+    with ModelServer(plain_json) as server:
         assert await over_http(server.origin, tool_call("mcp__ref__a_b")) == ["a_b"]
 
 

@@ -3,6 +3,7 @@
 import asyncio
 import re
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from hashlib import sha256
 from typing import Any, TypeVar
 
@@ -126,8 +127,7 @@ def _tool(server: Server, listed: _Listed) -> Tool:
         params = {"name": listed.name, "arguments": arguments}
         result = await _ask(server, "tools/call", params, _Result)
         parts = [_text_of(block) for block in result.content]
-        has_text = any(block.get("type") == "text" for block in result.content)
-        if result.structured_content is not None and not has_text:
+        if result.structured_content is not None and not _says(parts, result.structured_content):
             parts.append(encode(result.structured_content).decode())
         text = secrets.hide("\n".join(parts))
         if result.is_error:
@@ -150,6 +150,25 @@ async def _ask(server: Server, method: str, params: dict[str, Any], shape: type[
             f"the MCP server '{server.name}' gave a bad answer to {method}: {error}",
             code="mcp_error",
         ) from None
+
+
+def _says(texts: list[str], data: Any) -> bool:
+    """Whether the texts give the data already, as the protocol advises servers to."""
+    values = [_json_in(text) for text in texts]
+    # The official SDKs wrap a value that is no object, and give a list as one text for each item.
+    if isinstance(data, dict) and data.keys() == {"result"}:
+        inner = data["result"]
+        if inner in (texts, values) or inner in texts or inner in values:
+            return True
+    return data in values
+
+
+def _json_in(text: str) -> Any:
+    """The text as JSON, or else the object within it, or else the text."""
+    for candidate in text, text[text.find("{") : text.rfind("}") + 1]:
+        with suppress(msgspec.DecodeError, RecursionError):
+            return msgspec.json.decode(candidate)
+    return text
 
 
 def _text_of(block: dict[str, Any]) -> str:
