@@ -7,8 +7,8 @@ from collections.abc import Mapping
 from aiohttp import web
 
 from mobpack.platform.http import HttpClient
+from mobpack.web.key_filter import KeyFilter
 from mobpack_runtime.errors import InputError
-from mobpack_runtime.limits.models import MAX_ERROR_BYTES
 from mobpack_runtime.ports import HttpResponse, NetworkError
 from mobpack_runtime.providers.catalog import PROVIDERS, Endpoint
 from mobpack_runtime.providers.failures import PROXY_NETWORK_ERROR
@@ -37,7 +37,8 @@ class Proxy:
         self.http = HttpClient()
 
     async def forward(self, request: web.Request) -> web.StreamResponse:
-        name, path = request.match_info["provider"], request.match_info["path"]
+        name = request.match_info["provider"]
+        path = request.match_info["path"]
         key_header = self._key_header(request)
         if key_header is None or request.headers.get("origin") != f"http://{request.host}":
             return _error(
@@ -47,10 +48,8 @@ class Proxy:
             return _error(404, "the proxy forwards only model calls, to the providers it was given")
 
         endpoint = self.endpoints[name]
-        base, _, base_query = (endpoint.base_url or PROVIDERS[name].base_url).partition("?")
-        query = "&".join(filter(None, [base_query, "alt=sse" if "alt" in request.query else ""]))
-        base = base.rstrip("/").removesuffix("/v1" if path.startswith("v1/") else "")
-        url = f"{base}/{path}{'?' if query else ''}{query}"
+        base_url = endpoint.base_url or PROVIDERS[name].base_url
+        url = _url_of(base_url, path, wants_events="alt" in request.query)
         headers = {
             header: request.headers[header] for header in _SENT_ON if header in request.headers
         }
@@ -59,16 +58,8 @@ class Proxy:
         response = web.StreamResponse()
         try:
             async with self.http.post(url, headers, await request.read()) as answer:
-                response.set_status(answer.status)
-                response.headers.update(
-                    {h: value for h in _SENT_BACK if (value := answer.header(h))}
-                )
-                await response.prepare(request)
-                if answer.status != 200:
-                    await response.write(await _without_key(answer, endpoint.api_key))
-                else:
-                    async for chunk in answer.chunks():
-                        await response.write(chunk)
+                key_filter = KeyFilter(endpoint.api_key or "", base_url)
+                await _pass_on(answer, key_filter, request, response)
         except NetworkError as error:
             if not response.prepared:
                 unreached = f"the proxy cannot reach {name}: {error}"
@@ -86,14 +77,31 @@ class Proxy:
         return None
 
 
-async def _without_key(answer: HttpResponse, key: str | None) -> bytes:
-    """The body of an error, which may quote the key."""
-    body = b""
+def _url_of(base_url: str, path: str, *, wants_events: bool) -> str:
+    base, _, base_query = base_url.partition("?")
+    base = base.rstrip("/")
+    if path.startswith("v1/"):
+        base = base.removesuffix("/v1")
+    query = "&".join(filter(None, [base_query, "alt=sse" if wants_events else ""]))
+    return f"{base}/{path}?{query}" if query else f"{base}/{path}"
+
+
+async def _pass_on(
+    answer: HttpResponse, key_filter: KeyFilter, request: web.Request, response: web.StreamResponse
+) -> None:
+    """Raises NetworkError."""
+    key_filter.is_error = answer.status != 200
+    response.set_status(answer.status)
+    for header in _SENT_BACK:
+        if value := answer.header(header):
+            response.headers[header] = key_filter.hide(value)
+    await response.prepare(request)
     async for chunk in answer.chunks():
-        body += chunk
-        if len(body) > MAX_ERROR_BYTES:
-            break
-    return (body.replace(key.encode(), b"[key hidden]") if key else body)[:MAX_ERROR_BYTES]
+        if lines := key_filter.feed(chunk):
+            await response.write(lines)
+        if key_filter.has_stopped:
+            return
+    await response.write(key_filter.flush())
 
 
 def _error(status: int, message: str, **fields: str) -> web.Response:

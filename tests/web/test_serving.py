@@ -7,11 +7,14 @@ import pytest
 from yarl import URL
 
 from mobpack.web.serving import serve_site
-from mobpack_runtime.errors import InputError
+from mobpack_runtime.errors import InputError, ModelError
 from mobpack_runtime.providers.catalog import Endpoint
+from mobpack_runtime.providers.failures import failure_from
 from tests.model_server import ModelServer, Verbatim, error
+from tests.providers.helpers import decode
 
 KEY = "sk-held-by-the-server"
+ESCAPED_DASH = "\\u002d"
 BODY = {"messages": [{"role": "user", "content": "Hello"}]}
 
 
@@ -128,6 +131,46 @@ async def test_an_error_comes_through_without_the_key(post, provider):
     response = await post()
     assert (response.status, response.headers["retry-after"]) == (429, "3")
     assert (await response.json())["error"]["message"] == "slow down, [key hidden]"
+
+
+ECHOES = [
+    f'data: {{"error": {{"message": "bad key {KEY}"}}}}\n\n',
+    f"event: error\r\ndata: {KEY}\r\n\r\n",
+    f'{{"error": "{KEY.replace("-", ESCAPED_DASH)}"}}',
+]
+
+
+@pytest.mark.parametrize("echo", ECHOES)
+@pytest.mark.parametrize("size", [1, 7, 1000])
+async def test_a_key_that_is_echoed_in_a_200_is_hidden(post, provider, echo, size):
+    body = f"data: é\n\n{echo}".encode()
+    pieces = [body[at : at + size] for at in range(0, len(body), size)]
+    headers = {"content-type": f"text/event-stream; key={KEY}", "retry-after": KEY}
+    provider.script = Verbatim(pieces, headers=headers, pause=0.001)
+    response = await post()
+    shown = body.decode().replace(ESCAPED_DASH, "-").replace(KEY, "[key hidden]")
+    assert await response.text() == shown
+    assert KEY not in repr(response.raw_headers)
+
+
+async def test_a_reply_that_spells_out_the_key_in_several_events_is_stopped(post, provider):
+    provider.script = f"Bad key {KEY}"
+    shown = []
+    with pytest.raises(ModelError, match="repeats the key"):
+        decode("openai", [await (await post()).read()], lambda _, text: shown.append(text))
+    assert KEY[:12] not in "".join(shown)
+
+
+async def test_an_event_is_passed_on_before_the_stream_ends(post, provider):
+    provider.script = Verbatim([b"data: one\n\n"], then="hang")
+    async with await post() as response:
+        assert await response.content.readexactly(11) == b"data: one\n\n"
+
+
+async def test_a_provider_that_the_proxy_cannot_reach_is_no_outage_to_wait_for(post, provider):
+    provider.__exit__()
+    response = await post()
+    assert failure_from(await response.read(), response.status).code == "network_error"
 
 
 async def test_a_stream_that_breaks_does_not_look_whole(post, provider):
