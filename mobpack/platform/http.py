@@ -3,9 +3,7 @@
 import os
 from collections.abc import AsyncIterator, Mapping
 from contextlib import asynccontextmanager
-from ipaddress import ip_address
 from typing import TYPE_CHECKING
-from urllib.parse import urlsplit
 
 from mobpack_runtime.limits.models import CONNECT_SECONDS
 from mobpack_runtime.ports import HttpResponse, NetworkError
@@ -26,7 +24,10 @@ class HttpClient:
         self, url: str, headers: Mapping[str, str], body: bytes
     ) -> AsyncIterator[HttpResponse]:
         """Raises NetworkError."""
+        # Both are slow to import, and many commands call no model.
         import aiohttp
+
+        from mobpack.platform.proxies import proxy_for
 
         if self._session is None:
             self._session = aiohttp.ClientSession(
@@ -37,7 +38,7 @@ class HttpClient:
             )
         try:
             if url not in self._proxies:
-                self._proxies[url] = _proxy_for(url)
+                self._proxies[url] = proxy_for(url)
             response = await self._session.post(
                 url, data=body, headers=headers, proxy=self._proxies[url], allow_redirects=False
             )
@@ -47,7 +48,8 @@ class HttpClient:
             yield _Response(response)
 
     async def close(self) -> None:
-        session, self._session = self._session, None
+        session = self._session
+        self._session = None
         if session is not None:
             await session.close()
 
@@ -69,31 +71,6 @@ class _Response:
                 yield chunk
         except (aiohttp.ClientError, aiohttp.http.HttpProcessingError, OSError):
             raise NetworkError("the connection broke during the reply") from None
-
-
-def _proxy_for(url: str) -> str | None:
-    """aiohttp's own `trust_env` would proxy loopback too, and send credentials from ~/.netrc."""
-    parts = urlsplit(url)
-    host = parts.hostname or ""
-    try:
-        if ip_address(host).is_loopback:
-            return None
-    except ValueError:
-        if host == "localhost" or host.endswith(".localhost"):
-            return None
-    from urllib.request import getproxies, proxy_bypass
-
-    proxies = getproxies()
-    proxy = proxies.get(parts.scheme) or proxies.get("all")
-    if not proxy or proxy_bypass(parts.netloc.rpartition("@")[2]):
-        return None
-    if "://" not in proxy:
-        return f"http://{proxy}"
-    if not proxy.lower().startswith(("http://", "https://")):
-        raise NetworkError(
-            "only HTTP proxies are supported; set HTTPS_PROXY to one", code="blocked"
-        )
-    return proxy
 
 
 def _network_error(error: Exception, proxy: str | None) -> NetworkError:

@@ -13,6 +13,11 @@ if TYPE_CHECKING:
     from opentelemetry import trace
 
 _ENDPOINTS = ("OTEL_EXPORTER_OTLP_ENDPOINT", "OTEL_EXPORTER_OTLP_TRACES_ENDPOINT")
+# Each names a plug-in that supplies the exporter's HTTP session, with its credentials.
+_OWN_SESSIONS = (
+    "OTEL_PYTHON_EXPORTER_OTLP_HTTP_CREDENTIAL_PROVIDER",
+    "OTEL_PYTHON_EXPORTER_OTLP_HTTP_TRACES_CREDENTIAL_PROVIDER",
+)
 _EXPORT_SECONDS = 3.0  # a collector that is down must not hold up the end of a run for long
 
 
@@ -79,7 +84,12 @@ def _exporter(name: str) -> Any:
         raise ValueError(f"OTEL_EXPORTER_OTLP_PROTOCOL must be http/protobuf, not {protocol!r}")
     from opentelemetry.exporter.otlp.proto.http.trace_exporter import OTLPSpanExporter
 
-    return OTLPSpanExporter(timeout=None if _otlp_setting("TIMEOUT") else _EXPORT_SECONDS)
+    from mobpack.platform.requests_session import ProxiedSession
+
+    return OTLPSpanExporter(
+        timeout=None if _otlp_setting("TIMEOUT") else _EXPORT_SECONDS,
+        session=None if any(map(_setting, _OWN_SESSIONS)) else ProxiedSession(),
+    )
 
 
 def _otlp_setting(name: str) -> str:

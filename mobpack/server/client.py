@@ -114,11 +114,17 @@ async def live_socket(
 async def _session(server: Server) -> AsyncIterator["aiohttp.ClientSession"]:
     import aiohttp
 
+    from mobpack.platform.proxies import proxy_for
+
+    proxy = proxy_for(server.url)
     headers = {"Authorization": f"Bearer {server.token}"}
     timeout = aiohttp.ClientTimeout(sock_connect=REQUEST_SECONDS)  # the server bounds each wait
     try:
-        async with aiohttp.ClientSession(headers=headers, timeout=timeout) as session:
+        async with aiohttp.ClientSession(headers=headers, timeout=timeout, proxy=proxy) as session:
             yield session
+    except aiohttp.ClientHttpProxyError as error:  # whose own text holds the proxy's password
+        refusal = f"cannot reach {server.url}: the proxy answered HTTP {error.status}"
+        raise MobpackError(refusal, code="unreachable") from None
     except aiohttp.ClientError as error:
         raise MobpackError(f"cannot reach {server.url}: {error}", code="unreachable") from None
 

@@ -19,6 +19,7 @@ from mcp.client.stdio import stdio_client
 from mcp.client.streamable_http import streamable_http_client
 from mcp.shared.exceptions import ConnectionClosedError, MCPError
 
+from mobpack.platform.proxies import proxy_for
 from mobpack_runtime.limits import tools as limits
 from mobpack_runtime.ports import NetworkError
 from mobpack_runtime.team.definition.types import McpServer
@@ -26,8 +27,6 @@ from mobpack_runtime.tools.mcp.server import Refusal, Request
 
 # Or Python would print its warnings, which quote URLs and whatever a server wrote, secrets and all.
 logging.getLogger("mcp").addHandler(logging.NullHandler())
-
-_NO_PROXY = dict.fromkeys(("all://localhost", "all://127.0.0.1", "all://[::1]"))
 
 
 @asynccontextmanager
@@ -55,9 +54,12 @@ async def _start(spec: McpServer, stack: AsyncExitStack) -> Client:
 
 
 async def _reach(url: str, spec: McpServer, stack: AsyncExitStack) -> Client:
+    proxy = proxy_for(url)
+
     def http_client(*_: object, **__: object) -> httpx2.AsyncClient:
         # The caller times each request, and an event stream may be quiet for any time.
-        return httpx2.AsyncClient(headers=spec.headers, timeout=None, mounts=_NO_PROXY)
+        transport = httpx2.AsyncHTTPTransport(proxy=proxy)
+        return httpx2.AsyncClient(headers=spec.headers, timeout=None, transport=transport)
 
     size = limits.MAX_MCP_REPLY_BYTES
     if spec.transport == "sse":
@@ -78,10 +80,10 @@ async def _request(client: Client, method: str, params: dict[str, Any]) -> Any:
     asking: Any
     if method == "tools/call":
         asking = client.call_tool(**params)
+    elif method == "tools/list":
+        asking = client.list_tools(**params)
     else:
-        asking = (
-            client.list_tools(**params) if method == "tools/list" else client.session.send_ping()
-        )
+        asking = client.session.send_ping()
     try:
         return (await asking).model_dump(mode="json", by_alias=True, exclude_none=True)
     except ConnectionClosedError:

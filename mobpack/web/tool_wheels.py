@@ -3,7 +3,6 @@
 import hashlib
 import http.client
 import os
-import urllib.request
 from collections.abc import Callable, Iterable
 from pathlib import Path
 
@@ -16,6 +15,7 @@ from packaging.utils import canonicalize_name, parse_wheel_filename
 from packaging.version import Version
 
 from mobpack.platform.atomic import write_atomically
+from mobpack.platform.proxies import url_opener
 from mobpack.tools.python.environments import requirement_lines, run_installer, scratch_folder
 from mobpack.web import pyodide_build
 from mobpack.web.cache import cache_folder
@@ -170,7 +170,7 @@ class ToolWheels:
         base = os.environ.get(MIRROR_VARIABLE) or _DISTRIBUTION
         try:
             url = f"{base.rstrip('/')}/{wheel.file_name}"
-            with urllib.request.urlopen(url, timeout=DOWNLOAD_SECONDS) as response:
+            with url_opener().open(url, timeout=DOWNLOAD_SECONDS) as response:
                 data: bytes = response.read(MAX_WHEEL_BYTES)
         except (OSError, ValueError, http.client.HTTPException) as error:
             raise MobpackError(

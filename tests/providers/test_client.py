@@ -13,7 +13,8 @@ from rich.pretty import pretty_repr
 
 import mobpack
 from mobpack.platform.endpoints import endpoints_from_environment
-from mobpack.platform.http import HttpClient, _proxy_for
+from mobpack.platform.http import HttpClient
+from mobpack.platform.proxies import proxy_for
 from mobpack_runtime.errors import InputError, ModelError
 from mobpack_runtime.limits import models as limits
 from mobpack_runtime.messages import Reasoning, Usage
@@ -301,8 +302,8 @@ async def test_a_proxy_is_used_except_for_loopback_and_no_proxy(monkeypatch):
     with ModelServer("proxied") as proxy, ModelServer("direct") as server:
         monkeypatch.setenv("http_proxy", proxy.origin)
         monkeypatch.setenv("no_proxy", "inside.invalid")
-        assert _proxy_for("http://models.invalid/v1") == proxy.origin
-        assert _proxy_for("http://api.inside.invalid/v1") is None
+        assert proxy_for("http://models.invalid/v1") == proxy.origin
+        assert proxy_for("http://api.inside.invalid/v1") is None
         for url, text in (server.base_url, "direct"), ("http://models.invalid/v1", "proxied"):
             async with router_for(url) as router:
                 assert (await router.complete(ask(), ignore)).message.text == text

@@ -6,9 +6,10 @@ from string import punctuation
 from typing import Any
 from urllib.error import HTTPError
 from urllib.parse import quote
-from urllib.request import HTTPRedirectHandler, Request, build_opener
+from urllib.request import HTTPRedirectHandler, Request
 
 from mobpack.packs.registry.references import Url, check_next_url
+from mobpack.platform.proxies import url_opener
 from mobpack_runtime.limits.packs import NETWORK_SECONDS
 from mobpack_runtime.ports import NetworkError
 from mobpack_signing.errors import InputError
@@ -26,7 +27,7 @@ def download(reference: Url) -> Iterator[bytes]:
 
     try:
         request = Request(quote(reference.url, safe=punctuation), headers={"User-Agent": "mobpack"})
-        with build_opener(SafeRedirects).open(request, timeout=NETWORK_SECONDS) as response:
+        with url_opener(SafeRedirects).open(request, timeout=NETWORK_SECONDS) as response:
             while chunk := response.read(CHUNK_BYTES):
                 yield chunk
             if response.length:

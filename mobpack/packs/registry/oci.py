@@ -29,6 +29,8 @@ from mobpack_signing.errors import InputError
 try:
     import requests
     from oras.auth.token import TokenAuth
+
+    from mobpack.platform.requests_session import ProxiedSession
 except ImportError:
     raise missing_extra("oci", "OCI registries") from None
 
@@ -67,7 +69,7 @@ class _Manifest(Struct, rename="camel"):
     annotations: dict[str, str] = {}
 
 
-class _Session(requests.Session):
+class _Session(ProxiedSession):
     """Holds redirects and token requests to the same rules as the first request."""
 
     def __init__(self, first_url: str) -> None:
