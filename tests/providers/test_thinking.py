@@ -1,12 +1,13 @@
 """Thinking that a server leaves in the text of a reply."""
 
 import pytest
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import mobpack
 from mobpack_runtime.messages import Message, Reasoning, Text
 from mobpack_runtime.providers.scripted import ScriptedModel
+from mobpack_runtime.providers.thinking import part_thinking
 from mobpack_runtime.team.definition.types import ProviderParams
 from tests.model_server import Answer, ModelServer, chunk, sse
 from tests.providers.helpers import ask, gemini_chunk, router_for, router_on
@@ -26,7 +27,8 @@ THINKING = [
     ("<think>One.</think>\n<think>Two.</think>Yes.", "One.\n\nTwo.", "Yes."),
     ("<think>It never ends </thi", "It never ends </thi", ""),
     ("<think>They mean `</think>` here.</think>Yes.", "They mean `</think>` here.", "Yes."),
-    ("<think>Hm.</think>End it so:\n</think>\n", "Hm.", "End it so:\n</think>\n"),
+    ("<think>Hm.</think>```\n</think>\n```", "Hm.", "```\n</think>\n```"),
+    ("<think>Hm.</think>Or no.\n</think>\nYes.", "Hm.\n\nOr no.", "Yes."),
     ("The template opened it.\n</think>\n\nYes.", "The template opened it.", "Yes."),
     ("So it is yes.</think>Yes.", "So it is yes.", "Yes."),
     ("So it is yes. </think> Yes.", "So it is yes.", "Yes."),
@@ -107,11 +109,13 @@ async def test_silent_reasoning_hides_thinking_in_the_text_too():
 PIECES = ["<think>", "</think>", "<th", "ink>", "</", "`", "```", '"', "a", ".", " ", "\n"]
 
 
+@settings(max_examples=500)
 @given(st.lists(st.sampled_from(PIECES)))
 async def test_the_stream_always_ends_on_the_answer(pieces):
     message, deltas = await stream(pieces)
     assert screen(deltas) == message.text
     assert "".join(pieces).endswith(message.text)
+    assert part_thinking(message) == message
 
 
 async def test_other_apis_are_read_the_same_way():

@@ -24,7 +24,8 @@ _OPENER = re.compile(rf"\s*({'|'.join(map(re.escape, _CLOSERS))})")
 # A chat template may open the block in the prompt, so that the reply only closes it.
 _TEMPLATE_TAG = re.compile(r"<(/?)(?:seed:)?think>")
 _LONGEST_TAG = max(map(len, [*_CLOSERS, *_CLOSERS.values()]))
-_MARKS = re.compile(rf'(?m:^ *(?:```|~~~))|`+|\\?"|\n|{_TEMPLATE_TAG.pattern}')
+_FENCE = re.compile(r" *(?:```|~~~)")
+_MARKS = re.compile(rf'(?m:^{_FENCE.pattern})|`+|\\?"|\n|{_TEMPLATE_TAG.pattern}')
 _GAP = re.compile(r"\s*\n|\s*")  # spares the indentation of the answer's first line
 
 
@@ -49,34 +50,36 @@ def part_thinking(message: Message) -> Message:
 
 
 def _split(text: str) -> _Parts:
-    thoughts = []
+    """The answer holds no more thinking, so a second split leaves it as it is."""
+    thoughts: list[str] = []
     position = 0
-    if not _OPENER.match(text) and (lone := _lone_closer(text)):
-        thoughts.append(text[: lone.start()])
-        position = lone.end()
-    while opener := _OPENER.match(text, position):
-        tag = re.escape(_CLOSERS[opener[1]])
-        unquoted = re.compile(rf"{tag}(?!(?<=[^`]`{tag})`(?!`))")
-        closer = unquoted.search(text, opener.end())
-        thoughts.append(text[opener.end() : closer.start() if closer else None])
-        position = closer.end() if closer else len(text)
-    if not thoughts:
-        return _Parts("", text)
-    thinking = "\n\n".join(filter(None, map(str.strip, thoughts)))
-    return _Parts(thinking, _without_gap(text[position:]))
+    while True:
+        if opener := _OPENER.match(text, position):
+            position = opener.end()
+            tag = re.escape(_CLOSERS[opener[1]])
+            unquoted = re.compile(rf"{tag}(?!(?<=[^`]`{tag})`(?!`))|\Z")
+            closer = unquoted.search(text, position)
+        else:
+            closer = _lone_closer(text, position)
+        if closer is None:
+            return _Parts("\n\n".join(filter(None, thoughts)), text[position:])
+        thoughts.append(text[position : closer.start()].strip())
+        position = _end_of_gap(text, closer.end())
 
 
-def _without_gap(text: str) -> str:
-    return _GAP.sub("", text, count=1)
+def _end_of_gap(text: str, start: int) -> int:
+    gap = _GAP.match(text, start)
+    return gap.end() if gap else start
 
 
-def _lone_closer(text: str) -> re.Match[str] | None:
+def _lone_closer(text: str, start: int = 0) -> re.Match[str] | None:
     """The first closing tag that nothing opened, outside code, quotes and sentences."""
-    if "think>" not in text:
+    if text.find("think>", start) < 0:
         return None
-    in_fence = False
+    fence = _FENCE.match(text, start)
+    in_fence = fence is not None
     quote = ""  # the mark that opened a string or inline code on this line
-    for found in _MARKS.finditer(text):
+    for found in _MARKS.finditer(text, fence.end() if fence else start):
         mark = found[0].lstrip(" ")
         if mark in ("```", "~~~"):
             in_fence = not in_fence
@@ -88,13 +91,13 @@ def _lone_closer(text: str) -> re.Match[str] | None:
             quote = mark
         elif not found[1]:
             return None  # the reply shows a whole block
-        elif not _is_in_a_sentence(text, found):
+        elif not _is_in_a_sentence(text, found, start):
             return found
     return None
 
 
-def _is_in_a_sentence(text: str, tag: re.Match[str]) -> bool:
-    before = text[max(tag.start() - 2, 0) : tag.start()]
+def _is_in_a_sentence(text: str, tag: re.Match[str], start: int) -> bool:
+    before = text[max(tag.start() - 2, start) : tag.start()]
     after = text[tag.end() : tag.end() + 1]
     if before in (". ", "! ", "? "):
         return False
@@ -145,7 +148,8 @@ class ThinkingStream:
             # Endless white space must not be scanned again for each piece. `finish` restores it.
             self._pending = self._pending[-10 * _LONGEST_TAG :]
             return False
-        text = _without_gap(self._pending) if self._has_thought else self._pending
+        gap = _end_of_gap(self._pending, 0) if self._has_thought else 0
+        text = self._pending[gap:]
         self._pending = ""
         self._show(text)
         return False
