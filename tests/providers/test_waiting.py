@@ -6,11 +6,12 @@ import itertools
 import pytest
 from pytest import approx
 
+import mobpack
 from mobpack_runtime.errors import ModelError
 from mobpack_runtime.limits import models as limits
 from mobpack_runtime.ports import NetworkError
-from tests.model_server import Verbatim, chunk, error, sse
-from tests.providers.helpers import KEY, FakeHttp, ask, ignore, router_over
+from tests.model_server import Answer, ModelServer, Verbatim, chunk, error, sse
+from tests.providers.helpers import KEY, FakeHttp, ask, ignore, router_for, router_over
 from tests.virtual_time import now, on_virtual_time, suspend
 
 HOUR = 3600
@@ -156,6 +157,14 @@ async def test_a_slow_stream_outlives_the_idle_timeout():
 
 
 @on_virtual_time
+async def test_a_silence_is_retried_and_then_reported():
+    http = in_turn(Verbatim(HALF, then="hang"))
+    failure = await outcome(router_over(http))
+    assert "sent nothing for 240 s (tried 5 times)" in str(failure)
+    assert http.times[1] == approx(241, abs=1)
+
+
+@on_virtual_time
 async def test_keep_alives_do_not_hold_a_call_for_ever():
     http = in_turn(Verbatim(itertools.repeat(b": wait\n\n"), pause=10))
     failure = await outcome(router_over(http))
@@ -200,3 +209,23 @@ async def test_a_fan_out_ends_when_the_provider_only_ever_says_429():
     failures = await asyncio.gather(*(outcome(router) for _ in range(200)))
     assert {failure.code for failure in failures} == {"rate_limited"}
     assert len(http.times) < 600 and now() < 400
+
+
+async def test_a_wait_is_announced_during_a_compaction_too(monkeypatch):
+    monkeypatch.setattr(limits, "FIRST_BACKOFF_SECONDS", 0)
+    team = {"id": "t", "profiles": {"w": {"model": "gpt-test"}}}
+    overflow = error(400, "too much", code="context_length_exceeded")
+    script = [
+        *(Answer("Hm. " * 99, calls=[(name, {})]) for name in "abc"),
+        overflow,
+        error(503, "busy"),
+        "Summary.",
+        "Done.",
+    ]
+    events = []
+    with ModelServer(script) as server:
+        async with router_for(server.base_url) as router:
+            report = await mobpack.run_async(team, "Go", client=router, on_event=events.append)
+    notices = [e["kind"]["delta"] for e in events if e["kind"]["type"] == "reply_restarted"]
+    assert report.result == "Done."
+    assert any("error 503" in notice for notice in notices)

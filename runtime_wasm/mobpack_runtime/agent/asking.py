@@ -12,7 +12,7 @@ from mobpack_runtime.agent.tracing import traced_model_call
 from mobpack_runtime.errors import ModelError
 from mobpack_runtime.limits.runs import COMPACT_SUMMARY_TOKENS
 from mobpack_runtime.messages import Message
-from mobpack_runtime.providers.model import ModelReply, ModelRequest, OnDelta
+from mobpack_runtime.providers.model import DeltaKind, ModelReply, ModelRequest, OnDelta
 from mobpack_runtime.providers.thinking import part_thinking
 from mobpack_runtime.team.definition.types import ProviderParams
 
@@ -148,9 +148,14 @@ class Asker:
             role=state.role,
             mob_id=self._ports.mob_id,
         )
-        reply = await self._call_model(question, lambda kind, text: None)
+        reply = await self._call_model(question, self._show_waits)
         self._link.spend(reply.usage, ())
         return reply
+
+    def _show_waits(self, kind: DeltaKind, text: str) -> None:
+        """A summary is not shown as it is written, but a wait for its server is."""
+        if kind == "restart":
+            self._link.delta(kind, text)
 
     async def _call_model(self, question: ModelRequest, on_delta: OnDelta) -> ModelReply:
         ports = self._ports

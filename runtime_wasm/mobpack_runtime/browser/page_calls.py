@@ -11,6 +11,7 @@ import msgspec
 from msgspec import Meta, Struct
 
 from mobpack_runtime.agent.tools import CallContext, Tool, ToolError
+from mobpack_runtime.countdown import time_limit
 from mobpack_runtime.errors import MobpackError, ModelError
 from mobpack_runtime.limits.runs import Amount
 from mobpack_runtime.limits.web import MAX_PAGE_REPLY_CHARS, PAGE_CALL_SECONDS
@@ -43,7 +44,7 @@ class PageCalls:
         self._post(function, number, params.decode())
         try:
             while True:
-                async with asyncio.timeout(PAGE_CALL_SECONDS):
+                async with time_limit(PAGE_CALL_SECONDS):
                     kind, text = await answers.get()
                 if kind == "error":
                     raise fault(f"the page's {function} failed: {text}")
