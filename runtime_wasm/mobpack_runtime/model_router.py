@@ -47,5 +47,6 @@ class ModelRouter:
         if client is None or client.endpoint != endpoint:
             from mobpack_runtime.providers.client import ProviderClient
 
-            client = self._clients[account] = ProviderClient(self._http, provider, endpoint)
+            client = ProviderClient(self._http, provider, endpoint)
+            self._clients[account] = client
         return client

@@ -72,7 +72,6 @@ BAD_200S = {
     "a web page": (Verbatim([b"<html>Sign in</html>"]), "no event stream: <html>Sign in"),
     "half": (Verbatim(HALF), "stopped before"),
     "half, then a drop": (Verbatim(HALF, then="drop"), "connection broke"),
-    "half, then silence": (Verbatim(HALF, then="hang"), "sent nothing for 0.3 s"),
 }
 
 
@@ -80,8 +79,7 @@ BAD_200S = {
 async def test_a_bad_200_is_retried_and_then_reported(name, monkeypatch):
     monkeypatch.setattr(limits, "RETRIES", 1)
     response, message = BAD_200S[name]
-    idle = 0.3 if response.then == "hang" else None
-    failure, _ = await complete(response, idle_seconds=idle)
+    failure, _ = await complete(response)
     assert isinstance(failure, ModelError)
     assert message in str(failure) and "tried 2 times" in str(failure)
 

@@ -11,7 +11,14 @@ from tests.providers.teams import ROOM, write_team
 
 @pytest.mark.parametrize("api", APIS)
 async def test_signed_thinking_is_sent_the_same_after_a_resume(api, tmp_path):
-    script = [Verbatim(STREAMS[api]), Verbatim(then="hang"), error(400, "that is enough")]
+    asked_again = asyncio.Event()
+    loop = asyncio.get_running_loop()
+
+    def hang(body):
+        loop.call_soon_threadsafe(asked_again.set)
+        return Verbatim(then="hang")
+
+    script = [Verbatim(STREAMS[api]), hang, error(400, "that is enough")]
     ids = []
     with ModelServer(script) as server:
         async with router_for(server.origin) as router:
@@ -19,8 +26,8 @@ async def test_signed_thinking_is_sent_the_same_after_a_resume(api, tmp_path):
             run = asyncio.create_task(
                 mobpack.run_async(write_team(tmp_path, ROOM), "Hi", **options)
             )
-            while len(server.requests) < 2 and not run.done():
-                await asyncio.sleep(0.01)
+            run.add_done_callback(lambda _: asked_again.set())
+            await asked_again.wait()
             run.cancel()
             await asyncio.wait([run])
             await mobpack.resume_async(ids[0], model=router)

@@ -33,9 +33,9 @@ class Response:
 
 class FetchHttp:
     def __init__(self) -> None:
-        self._forbidden: set[str] = set()  # origins, as are the next two
-        self._answered: set[str] = set()
-        self._unreadable: set[str] = set()
+        self._forbidden: set[str] = set()  # origins that the page's policy has refused
+        self._answered: set[str] = set()  # origins whose answer the page has read
+        self._unreadable: set[str] = set()  # origins that once seemed to fail CORS
         if hasattr(js, "addEventListener"):  # Node, at build time, has no policy
             js.addEventListener("securitypolicyviolation", create_proxy(self._note_violation))
 

@@ -1,5 +1,6 @@
 """Short texts that a regular expression is likely to match. The caller checks that it does."""
 
+import math
 import re
 import string
 from collections.abc import Iterator
@@ -21,7 +22,7 @@ def matching_texts(pattern: str, shortest: int, longest: int) -> Iterator[str]:
         return
     seen = set()
     for variant in range(_VARIANTS):
-        text = _Writer(variant, 0).write(tree)
+        text = _Writer(variant, stretch=0).write(tree)
         for stretch in max(shortest - len(text), 0), 8:
             text = _Writer(variant, stretch).write(tree).ljust(shortest, "a")
             if len(text) <= longest and text not in seen:
@@ -58,7 +59,7 @@ class _Writer:
             case "MAX_REPEAT" | "MIN_REPEAT":
                 fewest, most, tree = detail
                 text = self.write(tree) if most else ""
-                more = min(-(-self._stretch // len(text)), most - fewest) if text else 0
+                more = min(math.ceil(self._stretch / len(text)), most - fewest) if text else 0
                 self._stretch = max(self._stretch - more * len(text), 0)
                 if len(text) * (fewest + more) > MAX_EXAMPLE_CHARS:
                     raise OverflowError
@@ -71,7 +72,8 @@ class _Writer:
 
 def _members(items: Any) -> str:
     """Some of the characters in a class."""
-    found, ranges = "", []
+    found = ""
+    ranges = []
     for operation, detail in items:
         if str(operation) == "CATEGORY":
             code = _CATEGORIES[str(detail).rpartition("_")[2]]

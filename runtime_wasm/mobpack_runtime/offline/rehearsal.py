@@ -17,7 +17,9 @@ def rehearse(request: ModelRequest, on_delta: OnDelta) -> ModelReply:
         text = example_json(msgspec.json.encode(request.output_schema), NOTICE)
     else:
         asked = request.messages[-1].text if request.messages else ""
-        quote = " ".join(asked[:_QUOTED_CHARS].split()) + "..." * (len(asked) > _QUOTED_CHARS)
+        quote = " ".join(asked[:_QUOTED_CHARS].split())
+        if len(asked) > _QUOTED_CHARS:
+            quote += "..."
         name = request.role if request.member.startswith("__") else request.member
         text = f"{NOTICE} {name or 'The member'} was asked: {quote}"
     on_delta("text", text)

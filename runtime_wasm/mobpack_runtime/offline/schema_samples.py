@@ -73,10 +73,12 @@ class _Search:
             misses = 0
             for value in proposals:
                 self._spend(1)
-                misses = 0 if fits(value) else misses + 1
-                if not misses:
+                if fits(value):
+                    misses = 0
                     yield value
-                elif misses > _TRIES:
+                    continue
+                misses += 1
+                if misses > _TRIES:
                     break
 
     def _spend(self, steps: float) -> None:
@@ -137,7 +139,8 @@ class _Search:
 
     def _objects(self, node: Json, refs: tuple[str, ...]) -> Iterator[Json]:
         """Optional properties are filled too, since a later step's template may read them."""
-        named, required = node.get("properties", {}), node.get("required", [])
+        named = node.get("properties", {})
+        required = node.get("required", [])
         other = node.get("additionalProperties", True)
         implied = chain.from_iterable(node.get("dependentRequired", {}).values())
         schemas = dict.fromkeys([*required, *implied], other) | named
@@ -165,9 +168,11 @@ class _Search:
                     yield full | {name: value}
 
     def _arrays(self, node: Json, refs: tuple[str, ...]) -> Iterator[list[Any]]:
-        item, fixed = node.get("items", True), node.get("prefixItems", [])
+        item = node.get("items", True)
+        fixed = node.get("prefixItems", [])
         if isinstance(item, list):  # the tuple form of older drafts
-            item, fixed = node.get("additionalItems", True), item
+            fixed = item
+            item = node.get("additionalItems", True)
         if "contains" in node:
             self._spend(node.get("minContains", 1))
             fixed = fixed + [_merge(node["contains"], item)] * node.get("minContains", 1)
@@ -205,7 +210,9 @@ def _numbers(node: Json, *, whole: bool) -> Iterator[float]:
     low = max(node.get("minimum", -math.inf), node.get("exclusiveMinimum", -math.inf))
     high = min(node.get("maximum", math.inf), node.get("exclusiveMaximum", math.inf))
     step = node.get("multipleOf", 1)
-    start = round(min(max(1, low), high) / step) if step != 1 else round(min(max(1, low), high))
+    nearest_to_one = min(max(1, low), high)
+    # Division would turn a large whole number into an inexact float.
+    start = round(nearest_to_one if step == 1 else nearest_to_one / step)
     outward = chain([start], chain.from_iterable((start + n, start - n) for n in count(1)))
     misses = 0
     for multiple in outward:

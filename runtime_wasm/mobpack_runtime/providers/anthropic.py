@@ -132,7 +132,9 @@ def _history(messages: Sequence[Message]) -> list[Json]:
                     parts.append({"type": "text", "text": block.text})
             elif type(block) is ToolCall:
                 call_id = _NOT_IN_ID.sub("_", block.id)
-                ids[block.id] = call_id = f"{call_id}_{position}" if block.id in ids else call_id
+                if block.id in ids:
+                    call_id += f"_{position}"
+                ids[block.id] = call_id
                 arguments = Raw(object_arguments(block))
                 parts.append(
                     {"type": "tool_use", "id": call_id, "name": block.name, "input": arguments}
@@ -247,17 +249,21 @@ class Decoder(StreamDecoder):
         counts = self._counts
         counts |= present(**msgspec.structs.asdict(usage or _Usage()))
         cached = counts.get("cache_read_input_tokens", 0)
+        uncached = counts.get("input_tokens", 0) + counts.get("cache_creation_input_tokens", 0)
+        details = counts.get("output_tokens_details", _OutputDetails())
         self._usage = Usage(
-            counts.get("input_tokens", 0) + counts.get("cache_creation_input_tokens", 0) + cached,
-            counts.get("output_tokens", 0),
-            cached,
-            counts.get("output_tokens_details", _OutputDetails()).thinking_tokens or 0,
+            input_tokens=uncached + cached,
+            output_tokens=counts.get("output_tokens", 0),
+            cached_tokens=cached,
+            reasoning_tokens=details.thinking_tokens or 0,
         )
 
     def _rest(self) -> tuple[list[ToolCall], Native | None]:
-        calls, content = [], []
+        calls = []
+        content = []
         for block in self._blocks.values():
-            fields, whole = block.fields, "".join(block.pieces)
+            fields = block.fields
+            whole = "".join(block.pieces)
             kind = fields.get("type")
             if kind == "tool_use":
                 arguments = whole or msgspec.json.encode(fields.get("input") or {}).decode()

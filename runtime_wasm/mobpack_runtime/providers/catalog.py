@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from msgspec import Struct
+from msgspec import Struct, structs
 
 from mobpack_runtime.errors import InputError
 from mobpack_runtime.limits.models import CONCURRENT_CALLS, CONCURRENT_LOCAL_CALLS
@@ -37,31 +37,37 @@ class Provider(Struct, frozen=True):
     concurrency: int = CONCURRENT_CALLS
 
 
-_OPENAI = ("https://api.openai.com/v1", "OPENAI_BASE_URL", ("OPENAI_API_KEY",))
+_OPENAI = Provider(
+    account="openai",
+    codec=f"{__package__}.chat",
+    base_url="https://api.openai.com/v1",
+    url_variable="OPENAI_BASE_URL",
+    key_variables=("OPENAI_API_KEY",),
+)
 
 PROVIDERS = {
     "anthropic": Provider(
-        "anthropic",
-        f"{__package__}.anthropic",
-        "https://api.anthropic.com",
-        "ANTHROPIC_BASE_URL",
-        ("ANTHROPIC_API_KEY",),
+        account="anthropic",
+        codec=f"{__package__}.anthropic",
+        base_url="https://api.anthropic.com",
+        url_variable="ANTHROPIC_BASE_URL",
+        key_variables=("ANTHROPIC_API_KEY",),
     ),
-    "openai": Provider("openai", f"{__package__}.chat", *_OPENAI),
-    "openai-responses": Provider("openai", f"{__package__}.responses", *_OPENAI),
+    "openai": _OPENAI,
+    "openai-responses": structs.replace(_OPENAI, codec=f"{__package__}.responses"),
     "gemini": Provider(
-        "gemini",
-        f"{__package__}.gemini",
-        "https://generativelanguage.googleapis.com",
-        "GOOGLE_GEMINI_BASE_URL",
-        ("GEMINI_API_KEY", "GOOGLE_API_KEY"),
+        account="gemini",
+        codec=f"{__package__}.gemini",
+        base_url="https://generativelanguage.googleapis.com",
+        url_variable="GOOGLE_GEMINI_BASE_URL",
+        key_variables=("GEMINI_API_KEY", "GOOGLE_API_KEY"),
     ),
     "ollama": Provider(
-        "ollama",
-        f"{__package__}.chat",
-        "http://127.0.0.1:11434",
-        "OLLAMA_HOST",
-        ("OLLAMA_API_KEY",),
+        account="ollama",
+        codec=f"{__package__}.chat",
+        base_url="http://127.0.0.1:11434",
+        url_variable="OLLAMA_HOST",
+        key_variables=("OLLAMA_API_KEY",),
         needs_key=False,
         concurrency=CONCURRENT_LOCAL_CALLS,
     ),

@@ -251,11 +251,13 @@ class Decoder(StreamDecoder):
                     stop = stop_reason(choice.native_finish_reason)
                 self._stop_with("refusal" if self._refused else stop)
         if usage := chunk.usage:
+            prompt = usage.prompt_tokens_details or _Details()
+            completion = usage.completion_tokens_details or _Details()
             self._usage = Usage(
-                usage.prompt_tokens or 0,
-                usage.completion_tokens or 0,
-                (usage.prompt_tokens_details or _Details()).cached_tokens or 0,
-                (usage.completion_tokens_details or _Details()).reasoning_tokens or 0,
+                input_tokens=usage.prompt_tokens or 0,
+                output_tokens=usage.completion_tokens or 0,
+                cached_tokens=prompt.cached_tokens or 0,
+                reasoning_tokens=completion.reasoning_tokens or 0,
             )
 
     def _add_to_call(self, piece: _CallPiece) -> None:
@@ -271,10 +273,12 @@ class Decoder(StreamDecoder):
         if call is None:
             call = _OpenCall("")
             self._calls.append(call)
-        self._by_index[piece.index] = self._by_index[None] = call
+        self._by_index[piece.index] = call
+        self._by_index[None] = call  # a piece with no index continues the latest call
         if piece.id and not call.id:
             call.id = piece.id
-            self._by_id[piece.index, piece.id] = self._by_id[None, piece.id] = call
+            self._by_id[piece.index, piece.id] = call
+            self._by_id[None, piece.id] = call
         if function.name and function.name != call.name:
             call.name += function.name
         if isinstance(function.arguments, dict):

@@ -65,7 +65,7 @@ class ProviderClient:
         self, provider: str, model: str, request: ModelRequest, on_delta: OnDelta
     ) -> ModelReply:
         """Raises ModelError, or InputError for parameters that the API cannot take."""
-        target = Target(provider, model, self._base_url, self._key)
+        target = Target(provider, model, base_url=self._base_url, api_key=self._key)
         with closing(Retries(self._history)) as retries:
             return await self._complete(target, request, on_delta, retries)
 

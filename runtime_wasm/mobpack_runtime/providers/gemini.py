@@ -88,7 +88,8 @@ def _thinking(params: ProviderParams, knobs: Json, is_old: bool) -> Json:
     level = given.get("thinking_level")
     budget = given.get("thinking_budget", params.thinking_budget_tokens)
     if params.reasoning == "off":
-        level, budget = (None, 0) if is_old else ("minimal", None)
+        level = None if is_old else "minimal"
+        budget = 0
     return present(
         includeThoughts=given.get("include_thoughts", params.reasoning == "emit" or None),
         thinkingLevel=level and str(level).upper(),
@@ -215,10 +216,10 @@ class Decoder(StreamDecoder):
             raise failure_from(data)
         if (usage := chunk.usage_metadata) and usage.prompt_token_count:
             self._usage = Usage(
-                usage.prompt_token_count,
-                usage.candidates_token_count + usage.thoughts_token_count,
-                usage.cached_content_token_count,
-                usage.thoughts_token_count,
+                input_tokens=usage.prompt_token_count,
+                output_tokens=usage.candidates_token_count + usage.thoughts_token_count,
+                cached_tokens=usage.cached_content_token_count,
+                reasoning_tokens=usage.thoughts_token_count,
             )
         if chunk.prompt_feedback and chunk.prompt_feedback.block_reason:
             self._refuse(chunk.prompt_feedback.block_reason)
@@ -244,8 +245,10 @@ class Decoder(StreamDecoder):
 
     def _add(self, raw: Raw) -> None:
         part = _decode_part(raw)
-        if part.text:
-            (self._think if part.thought else self._say)(part.text)
+        if part.text and part.thought:
+            self._think(part.text)
+        elif part.text:
+            self._say(part.text)
         if call := part.function_call:
             arguments = msgspec.json.encode(call.args).decode()
             self._calls.append(ToolCall(call.id, call.name, arguments))

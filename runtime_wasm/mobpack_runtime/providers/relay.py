@@ -74,5 +74,8 @@ class Relay:
             self._on_delta("text", message.text)
         usage = reply.usage
         if not (usage.input_tokens or usage.output_tokens):  # or a budget would never run down
-            usage = Usage(sent_bytes // _BYTES_PER_TOKEN, len(stored) // _BYTES_PER_TOKEN)
+            usage = Usage(
+                input_tokens=sent_bytes // _BYTES_PER_TOKEN,
+                output_tokens=len(stored) // _BYTES_PER_TOKEN,
+            )
         return ModelReply(message, usage, reply.stop_reason)

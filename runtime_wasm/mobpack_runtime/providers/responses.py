@@ -197,10 +197,10 @@ class Decoder(StreamDecoder):
             self._text = [text]
         usage = response.usage or _Usage()
         self._usage = Usage(
-            usage.input_tokens or 0,
-            usage.output_tokens or 0,
-            (usage.input_tokens_details or _Details()).cached_tokens or 0,
-            (usage.output_tokens_details or _Details()).reasoning_tokens or 0,
+            input_tokens=usage.input_tokens or 0,
+            output_tokens=usage.output_tokens or 0,
+            cached_tokens=(usage.input_tokens_details or _Details()).cached_tokens or 0,
+            reasoning_tokens=(usage.output_tokens_details or _Details()).reasoning_tokens or 0,
         )
         reason = (response.incomplete_details or _Details()).reason
         if any(part.refusal for part in parts):
@@ -214,7 +214,8 @@ class Decoder(StreamDecoder):
         self.ended = True
 
     def _rest(self) -> tuple[list[ToolCall], Native | None]:
-        calls, kept = [], []
+        calls = []
+        kept = []
         for item, fields in zip(self._items, self._done, strict=True):
             if item.type == "function_call":
                 calls.append(ToolCall(item.call_id, item.name, item.arguments or "{}"))
@@ -224,6 +225,6 @@ class Decoder(StreamDecoder):
         needed = thoughts or any(item.phase for item in self._items)
         # The API refuses reasoning that is only an id, or that nothing follows.
         usable = all(item.encrypted_content or item.content for item in thoughts)
-        return calls, keep_native(API, kept) if needed and usable and (
-            calls or self._text
-        ) else None
+        has_answer = calls or self._text
+        native = keep_native(API, kept) if needed and usable and has_answer else None
+        return calls, native

@@ -35,7 +35,8 @@ class SseDecoder:
             self._line.clear()
         self._line += rest
 
-        events, data = [], self._data
+        events = []
+        data = self._data
         for line in lines:
             if line.startswith(b"data: "):
                 data.append(line[6:])
@@ -46,7 +47,8 @@ class SseDecoder:
                 if data:
                     events.append((self._is_error, b"\n".join(data)))
                     data.clear()
-                self._size, self._is_error = 0, False
+                self._size = 0
+                self._is_error = False
         if self._size + len(self._line) > MAX_EVENT_BYTES:
             raise ModelError(
                 f"an event in the reply is over {MAX_EVENT_BYTES >> 20} MiB", code="reply_too_large"

@@ -55,7 +55,8 @@ class Server:
             request = self._request
             if request is None or not (self._under_way or await self._is_alive(request)):
                 await self._disconnect()
-                request = self._request = await self._open()
+                request = await self._open()
+                self._request = request
         self._under_way += 1
         try:
             async with time_limit(limits.MCP_CALL_SECONDS):

@@ -135,10 +135,10 @@ def _tool(server: Server, listed: _Listed) -> Tool:
         return text
 
     return Tool(
-        tool_name(server.name, secrets.hide(listed.name)),
-        secrets.hide(listed.description or ""),
-        {"type": "object", **secrets.hide_within(listed.input_schema)},
-        run,
+        name=tool_name(server.name, secrets.hide(listed.name)),
+        description=secrets.hide(listed.description or ""),
+        input_schema={"type": "object", **secrets.hide_within(listed.input_schema)},
+        run=run,
     )
 
 
