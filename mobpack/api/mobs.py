@@ -93,6 +93,7 @@ async def open_runtime(host: Host) -> AsyncIterator[Runtime]:
             stack.push_async_callback(store.close)
             folder = store.path.with_name(store.path.name + "-packs")
             kept_packs = PacksInFolder(folder, host.trust or trust_policy())
+            stack.callback(kept_packs.close)
             stack.push_async_callback(_finish_copying, kept_packs, store)
         hosts = Placement(store, own_model=host.default_llm_client is not None)
         stack.push_async_callback(hosts.close)

@@ -11,7 +11,8 @@ import asyncio
 import os
 import re
 import threading
-from contextlib import suppress
+from collections.abc import Awaitable, Callable, Collection
+from contextlib import ExitStack, suppress
 from hashlib import sha256
 from pathlib import Path
 from typing import BinaryIO
@@ -20,6 +21,7 @@ from mobpack.packs.framed import is_bulk
 from mobpack.packs.opening import verifying
 from mobpack.packs.trust import with_revocations
 from mobpack.platform.atomic import atomic_file
+from mobpack.platform.folder_use import FolderUse, remove_whole, unused
 from mobpack.platform.pack_reading import FileSource, complete, open_source
 from mobpack_runtime.pack import ByteSource, VerifiedPack, best_copy
 from mobpack_signing.errors import InputError, RefusedError
@@ -29,6 +31,7 @@ _LAYOUT = "v1"
 _FROM_FOLDER = "source"  # the ID of a copy that needs no signature
 _COPY_NOW_BYTES = 8 << 20
 _CHUNK_BYTES = 1 << 20
+_DROPPED_AT_ONCE = 100  # each holds a file open meanwhile
 
 
 class _PartSource(FileSource):
@@ -60,6 +63,7 @@ class PacksInFolder:
         self._trust = trust
         self._lock = threading.Lock()
         self._copying: dict[Path, threading.Thread] = {}
+        self._uses: dict[str, FolderUse] = {}
 
     async def keep(self, pack: VerifiedPack) -> None:
         await asyncio.to_thread(self._keep, pack)
@@ -67,6 +71,29 @@ class PacksInFolder:
     async def reopen(self, digest: str) -> VerifiedPack:
         """Raises RefusedError if it is no longer trusted, InputError if it was never kept."""
         return await asyncio.to_thread(self._reopen, digest)
+
+    async def drop_unreferenced(self, referenced: Callable[[], Awaitable[Collection[str]]]) -> int:
+        """Remove each pack whose digest `referenced` lacks, unless a live process has kept it.
+
+        Returns the bytes freed. Raises what `referenced` does.
+        """
+        needed = await referenced()
+        spare = [folder for folder in self._folder.glob("*") if folder.name not in needed]
+        freed = 0
+        for start in range(0, len(spare), _DROPPED_AT_ONCE):
+            with ExitStack() as stack:
+                batch = spare[start : start + _DROPPED_AT_ONCE]
+                claimed = [folder for folder in batch if stack.enter_context(unused(folder))]
+                needed = await referenced()  # a run may have come and gone since the first look
+                for folder in claimed:
+                    if folder.name not in needed:
+                        freed += await asyncio.to_thread(remove_whole, folder)
+        return freed
+
+    def close(self) -> None:
+        """Let the packs that were kept through this object be dropped."""
+        while self._uses:
+            self._uses.popitem()[1].close()
 
     def is_copying(self) -> bool:
         return any(thread.is_alive() for thread in self._copying.values())
@@ -85,6 +112,9 @@ class PacksInFolder:
         name = _FROM_FOLDER if pack.from_folder else _copy_id(source, front)
         whole = self._folder / pack.digest / f"{name}.mobpack"
         with self._lock:
+            # The store refers to the pack only once its mob has been committed.
+            if pack.digest not in self._uses:
+                self._uses[pack.digest] = FolderUse.creating(whole.parent)
             if whole.exists() or (whole in self._copying and self._copying[whole].is_alive()):
                 return
             original = _open_again(source) if front < source.size else None
@@ -175,7 +205,8 @@ def _open_again(source: ByteSource) -> BinaryIO | None:
 def _start_copy(
     source: ByteSource, front: int, original: BinaryIO, whole: Path
 ) -> threading.Thread:
-    part, link = whole.with_suffix(".part"), whole.with_suffix(".link")
+    part = whole.with_suffix(".part")
+    link = whole.with_suffix(".link")
     before = os.fstat(original.fileno())
     if not part.exists():
         _copy(source, front, part)

@@ -16,7 +16,7 @@ from mobpack.packs.opening import Reference, open_pack_now
 from mobpack.packs.trust import keys_in, trust_policy
 from mobpack.platform.pack_reading import complete
 from mobpack.web import node, probe
-from mobpack.web.cache import Files, cached, content_key, read_folder
+from mobpack.web.cache import Files, cached, content_key, read_folder, using_cache
 from mobpack.web.downloads import Downloads, find_program
 from mobpack.web.folder import HASHED, SITE_FILE, PublicFile, check_output, hashed, publish
 from mobpack.web.page import LOOPBACK, origin_of, render_page
@@ -73,7 +73,7 @@ def build_site(
     output, keys = Path(output), options.get("keys", ())
     trust = options.get("trust") or trust_policy(keys)
     grants, template = sorted(options.get("allow", ())), options.get("template")
-    with tempfile.TemporaryDirectory(prefix="mobpack-") as scratch:
+    with using_cache(), tempfile.TemporaryDirectory(prefix="mobpack-") as scratch:
         pack_file = Path(scratch) / "pack"
         with closing(open_pack_now(pack, trust)) as verified:
             complete(verified.check_all())

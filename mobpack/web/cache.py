@@ -2,12 +2,21 @@
 
 import hashlib
 import tempfile
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import closing, contextmanager
 from pathlib import Path
 
+from mobpack.platform.folder_use import FolderUse
 from mobpack.platform.home import user_folder
 
 Files = dict[str, bytes]
+
+
+@contextmanager
+def using_cache() -> Iterator[None]:
+    """Nothing in the cache is trimmed meanwhile."""
+    with closing(FolderUse.creating(user_folder("cache") / "web")):
+        yield
 
 
 def cache_folder(name: str) -> Path:

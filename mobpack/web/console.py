@@ -29,7 +29,7 @@ from pathlib import Path
 
 import msgspec
 
-from mobpack.web.cache import Files, read_folder
+from mobpack.web.cache import Files, read_folder, using_cache
 from mobpack.web.downloads import Downloads, Package
 
 
@@ -37,7 +37,8 @@ def console_files(downloads: Downloads) -> tuple[Files, list[tuple[Package, File
     """The console's folder, and the whole of each library that it draws on."""
     files = read_folder(Path(str(resources.files("mobpack_templates") / "console")))
     packages = msgspec.json.decode(files.pop("libraries.json"), type=list[Package])
-    libraries = [(package, downloads.npm(package)) for package in packages]
+    with using_cache():
+        libraries = [(package, downloads.npm(package)) for package in packages]
     for package, content in libraries:
         files |= {f"vendor/{name}": content[path] for name, path in package.files.items()}
     return files, libraries

@@ -14,7 +14,7 @@ from mobpack_runtime.browser.kept_packs import PacksInStore, PiecedSource
 from mobpack_runtime.errors import RefusedError
 from mobpack_runtime.pack import MemorySource
 from mobpack_runtime.store.memory import MemoryStore
-from tests.packs.helpers import PROMPT, make_team
+from tests.packs.helpers import PERMISSIVE, PROMPT, make_team
 
 DATA = bytes(range(200))
 SPANS = st.lists(st.tuples(st.integers(0, 199), st.integers(0, 60)), max_size=12)
@@ -70,3 +70,22 @@ async def test_a_revocation_stops_a_resume_until_another_key_signs(tmp_path, mon
     pack = await new_page().reopen(digest)
     assert [signer.name for signer in pack.signers] == ["bo"]
     assert await pack.read("skills/lead.md") == PROMPT
+
+
+async def test_only_packs_that_nothing_needs_are_dropped(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    store = MemoryStore()
+    digests = {}
+    for name in "referenced", "spare", "open":
+        page = PacksInStore(store, PERMISSIVE, NativePlatform(), None)
+        build(make_team(name, name=name), "team.mobpack")
+        pack = await page.open(MemorySource((tmp_path / "team.mobpack").read_bytes()))
+        await page.keep(pack)
+        digests[name] = pack.digest
+
+    async def referenced():
+        return [digests["referenced"]]
+
+    assert await page.drop_unreferenced(referenced) > 0
+    keys = str([key for key, _ in await store.scan("")])
+    assert [name for name, digest in digests.items() if digest in keys] == ["referenced", "open"]

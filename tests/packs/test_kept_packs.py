@@ -2,15 +2,19 @@ import os
 import random
 import shutil
 import threading
+from functools import partial
 from pathlib import Path
 
 import pytest
 
+from mobpack.api.mobs import Host, open_runtime
 from mobpack.api.runs import run_async
 from mobpack.packs.building import build
 from mobpack.packs.kept_packs import PacksInFolder
 from mobpack.packs.opening import open_pack
 from mobpack.packs.trust import add_key, revoke_key, trust_policy
+from mobpack_runtime.providers.scripted import ScriptedModel
+from mobpack_runtime.runs.pack_references import referenced_packs
 from mobpack_runtime.team import load_team
 from mobpack_signing.errors import InputError, RefusedError
 from tests.packs.helpers import PERMISSIVE, PROMPT, cli, cli_json, make_team
@@ -172,3 +176,26 @@ async def test_only_the_pack_of_that_digest_is_given_back(signed, ana):
     for asked in (digest, "0" * 64, ".."):
         with pytest.raises(InputError, match="not kept"):
             await kept_packs().reopen(asked)
+
+
+async def test_a_pack_is_dropped_once_no_run_mob_or_process_needs_it():
+    host = Host(storage=Path("store"), default_llm_client=ScriptedModel("ok"))
+    kept = PacksInFolder("store-packs", trust_policy())
+
+    async def left_after_dropping():
+        await kept.drop_unreferenced(partial(referenced_packs, runtime.store))
+        return {folder.name for folder in Path("store-packs/v1").iterdir()}
+
+    teams = {}
+    async with open_runtime(host) as runtime:
+        for name in "idle", "destroyed":
+            teams[name] = await load_team(await open_pack(make_team(name, name=name)))
+            mob = await runtime.open_mob(teams[name], name)
+        await mob.destroy()
+        assert await left_after_dropping() == {team.pack.digest for team in teams.values()}
+    async with open_runtime(host) as runtime:
+        assert await left_after_dropping() == {teams["idle"].pack.digest}
+        await (await runtime.mob("idle")).destroy()
+        assert await left_after_dropping() == set()
+    for team in teams.values():
+        team.pack.close()

@@ -1,4 +1,4 @@
-"""The script of a child process. It cannot import mobpack, so it loads `serving` by its path."""
+"""The script of a child process. It cannot import mobpack, so it loads modules by their paths."""
 
 import json
 import os
@@ -14,30 +14,42 @@ from types import ModuleType
 from typing import BinaryIO
 
 
-def listen(channel: BinaryIO, requests: "queue.SimpleQueue[bytes]", folder: Path) -> None:
+def listen(channel: BinaryIO, requests: "queue.SimpleQueue[bytes]", unpacked: str) -> None:
     """On a thread of its own, so that even a tool that hangs does not outlive a killed parent."""
     for line in channel:
         requests.put(line)
-    shutil.rmtree(folder, ignore_errors=True)
+    shutil.rmtree(unpacked, ignore_errors=True)
     if sys.platform != "win32":
         os.killpg(os.getpid(), signal.SIGKILL)
     os._exit(1)
 
 
+def load(path: str | Path) -> ModuleType:
+    module = ModuleType(Path(path).stem)
+    SourceFileLoader(module.__name__, str(path)).exec_module(module)
+    return module
+
+
 def main() -> None:
     # The tool's own input is empty, and what it prints goes with its errors.
-    channel, answers = os.fdopen(os.dup(0), "rb"), os.fdopen(os.dup(1), "wb")
+    channel = os.fdopen(os.dup(0), "rb")
+    answers = os.fdopen(os.dup(1), "wb")
     os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
     os.dup2(2, 1)
-    script, packages, arguments = json.loads(channel.readline())
+    setup = json.loads(channel.readline())
     requests: queue.SimpleQueue[bytes] = queue.SimpleQueue()
-    threading.Thread(target=listen, args=(channel, requests, Path.cwd()), daemon=True).start()
+    threading.Thread(
+        target=listen, args=(channel, requests, setup["unpacked"]), daemon=True
+    ).start()
 
-    serving = ModuleType("serving")
-    SourceFileLoader("serving", script).exec_module(serving)
-    if packages:
-        site.addsitedir(packages)
-    server, loop = serving.Server(*arguments), None
+    serving = load(setup["serving"])
+    if setup["shared"]:
+        copy_on_write = load(Path(__file__).with_name("copy_on_write.py"))
+        copy_on_write.install(Path(setup["shared"]), setup["packages"])
+    if setup["packages"]:
+        site.addsitedir(setup["packages"])
+    server = serving.Server(*setup["arguments"])
+    loop = None
     while True:
         answer = server.answer(requests.get())
         if not isinstance(answer, str):

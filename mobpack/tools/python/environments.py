@@ -9,13 +9,15 @@ import sysconfig
 import tempfile
 import time
 import tomllib
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import closing, contextmanager, suppress
 from importlib.util import find_spec
 from pathlib import Path
 from threading import Event
 from typing import Any
 from urllib.parse import unquote, urlsplit
 
+from mobpack.platform.folder_use import FolderUse
 from mobpack.platform.home import user_folder
 from mobpack.tools.variables import inherited
 from mobpack_runtime.errors import InputError, MobpackError
@@ -74,10 +76,15 @@ def _outputs(
                 return waiting.stdout, waiting.stderr
 
 
-def scratch_folder() -> "tempfile.TemporaryDirectory[str]":
+@contextmanager
+def scratch_folder() -> Iterator[str]:
     """Installers look for settings in every folder above theirs, so not a shared one."""
-    _cache().mkdir(parents=True, exist_ok=True)
-    return tempfile.TemporaryDirectory(prefix=".scratch-", dir=_cache())
+    with (
+        closing(FolderUse.creating(_cache() / "uv")),
+        tempfile.TemporaryDirectory(prefix=".scratch-", dir=_cache()) as scratch,
+        closing(FolderUse.creating(Path(scratch))),
+    ):
+        yield scratch
 
 
 def requirement_lines(packages: Iterable[LockedPackage]) -> str:
@@ -128,13 +135,18 @@ def locked_packages(team: Team, stop: Event | None = None) -> tuple[LockedPackag
     return resolve(team.extension.dependencies, stop=stop)
 
 
-def environment_for(team: Team, stop: Event) -> Path:
+def environment_for(team: Team, stop: Event) -> FolderUse:
     """A folder with the team's dependencies and nothing else. Raises MobpackError."""
     lines = requirement_lines(locked_packages(team, stop))
     identity = f"{sys.version}\n{sysconfig.get_platform()}\n{lines}"
     folder = _cache() / hashlib.sha256(identity.encode()).hexdigest()[:24]
-    if folder.is_dir():
-        return folder
+    while True:
+        with suppress(FileNotFoundError):
+            return FolderUse(folder)
+        _install(team, lines, folder, stop)
+
+
+def _install(team: Team, lines: str, folder: Path, stop: Event) -> None:
     with scratch_folder() as scratch:
         Path(scratch, "locked.txt").write_bytes(lines.encode())
         (target := Path(scratch, "packages")).mkdir()
@@ -148,7 +160,6 @@ def environment_for(team: Team, stop: Event) -> Path:
         except OSError:
             if not folder.is_dir():  # else another process was first
                 raise
-    return folder
 
 
 def _locked(package: dict[str, Any]) -> LockedPackage:

@@ -5,7 +5,6 @@ import logging
 import os
 import signal
 import sys
-import tempfile
 import threading
 from contextlib import suppress
 from pathlib import Path
@@ -13,8 +12,9 @@ from typing import Any
 
 import msgspec
 
-from mobpack.packs.unpacking import check_windows_names
+from mobpack.platform.folder_use import FolderUse
 from mobpack.tools.python.environments import TOOL_VARIABLES, environment_for
+from mobpack.tools.python.unpacked import Workspace
 from mobpack.tools.variables import inherited
 from mobpack_runtime.agent.tools import ToolError
 from mobpack_runtime.limits import pack_tools as limits
@@ -30,12 +30,13 @@ _log = logging.getLogger("mobpack.tools")
 
 class Processes:
     max_runners = limits.MAX_PROCESSES
+    max_runners_overall = limits.MAX_PROCESSES_OVERALL
 
     def __init__(self, team: Team) -> None:
         self._team = team
         self._preparing = asyncio.Lock()
-        self._packages: Path | None = None
-        self._folder: tempfile.TemporaryDirectory[str] | None = None
+        self._packages: FolderUse | None = None
+        self._workspace: Workspace | None = None
         self._exits: set[asyncio.Future[None]] = set()
 
     async def prepare(self) -> None:
@@ -51,16 +52,12 @@ class Processes:
     async def start(self) -> Runner:
         await self.prepare()
         try:
-            # The system may clean its temporary folder while a server runs.
-            if self._folder and not Path(self._folder.name).is_dir():
-                self._folder.cleanup()
-                self._folder = None
-            self._folder = self._folder or await self._write_files()
+            workspace = await self._open_workspace()
             _, child = await asyncio.get_running_loop().subprocess_exec(
                 _Child,
                 *_PYTHON,
                 Path(__file__).with_name("child.py"),
-                cwd=self._folder.name,
+                cwd=workspace.path,
                 env=inherited(TOOL_VARIABLES),
                 start_new_session=True,
             )
@@ -68,35 +65,36 @@ class Processes:
             raise ToolError(f"its process could not start: {error}", code="tool_crashed") from None
         self._exits.add(child.exited)
         child.exited.add_done_callback(self._exits.discard)
-        packages = self._packages and str(self._packages)
-        child.send(msgspec.json.encode((serving.__file__, packages, server_arguments(self._team))))
+        setup = {
+            "serving": serving.__file__,
+            "arguments": server_arguments(self._team),
+            "packages": str(self._packages.folder) if self._packages else None,
+            "unpacked": str(workspace.root),
+            "shared": str(workspace.shared) if workspace.has_links else None,
+        }
+        child.send(msgspec.json.encode(setup))
         return child
 
     async def close(self) -> None:
-        folder, self._folder = self._folder, None
+        workspace = self._workspace
+        packages = self._packages
+        self._workspace = None
+        self._packages = None
         if self._exits:
             await asyncio.wait(self._exits, timeout=limits.EXIT_SECONDS)
-        if folder is not None:
-            await asyncio.to_thread(folder.cleanup)
+        if packages is not None:
+            packages.close()
+        if workspace is not None:
+            await asyncio.to_thread(workspace.remove)
 
-    async def _write_files(self) -> "tempfile.TemporaryDirectory[str]":
-        """A private copy for this mob, so that nothing but the verified pack is ever imported."""
-        pack = pack_of(self._team)
-        if os.name == "nt":
-            check_windows_names(pack.files)
-        folder = tempfile.TemporaryDirectory(prefix="mobpack-tools-", ignore_cleanup_errors=True)
-        try:
-            for path, entry in pack.files.items():
-                file = Path(folder.name, path)
-                file.parent.mkdir(parents=True, exist_ok=True)
-                file.write_bytes(await pack.read(path))
-                if entry.exec:
-                    file.chmod(0o700)
-                await asyncio.sleep(0)
-        except BaseException:
-            folder.cleanup()
-            raise
-        return folder
+    async def _open_workspace(self) -> Workspace:
+        # The system may clean its temporary folder while a server runs.
+        if self._workspace is not None and not self._workspace.path.is_dir():
+            self._workspace.remove()
+            self._workspace = None
+        if self._workspace is None:
+            self._workspace = await Workspace.open(pack_of(self._team))
+        return self._workspace
 
 
 class _Child(Runner, asyncio.SubprocessProtocol):
@@ -134,7 +132,8 @@ class _Child(Runner, asyncio.SubprocessProtocol):
             return
         self._line += data
         if data.endswith(b"\n") or len(self._line) > limits.MAX_RESULT_BYTES:
-            line, self._line = bytes(self._line), bytearray()
+            line = bytes(self._line)
+            self._line = bytearray()
             self.receive(line.removesuffix(b"\n"))
 
     def process_exited(self) -> None:

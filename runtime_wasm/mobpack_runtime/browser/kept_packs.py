@@ -7,7 +7,8 @@ One digest may have several copies, with different signatures. The first is desc
 `shelf/DIGEST`, and each later one at `shelf/DIGEST+ID`.
 """
 
-from collections.abc import Awaitable, Callable
+from collections import Counter
+from collections.abc import Awaitable, Callable, Collection
 from hashlib import sha256
 
 import msgspec
@@ -21,6 +22,8 @@ from mobpack_runtime.store.journal import decode, encode
 from mobpack_signing.trust import TrustPolicy
 
 FetchRange = Callable[[str, int, int], Awaitable[bytes]]
+
+_DIGEST_CHARS = 64
 
 
 class PiecedSource:
@@ -134,6 +137,15 @@ class PacksInStore:
             raise StoreError("the stored pack is not the run's own", code="store_damaged")
         self._open[digest] = pack
         return pack
+
+    async def drop_unreferenced(self, referenced: Callable[[], Awaitable[Collection[str]]]) -> int:
+        """Remove each pack whose digest `referenced` lacks, unless this page has opened it."""
+        sizes: Counter[str] = Counter()
+        for key, value in await self._store.scan("shelf/"):
+            sizes[key.removeprefix("shelf/")[:_DIGEST_CHARS]] += len(value)
+        spare = set(sizes).difference(await referenced(), self._open)
+        await self._store.erase(*(f"shelf/{digest}" for digest in spare))
+        return sum(sizes[digest] for digest in spare)
 
     async def _verify(self, source: ByteSource, from_folder: bool) -> VerifiedPack:
         return await open_pack(source, self._trust, self._platform, from_folder=from_folder)

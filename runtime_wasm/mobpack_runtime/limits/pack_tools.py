@@ -14,7 +14,10 @@ MAX_RESULT_BYTES = 16 << 20
 OUTPUT_BYTES = 2_000  # the end of what a process printed, kept to explain its death
 
 MAX_PROCESSES = 16  # for each mob; a process takes one call at a time
+MAX_PROCESSES_OVERALL = 32  # for all mobs together
 MAX_PAGE_WORKERS = 2
+MAX_PAGE_WORKERS_OVERALL = 4
+MAX_COPIED_BYTES = 1 << 20  # of a pack's smallest files, for each mob; the rest are shared
 PATIENCE_SECONDS = 0.02  # for a busy process, before another is started
 IDLE_SECONDS = 60.0
 EXIT_SECONDS = 2.0

@@ -1,7 +1,7 @@
 """Opening a pack: verify first, parse afterwards."""
 
 import time
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Awaitable, Callable, Collection, Mapping, Sequence
 from typing import Protocol
 
 from mobpack_runtime.errors import InputError, RefusedError
@@ -211,6 +211,9 @@ class KeptPacks(Protocol):
 
     async def reopen(self, digest: str) -> VerifiedPack:
         """Trust is checked again. Raises RefusedError, or InputError if it was never kept."""
+
+    async def drop_unreferenced(self, referenced: Callable[[], Awaitable[Collection[str]]]) -> int:
+        """Remove the packs that are not in use nor among these digests. Returns the bytes freed."""
 
 
 def best_copy(

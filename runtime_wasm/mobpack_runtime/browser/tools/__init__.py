@@ -24,6 +24,7 @@ _CLAIM = create_proxy(lambda event: event.preventDefault())
 
 class Workers:
     max_runners = limits.MAX_PAGE_WORKERS
+    max_runners_overall = limits.MAX_PAGE_WORKERS_OVERALL
 
     def __init__(self, team: Team, site: ToolFiles, root: str) -> None:
         self._team = team

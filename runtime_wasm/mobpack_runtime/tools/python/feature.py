@@ -9,7 +9,8 @@ from mobpack_runtime.errors import InputError
 from mobpack_runtime.limits.pack_tools import MAX_RESULT_BYTES
 from mobpack_runtime.pack import VerifiedPack
 from mobpack_runtime.team import Team
-from mobpack_runtime.tools.python.runners import Platform, Pool
+from mobpack_runtime.tools.python.pool import Pool
+from mobpack_runtime.tools.python.runners import Platform
 
 
 def pack_of(team: Team) -> VerifiedPack:

@@ -5,7 +5,6 @@ Each takes one call at a time, so that ending one to stop a call harms no other 
 
 import asyncio
 from abc import ABC, abstractmethod
-from contextlib import suppress
 from typing import Protocol
 
 import msgspec
@@ -44,7 +43,8 @@ class Runner(ABC):
         """Raises ToolError. A runner that is left without an answer is ended."""
         if self.ended is not None:
             raise ToolError(self.ended, code="tool_crashed")
-        line, loop = msgspec.json.encode(request), asyncio.get_running_loop()
+        line = msgspec.json.encode(request)
+        loop = asyncio.get_running_loop()
         answer: asyncio.Future[str] = loop.create_future()
         self._answer = answer
         timer = loop.call_later(
@@ -82,7 +82,8 @@ class Runner(ABC):
 class Platform(Protocol):
     """Serves one pack. Methods raise MobpackError."""
 
-    max_runners: int
+    max_runners: int  # for one mob
+    max_runners_overall: int
 
     async def prepare(self) -> None:
         """Get the dependencies ready. This may come many times."""
@@ -91,70 +92,3 @@ class Platform(Protocol):
 
     async def close(self) -> None:
         """Every runner has been ended. `start` may still follow."""
-
-
-class Pool:
-    def __init__(self, platform: Platform) -> None:
-        self._platform = platform
-        self._runners: set[Runner] = set()
-        self._idle: dict[Runner, asyncio.TimerHandle] = {}
-        self._starting = 0
-        self._queue = asyncio.Lock()
-        self._changed = asyncio.Event()
-
-    async def call(self, function: str, arguments: object, key: str, seconds: float) -> str:
-        """Raises MobpackError."""
-        runner = await self._take()
-        try:
-            if function not in runner.imported:  # which is not on the call's clock
-                await runner.ask({"function": function}, limits.START_SECONDS)
-                runner.imported.add(function)
-            request = {"function": function, "arguments": arguments, "key": key}
-            return await runner.ask(request, seconds)
-        finally:
-            loop = asyncio.get_running_loop()
-            self._idle[runner] = loop.call_later(limits.IDLE_SECONDS, self._drop, runner)
-            if runner.ended is not None:
-                self._drop(runner)
-            self._changed.set()
-
-    async def close(self) -> None:
-        for runner in list(self._runners):
-            self._drop(runner)
-        await self._platform.close()
-
-    def _drop(self, runner: Runner) -> None:
-        runner.end("the mob has stopped")
-        self._runners.discard(runner)
-        if timer := self._idle.pop(runner, None):
-            timer.cancel()
-
-    def _take_idle(self) -> Runner | None:
-        while self._idle:
-            runner, timer = self._idle.popitem()  # the newest, so that spare ones expire
-            timer.cancel()
-            if runner.ended is None:
-                return runner
-            self._drop(runner)
-        return None
-
-    async def _take(self) -> Runner:
-        """Grows one runner at a time, and only while none comes free: most calls are quick."""
-        async with self._queue:
-            while (runner := self._take_idle()) is None and (self._runners or self._starting):
-                may_grow = not self._starting and len(self._runners) < self._platform.max_runners
-                self._changed.clear()
-                with suppress(TimeoutError):
-                    async with asyncio.timeout(limits.PATIENCE_SECONDS if may_grow else None):
-                        await self._changed.wait()
-                if not self._changed.is_set():
-                    break
-        if runner is not None:
-            return runner
-        self._starting += 1
-        try:
-            self._runners.add(runner := await self._platform.start())
-            return runner
-        finally:
-            self._starting -= 1
-            self._changed.set()
