@@ -23,7 +23,7 @@ if TYPE_CHECKING:
 
 IGNORE_FILE = ".mobpackignore"
 _SOURCE_FILES = (IGNORE_FILE, "mobpack.toml", "mob.toml")  # they shape the pack and stay outside
-_WORTH_A_WARNING = (private.CREDENTIALS, private.ENVIRONMENT_FILE, private.PRIVATE_KEY, GITIGNORED)
+_WORTH_A_WARNING = (private.CREDENTIALS, private.PRIVATE_KEY, GITIGNORED)
 _CHUNK_BYTES = 256 << 10
 _READ_FLAGS = os.O_RDONLY | getattr(os, "O_BINARY", 0) | getattr(os, "O_NOFOLLOW", 0)
 
