@@ -15,7 +15,7 @@ from mobpack.packs.keys import KeyReference, Passphrase, key_path
 from mobpack.packs.pinning import read_locked_source
 from mobpack.packs.selection import LeftOut, Selection
 from mobpack.packs.signer import PackSigner
-from mobpack.packs.source import Source, read_source
+from mobpack.packs.source import Source, meerkat_obstacles, read_source
 from mobpack.platform.atomic import atomic_file
 from mobpack_runtime.limits import packs as limits
 from mobpack_runtime.pack import FileEntry, PackError
@@ -83,7 +83,7 @@ def build(
             files = selection.read(sorted(selection.files))
             entries = write_meerkat_pack(out, files, key.meerkat_file if key else None, advance)
         else:
-            entries = _write(out, source, selection, key, advance)
+            entries = _write(out=out, source=source, selection=selection, key=key, advance=advance)
         size = out.seek(0, os.SEEK_END)
     return BuildReport(
         path=str(output),
@@ -113,7 +113,7 @@ def pack_for_now(folder: Path) -> tuple[BinaryIO, list[str]]:
 
         out = TemporaryFile()  # noqa: SIM115 (the caller closes it)
     try:
-        _write(out, source, selection, None, lambda size: None)
+        _write(out=out, source=source, selection=selection, key=None, advance=lambda size: None)
     except BaseException:
         out.close()
         raise
@@ -139,8 +139,6 @@ def check_replaceable(output: Path) -> None:
 
 
 def _check_fits_meerkat(source: Source, key: PackSigner | None) -> None:
-    from mobpack.packs.source import meerkat_obstacles
-
     if obstacles := meerkat_obstacles(source):
         raise InputError(
             "Meerkat would ignore what this team relies on:\n"

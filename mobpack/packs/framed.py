@@ -36,7 +36,7 @@ _FRAME_BYTES = 2 << 20
 _BULK_FILE_BYTES = 256 << 10
 _GAP_FROM_BYTES = 8 << 20
 
-_MAX_THREADS = 8  # the reading thread cannot feed more, and each one costs memory
+_MAX_THREADS = 8  # one reading thread keeps no more busy, and each costs memory
 _READ_FIRST = ("manifest.toml", "definition.json", "mobpack.json", "config/", "schemas/", "skills/")
 _per_thread = threading.local()
 
@@ -80,7 +80,8 @@ class _Frames:
         while len(data) >= (room := _FRAME_BYTES - self._used):
             view = memoryview(data)
             self._buffer[self._used :] = view[:room]
-            self._used, data = _FRAME_BYTES, view[room:]
+            self._used = _FRAME_BYTES
+            data = view[room:]
             if self._pool is None:  # a small pack never gets here, and saves the import
                 from concurrent import futures
 
@@ -90,7 +91,8 @@ class _Frames:
         self._used += len(data)
 
     def cut(self) -> None:
-        data, self._used = self._buffer[: self._used], 0
+        data = self._buffer[: self._used]
+        self._used = 0
         if data and self._pool:
             before = self._pending[-1][0] if self._pending else None
             self._pending.append((self._pool.submit(self._write, data, before), self._buffer))
@@ -135,7 +137,8 @@ def _write_body(
                 frames.cut()
             executable = is_executable(path, start)
             frames.add(tar.header(path, size, executable))
-            offset, hasher = frames.position, sha256(start)
+            offset = frames.position
+            hasher = sha256(start)
             frames.add(start)
             advance(len(start))
             for chunk in rest:
@@ -143,7 +146,11 @@ def _write_body(
                 frames.add(chunk)
                 advance(len(chunk))
             frames.add(tar.padding(size))
-            entries.append(FileEntry(path, size, hasher.hexdigest(), executable, offset))
+            entries.append(
+                FileEntry(
+                    path=path, size=size, sha256=hasher.hexdigest(), exec=executable, offset=offset
+                )
+            )
         frames.add(tar.END)
         frames.finish()
     finally:
@@ -187,7 +194,16 @@ def write_pack(
     entries, frames = _write_body(out, files, advance)
     body_size = out.tell() - guess
     digest = digest_of(entries)
-    index = msgspec.json.encode(Index(FORMAT_VERSION, name, version, digest, entries, frames))
+    index = msgspec.json.encode(
+        Index(
+            format=FORMAT_VERSION,
+            name=name,
+            version=version,
+            digest=digest,
+            files=entries,
+            frames=frames,
+        )
+    )
     if len(index) > limits.MAX_INDEX_BYTES:
         raise InputError(
             f"the pack's index is over the limit of {limits.MAX_INDEX_BYTES:,} bytes. "

@@ -64,11 +64,16 @@ def write_meerkat_pack(
     for path, size, start, rest in files:
         executable = is_executable(path, start)
         archive.begin(path, size, executable)
-        offset, hasher = archive.position, sha256()
+        offset = archive.position
+        hasher = sha256()
         for chunk in chain([start], rest):
             hasher.update(chunk)
             archive.write(chunk)
             advance(len(chunk))
-        entries.append(FileEntry(path, size, hasher.hexdigest(), executable, offset))
+        entries.append(
+            FileEntry(
+                path=path, size=size, sha256=hasher.hexdigest(), exec=executable, offset=offset
+            )
+        )
     archive.finish(sign(digest_of(entries)) if sign else None)
     return entries

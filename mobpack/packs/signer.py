@@ -31,7 +31,13 @@ class PackSigner:
             raise InputError(f"--expires {self.expires} has passed. Give a later time.")
 
     def envelope(self, subject: Subject) -> Envelope:
-        return seal(subject, self._key, self.name, self._now, self.expires)
+        return seal(
+            subject=subject,
+            key=self._key,
+            signer=self.name,
+            signed_at=self._now,
+            expires=self.expires,
+        )
 
     def check_fits_meerkat(self) -> None:
         if self.expires:

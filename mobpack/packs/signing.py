@@ -55,14 +55,14 @@ class PackReport(Struct, frozen=True):
 
 def report_on(pack: VerifiedPack) -> PackReport:
     return PackReport(
-        pack.format,
-        pack.name,
-        pack.version,
-        pack.digest,
-        len(pack.files),
-        pack.signers,
-        pack.signatures,
-        pack.warnings,
+        format=pack.format,
+        name=pack.name,
+        version=pack.version,
+        digest=pack.digest,
+        files=len(pack.files),
+        signers=pack.signers,
+        signatures=pack.signatures,
+        warnings=pack.warnings,
     )
 
 

@@ -83,7 +83,12 @@ def _save(key: TrustedKey, standing: Standing) -> ListedKey:
 
 def _listed(key: TrustedKey, standing: Standing) -> ListedKey:
     return ListedKey(
-        key.name, fingerprint(key.public_key), standing, key.packs, key.signed_after, key.public_key
+        name=key.name,
+        fingerprint=fingerprint(key.public_key),
+        status=standing,
+        packs=key.packs,
+        signed_after=key.signed_after,
+        public_key=key.public_key,
     )
 
 

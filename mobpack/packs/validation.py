@@ -44,7 +44,13 @@ def validate(reference: Reference, trust: TrustPolicy | None = None) -> Validati
                 report.warning("trust", ("",), warning)
     for feature in team.unsupported if team.definition.profiles else ():
         report.warning("unsupported", ("",), f"mobpack cannot run a team with {feature}")
-    return Validation(not report.failed, team.name, team.version, digest, report.diagnostics)
+    return Validation(
+        valid=not report.failed,
+        name=team.name,
+        version=team.version,
+        digest=digest,
+        diagnostics=report.diagnostics,
+    )
 
 
 def _check_can_pack(source: Source, report: Report) -> None:

@@ -104,25 +104,22 @@ def _shown(value: Any) -> str:
 
 
 def _check_values(expect: Expectations, report: RunReport, replay: ReplayModel) -> Iterator[str]:
-    status, error = expect.status or "completed", report.error.message if report.error else ""
+    status = expect.status or "completed"
+    error = report.error.message if report.error else ""
     if report.status != status:
         yield f"status: expected {status}, got {report.status}" + (f": {error}" if error else "")
         return  # all else would only repeat this
     if expect.error_contains not in error:
         yield f"error_contains: {expect.error_contains!r} is not in {error!r}"
 
-    pairs = [] if expect.result is UNSET else [("result", expect.result, report.result)]
+    for step in expect.outputs:
+        if step not in report.outputs:
+            yield f"outputs.{step}: that step gave no output"
+    if expect.result is not UNSET:
+        yield from _compare("result", expect.result, report.result, replay)
     for step, expected in expect.outputs.items():
         if step in report.outputs:
-            pairs.append((f"outputs.{step}", expected, report.outputs[step]))
-        else:
-            yield f"outputs.{step}: that step gave no output"
-    for name, *values in pairs:
-        expected, actual = (replay.as_recorded(_shown(in_fixed_order(v))) for v in values)
-        if expected != actual:
-            yield f"{name} differs:\n{text_diff(expected, actual, 'expected', 'actual')}"
-        elif isinstance(values[0], str) != isinstance(values[1], str):
-            yield f"{name}: expected {values[0]!r}, got {values[1]!r}"
+            yield from _compare(f"outputs.{step}", expected, report.outputs[step], replay)
 
     for text in expect.result_contains:
         if text not in _shown(report.result):
@@ -130,6 +127,15 @@ def _check_values(expect: Expectations, report: RunReport, replay: ReplayModel) 
     if expect.result_schema is not None:
         for problem in schema_errors(expect.result_schema, report.result):
             yield f"result_schema: {problem}"
+
+
+def _compare(name: str, expected: Any, actual: Any, replay: ReplayModel) -> Iterator[str]:
+    expected_text = replay.as_recorded(_shown(in_fixed_order(expected)))
+    actual_text = replay.as_recorded(_shown(in_fixed_order(actual)))
+    if expected_text != actual_text:
+        yield f"{name} differs:\n{text_diff(expected_text, actual_text, 'expected', 'actual')}"
+    elif isinstance(expected, str) != isinstance(actual, str):
+        yield f"{name}: expected {expected!r}, got {actual!r}"
 
 
 def _check_calls(expect: Expectations, played: Recording) -> Iterator[str]:

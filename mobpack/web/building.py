@@ -70,9 +70,11 @@ def build_site(
 
     Raises InputError, RefusedError or MobpackError, and then an earlier site is as it was.
     """
-    output, keys = Path(output), options.get("keys", ())
+    output = Path(output)
+    keys = options.get("keys", ())
     trust = options.get("trust") or trust_policy(keys)
-    grants, template = sorted(options.get("allow", ())), options.get("template")
+    grants = sorted(options.get("allow", ()))
+    template = options.get("template")
     with using_cache(), tempfile.TemporaryDirectory(prefix="mobpack-") as scratch:
         pack_file = Path(scratch) / "pack"
         with closing(open_pack_now(pack, trust)) as verified:
@@ -84,7 +86,8 @@ def build_site(
         trust = _for_the_page(trust, verified, keys)
         replay, files = _replay(options.get("replay"))
         find_program("node")
-        folder, has_tools = options.get("pyodide"), "python" in team.powers
+        folder = options.get("pyodide")
+        has_tools = "python" in team.powers
         runtime = runtime_files(Downloads(folder, progress), progress, has_tools=has_tools)
         site = SiteFile(
             runtime=runtime.runtime_script,
@@ -102,10 +105,11 @@ def build_site(
         if has_tools:
             from mobpack.web.tool_files import tool_files
 
-            site.tools, for_tools, unchecked = tool_files(
-                team, runtime.interpreter, folder, progress
-            )
-            files, warnings = files | for_tools, warnings + unchecked
+            tools = tool_files(team, runtime.interpreter, folder, progress)
+            site.tools = tools.described
+            for_tools = tools.files
+            files |= for_tools
+            warnings = [*warnings, *tools.warnings]
         check_output(output, [*files, SITE_FILE])
         site.prefetch = _boot_once(site, runtime, pack_file)
         files[SITE_FILE] = msgspec.json.format(msgspec.json.encode(site)) + b"\n"
@@ -140,13 +144,15 @@ def _for_the_page(
 
 
 def _total(files: list[PublicFile], pack_path: str) -> PublicFile:
-    rows = [
-        (min(file.size, PACK_HEAD_BYTES),) * 3
-        if file.path == pack_path
-        else (file.size, file.gzip, file.brotli)
-        for file in files
-    ]
-    return PublicFile("first visit", *map(sum, zip(*rows, strict=True)))
+    total = PublicFile("first visit", size=0, gzip=0, brotli=0)
+    for file in files:
+        if file.path == pack_path:  # only its head is fetched, and it is compressed already
+            head = min(file.size, PACK_HEAD_BYTES)
+            file = PublicFile(file.path, size=head, gzip=head, brotli=head)
+        total.size += file.size
+        total.gzip += file.gzip
+        total.brotli += file.brotli
+    return total
 
 
 def _endpoints(extra: Collection[str]) -> list[str]:
@@ -164,7 +170,8 @@ def _check_runnable(team: Team, grants: Collection[str]) -> None:
 
 def _copy(pack: VerifiedPack, file: Path) -> str:
     """Write the very bytes that were verified. Returns their path in the site."""
-    source, digest = pack.source, hashlib.sha256()
+    source = pack.source
+    digest = hashlib.sha256()
     with file.open("wb") as out:
         for offset in range(0, source.size, _COPY_BYTES):
             piece = complete(source.read(offset, min(_COPY_BYTES, source.size - offset)))
@@ -203,5 +210,5 @@ def _boot_once(site: SiteFile, runtime: RuntimeFiles, pack_file: Path) -> list[s
         (step,) = node.boot(runtime.for_node, [probe.opening(site, str(pack_file))])
         return msgspec.json.encode([runtime.bundles[name] for name in step.fetched])
 
-    key = content_key(msgspec.json.encode(site))  # whose paths name all the content
+    key = content_key(msgspec.json.encode(site))  # its paths hold the hashes of all the content
     return msgspec.json.decode(cached("boots", key, boot), type=list[str])

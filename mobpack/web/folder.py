@@ -86,7 +86,12 @@ def publish(output: Path, files: Files, pack: Path, pack_path: str) -> list[Publ
     sizes = {path: len(data) for path, data in everything.items()}
     sizes[pack_path] = pack.stat().st_size
     return [
-        PublicFile(path, sizes[path], *[sizes.get(path + s, sizes[path]) for s in _COMPRESSORS])
+        PublicFile(
+            path,
+            size=sizes[path],
+            gzip=sizes.get(f"{path}.gz", sizes[path]),
+            brotli=sizes.get(f"{path}.br", sizes[path]),
+        )
         for path in sorted([pack_path, *files])
     ]
 

@@ -65,7 +65,7 @@ class Proxy:
                 unreached = f"the proxy cannot reach {name}: {error}"
                 return _error(502, unreached, type=PROXY_NETWORK_ERROR, code=error.code)
             if request.transport is not None:
-                request.transport.close()  # so that the page sees a break, and not an end
+                request.transport.close()  # the page must not take a broken stream for a whole one
         return response
 
     def _key_header(self, request: web.Request) -> str | None:

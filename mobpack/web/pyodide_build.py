@@ -56,7 +56,8 @@ def build(label: str, archive: Path, output: Path) -> Path:
         else:
             shutil.unpack_archive(archive, Path(scratch, "source"), filter="data")
         source = next(Path(scratch, "source").iterdir())
-        built, place = Path(scratch, "built"), cache_folder("xbuildenv")
+        built = Path(scratch, "built")
+        place = cache_folder("xbuildenv")
         _for_source(label, ["build", source, "--outdir", built, "--xbuildenv-path", place], source)
         wheel = next(built.glob("*.whl"))
         write_atomically(output / wheel.name, wheel.read_bytes())
@@ -70,7 +71,13 @@ def _for_source(label: str, arguments: list[str | Path], folder: Path) -> None:
             f"{problem}. Building one needs pyodide-build; {_INSTALL}", code="no_pyodide_wheel"
         )
     problem += f". `pyodide {arguments[0]}` failed:"
-    run_installer([program, *arguments], folder, problem, "no_pyodide_wheel", SOURCE_BUILD_SECONDS)
+    run_installer(
+        command=[program, *arguments],
+        folder=folder,
+        problem=problem,
+        code="no_pyodide_wheel",
+        seconds=SOURCE_BUILD_SECONDS,
+    )
 
 
 def _outside_libraries(program: str, name: str, data: bytes) -> set[str]:

@@ -38,7 +38,8 @@ def runtime_files(
 ) -> RuntimeFiles:
     """Raises MobpackError."""
     scripts = read_folder(Path(str(resources.files("mobpack_runtime.browser") / "js")))
-    pyodide, wheels = downloads.pyodide(), downloads.wheels()
+    pyodide = downloads.pyodide()
+    wheels = downloads.wheels()
     console, libraries = console_files(downloads)
     python = python_files(pyodide, [files for _, files in wheels], scripts["python.js"], progress)
     if not has_tools:

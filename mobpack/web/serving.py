@@ -8,7 +8,7 @@ import tempfile
 from collections.abc import AsyncIterator, Awaitable, Callable, Mapping
 from contextlib import AsyncExitStack, asynccontextmanager
 from pathlib import Path
-from typing import Unpack
+from typing import NamedTuple, Unpack
 
 import msgspec
 from aiohttp import web
@@ -50,7 +50,8 @@ async def serve_site(
     app = web.Application(middlewares=[_only_loopback], client_max_size=MAX_PROXY_REQUEST_BYTES)
     async with AsyncExitStack() as stack:
         listener = stack.enter_context(_listen(port))
-        site, port = _Site(path), listener.getsockname()[1]
+        site = _Site(path)
+        port = listener.getsockname()[1]
         url = f"http://127.0.0.1:{port}/"
         if proxy is not None:
             forwarder = proxying.Proxy(proxy)
@@ -133,10 +134,17 @@ class _Rebuilder:
                 self._built = state
 
 
-def _stamps(path: Path) -> list[tuple[Path, int, int]]:
+class _Stamp(NamedTuple):
+    path: Path
+    modified_ns: int
+    size: int
+
+
+def _stamps(path: Path) -> list[_Stamp]:
     try:
         if not path.is_dir():
-            return [(path, (status := path.stat()).st_mtime_ns, status.st_size)]
+            status = path.stat()
+            return [_Stamp(path, status.st_mtime_ns, status.st_size)]
         entries = [entry for entry in sorted(path.iterdir()) if not entry.is_symlink()]
     except FileNotFoundError:  # an editor is replacing it
         return []

@@ -5,6 +5,7 @@ from importlib import resources
 from pathlib import Path
 
 import msgspec
+from msgspec import Struct
 
 from mobpack.tools.python.environments import locked_packages
 from mobpack.web import node, pyodide_build
@@ -32,6 +33,12 @@ with zipfile.ZipFile("output", "a") as library:
 """
 
 
+class ToolPart(Struct):
+    described: ToolFiles  # what the page is told
+    files: Files
+    warnings: list[str]
+
+
 def _library(pyodide: Files, serving: bytes) -> bytes:
     """A tool may import anything, so it gets the whole library, and bytecode for its start."""
     key = content_key(pyodide, serving, _ADD_BYTECODE)
@@ -41,11 +48,8 @@ def _library(pyodide: Files, serving: bytes) -> bytes:
 
 def tool_files(
     team: Team, interpreter: str, folder: Path | None, progress: Callable[[str], None]
-) -> tuple[ToolFiles, Files, list[str]]:
-    """What the page is told, the files, and warnings. `interpreter` is Pyodide's place in the site.
-
-    Raises MobpackError.
-    """
+) -> ToolPart:
+    """`interpreter` is Pyodide's place in the site. Raises MobpackError."""
     check_fits_a_page(team)
     ours = resources.files("mobpack_runtime")
     serving = (ours / "tools/python/serving.py").read_bytes()
@@ -57,14 +61,19 @@ def tool_files(
             "python_stdlib.zip": _library(Downloads(folder, progress).pyodide(), serving),
         },
     )
-    wheels = (
-        ToolWheels(folder, progress).gather(locked) if (locked := locked_packages(team)) else []
-    )
+    locked = locked_packages(team)
+    wheels = ToolWheels(folder, progress).gather(locked) if locked else []
     warnings = pyodide_build.audit({wheel.file_name: data for wheel, data in wheels})
     packages = {}
     for wheel, data in wheels:
         home, placed = hashed("wheel", {wheel.file_name: data})
         packages[wheel.name] = msgspec.to_builtins(wheel) | {"file_name": home + wheel.file_name}
         files |= placed
-    described = ToolFiles(place, interpreter, PYODIDE_ABI, dependencies_key(team), packages)
-    return described, files, warnings
+    described = ToolFiles(
+        folder=place,
+        pyodide=interpreter,
+        abi=PYODIDE_ABI,
+        dependencies=dependencies_key(team),
+        packages=packages,
+    )
+    return ToolPart(described, files, warnings)

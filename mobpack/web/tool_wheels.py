@@ -69,7 +69,8 @@ class ToolWheels:
         self._offered = distribution.packages
         self._python = distribution.info.python
         version = Version(self._python).release[:2]
-        platforms, abi = [f"pyemscripten_{PYODIDE_ABI}_wasm32"], "cp{}{}".format(*version)
+        platforms = [f"pyemscripten_{PYODIDE_ABI}_wasm32"]
+        abi = "cp{}{}".format(*version)
         self._tags = [
             *tags.cpython_tags(version, [abi], platforms),
             *tags.compatible_tags(version, abi, platforms),
@@ -182,7 +183,8 @@ class ToolWheels:
         return data
 
     def _build(self, name: str, package: LockedPackage) -> tuple[Wheel, bytes]:
-        label, (archive, sha256) = f"{name} {package.version}", min(package.files.items())
+        label = f"{name} {package.version}"
+        archive, sha256 = min(package.files.items())
         built = cache_folder("built") / f"{PYODIDE.version}-{sha256}"
         if not (wheel := next(built.glob("*.whl"), None)):
             self._progress(f"Building {label} for Pyodide")

@@ -83,7 +83,14 @@ def _resources(subject: Subject) -> list[_Resource]:
 def seal(
     subject: Subject, key: Signer, signer: str, signed_at: datetime, expires: datetime | None = None
 ) -> Envelope:
-    predicate = _Predicate(subject.name, subject.version, "ed25519", signer, signed_at, expires)
+    predicate = _Predicate(
+        name=subject.name,
+        version=subject.version,
+        algorithm="ed25519",
+        signer=signer,
+        signed_at=signed_at,
+        expires=expires,
+    )
     payload = msgspec.json.encode(
         _Statement(
             type=STATEMENT_TYPE,
@@ -129,7 +136,13 @@ async def check_envelope(envelope: Envelope, subject: Subject, check: SignatureC
         raise _malformed(error) from None
     same_name = (said.name, said.version) == (subject.name, subject.version)
     valid = same_name and statement.subject == _resources(subject)
-    return Claim(key, valid, said.signer, said.signed_at, said.expires)
+    return Claim(
+        public_key=key,
+        valid=valid,
+        signer=said.signer,
+        signed_at=said.signed_at,
+        expires=said.expires,
+    )
 
 
 def _malformed(error: Exception) -> RefusedError:

@@ -30,7 +30,8 @@ class PrivateKey:
 
     def private_pem(self, passphrase: str | None = None) -> bytes:
         """PKCS#8, or with a passphrase OpenSSH's PEM, whose bcrypt is far slower to guess at."""
-        pem, formats = serialization.Encoding.PEM, serialization.PrivateFormat
+        pem = serialization.Encoding.PEM
+        formats = serialization.PrivateFormat
         if not passphrase:
             return self._key.private_bytes(pem, formats.PKCS8, serialization.NoEncryption())
         encryption = serialization.BestAvailableEncryption(passphrase.encode())

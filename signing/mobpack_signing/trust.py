@@ -120,13 +120,14 @@ def decide(signatures: Sequence[Signature], trust: TrustPolicy) -> list[str]:
 
     problems = [describe_fault(fault) for fault in faults]
     if worst in ("invalid", "revoked", "wrong_key"):
-        code, _, remedy = _FAULTS[worst]
-        raise TrustError(f"{problems[0]}. {remedy}", code=code)
+        raise TrustError(f"{problems[0]}. {_FAULTS[worst].remedy}", code=_FAULTS[worst].code)
     if count:
         problems.insert(0, f"{trust.threshold} trusted keys must sign the pack, and {count} did")
-        code, remedy = "threshold_not_met", "Have another key sign it, or lower --threshold."
+        code = "threshold_not_met"
+        remedy = "Have another key sign it, or lower --threshold."
     elif worst:
-        code, _, remedy = _FAULTS[worst]
+        code = _FAULTS[worst].code
+        remedy = _FAULTS[worst].remedy
     else:
         problems = ["the pack is not signed"]
         code = "unsigned"
@@ -141,49 +142,56 @@ def decide(signatures: Sequence[Signature], trust: TrustPolicy) -> list[str]:
 
 def describe_fault(signature: Signature) -> str:
     who = signature.fingerprint
-    return _FAULTS[signature.status][1].format(
+    return _FAULTS[signature.status].problem.format(
         who=f"{signature.name} ({who})" if signature.name else who,
         claimed=signature.claimed_name,
         expires=signature.expires,
     )
 
 
-# Status: error code, what is wrong, and the remedy. The gravest comes first.
-_FAULTS: dict[Status, tuple[str, str, str]] = {
-    "invalid": (
-        "bad_signature",
-        "the pack was altered after signing: the signature of {who} does not match it",
-        "Get a fresh copy from its publisher.",
+class _Fault(Struct):
+    code: str
+    problem: str
+    remedy: str
+
+
+# The gravest comes first.
+_FAULTS: dict[Status, _Fault] = {
+    "invalid": _Fault(
+        code="bad_signature",
+        problem="the pack was altered after signing: the signature of {who} does not match it",
+        remedy="Get a fresh copy from its publisher.",
     ),
-    "revoked": (
-        "revoked",
-        "the pack is signed by a revoked key, {who}",
-        "No option overrides a revocation: get a copy signed with another key.",
+    "revoked": _Fault(
+        code="revoked",
+        problem="the pack is signed by a revoked key, {who}",
+        remedy="No option overrides a revocation: get a copy signed with another key.",
     ),
-    "wrong_key": (
-        "wrong_key",
-        "the signature names {claimed!r}, but {who} is not the key that you trust under that name",
-        "If that signer has a new key, add it with `mobpack trust add KEY.pub`.",
+    "wrong_key": _Fault(
+        code="wrong_key",
+        problem="the signature names {claimed!r}, but {who} is not the key that you trust "
+        "under that name",
+        remedy="If that signer has a new key, add it with `mobpack trust add KEY.pub`.",
     ),
-    "expired": (
-        "expired",
-        "the signature of {who} expired at {expires}",
-        "Ask for a newly signed copy, or accept it with `--trust-policy permissive`.",
+    "expired": _Fault(
+        code="expired",
+        problem="the signature of {who} expired at {expires}",
+        remedy="Ask for a newly signed copy, or accept it with `--trust-policy permissive`.",
     ),
-    "too_old": (
-        "too_old",
-        "the signature of {who} is not dated after that key's --signed-after limit",
-        "Get a newer release, or accept this one with `--key KEY.pub`.",
+    "too_old": _Fault(
+        code="too_old",
+        problem="the signature of {who} is not dated after that key's --signed-after limit",
+        remedy="Get a newer release, or accept this one with `--key KEY.pub`.",
     ),
-    "wrong_pack": (
-        "wrong_pack",
-        "{who} is trusted only for packs of other names",
-        "Widen that with `mobpack trust add KEY.pub --pack NAME`.",
+    "wrong_pack": _Fault(
+        code="wrong_pack",
+        problem="{who} is trusted only for packs of other names",
+        remedy="Widen that with `mobpack trust add KEY.pub --pack NAME`.",
     ),
-    "unknown": (
-        "unknown_signer",
-        "the pack is signed by an unknown key, {who}, which calls itself {claimed!r}",
-        "Get the public key from its owner, then run `mobpack trust add KEY.pub` "
+    "unknown": _Fault(
+        code="unknown_signer",
+        problem="the pack is signed by an unknown key, {who}, which calls itself {claimed!r}",
+        remedy="Get the public key from its owner, then run `mobpack trust add KEY.pub` "
         "or pass `--key KEY.pub`.",
     ),
 }

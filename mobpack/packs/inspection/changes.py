@@ -2,6 +2,7 @@
 
 import difflib
 from collections.abc import Iterator, Mapping
+from hashlib import sha256
 from typing import Any, Generic, TypeVar
 
 import msgspec
@@ -73,16 +74,17 @@ class PackDiff(Struct, frozen=True):
 
 def diff(before: Reference, after: Reference) -> PackDiff:
     """Neither need be trusted. Raises InputError, or RefusedError for a damaged pack."""
-    old, new = survey(before), survey(after)
+    old = survey(before)
+    new = survey(after)
     return PackDiff(
-        _side(old),
-        _side(new),
-        _changes(_powers(old), _powers(new)),
-        _changes(_signers(old), _signers(new)),
-        _changes(_packages(old), _packages(new)),
-        list(_prompt_changes(_prompts(old.team), _prompts(new.team))),
-        list(_setting_changes(old.team, new.team)),
-        _changes(_files(old), _files(new)),
+        before=_side(old),
+        after=_side(new),
+        powers=_changes(_powers(old), _powers(new)),
+        signers=_changes(_signers(old), _signers(new)),
+        packages=_changes(_packages(old), _packages(new)),
+        prompts=list(_prompt_changes(_prompts(old.team), _prompts(new.team))),
+        settings=list(_setting_changes(old.team, new.team)),
+        files=_changes(_files(old), _files(new)),
     )
 
 
@@ -91,38 +93,43 @@ def _side(side: Survey) -> Side:
     return Side(side.pack.name, side.pack.version, side.pack.digest, errors)
 
 
-def _changes(
-    old: Mapping[str, tuple[T, object]], new: Mapping[str, tuple[T, object]]
-) -> Changes[T]:
-    """Each value is an item to show, and the state by which it is compared."""
+class _Compared(Struct, Generic[T]):
+    shown: T
+    state: object  # it has changed if this has
+
+
+def _changes(old: Mapping[str, _Compared[T]], new: Mapping[str, _Compared[T]]) -> Changes[T]:
     return Changes(
-        [item for key, (item, _) in new.items() if key not in old],
-        [item for key, (item, state) in new.items() if key in old and old[key][1] != state],
-        [item for key, (item, _) in old.items() if key not in new],
+        added=[item.shown for key, item in new.items() if key not in old],
+        changed=[
+            item.shown for key, item in new.items() if key in old and old[key].state != item.state
+        ],
+        removed=[item.shown for key, item in old.items() if key not in new],
     )
 
 
-def _powers(side: Survey) -> dict[str, tuple[Power, object]]:
+def _powers(side: Survey) -> dict[str, _Compared[Power]]:
     """Other code is another use of `python`, though the functions keep their names."""
     files = {path: entry.sha256 for path, entry in side.pack.files.items() if path.endswith(".py")}
     code = {"python": (files, side.team.extension.locked)}
     return {
-        power: (Power(power, uses), (set(uses), code.get(power)))
+        power: _Compared(Power(power, uses), state=(set(uses), code.get(power)))
         for power, uses in power_uses(side.team).items()
     }
 
 
-def _packages(side: Survey) -> dict[str, tuple[str, object]]:
+def _packages(side: Survey) -> dict[str, _Compared[str]]:
     labelled = {f"{p.name} {p.version}": p for p in side.team.extension.locked or ()}
-    return {label: (label, package) for label, package in labelled.items()}
+    return {label: _Compared(label, state=package) for label, package in labelled.items()}
 
 
-def _signers(side: Survey) -> dict[str, tuple[Signature, object]]:
-    return {found.fingerprint: (found, found.status) for found in side.pack.signatures}
+def _signers(side: Survey) -> dict[str, _Compared[Signature]]:
+    return {each.fingerprint: _Compared(each, state=each.status) for each in side.pack.signatures}
 
 
-def _files(side: Survey) -> dict[str, tuple[str, object]]:
-    return {path: (path, entry.sha256) for path, entry in sorted(side.pack.files.items())}
+def _files(side: Survey) -> dict[str, _Compared[str]]:
+    entries = sorted(side.pack.files.items())
+    return {path: _Compared(path, state=entry.sha256) for path, entry in entries}
 
 
 def _prompts(team: Team) -> dict[str, list[str]]:
@@ -142,8 +149,6 @@ def _block_text(block: dict[str, Any]) -> str:
     if block.get("type") == "text":
         return str(block.get("text"))
     if "data" in block:
-        from hashlib import sha256
-
         block = block | {"data": f"sha256:{sha256(_as_json(block['data'])).hexdigest()}"}
     return _as_json(block).decode()
 
@@ -169,7 +174,8 @@ def _setting_changes(old: Team, new: Team) -> Iterator[SettingChange]:
             yield SettingChange(spell(("profiles", name, "model")), old.models[name], model)
     yield from _compare(old.definition, new.definition, ())
     for name in (name for name in new.definition.profiles if name in old.definition.profiles):
-        was, now = old.extension.profile(name), new.extension.profile(name)
+        was = old.extension.profile(name)
+        now = new.extension.profile(name)
         yield from _compare(was.count, now.count, ("profiles", name, "count"))
         yield from _compare(was.python, now.python, ("profiles", name, "tools", "python"))
     yield from _compare(old.extension.tools, new.extension.tools, ("tools",))

@@ -10,6 +10,8 @@ from contextlib import closing
 from hashlib import sha256
 from pathlib import Path
 
+from msgspec import Struct, structs
+
 from mobpack.packs.registry.references import OciName, Url, parse_reference
 from mobpack.platform.atomic import temporary_beside, write_atomically
 from mobpack.platform.home import user_folder
@@ -19,6 +21,12 @@ from mobpack_runtime.pack.errors import damaged, too_large
 from mobpack_runtime.pack.verifier import check_magic
 from mobpack_runtime.ports import NetworkError
 from mobpack_signing.errors import RefusedError
+
+
+class _Fetched(Struct, frozen=True):
+    file_sha256: str
+    is_new: bool  # to the cache
+    manifest_sha256: str | None = None
 
 
 def _cache() -> Path:
@@ -46,18 +54,19 @@ def open_remote(text: str, opener: Opener[Pack], *, refresh: bool = False) -> Pa
         except RefusedError as error:
             stale = error  # it may have been signed again at its origin
     try:
-        names, is_new = _fetch(reference, refresh)
+        fetched = _fetch(reference, refresh)
     except NetworkError as error:
         raise stale or error from None
     try:
-        digest_wanted = None if reference.pin in names else reference.pin
-        pack = _open_cached(reference, names[0], opener, digest_wanted)
+        pin_is_met = reference.pin in (fetched.file_sha256, fetched.manifest_sha256)
+        digest_wanted = None if pin_is_met else reference.pin
+        pack = _open_cached(reference, fetched.file_sha256, opener, digest_wanted)
     except RefusedError as error:
-        if is_new or error.code == "altered":
-            _cached(names[0]).unlink(missing_ok=True)
+        if fetched.is_new or error.code == "altered":
+            _cached(fetched.file_sha256).unlink(missing_ok=True)
         raise
     if reference.pin:
-        write_atomically(pin_file, f"{names[0]} {pack.digest}".encode())
+        write_atomically(pin_file, f"{fetched.file_sha256} {pack.digest}".encode())
     return pack
 
 
@@ -75,24 +84,23 @@ def _open_cached(
     return pack
 
 
-def _fetch(reference: Url | OciName, refresh: bool) -> tuple[list[str], bool]:
-    """The SHA-256 of the file and of any manifest, and whether the file is new to the cache."""
+def _fetch(reference: Url | OciName, refresh: bool) -> _Fetched:
     if isinstance(reference, Url):
         from mobpack.packs.registry.https import download
 
-        file_sha256, is_new = _store(reference, download(reference), None)
-        return [file_sha256], is_new
+        return _store(reference, download(reference), expected=None)
     from mobpack.packs.registry.oci import Repository
 
     with closing(Repository(reference)) as repository:
         manifest_sha256, layer = repository.find_pack()
-        file_sha256, is_new = layer.digest.removeprefix("sha256:"), False
+        file_sha256 = layer.digest.removeprefix("sha256:")
+        fetched = _Fetched(file_sha256, is_new=False)
         if refresh or not _cached(file_sha256).exists():
-            _, is_new = _store(reference, repository.download(layer), file_sha256)
-    return [file_sha256, manifest_sha256], is_new
+            fetched = _store(reference, repository.download(layer), expected=file_sha256)
+    return structs.replace(fetched, manifest_sha256=manifest_sha256)
 
 
-def _store(reference: object, chunks: Iterable[bytes], expected: str | None) -> tuple[str, bool]:
+def _store(reference: object, chunks: Iterable[bytes], expected: str | None) -> _Fetched:
     _cache().mkdir(parents=True, exist_ok=True)
     temporary = temporary_beside(_cache() / "download")
     hasher = sha256()
@@ -112,6 +120,6 @@ def _store(reference: object, chunks: Iterable[bytes], expected: str | None) -> 
             raise damaged(f"{reference} does not match the hash in its manifest")
         is_new = not _cached(name).exists()
         temporary.replace(_cached(name))
-        return name, is_new
+        return _Fetched(name, is_new)
     finally:
         temporary.unlink(missing_ok=True)

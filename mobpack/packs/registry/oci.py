@@ -84,7 +84,8 @@ class _Session(ProxiedSession):
 class _DockerLogin(TokenAuth):  # type: ignore[misc]
     def __init__(self, registry: str, session: requests.Session) -> None:
         super().__init__()
-        self.session, self._tls_verify = session, True
+        self.session = session
+        self._tls_verify = True
         self._registry = registry
 
     def answer(self, challenge: requests.Response) -> str | None:
@@ -165,7 +166,14 @@ class Repository:
         self._put_blob(BytesIO(_EMPTY_CONFIG), config)
         self._put_blob(file, layer)
         manifest = msgspec.json.encode(
-            _Manifest(2, MANIFEST_TYPE, ARTIFACT_TYPE, config, [layer], annotations)
+            _Manifest(
+                schema_version=2,
+                media_type=MANIFEST_TYPE,
+                artifact_type=ARTIFACT_TYPE,
+                config=config,
+                layers=[layer],
+                annotations=annotations,
+            )
         )
         self._put(f"manifests/{self._name.version}", BytesIO(manifest), MANIFEST_TYPE)
         return sha256(manifest).hexdigest()
@@ -227,7 +235,8 @@ class Repository:
             raise NetworkError(f"cannot reach {self._name.registry}: {cause}") from None
 
     def _failure(self, response: requests.Response) -> InputError | NetworkError:
-        status, registry = response.status_code, self._name.registry
+        status = response.status_code
+        registry = self._name.registry
         if status in (401, 403):
             return InputError(
                 f"access to {self._name} was denied. Run `docker login {registry}`.", code="denied"

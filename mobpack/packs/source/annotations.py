@@ -119,17 +119,21 @@ class Annotations:
 
     def _look_up(self, name: str, rest: list[str], module: Module, depth: int) -> _Defined | str:
         self._spend(depth)
-        statement, parts, level = next(bindings(module, name), None), [name], 0
+        statement = next(bindings(module, name), None)
+        parts = [name]
+        level = 0
         if isinstance(statement, ast.ImportFrom):
             source = next(a.name for a in statement.names if (a.asname or a.name) == name)
-            parts, level = [*filter(None, [statement.module]), source], statement.level
+            parts = [*filter(None, [statement.module]), source]
+            level = statement.level
         elif isinstance(statement, ast.Import):
             parts = next((a.name for a in statement.names if a.asname == name), name).split(".")
         elif isinstance(statement, ast.ClassDef) and not rest:
             return _Defined(statement, module)
         elif (value := getattr(statement, "value", None)) and not rest:
             return _Defined(value, module)
-        *owner, last = full = parts + rest
+        full = parts + rest
+        *owner, last = full
         if (owner or level) and (home := self._modules.find(".".join(owner), level, module)):
             return self._look_up(last, [], home, depth + 1)
         return last if ".".join(full).startswith(_TYPING) else ".".join(full)
@@ -155,14 +159,17 @@ class Annotations:
         for field in node.body:
             if not (isinstance(field, ast.AnnAssign) and isinstance(field.target, ast.Name)):
                 continue
-            name, annotation, options = field.target.id, field.annotation, _options(field.value)
+            name = field.target.id
+            annotation = field.annotation
+            options = _options(field.value)
             head, arguments = _split(annotation)
             wrapper = self._resolve(head, module, depth)
             if wrapper in ("ClassVar", "dataclasses.KW_ONLY") or options.get("init") is False:
                 continue
             required[name] = total and not {"default", "default_factory"} & options.keys()
             if wrapper in ("Required", "NotRequired") and arguments:
-                annotation, required[name] = arguments[0], wrapper == "Required"
+                annotation = arguments[0]
+                required[name] = wrapper == "Required"
             properties[name] = with_default(self.schema(annotation, module, depth), field.value)
         described = {"description": text} if (text := ast.get_docstring(node)) else {}
         return object_schema(properties, [name for name in required if required[name]]) | described

@@ -95,15 +95,17 @@ class Compiler:
             manifest=manifest,
             definition=definition,
             extension=Extension(
-                FORMAT_VERSION,
-                {
+                format_version=FORMAT_VERSION,
+                profiles={
                     name: extras
                     for name, (_, extras) in profiles.items()
                     if extras != ProfileExtras()
                 },
-                {name: extras for name, (_, extras) in flows.items() if extras != FlowExtras()},
-                self._tools(),
-                tuple(needed.strip() for needed in written.mobpack.dependencies),
+                flows={
+                    name: extras for name, (_, extras) in flows.items() if extras != FlowExtras()
+                },
+                tools=self._tools(),
+                dependencies=tuple(needed.strip() for needed in written.mobpack.dependencies),
             ),
             defaults=Defaults(**{key: table for key, table in settings.items() if table}),
             input_schema=self._schema(written.input_schema, (MOBPACK_TOML, "input_schema")),
@@ -119,7 +121,8 @@ class Compiler:
 
     def _once(self, key: str) -> Any:
         """A key that may stand in [mobpack], as in mob.toml, or at the top, as in JSON."""
-        inner, outer = getattr(self._written.mobpack, key), getattr(self._written, key)
+        inner = getattr(self._written.mobpack, key)
+        outer = getattr(self._written, key)
         if inner is None:
             return outer
         if outer is not None:
@@ -191,7 +194,8 @@ class Compiler:
 
     def _flow(self, name: str, table: FlowTable) -> tuple[Flow, FlowExtras]:
         at = (MOBPACK_TOML, "flows", name)
-        steps, schemas = {}, {}
+        steps = {}
+        schemas = {}
         for step_id, step in table.steps.items():
             steps[step_id] = self._step(step, (*at, "steps", step_id))
             schema_at = (*at, "steps", step_id, "schema")
@@ -212,7 +216,8 @@ class Compiler:
         return flow, FlowExtras(_last_step(flow) if table.result is None else table.result, schemas)
 
     def _step(self, table: StepTable, at: Location) -> Step:
-        mode, policy = table.dispatch_mode, table.collection_policy
+        mode = table.dispatch_mode
+        policy = table.collection_policy
         profile = self._written.profiles.get(table.role)
         count = profile.count if profile else 1
         if mode is None:

@@ -36,7 +36,9 @@ def _parse(text: str) -> Condition:
         value = _value(literal)
         if operator[0] in "<>" and type(value) not in (int, float, str):
             raise ValueError(text)
-        equal, above, below = _equal(path, value), Gt(path, value), Lt(path, value)
+        equal = _equal(path, value)
+        above = Gt(path, value)
+        below = Lt(path, value)
         tests: dict[str, Condition] = {
             "==": equal,
             "!=": Not(equal),

@@ -32,7 +32,8 @@ def describe_tools(
 ) -> dict[str, PythonTool]:
     """`files` also finds every module of the folder that the tools import."""
     modules = Modules(files, report)
-    tools, homes = {}, {}
+    tools = {}
+    homes = {}
     for name, table in tables.items():
         tool = recast(table, PythonTool, description="", input_schema={})
         if (path := canonical_path(tool.path)) and path.endswith(".py"):  # else reported later
@@ -71,7 +72,8 @@ def _describe(
     signature = function.args
     for unnamed in filter(None, (*signature.posonlyargs, signature.vararg, signature.kwarg)):
         refuse(unnamed, f"{unnamed.arg}: a model passes each argument by name; remove the * or /")
-    properties, required = {}, []
+    properties = {}
+    required = []
     for parameter, default in _parameters(signature):
         name = parameter.arg
         if name == KEY_PARAMETER:

@@ -30,18 +30,32 @@ def compile_loops(flow: FlowTable, at: Location, report: Report) -> Frame | None
 
     bodies: dict[str | None, dict[str, Node]] = {name: {} for name in (None, *flow.loops)}
     for name in dict.fromkeys(name for chain in chains.values() for name in chain):
-        item, (*outer, _) = items[name], chains[name]
+        item = items[name]
+        outer = chains[name][:-1]
         written_at = _location(name, item, at)
         nested = (key for loop in outer for key in (loop, "body", "nodes"))
         report.origins[DEFINITION, *at[1:], "root", "nodes", *nested, name] = written_at
-        order = tuple(waits[name]), item.depends_on_mode
         node: Node
         if isinstance(item, LoopTable):
             until = compile_condition(item.until, (*written_at, "until"), report)
             body = Frame(bodies[name])
-            node = LoopNode(name, *order, body, until, item.max_iterations, item.failure_policy)
+            node = LoopNode(
+                loop_id=name,
+                depends_on=tuple(waits[name]),
+                depends_on_mode=item.depends_on_mode,
+                body=body,
+                until=until,
+                max_iterations=item.max_iterations,
+                failure_policy=item.failure_policy,
+            )
         else:
-            node = StepNode(name, *order, item.branch, item.failure_policy)
+            node = StepNode(
+                step_id=name,
+                depends_on=tuple(waits[name]),
+                depends_on_mode=item.depends_on_mode,
+                branch=item.branch,
+                failure_policy=item.failure_policy,
+            )
         bodies[outer[-1] if outer else None][name] = node
     return Frame(bodies[None])
 
@@ -61,7 +75,14 @@ def _nest(flow: FlowTable, items: _Items, at: Location, report: Report) -> _Chai
             report.error("invalid_loop", (*where, "steps"), "is empty; list the steps to repeat")
         for number, member in enumerate(loop.steps):
             member_at = (*where, "steps", number)
-            check_known("step", member, items, "flow_unknown_step", member_at, report)
+            check_known(
+                kind="step",
+                name=member,
+                known=items,
+                code="flow_unknown_step",
+                at=member_at,
+                report=report,
+            )
             if member in parents:
                 report.error(
                     "invalid_loop",
@@ -94,7 +115,14 @@ def _lift_dependencies(
         for number, other in enumerate(item.depends_on):
             where = (*_location(name, item, at), "depends_on", number)
             if other not in items:
-                check_known("step or loop", other, items, "flow_unknown_step", where, report)
+                check_known(
+                    kind="step or loop",
+                    name=other,
+                    known=items,
+                    code="flow_unknown_step",
+                    at=where,
+                    report=report,
+                )
                 continue
             pairs = zip(chains[name], chains[other], strict=False)
             waiter, awaited = next(((a, b) for a, b in pairs if a != b), (name, name))

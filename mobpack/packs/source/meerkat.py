@@ -115,7 +115,8 @@ def _longest_chain(flow: Flow) -> int:
     longest = 0
     graphs: list[Mapping[str, Step | Node]] = [flow.steps]
     for nodes in graphs + [placed.frame.nodes for placed in frames_of(flow)]:
-        layer, length = set(nodes), 0
+        layer = set(nodes)
+        length = 0
         while layer and length <= _LONGEST_CHAIN:
             layer = {other for name in layer for other in nodes[name].depends_on}
             length += 1

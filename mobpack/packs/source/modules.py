@@ -66,7 +66,8 @@ class Modules:
 
     def _load(self, folder: str, name: str, *, claim: bool = True) -> Module | None:
         """Importing `a.b` imports `a` too."""
-        stem, module = folder, None
+        stem = folder
+        module = None
         for depth, part in enumerate(name.split(".")):
             stem += part
             path = next(filter(self._files.exists, (f"{stem}/__init__.py", f"{stem}.py")), None)
@@ -92,7 +93,8 @@ class Modules:
         elif found := self._files.find_text(path, (path,)):
             self._files.load(found.path)
             if tree := _syntax_tree(self._files.contents[found.path], path, self._report):
-                self._parsed[path] = module = Module(path, tree)
+                module = Module(path, tree)
+                self._parsed[path] = module
                 self._unfollowed.append(module)
         return self._parsed[path]
 

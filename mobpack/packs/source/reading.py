@@ -49,6 +49,12 @@ class Source(Struct, frozen=True, kw_only=True):
     lock: Lock | None  # it may be for other dependencies than the team's
 
 
+class _Compiled(Struct, frozen=True):
+    draft: Draft
+    documents: dict[str, Any]  # by their paths in the pack
+    include: list[str] = []
+
+
 def read_source(folder: str | PathLike[str]) -> Source:
     """Raises DefinitionError with every diagnostic, or InputError if `folder` is no source."""
     report = Report(thorough=True)
@@ -68,12 +74,17 @@ def survey_source(folder: Path, report: Report, *, must_run: bool = False) -> So
         files.load(*files.find_fixed(required=(MANIFEST, DEFINITION)))
         draft = read_draft(files.contents, report)
     elif form == MOB_TOML:
-        draft, compiled = _from_mob_toml(files, report)
+        written = _from_mob_toml(files, report)
+        draft = written.draft
+        compiled = written.documents
     else:
-        draft, compiled, patterns = _from_mobpack_toml(files, report)
+        written = _from_mobpack_toml(files, report)
+        draft = written.draft
+        compiled = written.documents
         include = ["/assets/"] if lexists(folder / "assets") else []
-        if patterns:
-            include += *patterns, f"!/{EXTENSION}"  # a stray one would change the team
+        if written.include:
+            include += written.include
+            include.append(f"!/{EXTENSION}")  # a stray one would change the team
         if draft.extension.dependencies:
             lock = _apply_lock(draft, files, report)
         if draft.extension != Extension(FORMAT_VERSION):
@@ -129,7 +140,7 @@ def _read_beside(names: list[str], files: FolderFiles, report: Report) -> Draft:
     return read_draft({name: files.contents[name] for name in present}, report)
 
 
-def _from_mob_toml(files: FolderFiles, report: Report) -> tuple[Draft, dict[str, Any]]:
+def _from_mob_toml(files: FolderFiles, report: Report) -> _Compiled:
     draft = _read_beside([EXTENSION, DEFAULTS, INPUT_SCHEMA], files, report)
     if (table := _read_form(MOB_TOML, files, report)) is not None:
         definition = compile_mob_toml(table, report)
@@ -139,16 +150,14 @@ def _from_mob_toml(files: FolderFiles, report: Report) -> tuple[Draft, dict[str,
         }
         draft.definition = replace(definition, skills=skills)
         draft.manifest = manifest_for(definition)
-    return draft, {MANIFEST: draft.manifest, DEFINITION: draft.definition}
+    return _Compiled(draft, {MANIFEST: draft.manifest, DEFINITION: draft.definition})
 
 
-def _from_mobpack_toml(
-    files: FolderFiles, report: Report
-) -> tuple[Draft, dict[str, Any], list[str]]:
+def _from_mobpack_toml(files: FolderFiles, report: Report) -> _Compiled:
     report.strict = True
     beside = _read_beside([DEFAULTS, INPUT_SCHEMA], files, report)
     if (table := _read_form(MOBPACK_TOML, files, report)) is None:
-        return beside, {}, []
+        return _Compiled(beside, {})
     written = convert(table, MobpackToml, (MOBPACK_TOML,), report)
     draft = Compiler(written, files, report).compile()
     compiled: dict[str, Any] = {MANIFEST: draft.manifest, DEFINITION: draft.definition}
@@ -167,7 +176,7 @@ def _from_mobpack_toml(
         generate(DEFAULTS, draft.defaults, "budget" if written.budget else "compaction")
     else:
         draft.defaults = beside.defaults
-    return draft, compiled, list(written.mobpack.include)
+    return _Compiled(draft, compiled, include=list(written.mobpack.include))
 
 
 def _apply_lock(draft: Draft, files: FolderFiles, report: Report) -> Lock | None:

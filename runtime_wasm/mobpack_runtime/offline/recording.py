@@ -171,7 +171,8 @@ class RecordingModel:
             exchange.answered = self._now()
         blocks = reply.message.blocks
         exchange.reply = [b for b in blocks if isinstance(b, Text | Reasoning | ToolCall)]
-        exchange.stop_reason, exchange.usage = reply.stop_reason, reply.usage
+        exchange.stop_reason = reply.stop_reason
+        exchange.usage = reply.usage
         return reply
 
     def _now(self) -> int:

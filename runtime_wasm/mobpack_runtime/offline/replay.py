@@ -8,6 +8,7 @@ wins a race, which messages a member finds waiting) happens again.
 import asyncio
 from collections import defaultdict, deque
 from collections.abc import Callable, Hashable, Iterable, Sequence
+from typing import NamedTuple
 
 from msgspec import structs
 
@@ -29,8 +30,13 @@ from mobpack_runtime.team.definition.types import ProviderParams
 
 __all__ = ["Drift", "Recording", "RecordingModel", "ReplayModel"]
 
-_Question = tuple[str, str, str]
 _PARTS = ("instructions", "tools and schema", "message")
+
+
+class _Question(NamedTuple):
+    system: str
+    contract: str
+    heard: str
 
 
 class ReplayModel:
@@ -102,7 +108,7 @@ class ReplayModel:
                     self._note_drift(request.member, self._questions[at], question)
                 self._pair_ids(self._exchanges[at].heard, heard)
                 return self._exchanges[at]
-        self._note_drift(request.member, (*question[:2], ""), question)
+        self._note_drift(request.member, question._replace(heard=""), question)
         raise ModelError(
             f"the recording has no reply left for {request.member}; record the run again",
             code="not_recorded",
@@ -119,14 +125,19 @@ class ReplayModel:
 
     def _pair_ids(self, recorded: list[Block], heard: list[Block]) -> None:
         """A later reply may quote an id that a tool gave, and must then quote this run's."""
-        old, new = generated_in(self._hidden(recorded)), generated_in(self._hidden(heard))
+        old = generated_in(self._hidden(recorded))
+        new = generated_in(self._hidden(heard))
         if len(old) == len(new):
             changed = [(was, now) for was, now in zip(old, new, strict=True) if was != now]
             self._live_ids.update(changed)
             self._recorded_ids.update((now, was) for was, now in changed)
 
     def _question(self, system: str, contract: str, heard: Iterable[Block]) -> _Question:
-        return self._hide(system), self._hide(contract), "\n".join(comparable(self._hidden(heard)))
+        return _Question(
+            system=self._hide(system),
+            contract=self._hide(contract),
+            heard="\n".join(comparable(self._hidden(heard))),
+        )
 
     def _hide(self, text: str) -> str:
         return without_secrets(text, self._secrets)
