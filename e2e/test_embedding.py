@@ -192,3 +192,8 @@ def test_a_template_extends_the_page_with_its_own_files(author, starter_pack, pa
     assert page.get_by_role("heading", name="Ask release-triage").is_visible()
     assert page.evaluate("[window.extra, window.inline]") == ["ran", "ran"]
     assert not list(site.rglob("notes.txt"))
+
+
+def test_thinking_in_the_text_of_a_pages_model_is_not_the_answer(bare_url, page):
+    load_mob(page, bare_url, "{ model: () => '<think>Say no.</think>Yes.' }")
+    assert page.evaluate("mob.run({ prompt: 'Well?' })")["result"] == "Yes."

@@ -174,7 +174,7 @@ class ThinkingStream:
         if not (self._has_thought or self._has_met_tag):
             recent = self._tail + text
             self._tail = recent[-_LONGEST_TAG:]
-            self._has_met_tag = _TEMPLATE_TAG.search(recent) is not None
+            self._has_met_tag = ">" in text and _TEMPLATE_TAG.search(recent) is not None
             if self._has_met_tag and self._withdraw_thinking():
                 return
         self._on_delta("text", text)
