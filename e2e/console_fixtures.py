@@ -1,5 +1,11 @@
 """Fixtures and teams that the console's tests share."""
 
+import os
+import re
+import subprocess
+import sys
+from contextlib import contextmanager
+
 import pytest
 
 from e2e.consoles import Console
@@ -12,6 +18,7 @@ AXE = Package(
     "4.14.1",
     "sha512-FHfa+lmNjQZfJz1q8wKqIDwC6DExcHt/pkjNQb09a3NPjCKg2rhu5qb2S4r76ASyFNNtuFooJpZe37OgudVGtQ==",
 )
+TOKEN = "a+token/of=some-kind-that-is-long-enough"
 PHONE = {"width": 360, "height": 720}
 DESKTOP = {"width": 1280, "height": 720}
 
@@ -75,6 +82,32 @@ def console(visit, starter_url):
 @pytest.fixture
 def server(enter):
     return enter(ModelServer())
+
+
+@pytest.fixture
+def serve(author, server, home, enter):
+    """Start `mobpack serve` and give its URL. The clean installation lacks the extra for it."""
+    (home / "cache").mkdir()
+    (home / "cache" / "web").symlink_to(author.home / "cache" / "web")
+    env = os.environ | server.env | {"MOBPACK_HOME": str(home), "MOBPACK_TOKEN": TOKEN}
+    pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.STDOUT, "text": True}
+
+    @contextmanager
+    def serving(team):
+        options = ["--port", "0", "--allow", "python", "--drain", "0"]
+        command = [sys.executable, "-m", "mobpack", "serve", team, *options]
+        with subprocess.Popen(command, env=env, **pipes) as process:
+            try:
+                said = ""
+                while not (found := re.search(r"http://127.0.0.1:\d+", said)):
+                    line = process.stdout.readline()
+                    assert line, said
+                    said += line
+                yield f"{found[0]}/"
+            finally:
+                process.terminate()
+
+    return lambda team: enter(serving(team))
 
 
 @pytest.fixture

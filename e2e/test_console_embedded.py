@@ -1,24 +1,19 @@
 """<mob-console> in other pages: a gateway's, a dashboard, and a bare one."""
 
 import json
-import os
-import re
-import subprocess
-import sys
 import threading
 
 import pytest
 from playwright.sync_api import expect
 
 from e2e.console_fixtures import *  # noqa: F403
-from e2e.console_fixtures import ROOM
+from e2e.console_fixtures import ROOM, TOKEN
 from e2e.sites import plain_host, until
 from tests.cli.commands import background, mobpack
 from tests.hosts.brokers import broker
 from tests.model_server import Answer, ModelServer, last_text
 from tests.outside_data import ROOT
 
-TOKEN = "a+token/of=some-kind-that-is-long-enough"
 PAGE = """<!doctype html><link rel="icon" href="data:,">
 <script type="module" src="mob-console.js"></script><mob-console></mob-console>"""
 
@@ -38,24 +33,8 @@ def refund(order: int) -> str:
 
 
 @pytest.fixture
-def gateway(author, server, home):
-    """The URL of `mobpack serve`. The clean installation lacks its extra, so this one runs it."""
-    team = author.write({"mobpack.toml": WITH_REFUNDS, "refunds.py": REFUND})
-    (home / "cache").mkdir()
-    (home / "cache" / "web").symlink_to(author.home / "cache" / "web")
-    env = os.environ | server.env | {"MOBPACK_HOME": str(home), "MOBPACK_TOKEN": TOKEN}
-    command = [sys.executable, "-m", "mobpack", "serve", team, "--port", "0", "--allow", "python"]
-    pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.STDOUT, "text": True}
-    with subprocess.Popen([*command, "--drain", "0"], env=env, **pipes) as process:
-        try:
-            said = ""
-            while not (found := re.search(r"http://127.0.0.1:\d+", said)):
-                line = process.stdout.readline()
-                assert line, said
-                said += line
-            yield f"{found[0]}/"
-        finally:
-            process.terminate()
+def gateway(author, serve):
+    return serve(author.write({"mobpack.toml": WITH_REFUNDS, "refunds.py": REFUND}))
 
 
 def test_behind_a_gateway_there_is_no_python_key_or_pack_to_open(page, visit, gateway):

@@ -4,9 +4,9 @@ import json
 
 import pytest
 
-from e2e.sites import OTHER_HOST, failure_of, load_mob, using
+from e2e.sites import OTHER_HOST, failure_of, load_mob, until, using
 from mobpack import keygen
-from tests.model_server import ModelServer, Verbatim
+from tests.model_server import Answer, ModelServer, Verbatim
 
 RUN = "mob.run({ prompt: 'Hello' })"
 
@@ -39,6 +39,52 @@ def test_a_key_does_not_follow_a_redirect(bare_url, page, enter):
     load_mob(page, bare_url, using(enter(ModelServer(moved))))
     assert "redirects" in page.evaluate(RUN)["error"]["message"]
     assert target.connections == 0
+
+
+def test_a_run_keeps_its_address_when_the_page_gives_another(bare_url, page, enter):
+    first = enter(ModelServer("First."))
+    second = enter(ModelServer("Second."))
+    load_mob(page, bare_url, using(first))
+    results = page.evaluate(f"""async () => {{
+      const early = mob.run({{ prompt: "Private" }});
+      await mob.configure({{ providers: {{ openai: {{ baseUrl: "{second.base_url}" }} }} }});
+      return (await Promise.all([early, {RUN}])).map((report) => report.result);
+    }}""")
+
+    assert results == ["First.", "Second."]
+    assert "Private" not in json.dumps(second.requests)
+    assert not any("authorization" in headers for headers in second.headers)
+
+
+def test_a_resumed_run_waits_for_the_key_of_its_own_address(bare_url, page, enter):
+    first = enter(ModelServer(Answer("Wait", hang=True)))
+    second = enter(ModelServer("Second."))
+    load_mob(page, bare_url, using(first))
+    run_id = page.evaluate("async () => (await mob.start({ prompt: 'Private' })).runId")
+    until(page, lambda: len(first.requests) == 2)
+    first.script = "First."
+
+    load_mob(page, bare_url, using(second))
+    refusal = failure_of(page, f"mob.resume('{run_id}')")
+    assert refusal["code"] == "missing_key"
+    assert first.base_url in refusal["message"]
+    page.evaluate(f"mob.configure({using(first)})")
+    page.evaluate(f"mob.configure({using(second)})")
+    assert page.evaluate(f"mob.resume('{run_id}')")["result"] == "First."
+    assert second.connections == 0
+
+
+def test_a_lasting_mob_moves_only_when_it_is_named_again(bare_url, page, enter):
+    ask = "mob.roster('desk').ask('ana', 'Hello')"
+    load_mob(page, bare_url, using(enter(ModelServer("First."))))
+    page.evaluate("async () => (await mob.createMob('desk')).spawn('lead', 'ana')")
+    page.evaluate(f"mob.configure({using(enter(ModelServer('Second.')))})")
+    assert page.evaluate(ask) == "First."
+    page.evaluate("async () => void (await mob.createMob('desk'))")
+    assert page.evaluate(ask) == "Second."
+
+    page.evaluate("mob.configure({ providers: {} })")
+    assert "no key" in failure_of(page, ask)["message"]
 
 
 def test_the_policy_binds_the_worker_until_the_author_names_the_endpoint(

@@ -11,6 +11,7 @@ What the folder `mobpack_templates/console/` must hold, and what it can count on
       [{"name": "marked", "version": "1.2.3", "integrity": "sha512-...",
         "files": {"marked.js": "lib/marked.esm.js"}}]
 
+- `vendor/json.js` is the runtime's own `json.js`, which keeps every digit of an integer.
 - The policy of the page allows scripts, styles and fonts from the site only, and images also from
   `data:` and `blob:`. So no inline script, `<style>` or `style` attribute, and no `eval`;
   `<link>`, adopted style sheets and `element.style` work.
@@ -41,4 +42,7 @@ def console_files(downloads: Downloads) -> tuple[Files, list[tuple[Package, File
         libraries = [(package, downloads.npm(package)) for package in packages]
     for package, content in libraries:
         files |= {f"vendor/{name}": content[path] for name, path in package.files.items()}
+    files["vendor/json.js"] = (
+        resources.files("mobpack_runtime.browser") / "js/json.js"
+    ).read_bytes()
     return files, libraries

@@ -15,6 +15,11 @@ declare module "*/vendor/directives/repeat.js" {
   ): object;
 }
 
+declare module "*/vendor/json.js" {
+  export function parse(text: string): any;
+  export function stringify(value: unknown, indent?: number): string;
+}
+
 declare module "*/vendor/marked.js" {
   export class Marked {
     constructor(extension: {

@@ -1,22 +1,27 @@
 """The model of a site: the providers, a function of the page, or the author's recording."""
 
 import os
+from contextvars import ContextVar
 
 import js
 from msgspec import UNSET, Struct, UnsetType
 from pyodide.ffi import JsException
 
+from mobpack_runtime.browser.addresses import Address, AddressBook, Addresses, Keyring
 from mobpack_runtime.browser.page_calls import PageCalls, ask_page
 from mobpack_runtime.browser.site_file import SiteFile
 from mobpack_runtime.errors import InputError, ModelError
 from mobpack_runtime.model_router import Endpoint, ModelRouter
 from mobpack_runtime.ports import Http
-from mobpack_runtime.providers.catalog import PROVIDERS
+from mobpack_runtime.providers.catalog import PROVIDERS, REHEARSAL, split_model
 from mobpack_runtime.providers.model import Model, ModelReply, ModelRequest, OnDelta
 from mobpack_runtime.team.definition.types import ProviderParams
 
 PAGE = "page"
 REPLAY = "replay"
+
+# Those of the mob that the present call is about, since `Model.check` is not told the mob.
+checked_addresses: ContextVar[Addresses | None] = ContextVar("checked_addresses", default=None)
 
 
 class _Provider(Struct, rename="camel", forbid_unknown_fields=True):
@@ -32,18 +37,24 @@ class Settings(Struct, rename="camel"):
 
 
 class SiteModel:
-    def __init__(self, site: SiteFile, root: str, http: Http, page: PageCalls) -> None:
+    def __init__(
+        self, site: SiteFile, *, root: str, http: Http, page: PageCalls, book: AddressBook
+    ) -> None:
         self._site = site
         self._root = root
+        self._http = http
         self._page = page
-        self._proxied: dict[str, Endpoint] = {}
+        self._book = book
+        proxied: dict[str, Endpoint] = {}
         if site.proxy is not None:
             for name in site.proxy.providers:
-                self._proxied[name] = Endpoint(f"{root}_proxy/{name}", site.proxy.token)
-        self._router = ModelRouter(http, self._proxied)
+                proxied[name] = Endpoint(base_url=f"{root}_proxy/{name}", api_key=site.proxy.token)
+        self.keyring = Keyring(proxied)
+        self._routers: dict[tuple[str, str], ModelRouter] = {}  # by account and URL
         self._replays: dict[str, Model] = {}
         self._chosen: str | None = None
-        self._replaying = self._has_function = False
+        self._replaying = False
+        self._has_function = False
 
     def configure(self, settings: Settings) -> None:
         """Raises InputError, having changed nothing."""
@@ -54,12 +65,11 @@ class SiteModel:
                 raise InputError(
                     f"{min(unknown)!r} is not one of the providers {', '.join(PROVIDERS)}"
                 )
-            given = {
-                name: Endpoint(p.base_url, p.api_key) for name, p in settings.providers.items()
+            endpoints = {
+                name: Endpoint(base_url=given.base_url, api_key=given.api_key)
+                for name, given in settings.providers.items()
             }
-            self._router.endpoints = self._proxied | {
-                name: given[name] for name in given if given[name].base_url or given[name].api_key
-            }
+            self.keyring.give(endpoints)
         if settings.model is not UNSET:
             self._chosen = settings.model
         if settings.replay is not UNSET:
@@ -78,28 +88,45 @@ class SiteModel:
             if not self._has_function:
                 raise InputError("this needs the page's model: pass its function as `model`")
         else:
-            try:
-                self._router.check(model, params)
-            except InputError as error:
-                if error.code != "missing_key":
-                    raise
-                raise InputError(  # a page has no environment variables to set
-                    f"no key for {model}: enter one, or try the team as a rehearsal",
-                    code=error.code,
-                ) from None
+            self._checked_router(model, checked_addresses.get() or self.keyring.current, params)
 
     async def complete(self, request: ModelRequest, on_delta: OnDelta) -> ModelReply:
         model = request.model
-        self.check(model)
         if model == PAGE:
+            self.check(model)
             return await ask_page(self._page, request, on_delta)
-        if model.partition("/")[0] != REPLAY:
-            return await self._router.complete(request, on_delta)
-        if model not in self._replays:
-            self._replays.setdefault(model, await self._open_replay())
-        return await self._replays[model].complete(request, on_delta)
+        if model.partition("/")[0] == REPLAY:
+            self.check(model)
+            if model not in self._replays:
+                self._replays.setdefault(model, await self._open_replay())
+            return await self._replays[model].complete(request, on_delta)
+        assert request.mob_id, "without its mob, a call could go to another run's address"
+        addresses = await self._book.settle(request.mob_id, self.keyring.current)
+        return await self._checked_router(model, addresses).complete(request, on_delta)
+
+    def _checked_router(
+        self, model: str, addresses: Addresses, params: ProviderParams | None = None
+    ) -> ModelRouter:
+        """Raises InputError."""
+        provider = split_model(model)[0] if model != REHEARSAL else REHEARSAL
+        address = addresses.get(provider) or Address(provider, url="", has_secret=False)
+        server = (address.account, address.url)
+        if server not in self._routers:
+            self._routers[server] = ModelRouter(self._http, {})
+        router = self._routers[server]
+        router.endpoints = {address.account: self.keyring.endpoint(address)}
+        try:
+            router.check(model, params)
+        except InputError as error:
+            if error.code != "missing_key":
+                raise
+            raise InputError(  # a page has no environment variables to set
+                f"no key for {model}: enter one, or try the team as a rehearsal", code=error.code
+            ) from None
+        return router
 
     async def _open_replay(self) -> Model:
+        # Imported here, so that it stays out of the first download.
         from mobpack_runtime.offline.replay import Recording, ReplayModel
 
         assert self._site.replay is not None

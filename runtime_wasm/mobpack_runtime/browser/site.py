@@ -1,4 +1,4 @@
-"""The RPC table, with what only a page needs: `site/open`, `site/load` and `site/configure`."""
+"""The RPC table, with the `site/` methods that only a page needs."""
 
 from contextvars import ContextVar
 from functools import partial
@@ -7,11 +7,12 @@ from typing import Any, TypeVar
 import msgspec
 from msgspec import Struct, structs
 
+from mobpack_runtime.browser.addresses import AddressBook
 from mobpack_runtime.browser.features import as_in_a_page, mcp_over, python_in_workers
 from mobpack_runtime.browser.ffi import Js
 from mobpack_runtime.browser.http import FetchHttp
 from mobpack_runtime.browser.kept_packs import PacksInStore
-from mobpack_runtime.browser.models import Settings, SiteModel
+from mobpack_runtime.browser.models import Settings, SiteModel, checked_addresses
 from mobpack_runtime.browser.packs import BlobSource, WebPlatform
 from mobpack_runtime.browser.page_calls import PageCalls, PageTool
 from mobpack_runtime.browser.site_file import SITE_FORMAT, SiteFile
@@ -21,13 +22,13 @@ from mobpack_runtime.errors import InputError, MobpackError
 from mobpack_runtime.mob.runtime import Runtime
 from mobpack_runtime.ports import Store
 from mobpack_runtime.providers.catalog import PROVIDERS
-from mobpack_runtime.rpc import Connection
+from mobpack_runtime.rpc.connection import Connection, answer_frame
 from mobpack_runtime.store.memory import MemoryStore
 from mobpack_runtime.team import describe_team, load_team
 
 T = TypeVar("T")
 
-# Beside a call's frame: a Blob, or the promise of a response with the start of the pack at `url`.
+# The pack that came with the present call: a Blob, or the promise of a response with its start.
 sent_pack: ContextVar[Js] = ContextVar("sent_pack")
 
 
@@ -43,50 +44,59 @@ class _Open(_Load):
     tools: list[PageTool] = []
 
 
-class SiteConnection(Connection):
-    """The page calls `site/open` first. That gives this its runtime and its team."""
+class _OfMob(Struct):
+    mob_id: str
+
+
+class BootingConnection:
+    """Makes the real connection from the page's first call, `site/open`, and hands it the rest."""
 
     def __init__(self, page: PageCalls) -> None:
         self._page = page
+        self._connection: SiteConnection | None = None
 
-    async def call(self, name: str, params: dict[str, Any] | None = None) -> object:
-        params = params or {}
+    async def handle(self, frame: str) -> bytes:
+        return await answer_frame(frame, self._call)
+
+    async def _call(self, name: str, params: dict[str, Any]) -> object:
         try:
-            match name:
-                case "site/open":
-                    if params["site"].get("mobpack_site") != SITE_FORMAT:
-                        raise InputError(
-                            "this site was updated; reload the page", code="newer_format"
-                        )
-                    return await self._open(_parse(params, _Open))
-                case "site/load":
-                    return await self._load(_parse(params, _Load).url, from_folder=False)
-                case "site/configure":
-                    self._configure(_parse(params, Settings))
-                    return {}
-                case "run/start" if not params.get("model"):
-                    params["model"] = self._model.override()
-            return await super().call(name, params)
+            if self._connection is not None:
+                return await self._connection.call(name, params)
+            if name != "site/open":
+                raise InputError("call site/open first", code="no_pack")
+            return await self._open(params)
         except ImportError as error:
             raise MobpackError(
                 f"part of the site is missing: {error}", code="download_failed"
             ) from None
 
-    async def _open(self, opening: _Open) -> object:
-        site, http = opening.site, FetchHttp()
+    async def _open(self, params: dict[str, Any]) -> object:
+        if params["site"].get("mobpack_site") != SITE_FORMAT:
+            raise InputError("this site was updated; reload the page", code="newer_format")
+        opening = _parse(params, _Open)
         store: Store = await IndexedStore.open(opening.store) if opening.store else MemoryStore()
-        self._opening = opening
+        self._connection = SiteConnection(opening, store, self._page)
+        from_folder = opening.own and opening.site.from_folder
+        return await self._connection.load_pack(opening.url, from_folder=from_folder)
+
+
+class SiteConnection(Connection):
+    def __init__(self, opening: _Open, store: Store, page: PageCalls) -> None:
+        site = opening.site
+        http = FetchHttp()
+        self._site = site
+        self._is_durable = opening.store is not None
         self._platform = WebPlatform(http)
         self._kept_packs = PacksInStore(
-            store, site.trust, self._platform, self._platform.fetch_range
+            store, trust=site.trust, platform=self._platform, fetch_range=self._platform.fetch_range
         )
-        self._model = SiteModel(site, opening.root, http, self._page)
-        tools = [tool.bind(self._page) for tool in opening.tools]
+        self._book = AddressBook(store)
+        self._model = SiteModel(site, root=opening.root, http=http, page=page, book=self._book)
         runtime = Runtime(
             store=store,
             model=self._model,
             kept_packs=self._kept_packs,
-            tools=tools,
+            tools=[tool.bind(page) for tool in opening.tools],
             features=[
                 partial(mcp_over, http),
                 partial(python_in_workers, site.tools, opening.root),
@@ -94,18 +104,40 @@ class SiteConnection(Connection):
             grants=site.grants,
         )
         super().__init__(runtime, None)
-        return await self._load(opening.url, from_folder=opening.own and site.from_folder)
 
-    async def _load(self, url: str | None, *, from_folder: bool) -> object:
+    async def call(self, name: str, params: dict[str, Any] | None = None) -> object:
+        params = params or {}
+        match name:
+            case "site/load":
+                return await self.load_pack(_parse(params, _Load).url, from_folder=False)
+            case "site/configure":
+                self._configure(_parse(params, Settings))
+                return {}
+            case "site/addresses":
+                return await self._describe_addresses(_parse(params, _OfMob).mob_id)
+            case "site/keep_addresses":
+                await self._book.settle(_parse(params, _OfMob).mob_id, self._model.keyring.current)
+                return {}
+            case "run/start":
+                params["model"] = params.get("model") or self._model.override()
+                return await self._open_mob(name, params, mob_name=params.get("mob"))
+            case "mob/create" | "mob/define":
+                return await self._open_mob(name, params, mob_name=params.get("name"))
+            case "run/resume" | "run/wait" | "run/retry":
+                report = await self._ask("run/get", {"run_id": params.get("run_id")})
+                checked_addresses.set(await self._book.read(report["mob_id"]))
+            case _ if isinstance(params.get("mob_id"), str):
+                checked_addresses.set(await self._book.find(params["mob_id"]))
+        return await super().call(name, params)
+
+    async def load_pack(self, url: str | None, *, from_folder: bool) -> object:
         sent = sent_pack.get()
         source = await self._platform.open_url(url, sent) if url else BlobSource(sent)
         team = await load_team(await self._kept_packs.open(source, from_folder=from_folder))
         self.runtime.check_team(await as_in_a_page(team))
         self.team = team
-        site, named = (
-            self._opening.site,
-            {model.partition("/")[0] for model in team.models.values()},
-        )
+        site = self._site
+        named = {model.partition("/")[0] for model in team.models.values()}
         return {
             "info": describe_team(team),
             "site": {
@@ -113,7 +145,7 @@ class SiteConnection(Connection):
                 "proxy": site.proxy.providers if site.proxy else [],
                 "replay": site.replay.request if site.replay else None,
                 "providers": sorted({PROVIDERS[name].account for name in named & PROVIDERS.keys()}),
-                "durable": self._opening.store is not None,
+                "durable": self._is_durable,
             },
         }
 
@@ -122,6 +154,34 @@ class SiteConnection(Connection):
         # For work outside any run. A run stores its own model, and keeps it when it resumes.
         options = MobOptions(model=self._model.override())
         self.runtime.setup = structs.replace(self.runtime.setup, options=options)
+
+    async def _open_mob(self, name: str, params: dict[str, Any], mob_name: object) -> object:
+        """Give the mob the present addresses, unless an unfinished run of it has others."""
+        addresses = self._model.keyring.current
+        lasting = mob_name if isinstance(mob_name, str) else None
+        async with self._book.opening(lasting):
+            kept = await self._book.read(lasting) if lasting else None
+            if kept and (await self._ask("mob/status", {"mob_id": lasting}))["runs"]:
+                addresses = kept
+            checked_addresses.set(addresses)
+            opened = await self._ask(name, params)
+            await self._book.write(opened["mob_id"], addresses)
+        return opened
+
+    async def _describe_addresses(self, mob_id: str) -> object:
+        """Null for a mob that was stored without any."""
+        if (addresses := await self._book.find(mob_id)) is None:
+            return {"addresses": None}
+        lacks_secret = self._model.keyring.lacks_secret
+        described = {
+            provider: {"url": address.public().url, "lacks_secret": lacks_secret(address)}
+            for provider, address in addresses.items()
+        }
+        return {"addresses": described}
+
+    async def _ask(self, name: str, params: dict[str, Any]) -> dict[str, Any]:
+        answer: dict[str, Any] = msgspec.to_builtins(await super().call(name, params))
+        return answer
 
 
 def _parse(params: dict[str, Any], shape: type[T]) -> T:

@@ -10,7 +10,7 @@ import mobpack_host as host  # type: ignore[import-not-found]
 from mobpack_runtime.browser.ffi import Js
 from mobpack_runtime.browser.loop import WorkerLoop
 from mobpack_runtime.browser.page_calls import PageCalls
-from mobpack_runtime.browser.site import SiteConnection, sent_pack
+from mobpack_runtime.browser.site import BootingConnection, sent_pack
 
 
 def start() -> tuple[Callable[[str, int, str, Js], None], Callable[[], None]]:
@@ -18,7 +18,7 @@ def start() -> tuple[Callable[[str, int, str, Js], None], Callable[[], None]]:
     loop = WorkerLoop(host.wakeIn)
     loop.install()
     page = PageCalls(host.post)
-    connection = SiteConnection(page)
+    connection = BootingConnection(page)
     calls: dict[int, asyncio.Task[None]] = {}
 
     async def answer(number: int, frame: str, pack: Js) -> None:

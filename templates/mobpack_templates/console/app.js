@@ -152,7 +152,7 @@ export class App {
       const request = replay
         ? { flow: replay.flow, prompt: replay.prompt, params: replay.params }
         : { flow: this.flow, params: this.form.params() };
-      this.models?.confirm(this.models.model);
+      this.models?.confirm(null);
       const views = (this.views.run = await import("./run.js"));
       const { run_id, stream_id } = await this.openMob(null, "run/start", {
         ...request,
@@ -179,7 +179,7 @@ export class App {
    * @type {(run: Run | null, method: string, params: object) => Promise<any>}
    */
   async openMob(run, method, params) {
-    if (run && !run.ended_at && this.models?.lacksKey(run)) {
+    if (run && !run.ended_at && (await this.models?.lacksKey(run))) {
       // Not even if another tab drives it: that tab may have closed just now.
       throw failure(isInterrupted(run) ? "missing_key" : "mob_busy", "the key was not kept");
     }

@@ -1,5 +1,6 @@
 // The RPC table of a gateway, with the same `rpc` method as a `Mob` in the page.
 
+import { parse, stringify } from "./vendor/json.js";
 import { REQUEST_MS } from "./limits.js";
 import { recall, remember } from "./storage.js";
 
@@ -15,6 +16,7 @@ export class GatewayClient {
 
   /** @param {string} endpoint */
   constructor(endpoint) {
+    if (!("rawJSON" in JSON)) throw failure("old_browser", "this browser is too old; update it");
     this.#url = new URL(endpoint, document.baseURI);
     this.#token = recall("sessionStorage", `token:${this.#url}`) ?? "";
     this.takeTokenFromAddress();
@@ -52,14 +54,14 @@ export class GatewayClient {
         "Content-Type": "application/json",
         ...(sendable && { Authorization: `Bearer ${token}` }),
       },
-      body: JSON.stringify({ jsonrpc: "2.0", id: ++this.#requests, method, params }),
+      body: stringify({ jsonrpc: "2.0", id: ++this.#requests, method, params }),
       redirect: "error",
       signal: AbortSignal.timeout(REQUEST_MS),
     }).catch(lost);
     const refused = response.status === 401;
     if (token === this.#token) this.locked = refused; // else this is about an earlier token
     if (refused) throw failure("unauthorized", "the gateway needs a token");
-    const answer = await response.json().catch(() => null);
+    const answer = await response.text().then(parse).catch(() => null);
     if (answer?.error?.message) throw failure(answer.error.data?.code, answer.error.message);
     if (answer?.result !== undefined) return answer.result;
     throw failure(

@@ -68,17 +68,24 @@ class MobConsole extends HTMLElement {
 
   connectedCallback() {
     addEventListener("hashchange", this.#takeToken);
+    addEventListener("storage", this.#followOtherTab);
     // Later, so that a script which has just made the element can still give it a mob.
     setTimeout(() => this.isConnected && !this.#app && this.#connect());
   }
 
   disconnectedCallback() {
     removeEventListener("hashchange", this.#takeToken);
+    removeEventListener("storage", this.#followOtherTab);
     setTimeout(() => this.isConnected || this.#disconnect());
   }
 
   /** Opening a link with a token in a tab that has the page already loads nothing. */
   #takeToken = () => this.#gateway?.takeTokenFromAddress() && this.#connect();
+
+  #followOtherTab = () => {
+    this.#app?.models?.readKeepKeys();
+    this.#redraw();
+  };
 
   /** @param {string} name */
   #addSheet(name) {

@@ -1,6 +1,7 @@
 // A form made from a pack's input schema. The runtime does the real checking.
 
 import { html, nothing } from "./vendor/lit-html.js";
+import { parse, stringify } from "./vendor/json.js";
 
 /**
  * @typedef {object} Field
@@ -12,6 +13,8 @@ import { html, nothing } from "./vendor/lit-html.js";
  */
 
 const PROMPT = { type: "string", title: "Prompt", examples: ["What should the team work on?"] };
+
+const TYPING = ["type", "enum", "const", "anyOf", "oneOf", "allOf"];
 
 export class InputForm {
   /** @type {Field[]} */
@@ -97,7 +100,7 @@ function kindOf(name, schema) {
 function textOf(kind, value) {
   if (value === undefined) return "";
   if (kind === "lines") return [value].flat().join("\n");
-  return kind === "text" || kind === "prose" ? String(value) : JSON.stringify(value);
+  return kind === "text" || kind === "prose" ? String(value) : stringify(value);
 }
 
 /** @param {Field} field */
@@ -109,19 +112,28 @@ function labelOf({ name, schema }) {
 function valueOf(field) {
   const { kind, text } = field;
   if (kind === "text" || kind === "prose") return text;
-  if (kind === "number") return Number(text);
+  if (kind === "number") return numberOf(text);
   if (kind === "lines")
     return text
       .split("\n")
       .map((line) => line.trim())
       .filter(Boolean);
   try {
-    return JSON.parse(text);
+    const value = parse(text);
+    // With no type to decide, a bare number whose digits would change, such as 3.10, is text.
+    const wouldChange = typeof value === "number" && String(value) !== text.trim();
+    return wouldChange && !TYPING.some((keyword) => keyword in field.schema) ? text.trim() : value;
   } catch (error) {
     throw new Error(
       `“${labelOf(field)}” is not valid JSON: ${/** @type {Error} */ (error).message}`,
     );
   }
+}
+
+/** @param {string} text What a number box holds. */
+function numberOf(text) {
+  const whole = text.match(/^(-?\d+)(\.0*)?$/);
+  return whole ? BigInt(whole[1]) : Number(text);
 }
 
 /** @type {(field: Field, index: number) => unknown} */
@@ -158,7 +170,7 @@ function control({ name, kind, schema, required, text }, helpId) {
     return html`<select ?required=${required} aria-describedby=${helpId}>
       <option value="" .selected=${!text}>${required ? "Choose…" : "Not set"}</option>
       ${schema.enum.map((/** @type {unknown} */ option) => {
-        const value = JSON.stringify(option);
+        const value = stringify(option);
         const label = typeof option === "string" ? option : value;
         return html`<option value=${value} .selected=${value === text}>${label}</option>`;
       })}

@@ -1,12 +1,12 @@
-// The visitor's choice of model, their keys, and the form for both.
+// The visitor's choice of model, their addresses and keys, and what the runtime is told of them.
 
-import { html, nothing } from "./vendor/lit-html.js";
-import { recall, remember } from "./storage.js";
+import { changeSettings, isSecret, publicUrl, readSettings, tidyUrl, withLogin } from "./settings.js";
 import { takingTurns } from "./turns.js";
-import { icon } from "./ui.js";
+
+/** @import { Addresses, Login, Settings } from "./settings.js" */
 
 /** @type {Record<string, {label: string, example: string, url: string}>} */
-const PROVIDERS = {
+export const PROVIDERS = {
   anthropic: { label: "Anthropic", example: "claude-sonnet-4-6", url: "https://api.anthropic.com" },
   openai: { label: "OpenAI", example: "gpt-5.5", url: "https://api.openai.com/v1" },
   gemini: {
@@ -17,45 +17,84 @@ const PROVIDERS = {
   ollama: { label: "Ollama", example: "llama3.2", url: "http://127.0.0.1:11434" },
 };
 
-const APIS = [
-  ["anthropic", "Anthropic"],
-  ["openai", "OpenAI, or a compatible server"],
-  ["openai-responses", "OpenAI Responses"],
-  ["gemini", "Gemini"],
-  ["ollama", "Ollama, on this computer"],
-];
+/** The address of a run that went through the site's server. */
+export const PROXY = "proxy";
 
 /** @param {string} model A provider's name, or a model's id. */
-const accountOf = (model) => model.split("/")[0].replace("openai-responses", "openai");
+export const accountOf = (model) => model.split("/")[0].replace("openai-responses", "openai");
+
+/** One account's address and key, in the form for a new run or for a stored one. */
+export class Entry {
+  /** @type {string | null} A key that was typed for `url`, and is not yet in use. */
+  draft = null;
+  /** Whether a change of address has emptied the key's box. */
+  leftKey = false;
+  /** Whether the run had a key or a query, which the runtime has not been given. */
+  lacksSecret = false;
+  /** Whether the visitor has seen these fields and gone on, so that an empty key is meant. */
+  confirmed = false;
+  #models;
+
+  /**
+   * @param {Models} models
+   * @param {{account: string, url: string, began?: string | null}} fields
+   */
+  constructor(models, { account, url, began = null }) {
+    this.#models = models;
+    this.account = account;
+    this.url = url;
+    /** The address that the run keeps, if it has one. */
+    this.began = began;
+  }
+
+  get login() {
+    const url = tidyUrl(this.url);
+    return this.#models.logins.find((login) => login.account === this.account && login.url === url);
+  }
+
+  get key() {
+    return this.draft ?? this.login?.apiKey ?? "";
+  }
+
+  /** @param {string} url */
+  moveTo(url) {
+    if (tidyUrl(url) !== tidyUrl(this.url)) {
+      this.leftKey ||= Boolean(this.key);
+      this.draft = null;
+    }
+    this.url = url;
+  }
+}
 
 export class Models {
-  /** @type {"team" | "one" | "rehearsal" | "replay"} */
-  mode = "team";
-  api = "openai";
-  name = "";
-  keepKeys = false;
-  /** Whether the browser refused to keep them. */
+  /** Whether the browser refused to keep the keys. */
   notKept = false;
-  /** @type {Record<string, {apiKey: string, baseUrl: string}>} */
-  accounts = {};
-  /** The accounts whose key or secret address was in memory when the page last closed. */
-  #forgotten = new Set();
+  /** @type {Entry[]} For a new run. */
+  #entries;
+  /** @type {Map<string, Entry[]>} For stored runs, by mob. */
+  #runEntries = new Map();
+  /** @type {Pick<Settings, "choice" | "urls">} As this tab last read or stored them. */
+  #saved;
+  #earlier;
   /** @type {Parameters<Mob["configure"]>[0]} */
   #applied = {};
   #inTurn = takingTurns();
 
   /** @param {Mob} mob */
   constructor(mob) {
+    const { choice, urls, keepKeys, logins, earlier } = readSettings();
     this.mob = mob;
-    const stored = recall("localStorage", "models");
-    for (const account of Object.keys(PROVIDERS)) {
-      this.accounts[account] = { apiKey: "", baseUrl: "", ...stored?.accounts[account] };
-    }
-    if (stored) {
-      ({ mode: this.mode, api: this.api, name: this.name, keepKeys: this.keepKeys } = stored);
-      this.#forgotten = new Set(stored.secret);
-    }
+    this.mode = choice.mode;
+    this.api = choice.api;
+    this.name = choice.name;
+    this.keepKeys = keepKeys;
+    this.logins = logins;
+    this.#earlier = earlier;
+    this.#entries = Object.keys(PROVIDERS).map(
+      (account) => new Entry(this, { account, url: urls[account] ?? "" }),
+    );
     this.fitPack();
+    this.#saved = this.#inForm();
   }
 
   fitPack() {
@@ -70,171 +109,143 @@ export class Models {
     return name.startsWith(`${this.api}/`) ? name : `${this.api}/${name}`;
   }
 
-  /** @param {string | null} model */
-  accountsFor(model) {
-    const accounts = new Set((model ? [model] : this.mob.site.providers).map(accountOf));
-    return [...accounts].filter((account) => Object.hasOwn(PROVIDERS, account));
+  /** Those that `run` needs, or else a new run. @param {Run | null} run */
+  entriesFor(run) {
+    const model = run ? run.model : this.model;
+    const accounts = (model ? [model] : this.mob.site.providers).map(accountOf);
+    const entries = run ? (this.#runEntries.get(run.mob_id) ?? []) : this.#entries;
+    return entries.filter((entry) => accounts.includes(entry.account));
+  }
+
+  /** @param {Run} run */
+  async lacksKey(run) {
+    await this.#readAddresses(run);
+    return this.entriesFor(run).some((entry) => entry.lacksSecret && !entry.login && !entry.confirmed);
+  }
+
+  /** @param {Run} run */
+  async #readAddresses({ mob_id }) {
+    /** @type {{addresses: Addresses | null}} */
+    const { addresses } = await this.mob.rpc("site/addresses", { mob_id });
+    const before = this.#runEntries.get(mob_id);
+    const entries = this.#entries.map(({ account, url: inForm }, at) => {
+      const known = (addresses ?? this.#earlier)?.[account];
+      const url = known?.url ?? inForm;
+      const began = addresses && url;
+      const entry = before?.[at].began === began ? before[at] : new Entry(this, { account, url, began });
+      entry.lacksSecret = Boolean(known?.lacks_secret);
+      if (entry.url.endsWith("?")) {
+        const isWhole = (/** @type {Login} */ login) =>
+          login.account === account && publicUrl(login.url) === entry.url;
+        entry.url = this.logins.findLast(isWhole)?.url ?? entry.url;
+      }
+      return entry;
+    });
+    this.#runEntries.set(mob_id, entries);
   }
 
   /**
-   * The runtime cannot know this of a server that may take no key: it would call it, and fail.
-   * @param {Run} run
+   * The visitor has sent the form for `run`, or for a new run. Throws for another address.
+   * @param {Run | null} run
    */
-  lacksKey(run) {
-    return this.accountsFor(run.model).some((a) => this.#forgotten.has(a));
+  confirm(run) {
+    const entries = this.entriesFor(run);
+    for (const { began, url } of entries) {
+      if (began?.endsWith("?") && (publicUrl(url) !== began || url === began)) {
+        throw new Error(`this run began at ${began.slice(0, -1)}; enter that address with its query`);
+      }
+    }
+    for (const entry of entries) entry.confirmed = true;
+    const entered = this.#takeDrafts(entries);
+    this.#save((stored) => (stored.logins = entered.reduce(withLogin, stored.logins)));
+  }
+
+  /** @type {(keep: boolean, run: Run | null) => void} */
+  keep(keep, run) {
+    this.keepKeys = keep;
+    this.#takeDrafts(this.entriesFor(run));
+    this.#save((stored) => {
+      stored.keepKeys = keep;
+      stored.logins = this.logins.reduce(withLogin, stored.logins);
+      for (const { account, url } of this.#entries) {
+        if (isSecret(url)) stored.urls[account] ||= tidyUrl(url);
+      }
+    });
+  }
+
+  /** Another tab may have changed it. */
+  readKeepKeys() {
+    this.keepKeys = readSettings().keepKeys;
+  }
+
+  /** Returns the logins that have changed. @param {Entry[]} entries */
+  #takeDrafts(entries) {
+    const entered = entries
+      .filter(({ draft, login, url }) => draft !== null || (!login && isSecret(url) && !url.endsWith("?")))
+      .map(({ account, url, key }) => ({ account, url: tidyUrl(url), apiKey: key.trim() }));
+    this.logins = entered.reduce(withLogin, this.logins);
+    for (const entry of entries) Object.assign(entry, { draft: null, leftKey: false });
+    return entered;
+  }
+
+  #inForm() {
+    const urls = Object.fromEntries(this.#entries.map(({ account, url }) => [account, tidyUrl(url)]));
+    return { choice: { mode: this.mode, api: this.api, name: this.name }, urls };
   }
 
   /**
-   * The visitor has seen the fields of these accounts, so what they hold is meant.
-   * @param {string | null} model
+   * Stores only what was changed in this tab, since the rest may be newer in another.
+   * @param {(stored: Settings) => void} changeKeys
    */
-  confirm(model) {
-    for (const account of this.accountsFor(model)) this.#forgotten.delete(account);
-    this.#save();
+  #save(changeKeys) {
+    const { choice, urls } = this.#inForm();
+    const isStored = changeSettings((stored) => {
+      if (JSON.stringify(choice) !== JSON.stringify(this.#saved.choice)) stored.choice = choice;
+      for (const [account, url] of Object.entries(urls)) {
+        if (url !== this.#saved.urls[account]) stored.urls[account] = url;
+      }
+      changeKeys(stored);
+    });
+    this.#saved = { choice, urls };
+    if (isStored) this.readKeepKeys();
+    this.notKept = !isStored && this.keepKeys;
   }
 
   /**
    * Make a call with the runtime set up for a new run, or for going on with `run`. A mob keeps the
-   * model that was set when it opened, so such calls take turns.
+   * model and addresses that were set when it opened, so such calls take turns.
    * @type {(run: Run | null, call: () => Promise<any>) => Promise<any>}
    */
   using(run, call) {
-    return this.#inTurn(() => this.#apply(run).then(call));
+    return this.#inTurn(async () => {
+      const isReady = run && !(await this.lacksKey(run));
+      await this.#apply(run);
+      const answer = await call();
+      // A run that was stored without addresses keeps those that it has just been given.
+      if (isReady) await this.mob.rpc("site/keep_addresses", { mob_id: run.mob_id });
+      return answer;
+    });
   }
 
   /** @param {Run | null} run */
   #apply(run) {
-    const given = Object.entries(this.accounts)
-      .map(([account, { apiKey, baseUrl }]) => [account, apiKey.trim(), baseUrl.trim()])
-      .filter(([, apiKey, baseUrl]) => apiKey || baseUrl)
-      .map(([account, apiKey, baseUrl]) => [
-        account,
-        { apiKey: apiKey || undefined, baseUrl: baseUrl || undefined },
-      ]);
+    const entries = (run && this.#runEntries.get(run.mob_id)) ?? this.#entries;
+    // The runtime knows a stored run's addresses, and needs only their keys.
+    const given = entries.filter(
+      ({ began, login, confirmed }) => began === null || (began !== PROXY && (login || confirmed)),
+    );
+    const providers = given.map(({ account, url, login }) => [
+      account,
+      { baseUrl: tidyUrl(url) || undefined, apiKey: login?.apiKey || undefined },
+    ]);
     const model = run ? run.model : this.model;
     // What the host page has configured stands until the visitor chooses otherwise.
     const settings = this.#applied;
-    if (given.length || settings.providers) settings.providers = Object.fromEntries(given);
+    if (settings.providers || given.some(({ url, login }) => tidyUrl(url) || login))
+      settings.providers = { ...settings.providers, ...Object.fromEntries(providers) };
     if ((model && model !== "page") || "model" in settings) settings.model = model;
     if (this.mode === "replay" || "replay" in settings)
       settings.replay = !run && this.mode === "replay";
     return this.mob.configure(settings);
   }
-
-  /** @param {boolean} keep */
-  keep(keep) {
-    this.keepKeys = keep;
-    this.#save();
-  }
-
-  #save() {
-    const { mode, api, name, keepKeys } = this;
-    const secret = new Set(this.#forgotten);
-    const accounts = structuredClone(this.accounts);
-    for (const [account, kept] of keepKeys ? [] : Object.entries(accounts)) {
-      const secretUrl = /[@?]/.test(kept.baseUrl);
-      if (kept.apiKey || secretUrl) secret.add(account);
-      accounts[account] = { apiKey: "", baseUrl: secretUrl ? "" : kept.baseUrl };
-    }
-    const stored = { mode, api, name, keepKeys, accounts, secret: [...secret] };
-    this.notKept = !remember("localStorage", "models", stored) && keepKeys;
-  }
-}
-
-/** @param {Models} models */
-export function modelChoice(models) {
-  const choices = [
-    ["team", "Team’s models", "As the author chose"],
-    ["one", "One model", "Yours, or a local one"],
-    ["rehearsal", "Rehearsal", "No key, no model"],
-    ...(models.mob.site.replay ? [["replay", "Replay", "A recorded run"]] : []),
-  ];
-  return html`<fieldset class="choices">
-      <legend>Run it with</legend>
-      <div>
-        ${choices.map(
-          ([mode, title, hint]) =>
-            html`<label class="choice">
-              <input type="radio" name="mode" .checked=${models.mode === mode}
-                @change=${() => Object.assign(models, { mode })} />
-              <b>${title}</b><span>${hint}</span>
-            </label>`,
-        )}
-      </div>
-    </fieldset>
-    ${models.mode === "one" ? oneModel(models) : nothing}
-    ${
-      models.mode === "rehearsal" || models.mode === "replay"
-        ? html`<p class="hint">${STAND_INS[models.mode]}</p>`
-        : keyFields(models, models.model)
-    }`;
-}
-
-export const STAND_INS = {
-  rehearsal: "No model runs. Members give placeholder answers, so you can see how the team works.",
-  replay: "No model runs. The answers come from a run that the author recorded.",
-};
-
-/** @param {Models} models */
-function oneModel(models) {
-  return html`<div class="pair">
-    <label class="field"><span>Provider</span>
-      <select @change=${(/** @type {any} */ e) => (models.api = e.target.value)}>
-        ${APIS.map(([api, label]) => html`<option value=${api} .selected=${api === models.api}>${label}</option>`)}
-      </select>
-    </label>
-    <label class="field"><span>Model name</span>
-      <input required spellcheck="false" autocapitalize="off" .value=${models.name}
-        placeholder=${PROVIDERS[accountOf(models.api)].example}
-        @input=${(/** @type {any} */ e) => (models.name = e.target.value)} />
-    </label>
-  </div>`;
-}
-
-/** @type {(models: Models, model: string | null) => unknown} */
-export function keyFields(models, model) {
-  const accounts = models.accountsFor(model);
-  const { proxy } = models.mob.site;
-  const typed = accounts.some((account) => !proxy.includes(account)) || models.keepKeys;
-  return html`${accounts.map((account) => accountFields(models, account, proxy.includes(account)))}
-  ${
-    typed
-      ? html`<div>
-        <label class="check">
-          <input type="checkbox" .checked=${models.keepKeys}
-            @change=${(/** @type {any} */ e) => models.keep(e.target.checked)} />
-          Remember keys on this device
-        </label>
-        <p class="hint indented">
-          ${
-            models.notKept
-              ? "This browser does not let the page store them, so they stay in memory."
-              : models.keepKeys
-                ? `Stored unencrypted, where any page of ${location.host} can read them.`
-                : "Keys go only to their provider, and are forgotten when this page closes."
-          }
-        </p>
-      </div>`
-      : nothing
-  }`;
-}
-
-/** @type {(models: Models, account: string, proxied: boolean) => unknown} */
-function accountFields(models, account, proxied) {
-  const { label, url } = PROVIDERS[account];
-  const values = models.accounts[account];
-  if (proxied && !values.apiKey && !values.baseUrl) {
-    return html`<p class="hint with-icon">${icon("key")} This site’s server holds the ${label} key.</p>`;
-  }
-  return html`<div class="pair">
-    <label class="field"><span>${label} key</span>
-      <input type="password" class="key" autocomplete="off" .value=${values.apiKey}
-        placeholder=${account === "ollama" || values.baseUrl ? "If the server needs one" : nothing}
-        @input=${(/** @type {any} */ e) => (values.apiKey = e.target.value)} />
-    </label>
-    <label class="field"><span>${label} address <small>optional</small></span>
-      <input type="url" spellcheck="false" placeholder=${url} .value=${values.baseUrl}
-        @input=${(/** @type {any} */ e) => (values.baseUrl = e.target.value)} />
-    </label>
-  </div>`;
 }

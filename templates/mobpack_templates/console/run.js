@@ -1,11 +1,12 @@
 // The screen of one run: its state, flow, result, members and approvals.
 
 import { html, nothing } from "./vendor/lit-html.js";
+import { stringify } from "./vendor/json.js";
 import { repeat } from "./vendor/directives/repeat.js";
 import { standIn, titleOf } from "./frame.js";
 import { flowGraph, plainGraph } from "./graph.js";
 import { GRAPH_NODES, ROWS } from "./limits.js";
-import { STAND_INS, keyFields } from "./models.js";
+import { STAND_INS, keyFields } from "./model-fields.js";
 import { memberState, roster, showMember } from "./roster.js";
 import { transcript } from "./transcript.js";
 import { STATES, explain, icon, isInterrupted, notice, onSubmit, short, typed } from "./ui.js";
@@ -56,7 +57,7 @@ function heading(app, watch) {
       await watch.readReport();
       if (watch.obstacle?.code === "missing_key") watch.follow(null);
     });
-  const report = () => save(`${fileName(run)}-report.json`, JSON.stringify(run, null, 2));
+  const report = () => save(`${fileName(run)}-report.json`, stringify(run, 2));
   return html`<div class="heading">
     <div>
       <h2 class="title" tabindex="-1" title=${titleOf(run)}>${titleOf(run)}</h2>
@@ -119,7 +120,7 @@ function obstacle(app, watch) {
   if (models && (obstacle?.code === "missing_key" || watch.wantsKey)) {
     const go = onSubmit(() =>
       app.attempt("key", async () => {
-        models.confirm(run.model);
+        models.confirm(run);
         await models.using(run, async () => (watch.wantsKey = false));
         if (obstacle?.code === "missing_key") watch.follow(null);
         app.screen.focus(".title");
@@ -130,7 +131,7 @@ function obstacle(app, watch) {
         <h2>${run.ended_at ? "Enter the key to go on" : "Enter the key to resume this run"}</h2>
         <p class="hint">The run is saved, but the key was kept only while the page was open.</p>
       </div>
-      ${keyFields(models, run.model)}
+      ${keyFields(models, run)}
       <div><button class="primary">${icon("play")} ${run.ended_at ? "Use this key" : "Resume"}</button></div>
     </form>`;
   }
@@ -262,7 +263,7 @@ function resultCard(app, watch) {
       readable(result, (key) => watch.nameOf(key)),
     );
   const isText = typeof result === "string";
-  const text = () => (isText ? result : JSON.stringify(result, null, 2));
+  const text = () => (isText ? result : stringify(result, 2));
   const copy = () =>
     app.attempt("copy", async () => {
       await navigator.clipboard.writeText(text());

@@ -1,8 +1,9 @@
 // The first screen: what the team is, and the form that starts a run.
 
 import { html, nothing } from "./vendor/lit-html.js";
+import { stringify } from "./vendor/json.js";
 import { team, trust } from "./about.js";
-import { modelChoice } from "./models.js";
+import { modelChoice } from "./model-fields.js";
 import { counted, explain, icon, notice, onSubmit } from "./ui.js";
 
 /** @typedef {import("./app.js").App} App */
@@ -98,7 +99,7 @@ function runForm(app) {
 /** @param {Record<string, unknown> | undefined} params */
 function recorded(params) {
   const lines = Object.entries(params ?? {}).map(([name, value]) => {
-    const text = typeof value === "string" ? value : JSON.stringify(value);
+    const text = typeof value === "string" ? value : stringify(value);
     return name === "prompt" ? text : `${name}: ${text}`;
   });
   return lines.join("\n");

@@ -1,6 +1,5 @@
 // Web Storage, which a browser may refuse. The console works without it.
 
-const VERSION = 1;
 const SITE = new URL("../../", import.meta.url).pathname;
 
 /** @typedef {"localStorage" | "sessionStorage"} Area */
@@ -8,11 +7,11 @@ const SITE = new URL("../../", import.meta.url).pathname;
 /** @type {(area: Area, name: string) => {version: number, value: any} | null} */
 const read = (area, name) => JSON.parse(window[area].getItem(`mobpack:${SITE}:${name}`) ?? "null");
 
-/** @type {(area: Area, name: string) => any} */
-export function recall(area, name) {
+/** @type {(area: Area, name: string, version?: number) => any} */
+export function recall(area, name, version = 1) {
   try {
     const stored = read(area, name);
-    return stored?.version === VERSION ? stored.value : null;
+    return stored?.version === version ? stored.value : null;
   } catch {
     return null;
   }
@@ -20,12 +19,12 @@ export function recall(area, name) {
 
 /**
  * False if the browser refused, or a newer console has stored its own there.
- * @type {(area: Area, name: string, value: unknown) => boolean}
+ * @type {(area: Area, name: string, value: unknown, version?: number) => boolean}
  */
-export function remember(area, name, value) {
+export function remember(area, name, value, version = 1) {
   try {
-    if ((read(area, name)?.version ?? 0) > VERSION) return false;
-    window[area].setItem(`mobpack:${SITE}:${name}`, JSON.stringify({ version: VERSION, value }));
+    if ((read(area, name)?.version ?? 0) > version) return false;
+    window[area].setItem(`mobpack:${SITE}:${name}`, JSON.stringify({ version, value }));
     return true;
   } catch {
     return false;

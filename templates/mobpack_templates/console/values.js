@@ -1,6 +1,7 @@
 // What a model or a tool produced, made readable.
 
 import { html } from "./vendor/lit-html.js";
+import { parse, stringify } from "./vendor/json.js";
 import { VALUE_PARTS } from "./limits.js";
 import "./markdown.js";
 
@@ -11,7 +12,7 @@ export const markdown = (text) => html`<mob-markdown .text=${text}></mob-markdow
 export function parsed(text) {
   if (typeof text !== "string" || !/^\s*[[{]/.test(text)) return text;
   try {
-    return JSON.parse(text);
+    return parse(text);
   } catch {
     return text;
   }
@@ -19,7 +20,6 @@ export function parsed(text) {
 
 /**
  * Exactly what a tool gets or gave, with characters that could hide or reorder text spelled out.
- * It is not parsed and written again, which would round large numbers.
  * @param {string} text
  */
 export function verbatim(text) {
@@ -39,7 +39,7 @@ export function readable(value, label = (key) => key) {
     if (++parts > VALUE_PARTS) return null;
     if (typeof part === "string") return markdown(part);
     const entries = Object.entries(Object(part));
-    if (!entries.length) return html`<code>${JSON.stringify(part)}</code>`;
+    if (!entries.length) return html`<code>${stringify(part)}</code>`;
     if (Array.isArray(part))
       return html`<ul>${part.map((item) => html`<li>${view(item)}</li>`)}</ul>`;
     return html`<dl>
@@ -48,5 +48,5 @@ export function readable(value, label = (key) => key) {
   };
   const whole = view(value);
   if (parts <= VALUE_PARTS) return html`<div class="value">${whole}</div>`;
-  return html`<mob-markdown plain .text=${JSON.stringify(value, null, 2)}></mob-markdown>`;
+  return html`<mob-markdown plain .text=${stringify(value, 2)}></mob-markdown>`;
 }

@@ -91,7 +91,7 @@ export class Watch {
    * @type {(identity: string, content: string) => Promise<boolean>}
    */
   async send(identity, content) {
-    this.wantsKey = Boolean(this.#app.models?.lacksKey(this.run));
+    this.wantsKey = Boolean(await this.#app.models?.lacksKey(this.run));
     if (this.wantsKey) this.#app.screen.focus(".key");
     else await this.rpc("mob/send", { identity, content, origin: "internal" });
     return !this.wantsKey;

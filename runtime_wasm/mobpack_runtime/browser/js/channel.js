@@ -3,6 +3,7 @@
 import { siteUrl } from "./download.js";
 import { failure } from "./errors.js";
 import files from "./files.js";
+import { parse, stringify } from "./json.js";
 
 /** @typedef {import("./mobpack.js").MobpackError} MobpackError */
 /** @typedef {(params: any, signal: AbortSignal) => AsyncIterable<unknown>} PageFunction */
@@ -64,7 +65,7 @@ export class Channel {
     signal?.throwIfAborted();
     this.ended.throwIfAborted();
     const id = ++this.#lastId;
-    const text = toJson({ jsonrpc: "2.0", id, method, params });
+    const text = stringify({ jsonrpc: "2.0", id, method, params });
     const range = `bytes=0-${files.packHeadBytes - 1}`;
     this.#worker.postMessage({ kind: "call", id, text, url, range, blob });
     const answer = Promise.withResolvers();
@@ -101,7 +102,7 @@ export class Channel {
   #receive({ kind, id, text }) {
     switch (kind) {
       case "answer": {
-        const { result, error } = JSON.parse(text);
+        const { result, error } = parse(text);
         const call = this.#pending.get(id);
         return error ? call?.reject(failure(error.data.code, error.message)) : call?.resolve(result);
       }
@@ -114,7 +115,7 @@ export class Channel {
       case "abort":
         return this.#serving.get(id)?.abort();
       default:
-        return this.#serve(id, this.functions[kind], JSON.parse(text));
+        return this.#serve(id, this.functions[kind], parse(text));
     }
   }
 
@@ -125,7 +126,7 @@ export class Channel {
     try {
       for await (const part of run(params, stop.signal)) {
         if (stop.signal.aborted) return;
-        this.#tell("part", id, toJson(part ?? null));
+        this.#tell("part", id, stringify(part ?? null));
       }
       this.#tell("end", id);
     } catch (error) {
@@ -139,9 +140,4 @@ export class Channel {
   #tell(kind, id, text = "") {
     this.#worker.postMessage({ kind, id, text });
   }
-}
-
-/** Text that was cut in the middle of an emoji would not be valid Unicode. @param {unknown} value */
-function toJson(value) {
-  return JSON.stringify(value, (_, item) => (typeof item === "string" ? item.toWellFormed() : item));
 }

@@ -3,6 +3,7 @@
 import { Channel } from "./channel.js";
 import { download, get, siteUrl } from "./download.js";
 import { failure } from "./errors.js";
+import { parse } from "./json.js";
 import { Mob, packArgument } from "./mob.js";
 
 const DOWNLOAD_SHARE = 0.8;
@@ -36,7 +37,7 @@ export async function loadMob(options = {}) {
     });
     const opening = get("site.json", { cache: "no-cache", signal: channel.ended }).then(
       async (response) => {
-        const site = await response.json();
+        const site = parse(await response.text());
         // Into the browser's cache, where the import that needs them will find them.
         for (const path of site.prefetch) get(path, {}).then((found) => found.blob(), () => {});
         const described = tools.map(({ run, ...description }) => description);
@@ -65,7 +66,7 @@ function checkBrowser() {
   if (!isSecureContext) {
     throw failure("insecure_page", "a pack can be checked only on an https:// or localhost page");
   }
-  if (!globalThis.WebAssembly || !Promise.withResolvers || !navigator.locks) {
+  if (!globalThis.WebAssembly || !Promise.withResolvers || !navigator.locks || !("rawJSON" in JSON)) {
     throw failure("old_browser", "this browser lacks WebAssembly or Web Locks, or is too old");
   }
 }

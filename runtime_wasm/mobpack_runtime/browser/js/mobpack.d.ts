@@ -1,5 +1,6 @@
 // Types for the `mobpack.js` at the root of a built site.
 // Options are camelCase. What the runtime returns keeps the snake_case of `mobpack ... --json`.
+// An integer beyond `Number.MAX_SAFE_INTEGER` comes as a BigInt, and any BigInt may be passed in.
 
 /** Start the runtime in a worker, verify the pack, and open this site's store of runs. */
 export function loadMob(options?: LoadOptions): Promise<Mob>;
@@ -26,7 +27,10 @@ export interface Progress {
 }
 
 export interface Settings {
-  /** Replaces those given before. Kept in memory only. One left out falls back on the proxy. */
+  /**
+   * For the runs and mobs started from now on; each keeps its addresses. A key stays in memory, and
+   * goes only to its own `baseUrl`. A provider that is left out loses its keys, and falls back on the proxy.
+   */
   providers?: Record<string, Provider>;
   /**
    * The model for every member of the runs and mobs started from now on: an id such as
@@ -69,7 +73,7 @@ export interface Mob {
   run(request?: RunRequest & CallOptions): Promise<RunReport>;
   /** Start a run, and return while it goes on. Aborting cancels the run. */
   start(request?: RunRequest & CallOptions): Promise<Run>;
-  /** Carry an interrupted run on to its end, with the model that it began with. Aborting cancels the run. */
+  /** Carry an interrupted run on to its end, with the model and addresses that it began with. Aborting cancels the run. */
   resume(runId: string, options?: CallOptions): Promise<RunReport>;
   cancel(runId: string): Promise<void>;
   runs(): Promise<RunSummary[]>;
