@@ -32,11 +32,11 @@ from mobpack_runtime.browser.loop import WorkerLoop
 from mobpack_runtime.browser.packs import WebPlatform
 from search import measure
 
-loop = WorkerLoop(lambda seconds: None)
-loop.install()
+loop = WorkerLoop()
+asyncio._set_running_loop(loop)  # the script cannot return to Node between slices
 task = loop.create_task(measure(pathlib.Path("pack").read_bytes(), WebPlatform(None)))
 while not task.done():
-    loop.run_slice()
+    loop.agenda.run_slice()
 pathlib.Path("output").write_text(json.dumps(task.result()))
 """
 

@@ -32,15 +32,29 @@ from mobpack_runtime.browser.loop import WorkerLoop
 
 
 class BlockingLoop(WorkerLoop):
-    def __init__(self):
-        super().__init__(wake_in=lambda seconds: None)
-        self._selector = self
+    # pytest cannot return to Node between slices, so this sleeps there.
+    wake_time = None
 
-    def select(self, timeout):
-        if timeout is None:
-            raise RuntimeError("every task is waiting, and nothing can wake one")
-        time.sleep(timeout)
-        return ()
+    def wake_at(self, when):
+        self.wake_time = when
+
+    def is_running(self):
+        return asyncio._get_running_loop() is self
+
+    def run_until_complete(self, work):
+        future = asyncio.ensure_future(work, loop=self)
+        asyncio._set_running_loop(self)
+        sys.set_asyncgen_hooks(self._asyncgen_firstiter_hook, self._asyncgen_finalizer_hook)
+        try:
+            while not future.done():
+                if self.wake_time is None:
+                    raise RuntimeError("every task is waiting, and nothing can wake one")
+                time.sleep(max(0, self.wake_time - self.time()))
+                self.wake_time = None
+                self.agenda.run_slice()
+        finally:
+            asyncio._set_running_loop(None)
+        return future.result()
 
 
 class Policy(asyncio.events._BaseDefaultEventLoopPolicy):

@@ -85,6 +85,23 @@ def test_a_lasting_mob_moves_only_when_it_is_named_again(bare_url, page, enter):
 
     page.evaluate("mob.configure({ providers: {} })")
     assert "no key" in failure_of(page, ask)["message"]
+    page.evaluate("mob.rpc('mob/lifecycle', { mob_id: 'desk', action: 'destroy' })")
+    assert page.evaluate("async () => (await mob.createMob('desk')).members()") == []
+
+
+def test_a_lasting_mob_with_an_unfinished_run_stays_at_its_address(bare_url, page, enter):
+    first = enter(ModelServer(Answer("Wait", hang=True)))
+    second = enter(ModelServer("Second."))
+    load_mob(page, bare_url, using(first))
+    run_id = page.evaluate("async () => (await mob.start({ prompt: 'Hi', mob: 'desk' })).runId")
+    until(page, lambda: len(first.requests) == 2)
+    first.script = "First."
+
+    load_mob(page, bare_url, using(first))
+    page.evaluate(f"mob.configure({using(second)})")
+    page.evaluate("async () => void (await mob.createMob('desk'))")
+    assert page.evaluate(f"mob.resume('{run_id}')")["result"] == "First."
+    assert second.connections == 0
 
 
 def test_the_policy_binds_the_worker_until_the_author_names_the_endpoint(

@@ -53,7 +53,7 @@ class Keyring:
     def give(self, endpoints: Mapping[str, Endpoint]) -> None:
         """An account that is left out loses the keys of all its addresses."""
         self._given = {account: self._given.get(account, {}) for account in endpoints}
-        chosen = {account: Address(account, PROXY, False) for account in self._proxied}
+        chosen = {account: Address(account, PROXY, has_secret=False) for account in self._proxied}
         for account, endpoint in endpoints.items():
             url = (endpoint.base_url or "").strip()
             url = url if "?" in url else url.rstrip("/")
@@ -61,10 +61,11 @@ class Keyring:
             self._given[account][url] = endpoint
             if url or endpoint.api_key:
                 chosen[account] = Address(account, url, _has_secret(endpoint))
-        self.current = {
-            name: chosen.get(name) or chosen.get(each.account) or Address(each.account, "", False)
-            for name, each in PROVIDERS.items()
-        }
+        current = {}
+        for name, provider in PROVIDERS.items():
+            usual = Address(provider.account, url="", has_secret=False)
+            current[name] = chosen.get(name) or chosen.get(provider.account, usual)
+        self.current = current
 
     def endpoint(self, address: Address) -> Endpoint:
         """Raises InputError if the key that goes with `address` is not at hand."""
@@ -124,11 +125,12 @@ class AddressBook:
         before = self._known.get(root)
         data = await self._store.get(_key(root))
         known = self._known.get(root)
-        if data is None or known is not before:
+        if data is None or known is not before:  # this tab may have written newer ones meanwhile
             return known
         stored = decode(_STORED, data, f"the addresses of mob {root}")
         if stored.version > _FORMAT:
             raise StoreError("a newer mobpack stored this run; reload", code="store_too_new")
+        # An equal copy in memory stays, because it still has its queries.
         if known is None or _public(known) != stored.addresses:
             self._known[root] = stored.addresses
         return self._known[root]

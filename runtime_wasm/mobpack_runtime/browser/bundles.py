@@ -83,7 +83,8 @@ def put_off(name: str) -> None:
             del sys.modules[name]
         return getattr(__import__(name), attribute)
 
-    stand_in = sys.modules[name] = type(sys)(name)
+    stand_in = type(sys)(name)  # a module, without importing `types`
+    sys.modules[name] = stand_in
     stand_in.__getattr__ = first_use  # type: ignore[method-assign]
 
 
@@ -91,5 +92,6 @@ if __name__ == "sitecustomize":
     gc.disable()  # imports make no garbage worth looking for; the worker turns it on again
     finder = BundleFinder(marshal.loads(__loader__.get_data("index")))  # type: ignore[name-defined]
     put_off("_colorize")  # for tracebacks, and a sixth of all the time spent importing
-    sys.modules["ssl"] = None  # type: ignore[assignment]  # asyncio does without; the worker undoes this
+    # This keeps asyncio from importing ssl. The worker removes it once asyncio is loaded.
+    sys.modules["ssl"] = None  # type: ignore[assignment]
     sys.meta_path.insert(2, finder)  # after built-in and frozen modules

@@ -52,6 +52,7 @@ def python_in_workers(files: ToolFiles | None, root: str, mob: Mob) -> Feature |
             f"{mob.team.name} has Python tools, and this site was built for a pack without any",
             code="unsupported",
         )
+    # Imported here, because only a site with Python tools holds these modules.
     from mobpack_runtime.browser.tools import Workers
     from mobpack_runtime.tools.python.feature import PackTools
 
@@ -68,6 +69,7 @@ def granted_urls(team: Team, grants: Collection[str]) -> list[str]:
 def mcp_over(http: Http, mob: Mob) -> Feature | None:
     if not mcp_servers(mob.team):
         return None
+    # Imported here, so that they stay out of the first download.
     from mobpack_runtime.tools.mcp.http import connect_over
     from mobpack_runtime.tools.mcp.tools import McpTools
 

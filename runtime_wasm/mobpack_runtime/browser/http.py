@@ -86,7 +86,7 @@ class FetchHttp:
             )
         if origin in self._answered or not await _is_reachable(url):
             return NetworkError(f"cannot reach {origin}")
-        # A connection that was dropped once looks the same, so the first time may be retried.
+        # A dropped connection looks like a CORS refusal, so only a second failure is final.
         code = "blocked" if origin in self._unreadable else None
         self._unreadable.add(origin)
         return NetworkError(

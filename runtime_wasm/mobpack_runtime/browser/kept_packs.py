@@ -42,7 +42,8 @@ class PiecedSource:
             self.lengths[offset] = len(data)
 
     async def read(self, offset: int, length: int) -> bytes:
-        parts, end = [], offset + length
+        parts = []
+        end = offset + length
         while offset < end:
             around = (at for at, size in self.lengths.items() if at <= offset < at + size)
             if (start := next(around, None)) is None:
@@ -101,10 +102,12 @@ class PacksInStore:
 
     async def keep(self, pack: VerifiedPack) -> None:
         """Raises StoreError or NetworkError."""
-        key, source = f"shelf/{pack.digest}", pack.source
+        key = f"shelf/{pack.digest}"
+        source = pack.source
         if isinstance(source, _KeptSource):
             return
-        copy_id, copies = await _copy_id(pack), await self._copies(pack.digest)
+        copy_id = await _copy_id(pack)
+        copies = await self._copies(pack.digest)
         folder = f"{key}/{copy_id}/"
         if any(copy.folder == folder for copy in copies):
             return
@@ -116,7 +119,9 @@ class PacksInStore:
             lengths = {at: min(KEPT_PIECE_BYTES, source.size - at) for at in offsets}
         for at, length in lengths.items():
             await self._store.commit([], {f"{folder}{at}": await source.read(at, length)})
-        kept = _Kept(source.size, url, folder, lengths, pack.from_folder)
+        kept = _Kept(
+            size=source.size, url=url, folder=folder, lengths=lengths, from_folder=pack.from_folder
+        )
         await self._store.commit([], {f"{key}+{copy_id}" if copies else key: encode(kept)})
 
     async def reopen(self, digest: str) -> VerifiedPack:
@@ -152,7 +157,9 @@ class PacksInStore:
 
     async def _copies(self, digest: str) -> list[_Kept]:
         key = f"shelf/{digest}"
-        records = [await self._store.get(key), *dict(await self._store.scan(f"{key}+")).values()]
+        first = await self._store.get(key)
+        later = [data for _, data in await self._store.scan(f"{key}+")]
+        records = [first, *later]
         return [decode(_KEPT, data, f"the pack {digest}") for data in records if data is not None]
 
 

@@ -1,77 +1,74 @@
-"""asyncio's own loop, driven by the browser's.
+"""Pyodide's event loop, made to run callbacks in batches.
 
-Pyodide's loop makes a browser task, with a new proxy, for every callback, and never drops a
-cancelled timer. This one runs callbacks in batches and in the same order as on CPython.
+By itself it makes a browser task, with a new proxy, for every callback, and never drops a
+cancelled timer. Here it is given one callback for each slice of an `Agenda`.
 """
 
 import asyncio
-import sys
-from collections.abc import Callable
-from typing import Any
+from collections.abc import Callable, Coroutine
+from contextvars import Context
+from math import inf
+from typing import Any, TypeVar
 
-from mobpack_runtime.limits.web import LOOP_SLICE_SECONDS
+from pyodide.webloop import WebLoop
 
-_LONGEST_SLEEP_SECONDS = 3600.0  # setTimeout overflows after 24 days
+from mobpack_runtime.browser.agenda import Agenda, Handle, TimerHandle
+
+T = TypeVar("T")
+
+_LONGEST_SLEEP_SECONDS = 60.0  # so that a wake-up which is no longer needed is soon gone
 
 
-class _NoSockets:
-    def select(self, timeout: float | None) -> tuple[()]:
-        return ()
-
-
-class WorkerLoop(asyncio.BaseEventLoop):
-    """`wake_in(seconds)` asks the host to call `run_slice` then, instead of at an earlier wish."""
-
-    _ready: Any
-    _scheduled: list[asyncio.TimerHandle]
-    _run_once: Callable[[], None]
-    _asyncgen_firstiter_hook: Any
-    _asyncgen_finalizer_hook: Any
-
-    def __init__(self, wake_in: Callable[[float], None]) -> None:
+class WorkerLoop(WebLoop):  # type: ignore[misc]
+    def __init__(self) -> None:
         super().__init__()
-        self._selector = _NoSockets()
-        self._clock_resolution = 0.001  # browsers blur their clocks
-        self._wake_in = wake_in
-        self._awake = False
+        self.agenda = Agenda(
+            clock=self.time, wake_at=self.wake_at, on_error=self.call_exception_handler
+        )
+        self._alarms: list[float] = []  # the timed wake-ups that are pending
 
-    def install(self) -> None:
-        """Be the running loop for good, since calls from JS arrive between slices."""
-        asyncio._set_running_loop(self)
-        sys.set_asyncgen_hooks(self._asyncgen_firstiter_hook, self._asyncgen_finalizer_hook)
-
-    def run_slice(self) -> None:
-        self._awake = True
-        end = self.time() + LOOP_SLICE_SECONDS
-        self._run_once()
-        while self._ready and self.time() < end:
-            self._run_once()
-        if self._ready:
-            self._wake_in(0)
+    def wake_at(self, when: float) -> None:
+        if when == -inf:
+            super().call_later(0, self.agenda.run_slice)
             return
-        self._awake = False
-        if self._scheduled:
-            self._wake_in(min(self._scheduled[0].when() - self.time(), _LONGEST_SLEEP_SECONDS))
+        now = self.time()
+        when = min(when, now + _LONGEST_SLEEP_SECONDS)
+        if when < min(self._alarms, default=inf):  # or else an earlier slice will ask again
+            self._alarms.append(when)
+            super().call_later(when - now, self._ring, when)
 
-    def call_soon(  # type: ignore[override]
-        self, callback: Any, *args: Any, context: Any = None
-    ) -> asyncio.Handle:
-        if not self._awake:
-            self._write_to_self()
-        handle = asyncio.Handle(callback, args, self, context)
-        self._ready.append(handle)
-        return handle
+    def _ring(self, alarm: float) -> None:
+        self._alarms.remove(alarm)
+        self.agenda.run_slice()
 
-    def call_at(  # type: ignore[override]
-        self, when: float, callback: Any, *args: Any, context: Any = None
-    ) -> asyncio.TimerHandle:
-        self._write_to_self()
-        return super().call_at(when, callback, *args, context=context)
+    def call_soon(
+        self, callback: Callable[..., object], *args: Any, context: Context | None = None
+    ) -> Handle:
+        return self.agenda.add(Handle(callback, args, context))
 
-    def _write_to_self(self) -> None:
-        if not self._awake:
-            self._awake = True
-            self._wake_in(0)
+    def call_at(
+        self,
+        when: float,
+        callback: Callable[..., object],
+        *args: Any,
+        context: Context | None = None,
+    ) -> TimerHandle:
+        return self.agenda.add_timer(TimerHandle(when, callback, args, context))
 
-    def _process_events(self, events: object) -> None:
-        pass
+    def call_later(
+        self,
+        delay: float,
+        callback: Callable[..., object],
+        *args: Any,
+        context: Context | None = None,
+    ) -> TimerHandle:
+        return self.call_at(self.time() + delay, callback, *args, context=context)
+
+    # Pyodide's own futures and tasks cost a further callback each, and act as promises, which no
+    # script here needs.
+
+    def create_future(self) -> "asyncio.Future[Any]":
+        return asyncio.Future(loop=self)
+
+    def create_task(self, coro: Coroutine[Any, Any, T], **options: Any) -> "asyncio.Task[T]":
+        return asyncio.Task(coro, loop=self, **options)

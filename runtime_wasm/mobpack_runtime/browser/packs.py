@@ -44,7 +44,8 @@ class WebPlatform:
 
     async def verify_signature(self, public_key: bytes, signature: bytes, message: bytes) -> bool:
         """Raises MobpackError in a browser that lacks Ed25519."""
-        subtle, uses = js.crypto.subtle, to_js(["verify"])
+        subtle = js.crypto.subtle
+        uses = to_js(["verify"])
         try:
             key = await subtle.importKey("raw", to_js(public_key), "Ed25519", False, uses)
             return bool(await subtle.verify("Ed25519", key, to_js(signature), to_js(message)))

@@ -39,8 +39,10 @@ class PageCalls:
         self, function: str, params: bytes, fault: type[MobpackError]
     ) -> AsyncGenerator[str, None]:
         """Raises `fault` if the function throws, goes quiet or says too much."""
-        number, size = next(self._numbers), 0
-        answers = self._answers[number] = asyncio.Queue()
+        number = next(self._numbers)
+        answers: asyncio.Queue[tuple[str, str]] = asyncio.Queue()
+        self._answers[number] = answers
+        size = 0
         self._post(function, number, params.decode())
         try:
             while True:
@@ -50,7 +52,8 @@ class PageCalls:
                     raise fault(f"the page's {function} failed: {text}")
                 if kind == "end":
                     return
-                if (size := size + len(text)) > MAX_PAGE_REPLY_CHARS:
+                size += len(text)
+                if size > MAX_PAGE_REPLY_CHARS:
                     raise fault(
                         f"the page's {function} gave over {MAX_PAGE_REPLY_CHARS} characters"
                     )
@@ -81,7 +84,12 @@ class PageTool(Struct, rename="camel", forbid_unknown_fields=True):
             return msgspec.json.decode(value)
 
         return Tool(
-            self.name, self.description, self.input_schema, run, self.read_only, self.idempotent
+            name=self.name,
+            description=self.description,
+            input_schema=self.input_schema,
+            run=run,
+            read_only=self.read_only,
+            idempotent=self.idempotent,
         )
 
 
@@ -122,7 +130,8 @@ async def ask_page(calls: PageCalls, request: ModelRequest, on_delta: OnDelta) -
                 value = msgspec.json.decode(raw, type=str | _Part)
             except msgspec.DecodeError as error:
                 raise ModelError(f"the page's model gave no text or reply part: {error}") from None
-            parts.append(part := _Part(value) if isinstance(value, str) else value)
+            part = _Part(text=value) if isinstance(value, str) else value
+            parts.append(part)
             if part.reasoning:
                 on_delta("reasoning", part.reasoning)
             if part.text:
@@ -147,8 +156,13 @@ def _join(parts: list[_Part], asked_bytes: int) -> ModelReply:
         raise ModelError("the page's model gave an empty reply", code="empty_reply")
     message = part_thinking(Message("assistant", (*blocks, *tool_calls)))
     # A budget must run down even if the page counts nothing.
-    usage = Usage(asked_bytes // _BYTES_PER_TOKEN, len(encode(message)) // _BYTES_PER_TOKEN)
+    usage = Usage(
+        input_tokens=asked_bytes // _BYTES_PER_TOKEN,
+        output_tokens=len(encode(message)) // _BYTES_PER_TOKEN,
+    )
     for part in parts:
         if part.usage is not None:
-            usage = Usage(part.usage.input_tokens, part.usage.output_tokens)
+            usage = Usage(
+                input_tokens=part.usage.input_tokens, output_tokens=part.usage.output_tokens
+            )
     return ModelReply(message, usage, "tool_use" if tool_calls else "end_turn")

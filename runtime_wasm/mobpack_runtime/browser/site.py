@@ -160,13 +160,20 @@ class SiteConnection(Connection):
         addresses = self._model.keyring.current
         lasting = mob_name if isinstance(mob_name, str) else None
         async with self._book.opening(lasting):
-            kept = await self._book.read(lasting) if lasting else None
-            if kept and (await self._ask("mob/status", {"mob_id": lasting}))["runs"]:
-                addresses = kept
+            if lasting and await self._has_unfinished_run(lasting):
+                addresses = await self._book.read(lasting) or addresses
             checked_addresses.set(addresses)
             opened = await self._ask(name, params)
             await self._book.write(opened["mob_id"], addresses)
         return opened
+
+    async def _has_unfinished_run(self, mob_id: str) -> bool:
+        try:
+            return bool((await self._ask("mob/status", {"mob_id": mob_id}))["runs"])
+        except MobpackError as error:
+            if error.code != "mob_not_found":
+                raise
+            return False
 
     async def _describe_addresses(self, mob_id: str) -> object:
         """Null for a mob that was stored without any."""

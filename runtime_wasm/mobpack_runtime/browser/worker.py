@@ -13,10 +13,9 @@ from mobpack_runtime.browser.page_calls import PageCalls
 from mobpack_runtime.browser.site import BootingConnection, sent_pack
 
 
-def start() -> tuple[Callable[[str, int, str, Js], None], Callable[[], None]]:
-    """The functions that `js/python.js` calls: one for each message, and the loop's."""
-    loop = WorkerLoop(host.wakeIn)
-    loop.install()
+def start() -> Callable[[str, int, str, Js], None]:
+    """Returns the function that the worker calls with each message."""
+    loop = WorkerLoop()
     page = PageCalls(host.post)
     connection = BootingConnection(page)
     calls: dict[int, asyncio.Task[None]] = {}
@@ -34,7 +33,8 @@ def start() -> tuple[Callable[[str, int, str, Js], None], Callable[[], None]]:
         elif number in calls:
             calls[number].cancel()
 
-    del sys.modules["ssl"]  # these undo what `bundles` did for a quick start
+    # For a quick start, `bundles` hid the ssl module and turned the garbage collector off.
+    del sys.modules["ssl"]
     gc.freeze()
     gc.enable()
-    return receive, loop.run_slice
+    return receive

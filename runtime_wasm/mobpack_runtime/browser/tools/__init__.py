@@ -18,8 +18,9 @@ import {{ loadPyodide }} from {};
 import createModule from {};
 import {{ serve }} from {};
 serve(loadPyodide, createModule);"""
-# An error that nobody claims rises to this worker and ends it, even from a worker that was ended.
-_CLAIM = create_proxy(lambda event: event.preventDefault())
+# Unless it is marked as handled, a tool worker's error reaches this worker and ends it. That can
+# happen after `terminate`, so this listener is never removed.
+_MARK_HANDLED = create_proxy(lambda event: event.preventDefault())
 
 
 class Workers:
@@ -44,7 +45,8 @@ class Workers:
             )
 
     async def start(self) -> Runner:
-        pack, site = pack_of(self._team), self._site
+        pack = pack_of(self._team)
+        site = self._site
         start = options(
             root=self._root,
             site=msgspec.to_builtins(site),
@@ -70,8 +72,10 @@ class _Worker(Runner):
         # From a blob, a worker is bound by the page's policy.
         self._url = js.URL.createObjectURL(js.Blob.new(to_js([source]), type="text/javascript"))
         self._worker = js.Worker.new(self._url, type="module", name="mobpack tools")
-        self._worker.onmessage = self._worker.onerror = self._listener = create_proxy(self._hear)
-        self._worker.addEventListener("error", _CLAIM)
+        self._listener = create_proxy(self._hear)
+        self._worker.onmessage = self._listener
+        self._worker.onerror = self._listener
+        self._worker.addEventListener("error", _MARK_HANDLED)
         self._worker.postMessage(start)
 
     def send(self, line: bytes) -> None:
