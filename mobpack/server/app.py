@@ -13,7 +13,7 @@ from starlette.types import ASGIApp
 from mobpack.server import live, rest
 from mobpack.server.callers import Clients
 from mobpack.server.console import Console
-from mobpack.server.events import Broadcaster, EventStream
+from mobpack.server.events import EventStream, event_texts
 from mobpack.server.guard import JSON, Guard, client_of, read_body, refusal
 from mobpack.server.service import Service
 from mobpack_runtime.errors import InputError, MobpackError
@@ -24,8 +24,6 @@ from mobpack_runtime.store.journal import encode
 def make_app(
     service: Service, clients: Clients, console: Console, hosts: Collection[str]
 ) -> ASGIApp:
-    broadcaster = Broadcaster()
-
     async def rpc(request: Request) -> Response:
         client = client_of(request)
         call = partial(client.call, client.rpc, request.receive)
@@ -33,14 +31,15 @@ def make_app(
         return Response(answer, media_type=JSON) if answer else Response(status_code=204)
 
     async def stream(request: Request) -> Response:
-        client, mob_id = client_of(request), request.path_params["mob_id"]
+        client = client_of(request)
+        mob_id = request.path_params["mob_id"]
         given = request.headers.get("last-event-id") or request.query_params.get("after")
         if given is not None and not (given.isdecimal() and len(given) < 16):
             raise InputError("a cursor is a whole number", code="invalid_params")
         after = None if given is None else int(given)
         # An empty page, for its checks of authority and of the cursor.
         await client.rest.call("mob/events", {"mob_id": mob_id, "after": after or 0, "limit": 0})
-        return EventStream(broadcaster.read(await service.runtime.mob(mob_id), after), client)
+        return EventStream(event_texts(await service.runtime.mob(mob_id), after), client)
 
     async def health(_: Request) -> Response:
         status = "draining" if service.draining else "ok" if service.is_open else "unavailable"

@@ -1,13 +1,8 @@
-"""Events for many readers. Each is encoded once, however many read it.
-
-A reader that falls behind loses live activity and catches up on stored events from the store.
-"""
+"""A mob's events as a stream of server-sent events."""
 
 import asyncio
-from collections import deque
 from collections.abc import AsyncGenerator
 from contextlib import aclosing, suppress
-from typing import NamedTuple
 
 from starlette.responses import Response
 from starlette.types import Receive, Scope, Send
@@ -15,104 +10,21 @@ from starlette.types import Receive, Scope, Send
 from mobpack.server.callers import Client, departure
 from mobpack_runtime.errors import MobpackError
 from mobpack_runtime.limits import server as limits
-from mobpack_runtime.limits.runs import MAX_PAGE
 from mobpack_runtime.mob.handle import Mob
-from mobpack_runtime.state.feed import PublicEvent
-from mobpack_runtime.store.journal import encode
 
 
-def _frame(event: PublicEvent) -> bytes:
-    number = b"id: %d\n" % event["cursor"] if event["cursor"] else b""
-    return b"%sdata: %s\n\n" % (number, encode(event))
-
-
-class _Batch(NamedTuple):
-    after: int  # the cursors before and after it
-    last: int
-    events: list[PublicEvent]
-    text: bytes
-
-
-class _Inbox:
-    def __init__(self, cursor: int) -> None:
-        self.batches = deque([_Batch(cursor, cursor, [], b"")])
-        self.size = 0
-        self.filled = asyncio.Event()
-
-
-class _Channel:
-    def __init__(self, mob: Mob) -> None:
-        self.inboxes: set[_Inbox] = set()
-        self.cursor = mob.log.stream.committed
-        self.subscription = mob.subscribe(self.cursor)
-        self.pump = asyncio.create_task(self._pump())
-        self.ended = False
-
-    async def _pump(self) -> None:
-        try:
-            with suppress(MobpackError):  # the store has failed, which closes the mob
-                while events := await self.subscription.next_batch():
-                    self._share(events)
-                    if len(events) < MAX_PAGE:
-                        await asyncio.sleep(limits.COALESCE_SECONDS)
-        finally:
-            self.ended = True
-            for inbox in self.inboxes:
-                inbox.filled.set()
-
-    def _share(self, events: list[PublicEvent]) -> None:
-        last = max(self.cursor, *(event["cursor"] or 0 for event in events))
-        batch = _Batch(self.cursor, last, events, b"".join(map(_frame, events)))
-        self.cursor = last
-        for inbox in self.inboxes:
-            if inbox.size > limits.MAX_UNSENT_BYTES:
-                inbox.batches.clear()
-                inbox.size = 0
-            inbox.batches.append(batch)
-            inbox.size += len(batch.text)
-            inbox.filled.set()
-
-
-class Broadcaster:
-    def __init__(self) -> None:
-        self._channels: dict[Mob, _Channel] = {}
-
-    async def read(self, mob: Mob, after: int | None) -> AsyncGenerator[bytes, None]:
-        """SSE text from `after` or from now, until the mob closes. Raises MobpackError."""
-        channel = self._channels.get(mob) or self._channels.setdefault(mob, _Channel(mob))
-        channel.inboxes.add(inbox := _Inbox(channel.cursor))
-        cursor = mob.log.stream.committed if after is None else after
-        try:
-            yield b"id: %d\n: open\n\n" % cursor  # so that even a quiet stream can resume
-            while inbox.batches or not channel.ended:
-                if not inbox.batches:
-                    inbox.filled.clear()
-                    try:
-                        async with asyncio.timeout(limits.KEEP_ALIVE_SECONDS):
-                            await inbox.filled.wait()
-                    except TimeoutError:
-                        yield b": quiet\n\n"
-                    continue
-                batch = inbox.batches.popleft()
-                inbox.size -= len(batch.text)
-                while cursor < batch.after:
-                    if not (missed := await mob.events(cursor, batch.after - cursor)):
-                        return  # the mob was destroyed
-                    cursor = missed[-1]["cursor"]
-                    yield b"".join(map(_frame, missed))
-                    await asyncio.sleep(0)
-                if cursor == batch.after:
-                    yield batch.text
-                else:
-                    unread = [e for e in batch.events if not e["cursor"] or e["cursor"] > cursor]
-                    yield b"".join(map(_frame, unread))
-                cursor = max(cursor, batch.last)
-        finally:
-            channel.inboxes.remove(inbox)
-            if not channel.inboxes:
-                del self._channels[mob]
-                channel.subscription.close()
-                channel.pump.cancel()
+async def event_texts(mob: Mob, after: int | None) -> AsyncGenerator[bytes, None]:
+    """From `after` or from now, until the mob closes. Raises MobpackError."""
+    if after is None:
+        after = mob.log.stream.committed  # a later cursor might not outlast a crash
+    with mob.subscribe(after) as subscription:
+        yield b"id: %d\n: open\n\n" % after  # so that even a quiet stream can resume
+        while True:
+            text = await subscription.next_text(limits.KEEP_ALIVE_SECONDS)
+            if not text and subscription.closed:
+                return
+            yield text or b": quiet\n\n"
+            await asyncio.sleep(0 if subscription.has_unread() else limits.COALESCE_SECONDS)
 
 
 class EventStream(Response):

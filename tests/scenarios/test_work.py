@@ -333,13 +333,13 @@ async def test_events_have_cursors_and_a_subscription_replays_then_follows(world
 async def test_a_reader_that_falls_behind_stalls_nothing_and_misses_no_stored_event(
     world, monkeypatch
 ):
-    monkeypatch.setattr("mobpack_runtime.state.feed.SUBSCRIPTION_BUFFER", 10)
+    monkeypatch.setattr("mobpack_runtime.limits.runs.MAX_BACKLOG_BYTES", 3000)
     mob = await one_member(world, "hello")
     cursors = []
     with mob.subscribe(after=0) as subscription:
         for number in range(30):
             await ask(mob, "a", "hi")
-            assert len(subscription._buffer) <= 10
+            assert len(subscription._backlog._events) <= 10
             if number % 7 == 0:
                 cursors += [event["cursor"] for event in await subscription.next_batch()]
         await asyncio.sleep(0)

@@ -17,7 +17,7 @@ from uvicorn.server import ServerState
 from mobpack.compat.meerkat import Meerkat
 from mobpack.compat.mobkit_identities import IdentityMobKit
 from mobpack.server.callers import Client
-from mobpack.server.events import Broadcaster
+from mobpack.server.events import event_texts
 from mobpack.server.protocol import BoundedHttp
 from mobpack.server.service import Service
 from mobpack_runtime.limits import server as limits
@@ -180,11 +180,11 @@ async def test_a_connection_that_gets_nowhere_is_dropped(sent, monkeypatch):
 
 
 async def test_a_reader_that_falls_behind_still_gets_each_stored_event_once(monkeypatch):
-    monkeypatch.setattr(limits, "MAX_UNSENT_BYTES", 2000)
+    monkeypatch.setattr("mobpack_runtime.limits.runs.MAX_BACKLOG_BYTES", 2000)
     monkeypatch.setattr(limits, "COALESCE_SECONDS", 0)
     mob = await (world := World()).open(team())
     await mob.ensure_member("w", "w")
-    async with aclosing(Broadcaster().read(mob, 0)) as slow:
+    async with aclosing(event_texts(mob, 0)) as slow:
         text = await anext(slow)
         for _ in range(20):
             await mob.wait_work(await mob.send("w", "Hello"))

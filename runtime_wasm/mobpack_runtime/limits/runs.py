@@ -71,4 +71,5 @@ CACHED_MESSAGES = 4_096
 CACHED_SESSIONS = 1_024
 CACHED_TRANSCRIPTS = 32  # whose message numbers are kept for the next page
 QUIET_MOBS_KEPT_OPEN = 32
-SUBSCRIPTION_BUFFER = 10_000
+MAX_BACKLOG_BYTES = 4 << 20  # of a mob's latest events; a reader behind them goes to the store
+MAX_BATCH_BYTES = 256 << 10  # of events for one reader at a time, and one event more

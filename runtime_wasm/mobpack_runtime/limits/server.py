@@ -4,7 +4,7 @@ MAX_OPEN_REQUESTS = 1_024  # for each token or gateway, streams included
 REQUESTS_PER_SECOND = 1_000  # for each token; a burst may be twice that
 MAX_GRANTS = 1_000  # for each mob
 MIN_TOKEN_CHARS = 16
-MAX_UNSENT_BYTES = 4 << 20  # for each reader; past it, the reader catches up from the store
+MAX_UNSENT_BYTES = 4 << 20  # to a gateway's client; past it, whoever sends waits
 MAX_HEAD_BYTES = 64 << 10
 MAX_LIVE_FRAME_BYTES = 1 << 20
 

@@ -2,7 +2,7 @@
 
 A stored event is shown only once it is committed. Live activity (deltas, whole messages) has no
 cursor and keeps its place among the stored events. The mob never waits for a reader: one that
-falls behind loses live activity and catches up on stored events from the store.
+falls behind the backlog loses live activity and catches up on stored events from the store.
 """
 
 import asyncio
@@ -15,10 +15,12 @@ from typing import Any
 import msgspec
 
 from mobpack_runtime.errors import MobError, StoreError
-from mobpack_runtime.limits.runs import MAX_PAGE, SUBSCRIPTION_BUFFER
+from mobpack_runtime.limits import runs as limits
 from mobpack_runtime.ports import Store
 from mobpack_runtime.state import events as ev
+from mobpack_runtime.state.backlog import Backlog, Recent
 from mobpack_runtime.state.log import MobLog, read_entries
+from mobpack_runtime.store.journal import encode
 from mobpack_runtime.store.messages import MessageLog
 
 PublicEvent = dict[str, Any]
@@ -30,7 +32,8 @@ class StaleCursorError(MobError):
 
     def __init__(self, requested: int, latest: int) -> None:
         super().__init__(f"cursor {requested} is past the newest event, {latest}")
-        self.requested, self.latest = requested, latest
+        self.requested = requested
+        self.latest = latest
 
 
 def timestamp(milliseconds: int) -> str:
@@ -71,17 +74,42 @@ async def read_page(
     page: list[_Item] = []
     async with aclosing(read_entries(store, mob_id, after)) as entries:
         async for item in entries:
-            if len(page) >= min(limit, MAX_PAGE):
+            if len(page) >= min(limit, limits.MAX_PAGE):
                 break
             page.append(item)
     return await publish(mob_id, messages, page)
+
+
+def _items(recent: Sequence[Recent]) -> list[_Item]:
+    return [(each.cursor, (each.at, each.event)) for each in recent]
+
+
+def _as_text(event: PublicEvent) -> bytes:
+    number = b"id: %d\n" % event["cursor"] if event["cursor"] else b""
+    return b"%sdata: %s\n\n" % (number, encode(event))
+
+
+async def _publish_some(log: MobLog, items: Sequence[_Item]) -> list[PublicEvent]:
+    """The first of `items`, up to a batch's bytes. A text's size shows only once it is fetched."""
+    batch: list[PublicEvent] = []
+    size = 0
+    while step := items[len(batch) : 2 * len(batch) + 1]:
+        for event in await publish(log.mob_id, log.messages, step):
+            batch.append(event)
+            size += len(encode(event))
+            if size >= limits.MAX_BATCH_BYTES:
+                return batch
+    return batch
 
 
 class Feed:
     def __init__(self, log: MobLog) -> None:
         self.log = log
         self.subscriptions: list[Subscription] = []
-        self._outbox: deque[_Item] = deque()
+        self.backlog = Backlog()
+        self.changed = asyncio.Event()
+        self._uncommitted: deque[Recent] = deque()  # and the live activity behind them
+        self._tidy_at = limits.MAX_BATCH_BYTES
         log.stream.on_commit = self._release
 
     async def page(self, after: int, limit: int) -> list[PublicEvent]:
@@ -101,14 +129,17 @@ class Feed:
 
     def unsubscribe(self, subscription: "Subscription") -> None:
         self.subscriptions.remove(subscription)
+        self.changed.set()
         if not self.subscriptions:
             self.log.on_record = None
-            self._outbox.clear()
+            self._uncommitted.clear()
+            self.backlog.drop_before(self.backlog.end)
 
     def announce(self, kind: dict[str, Any]) -> None:
         """Show live activity. Callers look at `subscriptions` first, to spare making `kind`."""
-        self._outbox.append((None, (int(self.log.clock() * 1000), kind)))
-        if len(self._outbox) == 1:
+        now = int(self.log.clock() * 1000)
+        self._uncommitted.append(Recent(None, self.log.stream.head, now, kind))
+        if len(self._uncommitted) == 1:
             self._release()
 
     def close(self, failure: StoreError | None) -> None:
@@ -121,17 +152,20 @@ class Feed:
             raise StaleCursorError(after, self.log.stream.head)
 
     def _on_record(self, cursor: int, entry: ev.Entry) -> None:
-        self._outbox.append((cursor, entry))
+        self._uncommitted.append(Recent(cursor, cursor - 1, *entry))
 
     def _release(self) -> None:
         if not self.subscriptions:
             return
-        outbox, committed = self._outbox, self.log.stream.committed
-        ready = []
-        while outbox and (outbox[0][0] or 0) <= committed:
-            ready.append(outbox.popleft())
-        for subscription in self.subscriptions:
-            subscription.offer(ready)
+        waiting = self._uncommitted
+        while waiting and (waiting[0].cursor or waiting[0].follows) <= self.log.stream.committed:
+            self.backlog.add(waiting.popleft())
+        if self.backlog.size > self._tidy_at:
+            self.backlog.drop_before(min(each.position for each in self.subscriptions))
+            self._tidy_at = min(
+                self.backlog.size + limits.MAX_BATCH_BYTES, limits.MAX_BACKLOG_BYTES
+            )
+        self.changed.set()
 
 
 class Subscription:
@@ -139,55 +173,102 @@ class Subscription:
 
     def __init__(self, feed: Feed, cursor: int) -> None:
         self._feed = feed
-        self._cursor = cursor  # of the last stored event that was read or is in the buffer
-        self._read = cursor
-        self._buffer: deque[_Item] = deque()
-        self._changed = asyncio.Event()
+        self._log = feed.log
+        self._backlog = feed.backlog
         self._reading = asyncio.Lock()
+        self.cursor = cursor  # of the last stored event that was read
+        self.position = feed.backlog.end  # of the next to read there
         self.closed = False
         self.failure: StoreError | None = None  # if that is why it closed
-
-    def offer(self, items: Sequence[_Item]) -> None:
-        for item in items:
-            if item[0] is None:
-                self._buffer.append(item)
-            elif item[0] == self._cursor + 1:
-                self._buffer.append(item)
-                self._cursor += 1
-        if len(self._buffer) > SUBSCRIPTION_BUFFER:
-            self._buffer.clear()
-            self._cursor = self._read
-        self._changed.set()
 
     async def next_batch(self, timeout: float | None = None) -> list[PublicEvent]:
         """Wait for events. The batch is empty only after `timeout`, or once closed."""
         async with self._reading:
-            with suppress(TimeoutError):
-                async with asyncio.timeout(timeout):
-                    while not (self._buffer or self._behind() or self.closed):
-                        self._changed.clear()
-                        await self._changed.wait()
-            log, buffer = self._feed.log, self._buffer
-            if self._behind() and self._read == self._cursor:
-                store, after = log.journal.store, self._read
-                page = await read_page(store, log.mob_id, log.messages, after, MAX_PAGE)
-                if page:
-                    self._read = page[-1]["cursor"]
-                    self._cursor = max(self._cursor, self._read)
-                    return page
-            items = [buffer.popleft() for _ in range(min(len(buffer), MAX_PAGE))]
-            self._read = max([self._read, *(cursor or 0 for cursor, _ in items)])
-            return await publish(log.mob_id, log.messages, items)
+            missed, recent = await self._unread(timeout)
+            if missed:
+                return missed
+            batch = await _publish_some(self._log, _items(recent))
+            self._advance(recent[: len(batch)])
+            return batch
 
-    def _behind(self) -> bool:
-        return self._cursor < self._feed.log.stream.committed
+    async def next_text(self, timeout: float | None = None) -> bytes:
+        """`next_batch` as server-sent events. Each is encoded once, however many read it."""
+        async with self._reading:
+            missed, recent = await self._unread(timeout)
+            if missed:
+                return b"".join(map(_as_text, missed))
+            texts: list[bytes] = []
+            size = 0
+            for each in recent:
+                if each.text is None:
+                    break
+                texts.append(each.text)
+                size += each.size
+                if size >= limits.MAX_BATCH_BYTES:
+                    break
+            if not texts:
+                backlog = self._backlog
+                texts = [*map(_as_text, await _publish_some(self._log, _items(recent)))]
+                for offset, text in enumerate(texts):
+                    backlog.keep_text(self.position + offset, recent[offset], text)
+            self._advance(recent[: len(texts)])
+            return b"".join(texts)
+
+    async def _unread(self, timeout: float | None) -> tuple[list[PublicEvent], list[Recent]]:
+        """Stored events that the backlog lacks, which count as read, or else its own."""
+        if not self.has_unread():
+            await self._wait(timeout)
+        recent = self._backlog.since(self.position, limits.MAX_PAGE)
+        last_missed = recent[0].follows if recent else self._log.stream.committed
+        if self.cursor < last_missed and (missed := await self._catch_up(last_missed)):
+            return missed, []
+        return [], recent
+
+    async def _wait(self, timeout: float | None) -> None:
+        with suppress(TimeoutError):
+            async with asyncio.timeout(timeout):
+                while not (self.has_unread() or self.closed):
+                    self._feed.changed.clear()
+                    await self._feed.changed.wait()
+        self._skip_earlier()
+
+    def has_unread(self) -> bool:
+        self._skip_earlier()
+        return self.position < self._backlog.end or self.cursor < self._log.stream.committed
+
+    def _skip_earlier(self) -> None:
+        """Pass over what was still uncommitted when this began, or was read from the store."""
+        self.position = max(self.position, self._backlog.start)
+        while (first := self._backlog.since(self.position, 1)) and first[0].follows < self.cursor:
+            self.position += 1
+
+    async def _catch_up(self, last: int) -> list[PublicEvent]:
+        """Empty if the mob was destroyed."""
+        log = self._log
+        items: list[_Item] = []
+        size = 0
+        async with aclosing(read_entries(log.journal.store, log.mob_id, self.cursor)) as entries:
+            async for cursor, entry in entries:
+                items.append((cursor, entry))
+                size += len(encode(entry))
+                is_full = size >= limits.MAX_BATCH_BYTES or len(items) == limits.MAX_PAGE
+                if is_full or cursor == last:
+                    break
+        batch = await _publish_some(log, items)
+        self.cursor = batch[-1]["cursor"] if batch else last
+        return batch
+
+    def _advance(self, read: Sequence[Recent]) -> None:
+        if read:
+            self.position += len(read)
+            self.cursor = read[-1].cursor or read[-1].follows
 
     def close(self) -> None:
         """What has arrived can still be read."""
         if not self.closed:
             self.closed = True
+            self._backlog = self._backlog.copy_since(self.position)
             self._feed.unsubscribe(self)
-            self._changed.set()
 
     async def __aiter__(self) -> AsyncIterator[PublicEvent]:
         while batch := await self.next_batch():

@@ -1,0 +1,69 @@
+"""A mob's latest events, held once for all of its readers and bounded in bytes."""
+
+from collections import deque
+from dataclasses import dataclass
+from itertools import islice
+from typing import Any
+
+from mobpack_runtime.limits import runs as limits
+from mobpack_runtime.state.events import MobEvent
+from mobpack_runtime.store.journal import encode
+
+_OVERHEAD_BYTES = 256  # of the objects around an event
+
+
+@dataclass(slots=True)
+class Recent:
+    cursor: int | None  # live activity has none
+    follows: int  # the cursor of the last stored event before it
+    at: int
+    event: MobEvent | dict[str, Any]
+    text: bytes | None = None  # as a stream sends it, once one has
+    size: int = 0
+
+
+class Backlog:
+    """An event keeps its position. Those from `start` to just before `end` are here."""
+
+    def __init__(self, start: int = 0) -> None:
+        self.start = start
+        self.end = start
+        self.size = 0
+        self._events: deque[Recent] = deque()
+
+    def add(self, recent: Recent) -> None:
+        recent.size = len(encode(recent.event)) + _OVERHEAD_BYTES
+        self._events.append(recent)
+        self.end += 1
+        self._grow(recent.size)
+
+    def since(self, position: int, count: int) -> list[Recent]:
+        """Readers are mostly near the end, so count from there."""
+        unread = self.end - max(position, self.start)
+        if unread <= count:
+            return list(islice(reversed(self._events), unread))[::-1]
+        skipped = len(self._events) - unread
+        return list(islice(self._events, skipped, skipped + count))
+
+    def keep_text(self, position: int, recent: Recent, text: bytes) -> None:
+        if position >= self.start and recent.text is None:
+            recent.text = text
+            recent.size += len(text)
+            self._grow(len(text))
+
+    def drop_before(self, position: int) -> None:
+        while self.start < position:
+            self.size -= self._events.popleft().size
+            self.start += 1
+
+    def copy_since(self, position: int) -> "Backlog":
+        copy = Backlog(max(position, self.start))
+        for recent in self.since(position, len(self._events)):
+            copy.add(Recent(recent.cursor, recent.follows, recent.at, recent.event))
+        return copy
+
+    def _grow(self, size: int) -> None:
+        self.size += size
+        # The oldest is not counted, so that a prompt reader gets even an event above the limit.
+        while self.size - self._events[0].size > limits.MAX_BACKLOG_BYTES:
+            self.drop_before(self.start + 1)
