@@ -42,8 +42,10 @@ def make_app(
         return EventStream(event_texts(await service.runtime.mob(mob_id), after), client)
 
     async def health(_: Request) -> Response:
-        status = "draining" if service.draining else "ok" if service.is_open else "unavailable"
-        return Response(encode({"status": status}), 200 if status == "ok" else 503, None, JSON)
+        status = "ok" if service.is_open else "unavailable"
+        if service.draining:
+            status = "draining"
+        return Response(encode({"status": status}), 200 if status == "ok" else 503, media_type=JSON)
 
     async def document(_: Request) -> Response:
         return Response(encode(rest.openapi(service.team, service.mob_id)), media_type=JSON)

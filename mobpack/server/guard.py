@@ -35,8 +35,13 @@ _HEADERS = {401: {"WWW-Authenticate": "Bearer"}, 429: {"Retry-After": "1"}}
 def status_of(error: MobpackError) -> int:
     if error.code.endswith("not_found"):
         return 404
-    kinds = (MobError, 409), (InputError, 400), (RefusedError, 403), (MobpackError, 500)
-    return _STATUS.get(error.code) or next(s for kind, s in kinds if isinstance(error, kind))
+    if error.code in _STATUS:
+        return _STATUS[error.code]
+    if isinstance(error, MobError):
+        return 409
+    if isinstance(error, InputError):
+        return 400
+    return 403 if isinstance(error, RefusedError) else 500
 
 
 def refusal(error: MobpackError, path: str = "") -> Response:
@@ -46,7 +51,7 @@ def refusal(error: MobpackError, path: str = "") -> Response:
     else:
         body = encode({"error": {**data, "message": str(error)}})
     status = status_of(error)
-    return Response(body, status, _HEADERS.get(status), JSON)
+    return Response(body, status, headers=_HEADERS.get(status), media_type=JSON)
 
 
 def client_of(connection: HTTPConnection) -> Client:
@@ -56,26 +61,39 @@ def client_of(connection: HTTPConnection) -> Client:
 
 async def read_body(request: Request) -> bytes:
     """Raises InputError."""
-    parts: list[bytes] = []
     try:
         if request.scope.get(ARRIVED):  # the usual case, which needs no timer
-            message = await request.receive()
-            if message["type"] != "http.request":
-                raise ClientDisconnect
-            parts, size = [message["body"]], len(message["body"])
-        elif (size := int(request.headers.get("content-length", 0))) <= MAX_RPC_FRAME_BYTES:
-            size = 0
+            body = await _arrived_body(request)
+        else:
             async with asyncio.timeout(REQUEST_SECONDS):
-                async for part in request.stream():
-                    parts.append(part)
-                    if (size := size + len(part)) > MAX_RPC_FRAME_BYTES:
-                        break
+                body = await _arriving_body(request)
     except (TimeoutError, ClientDisconnect):
         raise InputError("the request's body did not arrive", code="request_timeout") from None
+    return body.removeprefix(BOM_UTF8)  # as in `curl -d @FILE` on Windows
+
+
+async def _arrived_body(request: Request) -> bytes:
+    message = await request.receive()
+    if message["type"] != "http.request":
+        raise ClientDisconnect
+    body: bytes = message["body"]
+    _check_size(len(body))
+    return body
+
+
+async def _arriving_body(request: Request) -> bytes:
+    _check_size(int(request.headers.get("content-length", 0)))
+    body = bytearray()
+    async for part in request.stream():
+        body += part
+        _check_size(len(body))
+    return bytes(body)
+
+
+def _check_size(size: int) -> None:
     if size > MAX_RPC_FRAME_BYTES:
         too_large = f"a request may have {MAX_RPC_FRAME_BYTES} bytes"
         raise InputError(too_large, code="request_too_large")
-    return b"".join(parts).removeprefix(BOM_UTF8)  # as in `curl -d @FILE` on Windows
 
 
 class Guard:
@@ -87,7 +105,9 @@ class Guard:
         self._hosts = {host.lower().strip("[]").encode() for host in (*LOOPBACK_NAMES, *hosts)}
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
-        path, headers, client = scope["path"], dict(scope["headers"]), None
+        path = scope["path"]
+        headers = dict(scope["headers"])
+        client = None
         try:
             if path != "/health":  # a prober knows the machine only by its address
                 self._check_site(headers.get(b"host", b"").lower(), headers.get(b"origin"))

@@ -58,13 +58,16 @@ def listen(options: Listening) -> socket.socket:
 async def serve_http(service: Service, listener: socket.socket, options: Listening) -> None:
     """Until SIGTERM or SIGINT. Raises MobpackError."""
     signals: asyncio.Queue[None] = asyncio.Queue()
-    loop, say, token = asyncio.get_running_loop(), service.say, secrets.token_urlsafe(32)
+    loop = asyncio.get_running_loop()
     for number in signal.SIGINT, signal.SIGTERM:
         signal.signal(number, lambda *_: loop.call_soon_threadsafe(signals.put_nowait, None))
     await service.open_mob()
+    token = secrets.token_urlsafe(32)
     clients = Clients(service, [token, options.token or token], options.rate)
-    console, host = Console(say), _ANY_ADDRESS.get(options.host, options.host)
-    url = f"http://{f'[{host}]' if ':' in host else host}:{listener.getsockname()[1]}"
+    console = Console(service.say)
+    host = _ANY_ADDRESS.get(options.host, options.host)
+    url_host = f"[{host}]" if ":" in host else host
+    url = f"http://{url_host}:{listener.getsockname()[1]}"
     config = uvicorn.Config(
         make_app(service, clients, console, [host, *options.names]),
         http=BoundedHttp,
@@ -75,21 +78,14 @@ async def serve_http(service: Service, listener: socket.socket, options: Listeni
         proxy_headers=False,
         ws_max_size=limits.MAX_LIVE_FRAME_BYTES,
     )
-    server, team = _Server(config), service.team
-    async with announced(
-        service.runtime.store, Address(service.mob_id, team.definition.id, url, token)
-    ):
-        say(f"Serving {team.name} {team.version} as the mob '{service.mob_id}' at {url}")
-        if shutil.which("npm") or not isinstance(await console.files(), str):
-            say(f"Console: {url}/" + ("" if options.token else f"#token={token}"))
-        if not options.token:
-            say(f"Token: {token}")
-        if options.host not in LOOPBACK_NAMES:
-            say("warning: this is plain HTTP beyond loopback; put a TLS proxy in front of it")
+    server = _Server(config)
+    address = Address(mob_id=service.mob_id, team=service.team.definition.id, url=url, token=token)
+    async with announced(service.runtime.store, address):
+        await _greet(service, console, address, options)
         serving = asyncio.create_task(server.serve([listener]))
         chores = [asyncio.create_task(service.watch()), asyncio.create_task(clients.tidy())]
         await _first(serving, asyncio.create_task(signals.get()))
-        say(f"Draining for up to {options.drain_seconds:g} s. Signal again to stop now.")
+        service.say(f"Draining for up to {options.drain_seconds:g} s. Signal again to stop now.")
         draining = asyncio.create_task(service.drain(options.drain_seconds))
         await _first(draining, asyncio.create_task(signals.get()))
         for chore in *chores, draining:
@@ -102,6 +98,18 @@ async def serve_http(service: Service, listener: socket.socket, options: Listeni
         for stalled in list(server.server_state.connections):
             stalled.transport.abort()
         await serving
+
+
+async def _greet(service: Service, console: Console, address: Address, options: Listening) -> None:
+    say = service.say
+    team = service.team
+    say(f"Serving {team.name} {team.version} as the mob '{service.mob_id}' at {address.url}")
+    if shutil.which("npm") or not isinstance(await console.files(), str):
+        say(f"Console: {address.url}/" + ("" if options.token else f"#token={address.token}"))
+    if not options.token:
+        say(f"Token: {address.token}")
+    if options.host not in LOOPBACK_NAMES:
+        say("warning: this is plain HTTP beyond loopback; put a TLS proxy in front of it")
 
 
 async def _first(work: "asyncio.Task[None]", signalled: "asyncio.Task[None]") -> None:

@@ -1,4 +1,9 @@
-"""uvicorn's HTTP, which by itself takes a head of any size and waits for a client for ever."""
+"""uvicorn's HTTP, with the limits for which it has no setting.
+
+By itself it takes a head of any size, and waits for ever for a first request, for the rest of a
+head, and for a client to read. An application cannot add these limits, since it hears of a
+connection only once a head is whole, and cannot close it.
+"""
 
 import asyncio
 from typing import Any, cast
@@ -22,8 +27,8 @@ class _OneWrite:
         if is_sized and b"\r\ncontent-length: 0\r\n" not in data:
             self._head = data
         else:
-            head, self._head = self._head or b"", None
-            self._transport.write(head + data)
+            self._transport.write((self._head or b"") + data)
+            self._head = None
 
     def __getattr__(self, name: str) -> Any:
         return getattr(self._transport, name)
@@ -31,6 +36,7 @@ class _OneWrite:
 
 class BoundedHttp(HttpToolsProtocol):
     _head_bytes: int | None = 0  # None while a body is being read
+    _request_ended = False  # in the data that has just come
     _head_timer: asyncio.TimerHandle | None = None
     _write_timer: asyncio.TimerHandle | None = None
 
@@ -52,7 +58,8 @@ class BoundedHttp(HttpToolsProtocol):
     def on_headers_complete(self) -> None:
         if self._head_timer is not None:
             self._head_timer.cancel()
-        self._head_bytes = self._head_timer = None
+        self._head_timer = None
+        self._head_bytes = None
         super().on_headers_complete()
         if (
             self.cycle is not None
@@ -62,7 +69,8 @@ class BoundedHttp(HttpToolsProtocol):
             self.cycle.transport = cast(asyncio.Transport, _OneWrite(self.transport))
 
     def on_message_complete(self) -> None:
-        self._head_bytes, self._request_ended = 0, True
+        self._head_bytes = 0
+        self._request_ended = True
         cast(dict[str, object], self.scope)[ARRIVED] = True
         super().on_message_complete()
 

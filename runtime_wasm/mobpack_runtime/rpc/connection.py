@@ -48,7 +48,8 @@ class ScopeDeniedError(RefusedError):
 
     def __init__(self, required: Scope, presented: Collection[Scope]) -> None:
         super().__init__(f"this needs the scope '{required}'")
-        self.required, self.presented = required, sorted(presented)
+        self.required = required
+        self.presented = sorted(presented)
 
 
 class Connection:

@@ -112,6 +112,21 @@ async def test_what_one_mob_writes_no_other_sees(tmp_path, temporary):
         ]
 
 
+async def test_code_that_python_cannot_watch_spoils_no_other_mob(tmp_path):
+    writes = [
+        "__import__('ctypes').CDLL(None).truncate(b'assets/big', 2)",
+        "sqlite3.connect('assets/big') and os.stat('assets/big').st_nlink",
+        "sqlite3.connect('file:assets/big?mode=ro', uri=True) and os.stat('assets/big').st_nlink",
+    ]
+    async with mobs(tmp_path) as evaluate:
+        await evaluate("bystander", LOOK)
+        _, links_if_writable, links_if_not = [
+            await evaluate(f"m{number}", write) for number, write in enumerate(writes)
+        ]
+        assert links_if_writable == 1 < links_if_not
+        assert await evaluate("bystander", LOOK) == [SIZE, "small"]
+
+
 async def test_a_shared_file_that_was_changed_from_outside_is_not_handed_on(tmp_path, temporary):
     async with mobs(tmp_path) as evaluate:
         shared = Path(await evaluate("first", "os.path.abspath('assets/big')"))
