@@ -9,6 +9,8 @@ from mobpack.api.runs import get_run as get_run
 from mobpack.api.runs import logs as logs
 from mobpack.api.runs import resume as resume
 from mobpack.api.runs import resume_async as resume_async
+from mobpack.api.runs import retry as retry
+from mobpack.api.runs import retry_async as retry_async
 from mobpack.api.runs import run as run
 from mobpack.api.runs import run_async as run_async
 from mobpack.api.runs import runs as runs
@@ -43,6 +45,7 @@ from mobpack_runtime.agent.tools import CallContext as CallContext
 from mobpack_runtime.agent.tools import Tool as Tool
 from mobpack_runtime.agent.tools import ToolError as ToolError
 from mobpack_runtime.engine.approvals import Approval as Approval
+from mobpack_runtime.engine.approvals import Decision as Decision
 from mobpack_runtime.engine.continuity import IdentityHooks as IdentityHooks
 from mobpack_runtime.engine.hooks import Hooks as Hooks
 from mobpack_runtime.engine.hooks import MemberBuild as MemberBuild

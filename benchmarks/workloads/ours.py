@@ -123,7 +123,7 @@ def reopen(size, path):
         async with mobpack.open_mob(spec(team({"w": PROFILE}), path)) as mob:
             names = [f"m{n}" for n in range(200)]
             await mob.spawn_many(mobpack.MemberSpec(name, "w") for name in names)
-            while mob.log.state.cursor < size:
+            while mob.context.state.cursor < size:
                 refs = await asyncio.gather(*(mob.send(name, "go") for name in names))
                 await mob.wait_work(refs[-1])
         start = time.perf_counter()

@@ -29,7 +29,7 @@ from mobpack_runtime.mob.runtime import Runtime, default_mob_name
 from mobpack_runtime.model_router import ModelRouter
 from mobpack_runtime.ports import Store
 from mobpack_runtime.providers.model import Model
-from mobpack_runtime.runs.reports import stored_summaries
+from mobpack_runtime.state.summaries import stored_summaries
 from mobpack_runtime.store.blobs import BlobStore
 from mobpack_runtime.store.memory import MemoryStore
 from mobpack_runtime.team import Team, load_team, team_from_definition
@@ -103,7 +103,7 @@ async def open_runtime(host: Host) -> AsyncIterator[Runtime]:
                 model=host.default_llm_client or await stack.enter_async_context(open_providers()),
                 kept_packs=kept_packs,
                 tools=host.tools,
-                features=(*FEATURES, python_tools, hosts.feature, *host.features),
+                features=(*FEATURES, python_tools, *host.features),
                 hosts=hosts,
                 grants=host.allow,
                 stored_grants=stored_powers,
@@ -162,5 +162,4 @@ async def open_mob(spec: MobBootstrapSpec | TeamSource) -> AsyncIterator[Mob]:
             "MobBootstrapSpec.ephemeral, or set allow_ephemeral_sessions=True"
         )
     async with open_team(spec.definition, spec.trust) as team, open_runtime(spec) as runtime:
-        mob = await runtime.open_mob(team, spec.name or default_mob_name(team))
-        yield await mob.committed(mob)
+        yield await runtime.open_mob(team, spec.name or default_mob_name(team))

@@ -3,7 +3,6 @@
 import asyncio
 from collections.abc import (
     AsyncIterator,
-    Awaitable,
     Callable,
     Collection,
     Coroutine,
@@ -13,29 +12,26 @@ from collections.abc import (
 from contextlib import asynccontextmanager
 from typing import Any, TypedDict, TypeVar, Unpack
 
-from msgspec import structs
-
 from mobpack.api.mobs import Host, Storage, TeamSource, open_runtime, open_team
 from mobpack_runtime.agent.tools import Tool
-from mobpack_runtime.engine.approvals import Approval
+from mobpack_runtime.engine.approvals import Decision
 from mobpack_runtime.engine.features import FeatureFactory
 from mobpack_runtime.engine.setup import MobOptions
 from mobpack_runtime.errors import InputError
-from mobpack_runtime.limits.runs import POLL_SECONDS, Limits
-from mobpack_runtime.mob.handle import Mob
+from mobpack_runtime.limits.runs import Limits
 from mobpack_runtime.mob.placement import reachable_hosts
 from mobpack_runtime.providers.model import Model
-from mobpack_runtime.runs.planning import plan_run
-from mobpack_runtime.runs.reports import RunReport, RunSummary
-from mobpack_runtime.state.feed import PublicEvent
+from mobpack_runtime.runs.handle import Approver, RunHandle
+from mobpack_runtime.runs.reports import RunReport
+from mobpack_runtime.runs.service import RunRequest
+from mobpack_runtime.state.feed import PublicEvent, Subscription
+from mobpack_runtime.state.summaries import RunSummary
 from mobpack_runtime.store.journal import storable
 from mobpack_signing.trust import TrustPolicy
 
 T = TypeVar("T")
 OnEvent = Callable[[PublicEvent], None]
-
-
-Approver = Callable[[Approval], bool | Awaitable[bool]]
+Decisions = Mapping[str, bool | Decision]
 
 
 class ResumeOptions(TypedDict, total=False):
@@ -61,15 +57,16 @@ class RunOptions(ResumeOptions, total=False):
 
 
 def _host(options: ResumeOptions) -> Host:
-    model, limits = options.get("model"), options.get("limits", {})
+    model = options.get("model")
+    limits = options.get("limits", {})
+    client = options.get("client") if model is None or isinstance(model, str) else model
     return Host(
         storage=options.get("storage"),
-        default_llm_client=options.get("client")
-        if model is None or isinstance(model, str)
-        else model,
+        default_llm_client=client,
         options=MobOptions(
             limits=storable(limits, Limits, "limits"),
             named_limits=() if isinstance(limits, Limits) else list(limits),
+            ends_with_run=True,
         ),
         tools=options.get("tools", ()),
         features=options.get("features", ()),
@@ -84,50 +81,33 @@ def _check_names(given: Mapping[str, object], known: Collection[str]) -> None:
 
 
 @asynccontextmanager
-async def _watched(mob: Mob, on_event: OnEvent | None) -> AsyncIterator[None]:
-    if on_event is None:
+async def _relayed(events: Subscription | None, on_event: OnEvent | None) -> AsyncIterator[None]:
+    if events is None or on_event is None:
         yield
         return
-    subscription = mob.subscribe()
 
     async def relay() -> None:
-        async for event in subscription:
+        async for event in events:
             on_event(event)
 
     relaying = asyncio.create_task(relay())
     try:
         yield
     finally:
-        subscription.close()
+        events.close()
         await relaying
 
 
-async def _see_through(mob: Mob, run_id: str, approve: Approver | None) -> RunReport:
-    async def attend() -> None:
-        while approve is not None:
-            for approval in mob.approvals()[:1]:
-                answer = approve(approval)
-                approved = await answer if isinstance(answer, Awaitable) else answer
-                if approval in mob.approvals():
-                    await mob.decide(approval.call_id, approved is True)
-                break
-            else:
-                await asyncio.sleep(POLL_SECONDS / 4)
-        await mob.wait_parked()
-
-    ending, attending = asyncio.create_task(mob.wait_run(run_id)), asyncio.create_task(attend())
-    try:
-        await asyncio.wait([ending, attending], return_when=asyncio.FIRST_COMPLETED)
-        if ending.done():
-            return ending.result()
-        attending.result()
-        report = await mob.get_run(run_id)
-        if report.ended_at is not None:
-            return report
-        return structs.replace(report, status="parked", approvals=mob.approvals())
-    finally:
-        ending.cancel()
-        attending.cancel()
+async def _see_through(
+    run: RunHandle, options: ResumeOptions, decisions: Decisions | None = None
+) -> RunReport:
+    async with _relayed(run.events, options.get("on_event")):
+        for call_id, decision in (decisions or {}).items():
+            whole = decision if isinstance(decision, Decision) else Decision(decision)
+            await run.decide(call_id, whole)
+        if on_start := options.get("on_start"):
+            on_start(run.run_id)
+        return await run.wait_or_park(options.get("approve"))
 
 
 async def run_async(
@@ -138,48 +118,54 @@ async def run_async(
     Cancelling this leaves the run interrupted, to be resumed.
     """
     _check_names(options, RunOptions.__annotations__)
-    host, model = _host(options), options.get("model")
-    override = model if isinstance(model, str) else None
-    async with open_team(pack, host.trust) as team:
-        plan = plan_run(
-            team, options.get("flow"), prompt, options.get("params"), host.options.limits
+    host = _host(options)
+    model = options.get("model")
+    async with open_team(pack, host.trust) as team, open_runtime(host) as runtime:
+        request = RunRequest(
+            flow=options.get("flow"),
+            prompt=prompt,
+            params=options.get("params"),
+            model=model if isinstance(model, str) else None,
+            mob=options.get("mob"),
+            hosts=await reachable_hosts(runtime) if options.get("hosts") else (),
         )
-        async with open_runtime(host) as runtime:
-            if options.get("hosts"):
-                plan = structs.replace(plan, hosts=await reachable_hosts(runtime))
-            mob = await runtime.mob_for_run(team, plan, override, options.get("mob"))
-            if options.get("detach"):
-                await mob.lanes.suspend()
-                run_id = await mob.begin_run(plan, override)
-                await mob.close()
-                return await runtime.get_run(run_id)
-            async with _watched(mob, options.get("on_event")):
-                run_id = await mob.begin_run(plan, override)
-                if on_start := options.get("on_start"):
-                    on_start(await mob.committed(run_id))
-                return await _see_through(mob, run_id, options.get("approve"))
+        if options.get("detach"):
+            return await runtime.runs.store(team, request)
+        run = await runtime.runs.start(team, request, subscribe=_is_watched(options))
+        return await _see_through(run, options)
 
 
 async def resume_async(
-    run_id: str, decisions: Mapping[str, bool] | None = None, **options: Unpack[ResumeOptions]
+    run_id: str, decisions: Decisions | None = None, **options: Unpack[ResumeOptions]
 ) -> RunReport:
     """Carry on with a run, on the pack and model that it began with. Trust is checked again.
 
     `decisions` approves or denies waiting tool calls, by call id.
     """
+    _check_resume_options(options)
+    async with open_runtime(_host(options)) as runtime:
+        run = await runtime.runs.resume(run_id, subscribe=_is_watched(options))
+        if run is None:
+            return await runtime.runs.get(run_id)
+        return await _see_through(run, options, decisions)
+
+
+async def retry_async(run_id: str, **options: Unpack[ResumeOptions]) -> RunReport:
+    """Go on with a failed run from the steps that failed. It keeps its id and what it finished."""
+    _check_resume_options(options)
+    async with open_runtime(_host(options)) as runtime:
+        run = await runtime.runs.retry(run_id, subscribe=_is_watched(options))
+        return await _see_through(run, options)
+
+
+def _is_watched(options: ResumeOptions) -> bool:
+    return options.get("on_event") is not None
+
+
+def _check_resume_options(options: ResumeOptions) -> None:
     _check_names(options, ResumeOptions.__annotations__)
     if isinstance(options.get("model"), str):
-        raise InputError("a resumed run keeps its model; pass only a model object")
-    async with open_runtime(_host(options)) as runtime:
-        mob = await runtime.resume_run(run_id)
-        if mob is None:
-            return await runtime.get_run(run_id)
-        async with _watched(mob, options.get("on_event")):
-            for call_id, approved in (decisions or {}).items():
-                await mob.decide(call_id, approved)
-            if on_start := options.get("on_start"):
-                on_start(run_id)
-            return await _see_through(mob, run_id, options.get("approve"))
+        raise InputError("a run keeps its model; pass only a model object")
 
 
 def wait_for(work: Coroutine[Any, Any, T]) -> T:
@@ -199,10 +185,15 @@ def run(pack: TeamSource, prompt: str | None = None, **options: Unpack[RunOption
 
 
 def resume(
-    run_id: str, decisions: Mapping[str, bool] | None = None, **options: Unpack[ResumeOptions]
+    run_id: str, decisions: Decisions | None = None, **options: Unpack[ResumeOptions]
 ) -> RunReport:
     """`resume_async` for a program without an event loop."""
     return wait_for(resume_async(run_id, decisions, **options))
+
+
+def retry(run_id: str, **options: Unpack[ResumeOptions]) -> RunReport:
+    """`retry_async` for a program without an event loop."""
+    return wait_for(retry_async(run_id, **options))
 
 
 def runs(*, storage: Storage | None = None) -> list[RunSummary]:
@@ -210,7 +201,7 @@ def runs(*, storage: Storage | None = None) -> list[RunSummary]:
 
     async def read() -> list[RunSummary]:
         async with open_runtime(Host(storage=storage)) as runtime:
-            return await runtime.runs()
+            return await runtime.runs.summaries()
 
     return wait_for(read())
 
@@ -220,7 +211,7 @@ def get_run(run_id: str, *, storage: Storage | None = None) -> RunReport:
 
     async def read() -> RunReport:
         async with open_runtime(Host(storage=storage)) as runtime:
-            return await runtime.get_run(run_id)
+            return await runtime.runs.get(run_id)
 
     return wait_for(read())
 
@@ -230,7 +221,7 @@ def cancel(run_id: str, *, storage: Storage | None = None) -> RunReport:
 
     async def end() -> RunReport:
         async with open_runtime(Host(storage=storage)) as runtime:
-            return await runtime.cancel_run(run_id)
+            return await runtime.runs.cancel(run_id)
 
     return wait_for(end())
 
@@ -242,7 +233,7 @@ def logs(
 
     async def read() -> None:
         async with open_runtime(Host(storage=storage)) as runtime:
-            async for event in runtime.run_events(run_id, follow=follow):
+            async for event in runtime.runs.events(run_id, follow=follow):
                 on_event(event)
 
     wait_for(read())

@@ -37,6 +37,7 @@ COMMANDS = {
         "run": ("running", "Run a pack or a source folder."),
         "runs": ("running", "List stored runs."),
         "resume": ("running", "Carry on with an interrupted run."),
+        "retry": ("running", "Go on with a failed run."),
         "cancel": ("running", "End a run for good."),
         "logs": ("running", "Show or follow a run's events."),
     },

@@ -14,6 +14,7 @@ _DETAILS = (
     "phase",
     "iteration",
     "tool",
+    "limit",
     "call_id",
     "approved",
     "reason",
@@ -25,6 +26,7 @@ _BOOKKEEPING = (
     "usage_forwarded",
     "helper_charged",
     "wait_excused",
+    "time_corrected",
 )
 
 

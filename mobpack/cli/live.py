@@ -15,19 +15,28 @@ from rich.text import Text
 
 from mobpack.cli.events import describe_call, member_name
 from mobpack.cli.output import printable
-from mobpack_runtime.engine.approvals import Approval
+from mobpack_runtime.engine.approvals import Approval, Decision
 from mobpack_runtime.state.feed import PublicEvent
 
 _MEMBERS_SHOWN = 6
 _ARGUMENT_CHARS = 200
+_LINE_BYTES = 65_536  # more than a terminal takes in one line
 
 
 async def _read_line() -> bytes:
     """On a daemon thread, so that Ctrl-C need not wait for an answer."""
     line: Future[bytes] = Future()
     line.set_running_or_notify_cancel()
-    threading.Thread(target=lambda: line.set_result(os.read(0, 1024)), daemon=True).start()
+    threading.Thread(target=lambda: line.set_result(os.read(0, _LINE_BYTES)), daemon=True).start()
     return await asyncio.wrap_future(line)
+
+
+def _decision_in(line: bytes) -> Decision:
+    """Anything but a plain yes is a denial, and anything but a plain no is its reason."""
+    answer = line.decode(errors="replace").strip()
+    if answer.lower() in ("y", "yes"):
+        return Decision(approve=True)
+    return Decision(approve=False, reason="" if answer.lower() in ("n", "no") else answer)
 
 
 class LiveView:
@@ -49,13 +58,13 @@ class LiveView:
     def __exit__(self, *_: object) -> None:
         self._live.stop()
 
-    async def ask(self, approval: Approval) -> bool:
+    async def ask(self, approval: Approval) -> Decision:
         self._live.stop()
         self._held = []
         try:
             self._console.print(Text(printable(describe_call(approval)), "bold yellow"))
-            self._console.print("Allow it? [y/N] ", end="", markup=False)
-            return (await _read_line()).strip().lower() in (b"y", b"yes")
+            self._console.print("Allow it? [y/N, or say why not] ", end="", markup=False)
+            return _decision_in(await _read_line())
         finally:
             held, self._held = self._held, None
             self._live.start()

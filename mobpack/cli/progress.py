@@ -19,6 +19,8 @@ def milestone(event: PublicEvent) -> str:
     match kind["type"]:
         case "flow_started":
             return f"Run {kind['run_id']} started"
+        case "flow_retried":
+            return f"Run {kind['run_id']} goes on from what failed"
         case "step_completed":
             return f"step {step_name(kind)} completed"
         case "step_failed" | "step_skipped":

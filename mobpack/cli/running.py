@@ -1,4 +1,4 @@
-"""run, runs, resume, cancel and logs."""
+"""run, runs, resume, retry, cancel and logs."""
 
 import shlex
 import sys
@@ -26,15 +26,18 @@ from mobpack.cli.output import (
 )
 from mobpack.cli.progress import progress_display
 from mobpack.cli.signals import interrupt_on_signals
-from mobpack_runtime.errors import InputError, StoreError
+from mobpack_runtime.engine.approvals import Decision
+from mobpack_runtime.errors import InputError, ModelError, StoreError
 from mobpack_runtime.limits.runs import Limits
 from mobpack_runtime.runs.reports import RunReport
+from mobpack_runtime.runs.typed_params import typed_params
 from mobpack_runtime.state.feed import PublicEvent
 from mobpack_runtime.team import Team
 from mobpack_signing.trust import TrustPolicy
 
 # Given again to `resume`, because they belong to the process and not to the run.
 _REPEATED_OPTIONS = ("--key", "--trust-policy", "--threshold", "--allow", "--limit")
+_CAUSES_OF_LIMITS = ("budget_exhausted", "time_limit", "loop_limit", "runaway")
 _EXIT_STATUS = {"completed": 0, "parked": 4}
 
 allow_option = click.option(
@@ -52,22 +55,19 @@ limit_option = _limit_option(callback=lambda _, __, pairs: Limits(**limit_values
 quiet_option = click.option("--quiet", "-q", is_flag=True, help="Show no progress.")
 
 
-def parse_pairs(option: str, pairs: tuple[str, ...]) -> dict[str, Any]:
-    """A value is JSON if it parses, and text otherwise."""
-    values = {}
+def split_pairs(option: str, pairs: tuple[str, ...]) -> dict[str, str]:
+    texts = {}
     for pair in pairs:
         name, equals, text = pair.partition("=")
         if not (name and equals):
             raise InputError(f"{option} takes NAME=VALUE, not {pair!r}")
-        try:
-            values[name] = msgspec.json.decode(text)
-        except (msgspec.DecodeError, RecursionError, UnicodeError):
-            values[name] = text
-    return values
+        texts[name] = text
+    return texts
 
 
 def limit_values(pairs: tuple[str, ...]) -> dict[str, int]:
-    values = {k.replace("-", "_"): v for k, v in parse_pairs("--limit", pairs).items()}
+    texts = {name.replace("-", "_"): text for name, text in split_pairs("--limit", pairs).items()}
+    values = typed_params(None, texts)
     try:
         msgspec.convert(values, Limits)
     except msgspec.ValidationError as error:
@@ -121,13 +121,14 @@ def run_command(
         if sys.stdin is None:
             raise InputError("--prompt - reads standard input, which is closed")
         prompt = sys.stdin.buffer.read().decode("utf-8-sig", errors="surrogateescape")
-    values = ({} if prompt is None else {"prompt": prompt}) | parse_pairs("--param", params)
+    texts = split_pairs("--param", params)
+    given = {} if prompt is None else {"prompt": prompt}
 
     async def start(watch: running.ResumeOptions) -> RunReport:
         options: running.RunOptions = {
             **watch,
+            "params": given,
             "flow": flow,
-            "params": values,
             "model": model,
             "mob": mob,
             "hosts": hosts,
@@ -137,6 +138,7 @@ def run_command(
             "trust": trust,
         }
         async with open_team(pack, trust) as team:
+            options["params"] = given | typed_params(team.input_schema, texts)
             for warning in team.pack.warnings if team.pack else ():
                 note(f"warning: {warning}")
             if record or replay:
@@ -183,6 +185,7 @@ async def _run_with_recording(
 @click.argument("run_id")
 @click.option("--approve", multiple=True, metavar="CALL_ID", help="Let a waiting tool call run.")
 @click.option("--deny", multiple=True, metavar="CALL_ID", help="Refuse a waiting tool call.")
+@click.option("--reason", default="", help="Tell the member why its call is denied.")
 @allow_option
 @_limit_option(callback=lambda _, __, pairs: limit_values(pairs))
 @trust_options
@@ -192,6 +195,7 @@ def resume_command(
     run_id: str,
     approve: tuple[str, ...],
     deny: tuple[str, ...],
+    reason: str,
     allow: tuple[str, ...],
     limits: dict[str, int],
     trust: TrustPolicy,
@@ -206,11 +210,43 @@ def resume_command(
     """
     if both := {*approve} & {*deny}:
         raise click.UsageError(f"{min(both)} is given to both --approve and --deny; choose one")
-    decisions = dict.fromkeys(approve, True) | dict.fromkeys(deny, False)
+    if reason and not deny:
+        raise click.UsageError("--reason goes with --deny")
+    decisions = dict.fromkeys(approve, Decision(approve=True))
+    decisions |= dict.fromkeys(deny, Decision(approve=False, reason=reason))
 
     async def start(watch: running.ResumeOptions) -> RunReport:
         options: running.ResumeOptions = {**watch, "allow": allow, "limits": limits, "trust": trust}
         return await running.resume_async(run_id, decisions, **options)
+
+    _drive(start, quiet, as_json)
+
+
+@click.command()
+@click.argument("run_id")
+@allow_option
+@_limit_option(callback=lambda _, __, pairs: limit_values(pairs))
+@trust_options
+@quiet_option
+@json_option
+def retry_command(
+    run_id: str,
+    allow: tuple[str, ...],
+    limits: dict[str, int],
+    trust: TrustPolicy,
+    quiet: bool,
+    as_json: bool,
+) -> None:
+    """Go on with a failed run, from the steps that failed.
+
+    \b
+    Example:
+      mobpack retry 3f9a1c07be42 --limit max_tokens=4000000
+    """
+
+    async def start(watch: running.ResumeOptions) -> RunReport:
+        options: running.ResumeOptions = {**watch, "allow": allow, "limits": limits, "trust": trust}
+        return await running.retry_async(run_id, **options)
 
     _drive(start, quiet, as_json)
 
@@ -233,7 +269,7 @@ def _drive(
         if as_json:
             print_json(running.get_run(started[0]))
         sys.exit(130)
-    except StoreError:
+    except (StoreError, ModelError):
         if started:
             note(f"The run has stopped. To carry on: {_resume_command_line(started[0])}")
         raise
@@ -244,8 +280,14 @@ def _drive(
             print_text(report.result)
     elif report.result is not None:
         print_json(report.result)
+    for warning in report.warnings:
+        note(f"warning: {warning.message}")
     if report.status != "completed" or not quiet:
         note(_closing_line(report))
+    if report.status == "failed" and report.error:
+        raise_limit = " --limit NAME=N" if report.error.cause in _CAUSES_OF_LIMITS else ""
+        retry = _command_line("retry", report.run_id)
+        note(f"To go on from what failed: {retry}{raise_limit}")
     if report.status == "parked":
         for approval in report.approvals:
             note(f"  {approval.call_id}  {describe_call(approval)}")
@@ -255,7 +297,12 @@ def _drive(
 
 
 def _resume_command_line(run_id: str) -> str:
-    words, given = ["mobpack", "resume", run_id], sys.argv[1:]
+    return _command_line("resume", run_id)
+
+
+def _command_line(command: str, run_id: str) -> str:
+    words = ["mobpack", command, run_id]
+    given = sys.argv[1:]
     for position, word in enumerate(given):
         if word.partition("=")[0] in _REPEATED_OPTIONS:
             words += given[position : position + (1 if "=" in word else 2)]
@@ -298,6 +345,9 @@ def runs_command(as_json: bool) -> None:
         )
     else:
         note("No runs yet. Start one with: mobpack run PACK --prompt TEXT")
+    for run in runs:
+        if run.status == "damaged" and run.error:
+            note(f"warning: run {run.run_id} cannot be read: {run.error.message}")
 
 
 @click.command()

@@ -14,9 +14,9 @@ from msgspec import Struct, structs
 from mobpack.api.mobs import Host, Storage, open_runtime
 from mobpack.compat.stdio import Peer
 from mobpack_runtime.engine.hooks import Hooks
+from mobpack_runtime.engine.open_mobs import NotGrantedError
 from mobpack_runtime.engine.setup import MobOptions
 from mobpack_runtime.errors import InputError, MobError, MobpackError, RefusedError
-from mobpack_runtime.mob.runtime import NotGrantedError
 from mobpack_runtime.rpc import Connection
 from mobpack_runtime.rpc.connection import Fault, answer_frame, no_such_method
 

@@ -32,7 +32,7 @@ from mobpack_runtime.engine.setup import MobOptions
 from mobpack_runtime.errors import InputError, MobpackError, RefusedError
 from mobpack_runtime.rpc.connection import Fault, fault_of
 from mobpack_runtime.rpc.defining import DEFINED_PREFIX
-from mobpack_runtime.state.log import new_id
+from mobpack_runtime.state.ids import new_id
 from mobpack_runtime.store.memory import MemoryStore
 
 CONTRACT_VERSION = "0.9.6"

@@ -2,17 +2,19 @@
 
 from typing import TYPE_CHECKING, Any
 
+from mobpack.hosts.routing import REGISTRATIONS, RoutedSessions
 from mobpack_runtime.agent.service import SessionService
-from mobpack_runtime.engine.features import Feature
-from mobpack_runtime.mob.handle import Mob
+from mobpack_runtime.engine.sessions import ControllingMob
+from mobpack_runtime.messages import Message
 from mobpack_runtime.ports import Store
+from mobpack_runtime.state.log import MobLog
 
 if TYPE_CHECKING:
     from mobpack.hosts.controller import Controller
 
 
 class Placement:
-    """A runtime's `HostDirectory`. `own_model` says that its model is an object in this process."""
+    """A runtime's `MemberHosts`. `own_model` says that its model is an object in this process."""
 
     def __init__(self, store: Store, *, own_model: bool = False) -> None:
         self._store = store
@@ -40,20 +42,19 @@ class Placement:
         if self._controller is not None:
             await self._controller.close()
 
-    def feature(self, mob: Mob) -> Feature:
-        return _Routing(self, mob)
+    def route(self, local: SessionService, mob: ControllingMob) -> SessionService:
+        return RoutedSessions(local, mob, self)
 
+    async def history(
+        self, log: MobLog, host_id: str, session_id: str, start: int, limit: int
+    ) -> tuple[list[Message], int]:
+        from mobpack.hosts.hosted_copy import HostedCopy
 
-class _Routing(Feature):
-    def __init__(self, placement: Placement, mob: Mob) -> None:
-        self._placement = placement
-        self._mob = mob
+        return await HostedCopy(log, self.controller, host_id).history(session_id, start, limit)
 
-    def wrap_sessions(self, sessions: SessionService) -> SessionService:
-        from mobpack.hosts.routing import RoutedSessions
+    async def erase(self, log: MobLog) -> None:
+        prefix = log.prefix + REGISTRATIONS
+        for key, _ in await log.journal.store.scan(prefix):
+            from mobpack.hosts.hosted_copy import HostedCopy
 
-        self._sessions = RoutedSessions(sessions, self._mob, self._placement)
-        return self._sessions
-
-    async def erase(self) -> None:
-        await self._sessions.erase()
+            await HostedCopy(log, self.controller, key.removeprefix(prefix)).erase()

@@ -15,7 +15,7 @@ from mobpack.platform.extras import require_nats
 from mobpack_runtime.errors import InputError, MobError, MobpackError, RefusedError
 from mobpack_runtime.limits import hosts as limits
 from mobpack_runtime.ports import Store
-from mobpack_runtime.state.log import new_id
+from mobpack_runtime.state.ids import new_id
 from mobpack_runtime.store.journal import check_format, decode, encode
 
 if TYPE_CHECKING:

@@ -23,7 +23,7 @@ from mobpack_runtime.limits import hosts as limits
 from mobpack_runtime.messages import Message
 from mobpack_runtime.mob.handle import Mob
 from mobpack_runtime.mob.runtime import Runtime
-from mobpack_runtime.state.log import mob_prefix
+from mobpack_runtime.state.ids import mob_prefix
 from mobpack_runtime.team import Team, load_team, team_from_definition
 from mobpack_runtime.team.definition.types import Definition
 from mobpack_signing.trust import TrustPolicy
@@ -37,11 +37,12 @@ class HostedMob(Struct):
 
     async def own_tools(self, session: p.Session) -> list[Tool]:
         """Raises MobError if the member would have less here than its controller gave it."""
-        mob, role = self.mob, session.role
+        mob = self.mob
+        role = session.role
         if role not in mob.team.definition.profiles:
             raise MobError(f"there is no profile '{role}'", code="profile_not_found")
         if role not in self.tools:
-            features = [feature for feature in mob.features if not feature.shared]
+            features = [feature for feature in mob.context.features if not feature.shared]
             self.tools[role] = [tool for f in features for tool in await f.tools(role)]
         common = {tool.name: tool for tool in mob.setup.tools}
         if missing := [name for name in session.host_tools if name not in common]:
@@ -68,13 +69,14 @@ class HostedMob(Struct):
             params=session.params,
             resume_overrides=session.resume_overrides,
             resume_from_role=resume_from_role,
+            model_is_chosen=session.model_is_chosen,
         )
         try:
-            await self.mob.sessions.open(spec)
+            await self.mob.context.sessions.open(spec)
         except MobError as error:
             if not (new and error.code == "session_not_found"):
                 raise
-            await self.mob.sessions.open(msgspec.structs.replace(spec, new=True, seed=seed))
+            await self.mob.context.sessions.open(msgspec.structs.replace(spec, new=True, seed=seed))
         if len(self.sessions) > limits.SESSIONS_REMEMBERED:
             self.sessions.clear()
         self.sessions[session.id] = session
@@ -111,7 +113,7 @@ class HostedMobs:
 
     def _usable(self, ref: p.MobRef) -> HostedMob | None:
         hosted = self._open.get(ref.name)
-        if hosted and hosted.version == ref.version and not hosted.mob.closed.done():
+        if hosted and hosted.version == ref.version and not hosted.mob.closed:
             return hosted
         return None
 

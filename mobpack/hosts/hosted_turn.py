@@ -15,10 +15,10 @@ from mobpack.hosts import protocol as p
 from mobpack.hosts.peer import Peer
 from mobpack_runtime.agent.service import TurnRequest, TurnStatus
 from mobpack_runtime.agent.tools import CallContext, Tool, ToolError
+from mobpack_runtime.engine.context import MobContext
 from mobpack_runtime.errors import MobpackError
 from mobpack_runtime.limits import hosts as limits
 from mobpack_runtime.messages import Message, ToolCall, ToolResult, Usage
-from mobpack_runtime.mob.handle import Mob
 from mobpack_runtime.providers.model import DeltaKind
 from mobpack_runtime.store.journal import decode, encode
 
@@ -36,7 +36,7 @@ _PROGRESS = msgspec.json.Decoder(_Progress)
 
 
 class HostedTurn:
-    def __init__(self, mob: Mob, call: p.RunTurn, peer: Peer) -> None:
+    def __init__(self, mob: MobContext, call: p.RunTurn, peer: Peer) -> None:
         self._mob = mob
         self._journal = mob.log.journal
         self._key = f"{mob.log.prefix}turn/{call.session.id}"
@@ -85,6 +85,8 @@ class HostedTurn:
             max_output_tokens=call.max_output_tokens,
             compaction=call.compaction,
             limits=call.limits,
+            owes_answer=call.owes_answer,
+            answering_tools=call.answering_tools,
         )
         self._permitted = request.toolbox.permitted
         try:

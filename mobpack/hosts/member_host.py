@@ -26,7 +26,7 @@ from mobpack_runtime.errors import MobError, MobpackError
 from mobpack_runtime.limits import hosts as limits
 from mobpack_runtime.limits.runs import MAX_PAGE
 from mobpack_runtime.mob.runtime import Runtime
-from mobpack_runtime.state.log import new_id
+from mobpack_runtime.state.ids import new_id
 from mobpack_runtime.store.journal import decode, encode
 
 if TYPE_CHECKING:
@@ -180,7 +180,7 @@ class MemberHost:
                     seed=call.seed,
                     resume_from_role=call.resume_from_role,
                 )
-                await hosted.mob.log.journal.sync()
+                await hosted.mob.context.log.journal.sync()
             case p.Interrupt():
                 turn = self._turns.get(call.session)
                 if turn is not None and turn.call.turn == call.turn:
@@ -190,8 +190,10 @@ class MemberHost:
                     if len(self._early_interrupts) > limits.SESSIONS_REMEMBERED:
                         del self._early_interrupts[next(iter(self._early_interrupts))]
             case p.History():
-                sessions = (await self._runtime.look_at(call.mob)).sessions
-                return await sessions.history(call.session, call.start, min(call.limit, MAX_PAGE))
+                mob = await self._runtime.look_at(call.mob)
+                return await mob.session_history(
+                    call.session, call.start, min(call.limit, MAX_PAGE)
+                )
             case p.Erase():
                 await self._hosted_mobs.erase(call.mob)
             case p.Revoke():
@@ -215,7 +217,7 @@ class MemberHost:
             turn.task.cancel()  # its controller has given up on it
             await asyncio.wait([turn.task])
         else:
-            turn = self._turns[session.id] = HostedTurn(hosted.mob, call, peer)
+            turn = self._turns[session.id] = HostedTurn(hosted.mob.context, call, peer)
             early = self._early_interrupts.pop(session.id, None)
             if early is not None and early.turn == call.turn:
                 await turn.interrupt(early.status)

@@ -44,6 +44,7 @@ class Session(Struct, frozen=True, omit_defaults=True):
     params: ProviderParams | None = None
     resume_overrides: tuple[str, ...] = ()
     host_tools: tuple[str, ...] = ()
+    model_is_chosen: bool = False
 
 
 class Standing(Struct, frozen=True, array_like=True):
@@ -103,6 +104,8 @@ class RunTurn(Call, frozen=True):
     max_output_tokens: int | None
     compaction: Compaction
     limits: Limits
+    owes_answer: bool = False
+    answering_tools: tuple[str, ...] = ()
 
 
 class Interrupt(Call, frozen=True):

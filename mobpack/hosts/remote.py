@@ -3,7 +3,6 @@
 import asyncio
 import hashlib
 from collections.abc import Awaitable, Callable
-from contextlib import suppress
 from types import NoneType
 
 import msgspec
@@ -11,20 +10,18 @@ from msgspec import Struct, structs
 
 from mobpack.hosts import protocol as p
 from mobpack.hosts.controller import Controller
+from mobpack.hosts.hosted_copy import HostedCopy
 from mobpack_runtime.agent.service import SessionSpec, TurnLink, TurnRequest, TurnResult
 from mobpack_runtime.agent.tools import CallContext, failed, run_tool
 from mobpack_runtime.engine.content import read_image
-from mobpack_runtime.errors import MobError, MobpackError
+from mobpack_runtime.engine.sessions import ControllingMob
+from mobpack_runtime.errors import MobError
 from mobpack_runtime.limits import hosts as limits
-from mobpack_runtime.limits.runs import MAX_PAGE
 from mobpack_runtime.messages import Image, Message, ToolCall, ToolResult
-from mobpack_runtime.mob.handle import Mob
-from mobpack_runtime.state.log import new_id
 from mobpack_runtime.state.mob_state import Member
 from mobpack_runtime.store.blobs import BLOB_SCHEME
 from mobpack_runtime.store.journal import decode, encode
 
-_REGISTRATION = msgspec.json.Decoder(tuple[str, int])
 _RESULT = msgspec.json.Decoder(ToolResult)
 
 
@@ -40,33 +37,27 @@ class _Driven(Struct):
 
 
 class RemoteSessions:
-    def __init__(self, mob: Mob, controller: Controller, host: str) -> None:
+    def __init__(self, mob: ControllingMob, controller: Controller, host: str) -> None:
         self._mob = mob
         self._journal = mob.log.journal
         self._controller = controller
         self._host = host
-        self._key = f"{mob.log.prefix}host/{host}"
+        self._copy = HostedCopy(mob.log, controller, host)
         self._ref: p.MobRef | None = None
         self._registering = asyncio.Lock()
         self._sessions: dict[str, p.Session] = {}
         self._driven: dict[str, _Driven] = {}
         self._definition = b"" if mob.team.pack else encode((mob.team.definition, mob.team.skills))
 
-    async def _registration(self) -> tuple[str, int]:
-        """The mob's name on the host, and the last fence token."""
-        stored = await self._journal.store.get(self._key)
-        return decode(_REGISTRATION, stored, self._key) if stored else (new_id(), 0)
-
     async def _mob_ref(self) -> p.MobRef:
-        """Take the next fence token, so that the host prefers this process to any before it."""
         async with self._registering:
             if self._ref is None:
                 pack = self._mob.team.pack
-                name, fence = await self._registration()
-                self._journal.put(self._key, encode((name, fence + 1)))
-                await self._journal.sync()
-                version = pack.digest if pack else hashlib.sha256(self._definition).hexdigest()
-                self._ref = p.MobRef(name, pack.digest if pack else None, version, fence + 1)
+                registration = await self._copy.register()
+                name = registration.name
+                digest = pack.digest if pack else None
+                version = digest or hashlib.sha256(self._definition).hexdigest()
+                self._ref = p.MobRef(name, digest, version, registration.fence_token)
                 self._controller.listeners[self._host, name] = self
                 self._mob.closed.add_done_callback(lambda _: self._forget(name))
         return self._ref
@@ -84,6 +75,7 @@ class RemoteSessions:
             spec.params,
             tuple(spec.resume_overrides),
             tuple(spec.host_tools),
+            model_is_chosen=spec.model_is_chosen,
         )
         # Each turn carries the session's settings, so a revival need not wait for the host.
         if not spec.reviving:
@@ -147,6 +139,8 @@ class RemoteSessions:
             request.max_output_tokens,
             request.compaction,
             request.limits,
+            owes_answer=request.owes_answer,
+            answering_tools=tuple(request.answering_tools),
         )
         return await peer.ask(call, p.Outcome, limits.LONG_SILENCE_SECONDS)
 
@@ -171,26 +165,10 @@ class RemoteSessions:
         )
 
     async def history(self, session_id: str, start: int, limit: int) -> tuple[list[Message], int]:
-        peer, (name, _) = await self._controller.peer(self._host), await self._registration()
-        messages: list[Message] = []
-        while True:
-            call = p.History(
-                name, session_id, start + len(messages), min(limit - len(messages), MAX_PAGE)
-            )
-            page, total = await peer.ask(
-                call, tuple[list[Message], int], limits.BRIEF_SILENCE_SECONDS
-            )
-            messages += [p.unnumbered(message, native=True) for message in page]
-            if not page or len(messages) >= min(limit, total - start):
-                return messages, total
+        return await self._copy.history(session_id, start, limit)
 
     async def archive(self, session_id: str) -> None:
         self._sessions.pop(session_id, None)
-
-    async def erase(self) -> None:
-        with suppress(MobpackError):  # a host that is away keeps its transcripts
-            peer, (name, _) = await self._controller.peer(self._host), await self._registration()
-            await peer.ask(p.Erase(name), NoneType, limits.BRIEF_SILENCE_SECONDS)
 
     # What the host asks
 
@@ -261,7 +239,7 @@ class RemoteSessions:
         if tool.approval and await turn.link.approval(use.key, use.call) is not None:
             return failed(use.call, "denied", "a person said no")
         permitted = frozenset(filter(toolbox.policy.allows, use.permitted))
-        context = CallContext(use.key, self._mob.id, session.identity, permitted)
+        context = CallContext(use.key, self._mob.log.mob_id, session.identity, permitted)
         result = await run_tool(tool, use.call, context)
         self._journal.put(key, encode(result))
         return result

@@ -9,13 +9,15 @@ from mobpack_runtime.agent.service import (
     TurnRequest,
     TurnResult,
 )
+from mobpack_runtime.engine.sessions import ControllingMob
 from mobpack_runtime.errors import MobError
 from mobpack_runtime.messages import Message
-from mobpack_runtime.mob.handle import Mob
 
 if TYPE_CHECKING:
     from mobpack.hosts.controller import Controller
     from mobpack.hosts.remote import RemoteSessions
+
+REGISTRATIONS = "host/"  # under a mob's prefix: a document for each host that has a copy of it
 
 
 class _Placement(Protocol):
@@ -26,7 +28,7 @@ class _Placement(Protocol):
 
 
 class RoutedSessions:
-    def __init__(self, local: SessionService, mob: Mob, placement: _Placement) -> None:
+    def __init__(self, local: SessionService, mob: ControllingMob, placement: _Placement) -> None:
         self._local = local
         self._mob = mob
         self._placement = placement
@@ -68,11 +70,6 @@ class RoutedSessions:
 
     async def archive(self, session_id: str) -> None:
         await self._service(session_id).archive(session_id)
-
-    async def erase(self) -> None:
-        prefix = self._mob.log.prefix + "host/"
-        for key, _ in await self._mob.log.journal.store.scan(prefix):
-            await self._remote(key.removeprefix(prefix)).erase()
 
 
 def _unportable(spec: SessionSpec, what: str) -> MobError:

@@ -16,7 +16,7 @@ from mobpack_runtime.mob.handle import Mob
 async def event_texts(mob: Mob, after: int | None) -> AsyncGenerator[bytes, None]:
     """From `after` or from now, until the mob closes. Raises MobpackError."""
     if after is None:
-        after = mob.log.stream.committed  # a later cursor might not outlast a crash
+        after = mob.context.log.stream.committed  # a later cursor might not outlast a crash
     with mob.subscribe(after) as subscription:
         yield b"id: %d\n: open\n\n" % after  # so that even a quiet stream can resume
         while True:

@@ -16,10 +16,10 @@ from mcp.server.stdio import stdio_server
 from mobpack.server.service import ServedConnection, Service
 from mobpack_runtime.errors import InputError, MobpackError
 from mobpack_runtime.limits.server import SHUTDOWN_SECONDS
-from mobpack_runtime.mob.handle import Mob
 from mobpack_runtime.rpc.table import Method, find_method
 from mobpack_runtime.runs.reports import RunReport
 from mobpack_runtime.store.journal import encode
+from mobpack_runtime.tasks import BackgroundTasks
 
 Json = dict[str, Any]
 
@@ -60,7 +60,7 @@ def _schema_of(method: Method) -> Json:
 
 class PackTools:
     def __init__(self, service: Service) -> None:
-        self.cancellations: set[asyncio.Task[None]] = set()
+        self.cancellations = BackgroundTasks()
         self._service = service
         self._connection = ServedConnection(service, "mcp")
         self._methods = {n.replace("/", "_"): m for n in OPERATIONS if (m := find_method(n))}
@@ -110,29 +110,17 @@ class PackTools:
 
     async def _run(self, flow: str | None, params: Json) -> RunReport:
         started: Any = await self._connection.call("run/start", {"flow": flow, "params": params})
-        mob, run_id = await self._service.runtime.mob(started["mob_id"]), started["run_id"]
-        ending, parking = (
-            asyncio.create_task(mob.wait_run(run_id)),
-            asyncio.create_task(mob.wait_parked()),
-        )
+        runtime = self._service.runtime
+        run_id = started["run_id"]
         try:
-            await asyncio.wait([ending, parking], return_when=asyncio.FIRST_COMPLETED)
+            run = await runtime.runs.resume(run_id)
+            report = await (run.wait_or_park() if run else runtime.runs.get(run_id))
         except asyncio.CancelledError:  # nobody wants the answer, so stop paying for it
-            self.cancellations.add(task := asyncio.create_task(_cancel(mob, run_id)))
-            task.add_done_callback(self.cancellations.discard)
+            self.cancellations.start(runtime.runs.cancel(run_id))
             raise
-        finally:
-            ending.cancel()
-            parking.cancel()
-        if ending.done():
-            return ending.result()
-        await mob.close()  # an assistant cannot approve, so leave the run to a terminal
-        return await self._service.runtime.get_run(run_id)
-
-
-async def _cancel(mob: Mob, run_id: str) -> None:
-    with suppress(MobpackError):  # the mob has closed, and there is nobody to tell
-        await mob.cancel_run(run_id)
+        if report.status == "parked":  # an assistant cannot approve, so leave it to a terminal
+            await (await runtime.mob(report.mob_id)).close()
+        return report
 
 
 def _reported(report: RunReport) -> types.CallToolResult:
@@ -187,5 +175,5 @@ async def serve_mcp(service: Service) -> None:
     )
     async with stdio_server() as (reading, writing):
         await server.run(reading, writing, server.create_initialization_options())
-    if tools.cancellations:  # or the runs would be left as interrupted
-        await asyncio.wait(tools.cancellations, timeout=SHUTDOWN_SECONDS)
+    with suppress(TimeoutError):  # without this wait, the runs would be left as interrupted
+        await asyncio.wait_for(tools.cancellations.wait(), SHUTDOWN_SECONDS)

@@ -54,6 +54,7 @@ ENDPOINTS = (
     Endpoint("GET", _RUN, "run/get", RunReport),
     Endpoint("POST", _RUN + "/wait", "run/wait", RunReport),
     Endpoint("POST", _RUN + "/cancel", "run/cancel", RunReport),
+    Endpoint("POST", _RUN + "/retry", "run/retry"),
     Endpoint("GET", "/v1/pack", "pack/info"),
     Endpoint("GET", "/v1/hosts", "host/list"),
 )

@@ -1,7 +1,6 @@
 """One served pack: its mob, what its clients may reach, and the runs that nobody else drives."""
 
 import asyncio
-import re
 import time
 from collections.abc import Callable, Collection
 from contextlib import suppress
@@ -9,17 +8,16 @@ from typing import Any
 
 from mobpack_runtime.errors import InputError, MobError, MobpackError, RefusedError, StoreError
 from mobpack_runtime.limits import server as limits
-from mobpack_runtime.limits.runs import POLL_SECONDS
 from mobpack_runtime.mob.handle import Mob
 from mobpack_runtime.mob.runtime import Runtime
 from mobpack_runtime.rpc import Connection
 from mobpack_runtime.rpc.defining import DEFINED_PREFIX, team_name_of
 from mobpack_runtime.rpc.table import Method, Params, Scope, Surface
-from mobpack_runtime.runs.reports import stored_summary
 from mobpack_runtime.services import scheduled_mobs
+from mobpack_runtime.state.ids import is_unnamed, root_id
+from mobpack_runtime.state.summaries import stored_summary
 from mobpack_runtime.team import Team
 
-_UNNAMED = re.compile("[0-9a-f]{12}")
 _RESULT_WAITS = ("run/wait", "mob/wait_work")
 
 
@@ -52,12 +50,12 @@ class Service:
 
     @property
     def is_open(self) -> bool:
-        return self._mob is not None and not self._mob.closed.done()
+        return self._mob is not None and not self._mob.closed
 
     async def open_mob(self) -> None:
         """A run that an earlier version began there ends on that version. Raises MobpackError."""
         mob = self._mob
-        if mob and self.is_open and (mob.team is self.team or mob.has_work()):
+        if mob and self.is_open and (mob.team is self.team or mob.context.family.has_work()):
             return
         try:
             self._mob = await self.runtime.open_mob(self.team, self.mob_id)
@@ -66,16 +64,16 @@ class Service:
             if error.code != "team_mismatch" or not ours:
                 raise
             self._mob = await self.runtime.mob(self.mob_id)
-            if not self._mob.log.state.runs:
+            if not self._mob.context.state.runs:
                 raise
-        await self._mob.committed(None)
 
     async def reaches(self, mob_id: str, *, owner: bool, team: str | None = None) -> bool:
         """A grant covers the server's mob and the runs with fresh members, but no other name."""
-        root, store = mob_id.partition("+")[0], self.runtime.store
+        root = root_id(mob_id)
+        store = self.runtime.store
         if root == self.mob_id:
             return True
-        if "/" in root or not (owner or _UNNAMED.fullmatch(root)):
+        if "/" in root or not (owner or is_unnamed(root)):
             return False
         if root != mob_id or team is None:
             team = await team_name_of(store, root)
@@ -102,22 +100,22 @@ class Service:
             )
 
     async def _adopt_runs(self) -> None:
-        for run in reversed(await self.runtime.runs()):
+        for run in reversed(await self.runtime.runs.summaries()):
             if run.status != "interrupted" or run.run_id in self._given_up or self.draining:
                 continue
             if await self.reaches(run.mob_id, owner=True, team=run.name):
-                await self._adopt(run.mob_id.partition("+")[0], run.run_id, f"run {run.run_id}")
+                await self._adopt(root_id(run.mob_id), run.run_id, f"run {run.run_id}")
 
     async def _open_scheduled_mobs(self) -> None:
         """A schedule fires only while its mob is open."""
         known = self._given_up | {mob.id for mob in self.runtime.open_mobs()}
-        for root in {name.partition("+")[0] for name in await scheduled_mobs(self.runtime.store)}:
+        for root in {root_id(name) for name in await scheduled_mobs(self.runtime.store)}:
             if root not in known and await self.reaches(root, owner=True):
                 await self._adopt(root, root, f"the schedules of mob {root}")
 
     async def _adopt(self, root: str, key: str, what: str) -> None:
         try:
-            await (await self.runtime.mob(root)).committed(None)
+            await self.runtime.mob(root)
         except StoreError as error:  # a full or busy store may take it next time
             if key not in self._delayed:
                 self._delayed.add(key)
@@ -133,29 +131,21 @@ class Service:
     async def _release_named_mobs(self) -> None:
         """An open mob is locked, and a terminal may want one of these back."""
         for mob in self.runtime.open_mobs():
-            if mob.id not in self.kept and not _UNNAMED.fullmatch(mob.id):
+            if mob.id not in self.kept and not is_unnamed(mob.id):
                 async with self.releasing:
-                    if not (mob.is_wanted() or self.calls_under_way or mob.has_work()):
-                        await mob.close()
+                    if not self.calls_under_way:
+                        await self.runtime.release_if_idle(mob.id)
 
     async def drain(self, seconds: float) -> None:
         """Take no new work, and let what is under way end. The rest resumes at the next start."""
         self.draining = True
         with suppress(TimeoutError, StoreError):
             async with asyncio.timeout(seconds):
-                while any(map(_is_working, self.runtime.open_mobs())):
-                    await asyncio.sleep(POLL_SECONDS / 4)
-                # Work ends in memory first. Its result goes out only once it is stored.
-                await (await self.runtime.journal()).sync()
+                await self.runtime.wait_idle()
                 async with asyncio.timeout(limits.LAST_ANSWERS_SECONDS):  # a parked run has none
                     while self.results_awaited:
                         await asyncio.sleep(limits.COALESCE_SECONDS)
         await asyncio.sleep(2 * limits.COALESCE_SECONDS)  # for the last answers and events
-
-
-def _is_working(mob: Mob) -> bool:
-    parked = mob.approvals() and mob.lanes.only_waiting()
-    return mob.status == "Running" and mob.has_work() and not parked
 
 
 class ServedConnection(Connection):

@@ -14,7 +14,8 @@ from mobpack_runtime.errors import InputError
 from mobpack_runtime.limits.models import MAX_RECORDING_BYTES
 from mobpack_runtime.limits.runs import Limits
 from mobpack_runtime.offline.recording import VERSION, Recording, check_version, without_secrets
-from mobpack_runtime.runs.reports import RunReport, RunStatus
+from mobpack_runtime.runs.reports import RunReport
+from mobpack_runtime.state.summaries import RunStatus
 
 CasePath = str | os.PathLike[str]
 

@@ -3,13 +3,13 @@
 from collections.abc import Mapping
 
 from mobpack.tools.grants import HOST_MCP, UNATTENDED_SHELL, granted_to, stored_powers
+from mobpack_runtime.engine.context import MobContext
 from mobpack_runtime.engine.features import Feature, FeatureFactory
-from mobpack_runtime.mob.handle import Mob
 
 __all__ = ["FEATURES", "McpServers", "stored_powers"]
 
 
-def _shell(mob: Mob) -> Feature | None:
+def _shell(mob: MobContext) -> Feature | None:
     if "shell" not in mob.team.powers:
         return None
     from mobpack.tools.shell import Shell
@@ -17,7 +17,7 @@ def _shell(mob: Mob) -> Feature | None:
     return Shell(mob.team, approval=UNATTENDED_SHELL not in granted_to(mob))
 
 
-def _mcp(mob: Mob) -> Feature | None:
+def _mcp(mob: MobContext) -> Feature | None:
     from_program = [
         server
         for factory in mob.setup.features
@@ -44,7 +44,7 @@ class McpServers:
 
         self.servers = read_servers({"servers": list(map(dict, servers))}, "McpServers")
 
-    def __call__(self, mob: Mob) -> None:
+    def __call__(self, mob: MobContext) -> None:
         """One feature serves all of a mob's servers, so that a name has one meaning."""
 
 

@@ -11,8 +11,8 @@ from msgspec import Struct, structs
 from mobpack.packs.trust import with_revocations
 from mobpack.platform.config_files import read_record, write_record
 from mobpack.platform.home import user_folder
+from mobpack_runtime.engine.context import MobContext
 from mobpack_runtime.errors import InputError, RefusedError
-from mobpack_runtime.mob.handle import Mob
 from mobpack_runtime.team import Team
 from mobpack_signing.ed25519 import fingerprint
 from mobpack_signing.trust import Signature, TrustPolicy
@@ -49,11 +49,9 @@ def stored_powers(team: Team) -> set[str]:
     }
 
 
-def granted_to(mob: Mob) -> set[str]:
+def granted_to(mob: MobContext) -> set[str]:
     """A mob that an agent made has the grants of the one that the operator started."""
-    while mob.parent is not None:
-        mob = mob.parent
-    return {*mob.setup.grants, *stored_powers(mob.team)}
+    return {*mob.setup.grants, *stored_powers(mob.root.team)}
 
 
 def add_grant(team: Team, powers: Collection[str], signer: str | None = None) -> Grant:

@@ -10,10 +10,10 @@ from typing import Any
 from mobpack.platform.extras import missing_extra
 from mobpack.platform.home import user_folder
 from mobpack.tools.grants import HOST_MCP
+from mobpack_runtime.engine.context import MobContext
+from mobpack_runtime.engine.open_mobs import NotGrantedError
 from mobpack_runtime.errors import InputError
 from mobpack_runtime.limits.tools import MAX_CONFIG_BYTES
-from mobpack_runtime.mob.handle import Mob
-from mobpack_runtime.mob.runtime import NotGrantedError
 from mobpack_runtime.team.definition.diagnostics import DefinitionError, Report
 from mobpack_runtime.team.definition.documents import convert, read_document
 from mobpack_runtime.team.definition.team_checks import mcp_fault
@@ -29,7 +29,9 @@ class _Config(Part, frozen=True, forbid_unknown_fields=True):
     servers: tuple[McpServer, ...] = ()
 
 
-def mcp_tools(mob: Mob, from_program: Sequence[McpServer], granted: Collection[str]) -> McpTools:
+def mcp_tools(
+    mob: MobContext, from_program: Sequence[McpServer], granted: Collection[str]
+) -> McpTools:
     """`granted` names servers of the user's file. Raises InputError or RefusedError."""
     profiles = [profile.tools for profile in mob.team.definition.profiles.values()]
     servers = {server.name: server for server in from_program}

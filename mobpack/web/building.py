@@ -23,9 +23,9 @@ from mobpack.web.page import LOOPBACK, origin_of, render_page
 from mobpack.web.runtime_files import RuntimeFiles, runtime_files
 from mobpack_runtime.browser.features import as_in_a_page, granted_urls
 from mobpack_runtime.browser.site_file import Replay, SiteFile
+from mobpack_runtime.engine.open_mobs import NotGrantedError
 from mobpack_runtime.errors import InputError
 from mobpack_runtime.limits.web import PACK_HEAD_BYTES
-from mobpack_runtime.mob.runtime import NotGrantedError
 from mobpack_runtime.pack import VerifiedPack
 from mobpack_runtime.providers.catalog import PROVIDERS
 from mobpack_runtime.team import Team, describe_team, load_team

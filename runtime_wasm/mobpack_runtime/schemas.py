@@ -24,6 +24,15 @@ def schema_errors(schema: dict[str, Any], value: object) -> list[str]:
         return ["the value is nested too deeply to check, or the schema refers to itself for ever"]
 
 
+def misfit_count(schema: dict[str, Any], value: object) -> int:
+    """In how many ways `value` fails to fit `schema`, however many they are."""
+    instance: Any = value
+    try:
+        return sum(1 for _ in validator_of(schema).iter_errors(instance))
+    except RecursionError:
+        return 1
+
+
 def validator_of(schema: dict[str, Any]) -> "Validator":
     """Raises InputError if the schema is at fault."""
     return _validator(msgspec.json.encode(schema))

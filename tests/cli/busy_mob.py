@@ -15,6 +15,7 @@ from msgspec import structs
 
 import mobpack
 from mobpack_runtime.providers.scripted import ScriptedModel, reply, tool_call
+from mobpack_runtime.runs.mob_runs import MobRuns
 from mobpack_runtime.runs.planning import plan_run
 from tests.scenarios.world import flow_team, peer, profile, step, tool
 
@@ -83,11 +84,11 @@ async def control(folder, mode):
 
 
 async def finish(folder, mob):
-    while mob.log.state.open_work or mob.log.state.runs:
+    while mob.context.state.open_work or mob.context.state.runs:
         await asyncio.sleep(0.01)
     members = {}
     for member in mob.list_members():
-        messages, _ = await mob.sessions.history(member.session_id, 0, 10**9)
+        messages, _ = await mob.context.sessions.history(member.session_id, 0, 10**9)
         members[member.identity] = member.tokens_used, [(m.role, m.text) for m in messages]
     (folder / "members.json").write_text(json.dumps(members))
 
@@ -103,7 +104,8 @@ async def work(mob, hosts):
 
     async def start_run():
         plan = structs.replace(plan_run(CREW, None, None, None, mobpack.Limits()), hosts=hosts[1:])
-        run_id = await mob.committed(await mob.begin_run(plan, None))
+        run_id = await MobRuns.of(mob.context).begin(plan)
+        await mob.context.log.journal.sync()
         note("started", run_id)
         return run_id
 

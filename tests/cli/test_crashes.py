@@ -14,7 +14,7 @@ import pytest
 
 import mobpack
 from mobpack.platform.sqlite_store import SqliteStore
-from mobpack_runtime.agent.session import Session
+from mobpack_runtime.agent.transcripts import transcript
 from mobpack_runtime.state.log import MobLog
 from mobpack_runtime.store.journal import Journal
 from tests.cli.busy_mob import FLOW_MEMBER, SENDERS
@@ -35,8 +35,8 @@ async def stored_transcripts(folder):
     log = await MobLog.open(Journal(store, print), time.time, "crew")
     transcripts = {}
     for name, member in log.state.members.items():
-        session = Session(log.journal, log.messages, f"{log.prefix}s/{member.spawn.session_id}")
-        transcripts[name] = await log.messages.fetch(await session.transcript())
+        numbers = await transcript(log.journal, f"{log.prefix}s/{member.spawn.session_id}")
+        transcripts[name] = await log.messages.fetch(numbers or [])
     await store.close()
     return transcripts
 
@@ -120,14 +120,14 @@ async def test_a_runtime_carries_on_once_the_disk_has_room_again(tmp_path):
     with pytest.raises(mobpack.StoreError, match="disk"):
         await mob.wait_run(run_id)
     store._db.execute("PRAGMA max_page_count = 100000")
-    assert len((await world.runtime.wait_run(run_id)).outputs) == 40
+    assert len((await world.runtime.runs.wait(run_id)).outputs) == 40
     await world.stop()
 
 
 def test_a_store_from_a_newer_version_is_refused_untouched(tmp_path):
     for name, change in (
         ("schema", "PRAGMA user_version = 2"),
-        ("journal", "UPDATE documents SET value = CAST('2' AS BLOB) WHERE key = 'format'"),
+        ("journal", "UPDATE documents SET value = CAST('3' AS BLOB) WHERE key = 'format'"),
     ):
         path = tmp_path / name
         mobpack.run(flow_team({"s": step()}), model="rehearsal", storage=path)

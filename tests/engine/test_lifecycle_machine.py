@@ -139,7 +139,7 @@ class Lifecycle(RuleBasedStateMachine):
     @invariant()
     def replay_gives_the_live_state(self):
         async def check():
-            log = self.mob.log
+            log = self.mob.context.log
             while log.stream.committed < log.stream.head:
                 await log.journal.sync()
             assert (await MobLog.open(log.journal, log.clock, "m")).state == log.state

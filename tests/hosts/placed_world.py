@@ -42,7 +42,7 @@ class PlacedWorld(World):
     async def complete(self, request, on_delta):
         return await self.model.complete(request, on_delta)
 
-    async def new_runtime(self, features=(), **arguments):
+    async def new_runtime(self, **arguments):
         self.tools[:] = *arguments.get("tools", ()), *HOOK_TOOLS
         self.placement = Placement(self.store)
         for store in [] if self.hosts else self.host_stores:
@@ -61,16 +61,14 @@ class PlacedWorld(World):
             store=self.store,
             model=NoModelHere(),
             hosts=self.placement,
-            features=[*features, self.placement.feature],
             **arguments,
         )
 
     @asynccontextmanager
     async def another_runtime(self):
         placement = Placement(self.store)
-        routing = {"hosts": placement, "features": [placement.feature]}
         try:
-            async with Runtime(store=self.store, model=NoModelHere(), **routing) as other:
+            async with Runtime(store=self.store, model=NoModelHere(), hosts=placement) as other:
                 yield other
         finally:
             await placement.close()

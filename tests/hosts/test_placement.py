@@ -4,7 +4,6 @@ import json
 
 import nats
 import pytest
-from msgspec import structs
 
 import mobpack
 from mobpack.hosts import Placement
@@ -12,7 +11,7 @@ from mobpack.hosts.broker import Broker
 from mobpack_runtime.engine.members import LaunchMode, MemberSpec, SpawnSpec
 from mobpack_runtime.mob import placement
 from mobpack_runtime.rpc import Connection
-from mobpack_runtime.runs.planning import plan_run
+from mobpack_runtime.runs.service import RunRequest
 from mobpack_runtime.store.memory import MemoryStore
 from mobpack_signing.trust import TrustPolicy
 from tests.hosts.brokers import broker, self_signed
@@ -237,9 +236,9 @@ async def test_a_run_is_spread_over_the_hosts(world):
     world.place = lambda spec: spec
     spread = {"s": step(dispatch_mode="fan_out", collection_policy={"type": "all"})}
     mob = await world.open(flow_team(spread, extension={"profiles": {"w": {"count": 4}}}))
-    plan = plan_run(mob.team, None, None, None, mobpack.Limits())
-    plan = structs.replace(plan, hosts=await placement.reachable_hosts(world.runtime))
-    assert len((await mob.wait_run(await mob.begin_run(plan, None))).result) == 4
+    request = RunRequest(mob=mob.id, hosts=await placement.reachable_hosts(world.runtime))
+    run = await world.runtime.runs.start(mob.team, request)
+    assert len((await run.wait()).result) == 4
     hosts = await placement.list_hosts(world.runtime)
     assert [host["materialized_member_count"] for host in hosts] == [2, 2]
 

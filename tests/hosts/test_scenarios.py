@@ -8,6 +8,8 @@ from tests.scenarios.test_new_versions import *  # noqa: F403
 from tests.scenarios.test_races import *  # noqa: F403
 from tests.scenarios.test_recovery import *  # noqa: F403
 from tests.scenarios.test_replies import *  # noqa: F403
+from tests.scenarios.test_resumed_models import *  # noqa: F403
 from tests.scenarios.test_roster import *  # noqa: F403
+from tests.scenarios.test_silence import *  # noqa: F403
 from tests.scenarios.test_tool_loops import *  # noqa: F403
 from tests.scenarios.test_work import *  # noqa: F403

@@ -40,8 +40,8 @@ async def test_a_mob_with_its_members_services_and_unfinished_work():
     recall = reply(tool_call("memory_search", query="teal"), tool_call("task_list"))
     model = ScriptedModel(writer=["second"], ada=[recall, "done"], other="ok")
     async with mobpack.open_runtime(mobpack.Host(default_llm_client=model)) as runtime:
-        (run,) = [run for run in await runtime.runs() if run.title == "interrupted"]
-        assert (await runtime.wait_run(run.run_id)).result == "second"
+        (run,) = [run for run in await runtime.runs.summaries() if run.title == "interrupted"]
+        assert (await runtime.runs.wait(run.run_id)).result == "second"
         mob = await runtime.mob("frozen")
         (ada,) = mob.find_members({"shift": "day"})
         assert (ada.wired_to, mob.identities.status("ada").state) == (["other"], "active")

@@ -1,7 +1,7 @@
 """The scheduler against a naive interpreter, on random flows, with restarts at random points."""
 
 import asyncio
-from collections import Counter
+from collections import Counter, defaultdict
 from itertools import count
 
 from hypothesis import given, settings
@@ -57,7 +57,10 @@ def interpret(nodes, steps, calls, ends, newest):
     """One node at a time, in declared order. A step answers with how often it has been asked."""
     status, won, verdict = {}, set(), "completed"
     for name, spec in nodes.items():
-        done = [status[other] == "completed" for other in spec["depends_on"]]
+        needs = defaultdict(list)  # of the steps of one branch, any one will do
+        for other in spec["depends_on"]:
+            needs[nodes[other].get("branch") or other].append(status[other] == "completed")
+        done = [any(alternatives) for alternatives in needs.values()]
         ready = not done or (all if spec["depends_on_mode"] == "all" else any)(done)
         if spec["kind"] == "step":
             if not ready or spec["branch"] in won or steps[name]["condition"] == NEVER:
@@ -124,7 +127,7 @@ def test_the_scheduler_agrees_with_a_naive_interpreter(flow, delays, restarts, l
 
         mob = await world.open(crew, model)
         run_id = await mob.start_run()
-        while mob.log.state.runs:
+        while mob.context.state.runs:
             await asyncio.sleep(0)
             if restart.is_set():
                 await world.stop()

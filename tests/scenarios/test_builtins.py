@@ -15,7 +15,7 @@ HANDY = team({"w": profile(tools={"builtins": True, "memory": True}), "bare": pr
 async def turn(world, identity, *calls, role="w", **options):
     """Open the mob afresh, and have one member make the calls. Gives their results."""
     mob = await world.open(HANDY, [reply(*calls), "done"] if calls else "done", **options)
-    if identity not in mob.log.state.members:
+    if identity not in mob.context.state.members:
         await mob.spawn(MemberSpec(identity, role))
     await mob.send(identity, "go")
     await quiet(mob)

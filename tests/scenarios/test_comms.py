@@ -112,7 +112,7 @@ async def test_five_peers_write_mid_turn_and_a_retirement_loses_none_of_it(world
     retiring = asyncio.create_task(mob.retire_member("hub"))
     await until(lambda: mob.get_member("hub").state == "retiring")
     gate.open()
-    messages, _ = await mob.sessions.history((await retiring).session_id, 0, 100)
+    messages, _ = await mob.context.sessions.history((await retiring).session_id, 0, 100)
     texts = [message.text for message in messages]
     for name in senders:
         assert [text[-1] for text in texts if f"from {name}]" in text] == ["1", "2", "3"]

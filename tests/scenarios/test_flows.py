@@ -262,7 +262,7 @@ async def test_waiting_for_a_person_does_not_time_a_step_out(world):
     crew = flow_team({"a": step(timeout_ms=1500)}, limits={"max_flow_duration_ms": 1600})
     mob = await world.open(crew, [tool_call("pay"), "end"], tools=[tool("pay", pay, approval=True)])
     run_id = await mob.start_run()
-    await mob.wait_parked()
+    await mob.context.wait_parked()
     await asyncio.sleep(1.8)
     await mob.decide(mob.approvals()[0].call_id, True)
     assert (await mob.wait_run(run_id)).result == "end"
@@ -346,7 +346,7 @@ async def test_a_run_that_cannot_work_is_refused_before_any_call(world):
     ):
         with pytest.raises(InputError, match=remedy):
             await mob.run(**arguments)
-    assert (mob.list_members(), await world.runtime.runs()) == ([], [])
+    assert (mob.list_members(), await world.runtime.runs.summaries()) == ([], [])
     root = {"nodes": {"l": loop("l", {"a": node("a"), "b": node("b", "a")}, eq("steps.b"))}}
     with pytest.raises(InputError, match="--param zone="):
         await world.run(flow_team(steps, root=root))
@@ -358,9 +358,9 @@ async def test_a_stored_run_can_be_read_and_cancelled_without_driving_it(world):
     run_id = await mob.start_run()
     await gate.reached()
     await mob.close()
-    assert [run.status for run in await world.runtime.runs()] == ["interrupted"]
-    assert (await world.runtime.get_run(run_id)).outputs == {"a": "one"}
-    assert (await world.runtime.cancel_run(run_id)).status == "canceled"
-    events = [event["kind"]["type"] async for event in world.runtime.run_events(run_id)]
+    assert [run.status for run in await world.runtime.runs.summaries()] == ["interrupted"]
+    assert (await world.runtime.runs.get(run_id)).outputs == {"a": "one"}
+    assert (await world.runtime.runs.cancel(run_id)).status == "canceled"
+    events = [event["kind"]["type"] async for event in world.runtime.runs.events(run_id)]
     assert (events[0], events[-1]) == ("flow_started", "flow_canceled")
     assert (await world.run(crew, ["1", "2"])).outputs == {"a": "1", "b": "2"}

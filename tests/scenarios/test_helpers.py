@@ -215,7 +215,7 @@ async def test_a_child_mob_spends_its_parents_budget_and_survives_a_restart(worl
     await world.stop(hosts_too=True)
     mob = await world.open(team(BOSS), {"k": [reply("ok", input_tokens=5)]})
     report = await mob.wait_run(run_id)
-    (child,) = mob.children
+    (child,) = mob.context.state.children
     assert report.accounting["members"][f"{child}/kid"]["total_tokens"] == 5
     script = {
         "other": [tool_call("mob_destroy", mob_id=child), "no"],
@@ -226,7 +226,7 @@ async def test_a_child_mob_spends_its_parents_budget_and_survives_a_restart(worl
     await ask(mob, "other", "go")
     assert results(world.model.requests[-1])[0]["error"] == "access_denied"
     await ask(mob, "boss", "go")
-    assert (mob.children, await world.store.scan(f"mob/{child}")) == ({}, [])
+    assert (mob.context.state.children, await world.store.scan(f"mob/{child}")) == ({}, [])
 
 
 async def test_a_child_mob_gets_no_new_power(world):
@@ -238,7 +238,7 @@ async def test_a_child_mob_gets_no_new_power(world):
 
 async def test_a_flow_that_an_agent_runs_is_charged_to_the_agent(world):
     async def status(request):
-        await until(lambda: not mob.log.state.runs)
+        await until(lambda: not mob.context.state.runs)
         return tool_call("mob_flow_status", **results(request)[-1])
 
     script = {
@@ -256,7 +256,7 @@ async def test_a_flow_that_an_agent_runs_is_charged_to_the_agent(world):
     await quiet(mob)
     listed, _, outcome = results(world.model.requests[-1])
     assert (list(listed["flows"]), outcome["result"]) == (["main"], "flowed")
-    assert [budget.tokens for budget in mob.log.state.budgets.values()] == [5]
+    assert [budget.tokens for budget in mob.context.state.budgets.values()] == [5]
 
 
 async def test_idle_members_are_retired_only_if_their_label_opts_in(world):
@@ -268,5 +268,5 @@ async def test_idle_members_are_retired_only_if_their_label_opts_in(world):
     await ask(mob, "brief", "stay")
     for wait, left in (59, 3), (2, 2), (1e6, 2):
         now[0] += wait
-        await mob.retire_idle()
+        await mob._live.roster.retire_idle(mob.setup.options.idle_retire_seconds)
         assert len(mob.list_members()) == left

@@ -12,12 +12,12 @@ from mobpack_runtime.engine.features import Feature
 from mobpack_runtime.engine.hooks import Hooks
 from mobpack_runtime.engine.members import MemberSpec
 from mobpack_runtime.errors import MobpackError, StoreError
-from mobpack_runtime.limits.runs import QUIET_MOBS_KEPT_OPEN, Limits
+from mobpack_runtime.limits.runs import QUIET_MOBS_KEPT_OPEN
 from mobpack_runtime.messages import Image, Text
 from mobpack_runtime.mob.runtime import Runtime
 from mobpack_runtime.providers.scripted import ScriptedModel, reply, tool_call
 from mobpack_runtime.rpc import Connection
-from mobpack_runtime.runs.planning import plan_run
+from mobpack_runtime.runs.service import RunRequest
 from mobpack_runtime.state.events import ToolAccess
 from mobpack_runtime.store.memory import MemoryStore
 from tests.scenarios.test_helpers import BOSS, CHILD
@@ -85,9 +85,8 @@ async def test_a_start_is_not_closed_as_spare_while_it_spawns():
     ) as runtime:
 
         async def one():
-            plan = plan_run(crew, None, "x", None, Limits())
-            mob = await runtime.mob_for_run(crew, plan, None)
-            return (await mob.wait_run(await mob.begin_run(plan, None))).status
+            run = await runtime.runs.start(crew, RunRequest(prompt="x"))
+            return (await run.wait()).status
 
         ended = await asyncio.gather(*(one() for _ in range(50)), return_exceptions=True)
     bad = [e for e in ended if e != "completed"]
@@ -148,7 +147,7 @@ async def _half_destroyed(world):
     await gate.reached()
     destroying = asyncio.create_task(mob.destroy())
     await stopping.reached()
-    await mob.log.journal.sync()
+    await mob.context.log.journal.sync()
     left = copy.deepcopy(world.store)
     left._locks.clear()
     stopping.open()
@@ -175,10 +174,10 @@ async def test_cancel_ends_after_a_crash_in_destroy(world):
 
     store.lock = counted
     with contextlib.suppress(MobpackError):
-        await world.runtime.resume_run(run_id)
+        await world.runtime.runs.resume(run_id)
     with contextlib.suppress(MobpackError):
-        await world.runtime.cancel_run(run_id)
-    assert await world.runtime.runs() == []
+        await world.runtime.runs.cancel(run_id)
+    assert await world.runtime.runs.summaries() == []
 
 
 async def test_the_children_of_a_stopped_mob_stay_stopped_after_a_restart(world):
@@ -225,7 +224,7 @@ async def test_a_run_that_waits_in_a_child_mob_is_listed_as_parked(world):
     run_id = await mob.start_run("go")
     await until(mob.approvals)
     await mob.close()
-    report = await world.runtime.get_run(run_id)
+    report = await world.runtime.runs.get(run_id)
     assert (report.status, len(report.approvals)) == ("parked", 1)
 
 
@@ -297,15 +296,20 @@ async def test_a_flow_that_an_agent_starts_lacks_the_tools_denied_to_it(world):
     mob = await world.open(crew, script, tools=[tool("wipe", wipe)])
     await mob.spawn(MemberSpec("a", "boss", tool_access_policy=ToolAccess("deny_list", ("wipe",))))
     await ask(mob, "a", "go")
-    await until(lambda: not mob.log.state.runs)
+    await until(lambda: not mob.context.state.runs)
     assert not ran
+
+
+class HostsInName:
+    def route(self, local, mob):
+        return local
 
 
 async def test_a_durable_identity_keeps_its_placement_after_a_restart():
     world = World()
-    mob = await world.open(team(), hosts=object())
+    mob = await world.open(team(), hosts=HostsInName())
     await mob.identities.ensure(MemberSpec("d", "w", placement="far"))
-    mob = await world.open(team(), hosts=object())
+    mob = await world.open(team(), hosts=HostsInName())
     assert (await mob.respawn_member("d")).host == "far"
     await world.stop()
 
@@ -384,7 +388,7 @@ async def test_resume_can_raise_a_limit_to_its_default(world):
     mob = await world.open(crew, gate, limits={"max_hops": 5})
     run_id = await mob.start_run()
     mob = await world.open(crew, gate, options={"named_limits": ["max_hops"]})
-    assert mob.log.state.budgets[run_id].limits.max_hops == 30
+    assert mob.context.state.budgets[run_id].limits.max_hops == 30
 
 
 async def test_reset_returns_when_the_mob_is_closed_meanwhile(world):
@@ -457,7 +461,7 @@ async def test_reading_a_mob_neither_needs_its_lock_nor_resumes_it(world):
         await world.stop()
         assert (await rpc.call("mob/history", member))["total"] == 1
         assert (await rpc.call("mob/events", {"mob_id": "m"}))["events"]
-        listings = await asyncio.gather(other.runs(), other.runs())
+        listings = await asyncio.gather(other.runs.summaries(), other.runs.summaries())
         assert [run.status for (run,) in listings] == ["interrupted"] * 2
     assert gate.entered == 1
 
@@ -485,7 +489,7 @@ async def test_a_failing_commit_reaches_the_stream_and_spares_those_who_read_run
     world.store.full = True
     turn.open()
     await full.reached()
-    reading = asyncio.gather(world.runtime.runs(), world.runtime.get_run(run_id))
+    reading = asyncio.gather(world.runtime.runs.summaries(), world.runtime.runs.get(run_id))
     await world.settle()
     full.open()
     (listed,), report = await reading
@@ -494,7 +498,7 @@ async def test_a_failing_commit_reaches_the_stream_and_spares_those_who_read_run
     with pytest.raises(StoreError, match="no room"):
         await rpc.call("stream/next", stream)
     world.store.full = False
-    assert (await world.runtime.wait_run(run_id)).result == "done"
+    assert (await world.runtime.runs.wait(run_id)).result == "done"
     await world.stop()
 
 
@@ -506,9 +510,9 @@ async def test_a_run_can_be_read_while_its_mob_is_slow_to_close_on_a_full_store(
     closing = asyncio.create_task(mob.close())
     await stopping.reached()
     world.store.full = True
-    mob.log.journal.put("note", b"1")
+    mob.context.log.journal.put("note", b"1")
     try:
-        assert (await world.runtime.get_run(run_id)).ended_at is None
+        assert (await world.runtime.runs.get(run_id)).ended_at is None
     finally:
         stopping.open()
         await closing
@@ -518,18 +522,19 @@ async def test_a_run_can_be_read_while_its_mob_is_slow_to_close_on_a_full_store(
 async def test_a_mob_that_is_asked_for_while_it_closes_as_spare_opens_again():
     stopping = Gate(None)
     crew, features = flow_team({"s": step()}), [stops_after(stopping)]
-    plan = plan_run(crew, None, "x", None, Limits())
+
+    async def run(rt):
+        return await (await rt.runs.start(crew, RunRequest(prompt="x"))).wait()
+
     async with Runtime(store=MemoryStore(), model=ScriptedModel("ok"), features=features) as rt:
-        oldest, *_ = [
-            await rt.mob_for_run(crew, plan, None) for _ in range(QUIET_MOBS_KEPT_OPEN + 1)
-        ]
-        one_too_many = asyncio.create_task(rt.mob_for_run(crew, plan, None))
+        oldest, *_ = [await rt.mob((await run(rt)).mob_id) for _ in range(QUIET_MOBS_KEPT_OPEN + 1)]
+        one_too_many = asyncio.create_task(run(rt))
         await stopping.reached()
         asked = asyncio.create_task(rt.mob(oldest.id))
         await asyncio.sleep(0)
         stopping.open()
         await one_too_many
-        assert oldest.closed.done()
+        assert oldest.closed
         assert (await (await asked).ensure_member("a", "w")).identity == "a"
 
 

@@ -52,7 +52,7 @@ async def after(seconds, mob, clock, *, settle=True):
     await Schedules.of(mob).fire_due()
     if settle:
         await quiet(mob)
-        await until(lambda: not mob.log.state.runs)
+        await until(lambda: not mob.context.state.runs)
 
 
 async def outcomes(mob, schedule_id="schedule-1"):
@@ -225,7 +225,7 @@ async def test_a_mob_is_listed_and_kept_open_while_it_has_something_to_fire(worl
     mob, schedules = await crew(world, clock)
 
     async def wanted():
-        kept = any(feature.keeps_mob_open() for feature in mob.features)
+        kept = any(feature.keeps_mob_open() for feature in mob.context.features)
         assert await scheduled_mobs(world.store) == (["m"] if kept else [])
         return kept
 
@@ -371,7 +371,7 @@ async def test_cancelling_a_run_pauses_its_schedules_even_with_nobody_driving(wo
     await gate.reached()
     await world.stop()
     async with await world.new_runtime(clock=clock) as other:
-        await other.cancel_run(run_id)
+        await other.runs.cancel(run_id)
     mob = await world.open(ALONE, clock=clock)
     await after(60, mob, clock)
     (schedule,) = await Schedules.of(mob).live()
@@ -415,7 +415,8 @@ async def test_an_agent_schedules_work_in_a_mob_that_it_created(world, clock):
     await authored(mob, world)
     await after(60, mob, clock)
     await after(30, mob, clock)
-    (child,) = mob.children.values()
+    (child_id,) = mob.context.state.children
+    child = await world.runtime.mob(child_id)
     assert len(await heard(child, "kid")) == 2
     await child.destroy()
     await after(30, mob, clock)

@@ -244,7 +244,8 @@ async def test_a_child_mob_works_on_its_parents_graph(world):
     await turn(mob, "a")
     await quiet(mob)
     assert await ready(graph) == ["from below"]
-    (child,) = mob.children.values()
+    (child_id,) = mob.context.state.children
+    child = await world.runtime.mob(child_id)
     binding = await graph.bind("item-1", f"session/{child.get_member('kid').session_id}")
     assert binding.target == f"mob/{child.id}/agent/kid"
     await turn(child, "kid")

@@ -74,7 +74,7 @@ async def until(condition):
 
 
 async def quiet(mob):
-    await until(lambda: not any(log.state.open_work for log in mob.budgets.logs))
+    await until(lambda: not any(log.state.open_work for log in mob.context.family.logs))
 
 
 async def kinds(mob, *wanted):
@@ -159,7 +159,7 @@ class World:
         if self.runtime is None:
             return
         runtime, self.runtime = self.runtime, None
-        logs = [log for mob in runtime.open_mobs() for log in mob.budgets.logs]
+        logs = [log for mob in runtime.open_mobs() for log in mob.context.family.logs]
         await runtime.close()
         for log in logs:
             if log.journal.failure is None:

@@ -29,7 +29,7 @@ TABLE = [
     ("read_history", ALL, "workgraph/{get,list,ready,snapshot,events}"),
     ("subscribe_events", ALL, "mob/events"),
     ("subscribe_events", RPC, "stream/{open,next,close}"),
-    ("send_command", ALL, "run/{start,resume,wait} member/{append_context,ask_helper}"),
+    ("send_command", ALL, "run/{start,resume,retry,wait} member/{append_context,ask_helper}"),
     ("send_command", ALL, "mob/{create,run,spawn,spawn_many,ensure_member,reconcile,send}"),
     ("send_command", ALL, "identity/{ensure,wake} schedule/{create,update,pause,resume,delete}"),
     ("send_command", ALL, "workgraph/{create,update,claim,release,block,close,link,add_evidence}"),

@@ -188,11 +188,11 @@ async def test_a_reader_that_falls_behind_still_gets_each_stored_event_once(monk
         text = await anext(slow)
         for _ in range(20):
             await mob.wait_work(await mob.send("w", "Hello"))
-        while b"id: %d\n" % mob.log.state.cursor not in text:
+        while b"id: %d\n" % mob.context.state.cursor not in text:
             text += await anext(slow)
     cursors = [int(line[4:]) for line in text.splitlines() if line.startswith(b"id: ")]
-    assert cursors == list(range(mob.log.state.cursor + 1))
-    assert text.count(b"turn_started") < 20 and not mob.feed.subscriptions
+    assert cursors == list(range(mob.context.state.cursor + 1))
+    assert text.count(b"turn_started") < 20 and not mob._live.feed.subscriptions
     await world.stop()
 
 
@@ -201,10 +201,10 @@ async def test_a_stream_that_nobody_reads_is_closed(monkeypatch):
     client = Client(Service(world.runtime, mob.team, "m", print), None, 10)
     stream = await client.rpc.call("stream/open", {"mob_id": "m"})
     client.close_abandoned_streams()
-    assert mob.feed.subscriptions
+    assert mob._live.feed.subscriptions
     monkeypatch.setattr(limits, "ABANDONED_STREAM_SECONDS", -1)
     client.close_abandoned_streams()
     with pytest.raises(Exception, match="no such stream"):
         await client.rpc.call("stream/next", stream)
-    assert not mob.feed.subscriptions
+    assert not mob._live.feed.subscriptions
     await world.stop()

@@ -23,7 +23,7 @@ async def test_every_run_carries_on_once_a_full_store_has_room(monkeypatch):
     store.full = False
     await until(lambda: sum("Carrying on" in line for line in said) == 3)
     watching.cancel()
-    assert [(await world.runtime.wait_run(run_id)).result for run_id in runs] == ["done"] * 3
+    assert [(await world.runtime.runs.wait(run_id)).result for run_id in runs] == ["done"] * 3
     await world.stop()
 
 
@@ -47,7 +47,7 @@ async def test_a_drain_ends_only_after_a_finished_run_is_stored_and_answered(mon
     await world.settle()
     store.slow = Gate()
     turn.open()
-    await until(lambda: not mob.log.state.runs)
+    await until(lambda: not mob.context.state.runs)
     asyncio.get_running_loop().call_later(0.05, store.slow.open)
     await service.drain(600)
     assert waiting.done() and waiting.result().status == "completed"
@@ -58,7 +58,6 @@ async def test_a_call_that_meets_the_release_of_a_named_mob_opens_it_again():
     world, crew = World(store := UnsteadyStore()), flow_team({"s": step()})
     await world.open(crew)
     named = await world.runtime.open_mob(crew, "nightly")
-    await named.committed(None)
     service, store.slow = Service(world.runtime, crew, "m", print), Gate()
     named.log.journal.put("note", b"1")  # so that closing has a commit to wait for
     watching = asyncio.create_task(service.watch())

@@ -63,7 +63,7 @@ async def test_a_destroyed_mob_leaves_neither_its_messages_nor_its_blobs(tmp_pat
     async with mobpack.open_runtime(host) as runtime:
         mob = await runtime.open_mob(team(), "m")
         await mob.ensure_member("w", "w")
-        await mob.blobs.put("key", b"MARK-blob" * 1000)
+        await mob.context.blobs.put("key", b"MARK-blob" * 1000)
         await mob.wait_work(await mob.send("w", "MARK-message"))
         assert b"MARK-blob" in all_bytes(tmp_path / "data")
         await mob.destroy()

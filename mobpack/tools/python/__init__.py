@@ -1,10 +1,10 @@
 """A pack's Python tools on CPython: child processes, and environments for their dependencies."""
 
+from mobpack_runtime.engine.context import MobContext
 from mobpack_runtime.engine.features import Feature
-from mobpack_runtime.mob.handle import Mob
 
 
-def python_tools(mob: Mob) -> Feature | None:
+def python_tools(mob: MobContext) -> Feature | None:
     if "python" not in mob.team.powers:
         return None
     from mobpack.tools.python.processes import Processes

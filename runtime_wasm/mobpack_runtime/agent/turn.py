@@ -62,8 +62,9 @@ class Turn:
             outcome = await self._attempt()
             if state.asking:
                 await self._calls().close()
-            # An empty final reply is the answer, even if words came before a tool call.
-            reply = state.context[-1] if outcome.status == "completed" else state.last_word
+            # Words before a tool call are no answer, and silence must not replace an earlier one.
+            is_silent = outcome.status == "completed" and state.last_word != state.context[-1]
+            reply = 0 if is_silent else state.last_word
             session.record(
                 TurnEnded(
                     turn_id, reply, status=outcome.status, error=outcome.error, code=outcome.code

@@ -12,7 +12,7 @@ from mobpack_runtime.errors import InputError, StoreError
 from mobpack_runtime.model_router import Endpoint
 from mobpack_runtime.ports import Store
 from mobpack_runtime.providers.catalog import PROVIDERS
-from mobpack_runtime.state.log import mob_prefix
+from mobpack_runtime.state.ids import mob_prefix
 from mobpack_runtime.store.journal import decode, encode
 
 PROXY = "proxy"

@@ -6,9 +6,9 @@ from functools import partial
 from msgspec import structs
 
 from mobpack_runtime.browser.site_file import ToolFiles
+from mobpack_runtime.engine.context import MobContext
 from mobpack_runtime.engine.features import Feature
 from mobpack_runtime.errors import InputError
-from mobpack_runtime.mob.handle import Mob
 from mobpack_runtime.ports import Http
 from mobpack_runtime.team import Team
 from mobpack_runtime.team.definition.diagnostics import Report
@@ -44,7 +44,7 @@ async def as_in_a_page(team: Team) -> Team:
     return structs.replace(team, unsupported=(*team.unsupported, *found))
 
 
-def python_in_workers(files: ToolFiles | None, root: str, mob: Mob) -> Feature | None:
+def python_in_workers(files: ToolFiles | None, root: str, mob: MobContext) -> Feature | None:
     if "python" not in mob.team.powers:
         return None
     if files is None:
@@ -66,7 +66,7 @@ def granted_urls(team: Team, grants: Collection[str]) -> list[str]:
     return urls + [f"https://{power.removeprefix('net:')}" for power in spare]
 
 
-def mcp_over(http: Http, mob: Mob) -> Feature | None:
+def mcp_over(http: Http, mob: MobContext) -> Feature | None:
     if not mcp_servers(mob.team):
         return None
     # Imported here, so that they stay out of the first download.

@@ -5,7 +5,7 @@ from functools import partial
 from typing import Any, TypeVar
 
 import msgspec
-from msgspec import Struct, structs
+from msgspec import Struct
 
 from mobpack_runtime.browser.addresses import AddressBook
 from mobpack_runtime.browser.features import as_in_a_page, mcp_over, python_in_workers
@@ -153,7 +153,7 @@ class SiteConnection(Connection):
         self._model.configure(settings)
         # For work outside any run. A run stores its own model, and keeps it when it resumes.
         options = MobOptions(model=self._model.override())
-        self.runtime.setup = structs.replace(self.runtime.setup, options=options)
+        self.runtime.set_options(options)
 
     async def _open_mob(self, name: str, params: dict[str, Any], mob_name: object) -> object:
         """Give the mob the present addresses, unless an unfinished run of it has others."""

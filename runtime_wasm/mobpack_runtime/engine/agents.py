@@ -8,7 +8,7 @@ from msgspec import Struct, structs
 from mobpack_runtime.agent.service import SessionService, SessionSpec
 from mobpack_runtime.agent.toolbox import Toolbox, ToolPolicy
 from mobpack_runtime.agent.tools import Tool
-from mobpack_runtime.engine.features import Feature
+from mobpack_runtime.engine.features import Features
 from mobpack_runtime.engine.hooks import Hooks, MemberBuild, call_host
 from mobpack_runtime.errors import MobError
 from mobpack_runtime.messages import Message
@@ -36,13 +36,19 @@ class Agent(Struct, frozen=True):
     toolbox_alone: Toolbox  # without the peer tools, which only distract a member that has no peer
 
 
-class Builder:
+class _SharedToolboxes(Struct, frozen=True):
+    toolbox: Toolbox
+    toolbox_alone: Toolbox
+    tools: list[Tool]  # held so that their ids, which are in the key, stay theirs
+
+
+class AgentBuilder:
     def __init__(
         self,
         team: Team,
         hooks: Hooks,
         sessions: SessionService,
-        features: Sequence[Feature],
+        features: Features,
         common_tools: Sequence[Tool],
     ) -> None:
         self._team = team
@@ -51,7 +57,7 @@ class Builder:
         self._features = features
         self._common_tools = common_tools
         self._plain: dict[tuple[str, bool], Agent] = {}  # by role, and whether it is placed
-        self._toolboxes: dict[object, tuple[Toolbox, Toolbox, list[Tool]]] = {}
+        self._toolboxes: dict[object, _SharedToolboxes] = {}
         self._shared_tools: set[str] = set()
         self.has_hooks = bool(hooks.pre_build or hooks.after_create or hooks.external_tools)
 
@@ -69,7 +75,8 @@ class Builder:
 
         Raises MobpackError.
         """
-        role, hooks = spawn.role, self._hooks
+        role = spawn.role
+        hooks = self._hooks
         profile = self._team.definition.profiles.get(role)
         if profile is None:
             raise MobError(f"the team has no profile '{role}' now", code="profile_not_found")
@@ -92,6 +99,9 @@ class Builder:
             await self._customise(build)
             spawn = structs.replace(spawn, labels=storable(build.labels, dict[str, str], "labels"))
             agent = self._agent(build.system_prompt, build.tools, role, spawn)
+        host_tools = []
+        if placed:
+            host_tools = [name for name in agent.toolbox.tools if name not in self._shared_tools]
         await self._sessions.open(
             SessionSpec(
                 session_id=spawn.session_id,
@@ -104,9 +114,7 @@ class Builder:
                 new=new,
                 reviving=reviving,
                 host=spawn.host,
-                host_tools=[name for name in agent.toolbox.tools if name not in self._shared_tools]
-                if placed
-                else (),
+                host_tools=host_tools,
                 seed=seed,
                 resume_from_role=resume_from_role,
             )
@@ -149,7 +157,8 @@ class Builder:
             tools += self._hooks.tool_bundles[bundle]
         skills = [self._team.skills[name] for name in profile.skills]
         prompt = "\n\n".join(filter(None, skills)) or DEFAULT_PROMPT
-        prompt = "\n\n".join(filter(None, [prompt, *(f.guidance(role) for f in self._features)]))
+        guidance = [feature.guidance(role) for feature in self._features]
+        prompt = "\n\n".join(filter(None, [prompt, *guidance]))
         self._plain[role, placed] = self._agent(prompt, tools, role, None)
         return self._plain[role, placed]
 
@@ -170,14 +179,15 @@ class Builder:
             read_only=settings.read_only or access.type == "read_only",
         )
         # Roles often have the same tools, and then share one pair of toolboxes.
-        key = policy, settings.mob, *map(id, tools)
-        if spawn is not None or key not in self._toolboxes:
+        key = (policy, settings.mob, *map(id, tools))
+        shared = self._toolboxes.get(key) if spawn is None else None
+        if shared is None:
             toolbox = policy.apply(tools)
             alone = toolbox if settings.mob else toolbox.narrowed(None, PEER_TOOLS)
-            if spawn is not None:
-                return Agent(prompt, toolbox, alone)
-            self._toolboxes[key] = toolbox, alone, tools  # the list keeps those ids in use
-        return Agent(prompt, *self._toolboxes[key][:2])
+            shared = _SharedToolboxes(toolbox, alone, tools)
+            if spawn is None:
+                self._toolboxes[key] = shared
+        return Agent(prompt, shared.toolbox, shared.toolbox_alone)
 
 
 def system_prompt(agent: Agent, toolbox: Toolbox, spawn: MemberSpawned) -> str:

@@ -3,14 +3,13 @@
 A mob and the mobs that its agents create share one `Budgets`, so nothing escapes its run's limits.
 """
 
-from collections.abc import Callable
+from msgspec import Struct, structs
 
-from msgspec import structs
-
-from mobpack_runtime.engine.approvals import Approvals
+from mobpack_runtime.engine.family import Family
 from mobpack_runtime.errors import MobError
 from mobpack_runtime.limits.runs import Limits
 from mobpack_runtime.messages import Usage
+from mobpack_runtime.signals import Signal
 from mobpack_runtime.state import events as ev
 from mobpack_runtime.state.log import MobLog
 from mobpack_runtime.state.mob_state import Budget
@@ -20,8 +19,17 @@ BUDGET_EXHAUSTED = "budget_exhausted"
 CANCEL_REQUESTED = "cancel_requested"
 CONCLUDED = "concluded"
 
-# A budget and then its parents: the id of each, where it is recorded, and its state.
-Chain = list[tuple[str, MobLog, Budget]]
+
+class Account(Struct, gc=False):
+    """An open budget, and the log that records it."""
+
+    name: str
+    log: MobLog
+    budget: Budget
+
+
+# A budget and then its parents. The last one has the limits.
+Chain = list[Account]
 
 
 def lowered(limits: Limits, pack: PackBudget) -> Limits:
@@ -30,24 +38,26 @@ def lowered(limits: Limits, pack: PackBudget) -> Limits:
         "max_tool_calls": pack.max_tool_calls,
         "max_seconds": pack.max_duration_secs,
     }
-    lower = {k: min(v, getattr(limits, k)) for k, v in asked.items() if v is not None}
+    lower = {
+        name: min(amount, getattr(limits, name))
+        for name, amount in asked.items()
+        if amount is not None
+    }
     return structs.replace(limits, **lower)
 
 
 class Budgets:
-    def __init__(self, limits: Limits) -> None:
+    def __init__(self, family: Family, limits: Limits) -> None:
+        self._logs = family.logs
         self.default_limits = limits
-        self.logs: list[MobLog] = []
-        self.approvals = Approvals(self.logs, self._excuse_wait)
-        self.on_stop: list[Callable[[], None]] = []
-        self.on_spent: list[Callable[[], None]] = []
-        self.on_quiet: dict[str, Callable[[], None]] = {}
+        self.stopped = Signal[[]]()
+        self.tokens_spent = Signal[[]]()
 
     def chain(self, name: str) -> Chain:
         """Empty if the budget has ended."""
-        for log in self.logs:
+        for log in self._logs:
             if (budget := log.state.budgets.get(name)) is not None:
-                own = [(name, log, budget)]
+                own = [Account(name, log, budget)]
                 if not budget.parent:
                     return own
                 parents = self.chain(budget.parent)
@@ -55,99 +65,116 @@ class Budgets:
         return []
 
     def open(self, log: MobLog) -> str:
+        """A budget for one piece of work from outside any run."""
         name = f"{log.mob_id}:{log.state.cursor + 1}"
-        log.record(ev.BudgetOpened(name, None, self.logs[0].state.model))
+        log.record(ev.BudgetOpened(name, model=self._logs[0].state.model))
         return name
 
     def limits(self, chain: Chain) -> Limits:
-        return (chain[-1][2].limits if chain else None) or self.default_limits
+        return (chain[-1].budget.limits if chain else None) or self.default_limits
+
+    def limits_of(self, name: str) -> Limits:
+        return self.limits(self.chain(name))
 
     def stop_of(self, name: str) -> ev.BudgetStopped | None:
         chain = self.chain(name)
-        for _, _, budget in chain:
-            if budget.stop is not None:
-                return budget.stop
+        for account in chain:
+            if account.budget.stop is not None:
+                return account.budget.stop
         return None if chain else ev.BudgetStopped(name, CANCEL_REQUESTED, "its run has ended")
 
     def stop(self, name: str, cause: str, reason: str) -> None:
         """End all work on this budget. The first cause stands, unless it lets turns finish."""
-        for _, log, budget in self.chain(name)[:1]:
-            if budget.stop is None or budget.stop.cause == BUDGET_EXHAUSTED != cause:
-                log.record(ev.BudgetStopped(name, cause, reason))
-                for listener in list(self.on_stop):
-                    listener()
+        chain = self.chain(name)
+        if not chain:
+            return
+        own = chain[0]
+        earlier = own.budget.stop
+        if earlier is None or (earlier.cause == BUDGET_EXHAUSTED and cause != BUDGET_EXHAUSTED):
+            own.log.record(ev.BudgetStopped(name, cause, reason))
+            self.stopped.emit()
 
-    def _excuse_wait(self, name: str) -> None:
-        for each, log, _ in self.chain(name):
-            log.record(ev.WaitExcused(each))
+    def excuse_wait(self, name: str) -> None:
+        for account in self.chain(name):
+            account.log.record(ev.WaitExcused(account.name))
+
+    def note_cut(self, name: str, limit: str, count: int = 1) -> None:
+        """Keep, for the run's report, that a limit has refused or cut something."""
+        if chain := self.chain(name):
+            top = chain[-1]
+            top.log.record(ev.LimitReached(top.name, limit, count))
+
+    def refusal(self, name: str, limit: str, message: str, code: str) -> MobError:
+        """The error with which a limit refuses something, once that is noted."""
+        self.note_cut(name, limit)
+        return MobError(message, code=code, limit=limit)
 
     def has_tokens(self, chain: Chain) -> bool:
-        return chain[-1][2].tokens < self.limits(chain).max_tokens
+        return chain[-1].budget.tokens < self.limits(chain).max_tokens
 
     def stop_for_tokens(self, chain: Chain) -> None:
-        limit = self.limits(chain).max_tokens
-        self.stop(
-            chain[-1][0],
-            BUDGET_EXHAUSTED,
-            f"the budget of {limit} tokens is spent ({chain[-1][2].tokens} used); it is the lower "
-            "of the limit max_tokens and the pack's own budget",
+        top = chain[-1]
+        reason = (
+            f"the budget of {self.limits(chain).max_tokens} tokens is spent "
+            f"({top.budget.tokens} used); it is the lower of the limit max_tokens and the pack's "
+            "own budget"
         )
+        self.stop(top.name, BUDGET_EXHAUSTED, reason)
 
     def stop_for_tool_calls(self, name: str) -> None:
-        for top, _, _ in self.chain(name)[-1:]:
-            self.stop(top, BUDGET_EXHAUSTED, "the run has no tool calls left (max_tool_calls)")
+        if chain := self.chain(name):
+            reason = "the run has no tool calls left (max_tool_calls)"
+            self.stop(chain[-1].name, BUDGET_EXHAUSTED, reason)
 
     def tool_calls_left(self, chain: Chain) -> int:
-        return max(self.limits(chain).max_tool_calls - chain[-1][2].tool_calls, 0)
+        return max(self.limits(chain).max_tool_calls - chain[-1].budget.tool_calls, 0)
 
     def charge(
-        self, log: MobLog, identity: str, chain: Chain, usage: Usage, tool_calls: int, worked: bool
+        self,
+        log: MobLog,
+        identity: str,
+        chain: Chain,
+        usage: Usage,
+        *,
+        tool_calls: int,
+        worked: bool,
     ) -> None:
         had_tokens = self.has_tokens(chain)
-        name, home, _ = chain[0]
+        own = chain[0]
         log.record(
             ev.UsageRecorded(
-                identity,
-                name,
-                usage.input_tokens,
-                usage.output_tokens,
-                usage.cached_tokens,
-                usage.reasoning_tokens,
-                tool_calls,
-                worked,
+                agent_identity=identity,
+                budget=own.name,
+                input_tokens=usage.input_tokens,
+                output_tokens=usage.output_tokens,
+                cached_tokens=usage.cached_tokens,
+                reasoning_tokens=usage.reasoning_tokens,
+                tool_calls=tool_calls,
+                worked=worked,
             )
         )
-        for name, other, budget in chain[1:] if home is log else chain:
-            if other.state.budgets.get(name) is budget:
-                spender = identity if other is log else f"{log.mob_id}/{identity}"
-                other.record(ev.UsageForwarded(spender, name, usage, tool_calls))
+        not_yet_charged = chain[1:] if own.log is log else chain
+        for account in not_yet_charged:
+            if account.log.state.budgets.get(account.name) is account.budget:
+                spender = identity if account.log is log else f"{log.mob_id}/{identity}"
+                account.log.record(ev.UsageForwarded(spender, account.name, usage, tool_calls))
         if had_tokens and not self.has_tokens(chain):
-            for listener in list(self.on_spent):
-                listener()
+            self.tokens_spent.emit()
 
-    def check_helper(self, name: str, depth: int) -> None:
-        """Whether one more member, mob or run may be started by an agent. Raises MobError."""
+    def charge_helper(self, name: str, depth: int) -> None:
+        """Count one more member, mob or run that an agent starts. Raises MobError."""
         chain = self.chain(name)
         limits = self.limits(chain)
         if max(depth, len(chain)) > limits.max_delegation_depth:
-            raise MobError(
+            message = (
                 f"delegation may be {limits.max_delegation_depth} deep (max_delegation_depth); "
-                "do this yourself",
-                code="delegation_too_deep",
+                "do this yourself"
             )
-        if not chain or chain[-1][2].helpers >= limits.max_helpers:
-            raise MobError(
-                f"a run may start {limits.max_helpers} helpers (max_helpers); do this yourself",
-                code="too_many_helpers",
+            raise self.refusal(name, "max_delegation_depth", message, "delegation_too_deep")
+        if not chain or chain[-1].budget.helpers >= limits.max_helpers:
+            message = (
+                f"a run may start {limits.max_helpers} helpers (max_helpers); do this yourself"
             )
-
-    def charge_helper(self, name: str) -> None:
-        for top, log, _ in self.chain(name)[-1:]:
-            log.record(ev.HelperCharged(top))
-
-    def is_quiet(self, name: str) -> bool:
-        return not any(name in log.state.open_work for log in self.logs)
-
-    def work_ended(self, name: str) -> None:
-        if name in self.on_quiet and self.is_quiet(name):
-            self.on_quiet[name]()
+            raise self.refusal(name, "max_helpers", message, "too_many_helpers")
+        top = chain[-1]
+        top.log.record(ev.HelperCharged(top.name))

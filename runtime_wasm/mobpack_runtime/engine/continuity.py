@@ -1,7 +1,7 @@
 """What the identity plane needs from its host: leases and continuity records."""
 
 from collections.abc import Awaitable, Callable, Mapping, Sequence
-from typing import Literal, Protocol
+from typing import Literal, Protocol, Self
 
 import msgspec
 from msgspec import Struct
@@ -12,7 +12,7 @@ from mobpack_runtime.limits.runs import LEASE_SECONDS
 from mobpack_runtime.messages import Message
 from mobpack_runtime.ports import Clock
 from mobpack_runtime.state.log import MobLog
-from mobpack_runtime.store.journal import decode, encode
+from mobpack_runtime.store.journal import Journal, decode, encode
 
 Transcript = Callable[[], Awaitable[list[Message]]]
 
@@ -69,6 +69,12 @@ class IdentityHooks(Struct, frozen=True, kw_only=True):
     role_migrations: Mapping[str, str] = {}  # each identity's stored role, for this boot only
 
 
+class _Holding(Struct):
+    holder: str
+    token: int
+    expires_at: float
+
+
 class MemoryLeases:
     """Leases among the hosts of one process. It is the default, as a mob has one driver."""
 
@@ -78,47 +84,61 @@ class MemoryLeases:
         self._clock = clock
         self._ttl = ttl_seconds
         self._last_token = last_token
-        self._held: dict[str, tuple[str, int, float]] = {}  # holder, token, expiry
+        self._held: dict[str, _Holding] = {}
 
     async def acquire(self, identity: str, holder: str) -> Lease | None:
         held = self._held.get(identity)
-        if held and held[0] != holder and held[2] > self._clock():
+        if held and held.holder != holder and held.expires_at > self._clock():
             return None
         self._last_token += 1
-        self._held[identity] = holder, self._last_token, self._clock() + self._ttl
+        self._held[identity] = _Holding(holder, self._last_token, self._clock() + self._ttl)
         return Lease(identity, self._last_token, self._ttl)
 
     async def renew(self, lease: Lease) -> Lease | None:
         held = self._held.get(lease.identity)
-        if held is None or held[1] != lease.fencing_token:
+        if held is None or held.token != lease.fencing_token:
             return None
-        self._held[lease.identity] = held[0], held[1], self._clock() + self._ttl
+        held.expires_at = self._clock() + self._ttl
         return lease
 
     async def release(self, lease: Lease) -> None:
-        if self._held.get(lease.identity, ("", 0))[1] == lease.fencing_token:
+        held = self._held.get(lease.identity)
+        if held is not None and held.token == lease.fencing_token:
             del self._held[lease.identity]
 
 
-_STORED = msgspec.json.Decoder(tuple[int, ContinuityRecord | None])
+class _Written(Struct, frozen=True, array_like=True):
+    token: int
+    record: ContinuityRecord | None
+
+
+_WRITTEN = msgspec.json.Decoder(_Written)
+_NEVER_WRITTEN = _Written(0, None)
 
 
 class JournalContinuity:
     """The default. The journal holds each transcript, so a checkpoint is only its record."""
 
-    def __init__(self, log: MobLog) -> None:
-        self._journal = log.journal
-        self._prefix = log.prefix + "identity/"
-        self._stored: dict[str, tuple[int, ContinuityRecord | None]] = {}
+    def __init__(self, journal: Journal, prefix: str, stored: dict[str, _Written]) -> None:
+        self._journal = journal
+        self._prefix = prefix
+        self._stored = stored
 
-    async def load(self) -> int:
-        """Read the records, and return the highest token among them."""
-        for key, value in await self._journal.store.scan(self._prefix):
-            self._stored[key.removeprefix(self._prefix)] = decode(_STORED, value, key)
-        return max((token for token, _ in self._stored.values()), default=0)
+    @classmethod
+    async def open(cls, log: MobLog) -> Self:
+        prefix = log.prefix + "identity/"
+        stored = {
+            key.removeprefix(prefix): decode(_WRITTEN, value, key)
+            for key, value in await log.journal.store.scan(prefix)
+        }
+        return cls(log.journal, prefix, stored)
+
+    @property
+    def last_token(self) -> int:
+        return max((written.token for written in self._stored.values()), default=0)
 
     async def resolve(self, identity: str) -> ContinuityRecord | None:
-        return self._stored.get(identity, (0, None))[1]
+        return self._stored.get(identity, _NEVER_WRITTEN).record
 
     async def save(self, record: ContinuityRecord, token: int, transcript: Transcript) -> None:
         self._write(record.identity, token, record)
@@ -130,11 +150,11 @@ class JournalContinuity:
         self._write(identity, token, None)
 
     def _write(self, identity: str, token: int, record: ContinuityRecord | None) -> None:
-        newest = self._stored.get(identity, (0, None))[0]
+        newest = self._stored.get(identity, _NEVER_WRITTEN).token
         if token < newest:
             raise MobError(
                 f"'{identity}' was written with token {newest}, so {token} is too old",
                 code="stale_fence_token",
             )
-        self._stored[identity] = token, record
-        self._journal.put(self._prefix + identity, encode((token, record)))
+        self._stored[identity] = _Written(token, record)
+        self._journal.put(self._prefix + identity, encode(self._stored[identity]))

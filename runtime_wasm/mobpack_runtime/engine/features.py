@@ -1,10 +1,14 @@
 """How tools and services join a mob without the mob knowing them."""
 
-from collections.abc import Callable, Sequence
-from typing import Any
+from collections.abc import Callable, Iterator, Sequence
+from typing import TYPE_CHECKING, TypeVar
 
-from mobpack_runtime.agent.service import SessionService
 from mobpack_runtime.agent.tools import Tool
+
+if TYPE_CHECKING:
+    from mobpack_runtime.engine.context import MobContext
+
+F = TypeVar("F", bound="Feature")
 
 
 class Feature:
@@ -12,9 +16,6 @@ class Feature:
 
     # Its tools act on the whole mob, so they run beside it even for a member on another host.
     shared = False
-
-    def wrap_sessions(self, sessions: SessionService) -> SessionService:
-        return sessions
 
     async def start(self) -> None:
         """The mob is about to work: it was opened, resumed or reset."""
@@ -31,9 +32,6 @@ class Feature:
         """Text for the system prompt of the turn that this member is about to take."""
         return ""
 
-    async def erase(self) -> None:
-        """The mob is being destroyed. What lies under its own prefix goes by itself."""
-
     def keeps_mob_open(self) -> bool:
         """Whether there is work to come, though none is under way."""
         return False
@@ -41,6 +39,35 @@ class Feature:
     async def stop(self) -> None:
         """The mob has stopped working. This may come twice, or without `start`."""
 
+    def detach(self) -> None:
+        """The mob is about to close or be destroyed. Drop every timer; `stop` follows."""
 
-# Gets the mob while it is being put together. Returns None if its team has no use for the feature.
-FeatureFactory = Callable[[Any], Feature | None]
+    async def erase(self) -> None:
+        """The mob is being destroyed. What lies under its own prefix goes by itself."""
+
+
+# Returns None if the mob's team has no use for the feature.
+FeatureFactory = Callable[["MobContext"], Feature | None]
+
+
+class Features:
+    """Those of one mob, in the order in which they were added."""
+
+    def __init__(self) -> None:
+        self._all: list[Feature] = []
+        self.with_turn_notes: list[Feature] = []  # apart, so that a turn asks only these
+
+    def __iter__(self) -> Iterator[Feature]:
+        return iter(self._all)
+
+    def add(self, feature: Feature) -> None:
+        self._all.append(feature)
+        if type(feature).turn_note is not Feature.turn_note:
+            self.with_turn_notes.append(feature)
+
+    def get(self, kind: type[F]) -> F:
+        """Raises LookupError."""
+        for feature in self._all:
+            if isinstance(feature, kind):
+                return feature
+        raise LookupError(f"this mob has no {kind.__name__}")

@@ -1,6 +1,5 @@
 """Where a host program takes part in building and running members."""
 
-import asyncio
 from collections.abc import Awaitable, Callable, Mapping, Sequence
 from typing import Any, TypeVar
 
@@ -8,6 +7,7 @@ from msgspec import Struct
 
 from mobpack_runtime.agent.service import SessionService, TurnLink
 from mobpack_runtime.agent.tools import Tool
+from mobpack_runtime.countdown import time_limit
 from mobpack_runtime.engine.continuity import IdentityHooks
 from mobpack_runtime.errors import MobError, MobpackError
 from mobpack_runtime.limits.runs import HOOK_SECONDS
@@ -50,7 +50,7 @@ class Hooks(Struct, frozen=True, kw_only=True):
 async def call_host(name: str, call: Awaitable[T]) -> T:
     """Wait for the host's code, though not for ever. Raises MobpackError."""
     try:
-        async with asyncio.timeout(HOOK_SECONDS):
+        async with time_limit(HOOK_SECONDS):
             return await call
     except MobpackError:
         raise

@@ -15,6 +15,7 @@ from mobpack_runtime.team.definition.types import RuntimeMode
 MEMBER_STATE_ACTIVE: Final = "active"
 MEMBER_STATE_RETIRING: Final = "retiring"
 FLOW_PREFIX: Final = "__flow_"
+IDLE_RETIRE_LABEL: Final = "implicit_delegate_idle_retire_secs"
 
 MemberState = Literal["active", "retiring", "broken", "completed"]
 

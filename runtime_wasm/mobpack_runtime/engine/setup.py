@@ -1,17 +1,22 @@
 """What every mob of one runtime is opened with."""
 
 from collections.abc import Collection, Sequence
-from typing import Any, Protocol
+from functools import partial
 
 from msgspec import Struct, to_builtins
 
+from mobpack_runtime.agent.local import LocalSessions
+from mobpack_runtime.agent.ports import SessionPorts
 from mobpack_runtime.agent.tools import Tool
+from mobpack_runtime.engine.content import read_image
 from mobpack_runtime.engine.features import FeatureFactory
 from mobpack_runtime.engine.hooks import Hooks
+from mobpack_runtime.engine.sessions import MemberHosts
 from mobpack_runtime.limits.runs import CACHED_SESSIONS, IDLE_RETIRE_SECONDS, Limits
 from mobpack_runtime.ports import Clock, Tracer
 from mobpack_runtime.providers.model import Model
-from mobpack_runtime.store.blobs import BlobStore
+from mobpack_runtime.state.log import MobLog
+from mobpack_runtime.store.blobs import BlobStore, JournalBlobs
 from mobpack_runtime.team import Team
 
 
@@ -22,22 +27,12 @@ class MobOptions(Struct, frozen=True, kw_only=True):
     max_sessions: int = CACHED_SESSIONS  # idle ones held in memory
     idle_retire_seconds: float | None = IDLE_RETIRE_SECONDS
     notify_orchestrator_on_resume: bool = False
+    ends_with_run: bool = False  # the process ends with its run, and a mob with no name with it
 
     def changed_limits(self) -> dict[str, int]:
         """Those that replace what a resumed run was started with."""
         names = {*self.named_limits, *to_builtins(self.limits)}
         return {name: getattr(self.limits, name) for name in names}
-
-
-class HostDirectory(Protocol):
-    """The machines that members can be placed on. Methods raise MobpackError."""
-
-    async def bind(self, descriptor: dict[str, Any]) -> dict[str, Any]: ...
-
-    async def revoke(self, host_id: str) -> None: ...
-
-    async def bound(self) -> list[dict[str, Any]]:
-        """Each has at least `host_id` and `control_reachability`."""
 
 
 class MobSetup(Struct, frozen=True, kw_only=True):
@@ -50,10 +45,25 @@ class MobSetup(Struct, frozen=True, kw_only=True):
     grants: Collection[str]
     blobs: BlobStore | None
     tracer: Tracer | None
-    hosts: HostDirectory | None
+    hosts: MemberHosts | None
 
     def check_models(self, team: Team, roles: Collection[str], override: str | None) -> None:
         """Find a missing key or bad setting now, not in mid-run. Raises InputError."""
         for role in sorted(roles):
             params = team.definition.profiles[role].provider_params
             self.model.check(override or team.models[role], params)
+
+    def blobs_of(self, log: MobLog) -> BlobStore:
+        return self.blobs or JournalBlobs(log.journal, log.prefix + "blob/")
+
+    def local_sessions(self, log: MobLog, blobs: BlobStore, team: Team | None) -> LocalSessions:
+        """Without the team they can only be read."""
+        ports = SessionPorts(
+            mob_id=log.mob_id,
+            journal=log.journal,
+            model=self.model,
+            blobs=blobs,
+            read_image=partial(read_image, team, blobs),
+            tracer=self.tracer,
+        )
+        return LocalSessions(ports, log.messages, log.prefix + "s/", self.options.max_sessions)

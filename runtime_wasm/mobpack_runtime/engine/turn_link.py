@@ -1,13 +1,14 @@
 """The mob's end of a running turn."""
 
-import asyncio
 from collections.abc import Sequence
 
 from mobpack_runtime.agent.service import TurnStatus
 from mobpack_runtime.agent.toolbox import Toolbox
 from mobpack_runtime.engine.agents import PEER_TOOLS
+from mobpack_runtime.engine.approvals import Approvals
 from mobpack_runtime.engine.budgets import BUDGET_EXHAUSTED, Budgets
-from mobpack_runtime.messages import Message, ToolCall, Usage
+from mobpack_runtime.engine.family import Family
+from mobpack_runtime.messages import Message, ToolCall, ToolResult, Usage
 from mobpack_runtime.providers.model import DeltaKind
 from mobpack_runtime.state import events as ev
 from mobpack_runtime.state.feed import Feed
@@ -16,29 +17,42 @@ from mobpack_runtime.state.mob_state import Member
 _DELTA_EVENTS = {"text": "text_delta", "reasoning": "reasoning_delta", "restart": "reply_restarted"}
 
 
-class Link:
+class MemberLink:
+    """The `TurnLink` of a member's turn."""
+
     def __init__(
-        self, member: Member, budget: str, toolbox: Toolbox, budgets: Budgets, feed: Feed
+        self,
+        member: Member,
+        budget: str,
+        toolbox: Toolbox,
+        *,
+        family: Family,
+        budgets: Budgets,
+        approvals: Approvals,
+        feed: Feed,
     ) -> None:
         self._member = member
         self._identity = member.spawn.agent_identity
+        self._budget = budget
         self._toolbox = toolbox
+        self._family = family
         self._budgets = budgets
+        self._approvals = approvals
         self._feed = feed
         self.chain = budgets.chain(budget)
         # A model call that has shown nothing yet, and may still be waiting for its provider.
         self.unanswered = False
-        self.is_waiting = self.timed_out = False
-        self.timer: asyncio.TimerHandle
+        self.is_waiting = False
+        self.timed_out = False
 
     def halted(self) -> TurnStatus | None:
         if self._member.canceling or self._member.retiring or not self.chain:
             return "canceled"
         if self.timed_out:
             return "timed_out"
-        for _, _, budget in self.chain:
-            if budget.stop is not None:
-                return "budget_exhausted" if budget.stop.cause == BUDGET_EXHAUSTED else "canceled"
+        for account in self.chain:
+            if (stop := account.budget.stop) is not None:
+                return "budget_exhausted" if stop.cause == BUDGET_EXHAUSTED else "canceled"
         return None
 
     def admit_call(self) -> TurnStatus | None:
@@ -61,7 +75,8 @@ class Link:
 
     def _joining(self) -> list[ev.WorkQueued]:
         """A peer's steer takes that peer's earlier messages along, to keep them in order."""
-        joining, senders = [], set()
+        joining = []
+        senders = set()
         for work in reversed(self._member.queue.values()):
             if work.steer or (work.peer and work.peer.sender in senders):
                 joining.append(work)
@@ -74,11 +89,16 @@ class Link:
 
     def spend(self, usage: Usage, calls: Sequence[ToolCall]) -> None:
         self.unanswered = False
-        allowed, worked = 0, False
+        allowed = 0
+        worked = False
         if calls:
             allowed = min(len(calls), self._budgets.tool_calls_left(self.chain))
             worked = any(call.name not in PEER_TOOLS and self._could_run(call) for call in calls)
-        self._budgets.charge(self._feed.log, self._identity, self.chain, usage, allowed, worked)
+        self._budgets.charge(
+            self._feed.log, self._identity, self.chain, usage, tool_calls=allowed, worked=worked
+        )
+        if allowed < len(calls):
+            self._budgets.note_cut(self._budget, "max_tool_calls", len(calls) - allowed)
 
     def calls_allowed(self) -> int:
         return self._member.calls_allowed
@@ -89,12 +109,13 @@ class Link:
 
     async def approval(self, key: str, call: ToolCall) -> str | None:
         patience = self._budgets.limits(self.chain).approval_seconds
-        asking = self._budgets.approvals.ask(self._feed.log, self._identity, key, call, patience)
-        decided = await asking
+        decided = await self._approvals.ask(self._feed.log, self._identity, key, call, patience)
         return None if decided.approved else decided.reason
 
     def waiting(self, is_waiting: bool) -> None:
         self.is_waiting = is_waiting
+        if is_waiting:
+            self._family.changed()
 
     def delta(self, kind: DeltaKind, text: str) -> None:
         self.unanswered = kind == "restart"
@@ -103,6 +124,15 @@ class Link:
             self._feed.announce(event)
 
     def message(self, message: Message) -> None:
+        if message.role == "tool":
+            self._note_cut_results(message)
         if self._feed.subscriptions:
             shown = Message(message.role, message.blocks)
             self._feed.announce({"type": "message", "identity": self._identity, "message": shown})
+
+    def _note_cut_results(self, message: Message) -> None:
+        """A result that was cut is longer than the limit, by the note that says so."""
+        most = self._budgets.limits(self.chain).max_tool_result_chars
+        for block in message.blocks:
+            if type(block) is ToolResult and len(block.content) > most and not block.is_error:
+                self._budgets.note_cut(self._budget, "max_tool_result_chars")

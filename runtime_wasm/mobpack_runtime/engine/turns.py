@@ -1,22 +1,30 @@
 """What a member is given for one turn: its messages, prompt, tools and limits."""
 
-from collections.abc import Awaitable, Sequence
+from collections.abc import Awaitable
+from typing import Any
 
 from msgspec import structs
 
 from mobpack_runtime.agent.service import TurnRequest, TurnResult
 from mobpack_runtime.engine.agents import Agent, system_prompt
 from mobpack_runtime.engine.budgets import Budgets
-from mobpack_runtime.engine.features import Feature
+from mobpack_runtime.engine.features import Features
 from mobpack_runtime.messages import Message
 from mobpack_runtime.ports import Span, Tracer
-from mobpack_runtime.state.events import MemberSpawned, TurnOptions
+from mobpack_runtime.state.events import MemberSpawned, TurnOptions, WorkQueued
 from mobpack_runtime.state.log import MobLog
 from mobpack_runtime.state.mob_state import Member
 from mobpack_runtime.team import Team
 from mobpack_runtime.team.definition.defaults import Compaction
 
 _NO_OPTIONS = TurnOptions()
+_ANSWERING_TOOLS = (
+    "send_message",
+    "reply_to_peer",
+    "send_request",
+    "send_response",
+    "conclude_objective",
+)
 _PEERS_NAMED_BY_DEFAULT = 50
 _SHARE_OF_CONTEXT_WINDOW = 0.8
 
@@ -28,13 +36,13 @@ class TurnPlanner:
         log: MobLog,
         budgets: Budgets,
         model: str | None,
-        features: Sequence[Feature],
+        features: Features,
     ) -> None:
         self._team = team
         self._log = log
         self._budgets = budgets
         self._model = model
-        self._noting = [f for f in features if type(f).turn_note is not Feature.turn_note]
+        self._features = features
         self._compaction: dict[str, Compaction] = {}
 
     def news(self, member: Member) -> int:
@@ -45,7 +53,9 @@ class TurnPlanner:
         profile = profiles[member.spawn.role]
         most = profile.max_inline_peer_notifications
         most = _PEERS_NAMED_BY_DEFAULT if most is None else most
-        if not profile.tools.comms or (most != -1 and (not most or len(member.wired) > most)):
+        is_unlimited = most == -1
+        too_many_peers = not is_unlimited and (most == 0 or len(member.wired) > most)
+        if not profile.tools.comms or too_many_peers:
             return 0
         lines = ["[Peer news]"]
         for peer, joined in sorted(member.peer_news.items()):
@@ -57,7 +67,9 @@ class TurnPlanner:
         return self._log.messages.keep(Message.user("\n".join(lines)))
 
     async def request(self, member: Member, agent: Agent) -> TurnRequest:
-        spawn, lead, team = member.spawn, member.lead, self._team
+        spawn = member.spawn
+        lead = member.lead
+        team = self._team
         assert lead is not None
         numbers = [work.message for work in member.turn]
         inputs = await self._log.messages.fetch([member.news, *numbers] if member.news else numbers)
@@ -70,7 +82,7 @@ class TurnPlanner:
         profile = team.definition.profiles[spawn.role]
         custom = team.definition.models.get(profile.model)
         system = system_prompt(agent, toolbox, spawn)
-        for feature in self._noting:
+        for feature in self._features.with_turn_notes:
             if note := await feature.turn_note(spawn.agent_identity):
                 system += "\n\n" + note
         return TurnRequest(
@@ -79,18 +91,26 @@ class TurnPlanner:
             inputs=inputs,
             system=system,
             toolbox=toolbox,
-            model=(chain[-1][2].model if chain else None) or self._model,
-            output_schema=options.output_schema
-            or profile.output_schema
-            or options.output_schema,  # {} asks for any JSON
+            model=(chain[-1].budget.model if chain else None) or self._model,
+            output_schema=_output_schema(options.output_schema, profile.output_schema),
             max_output_tokens=team.defaults.max_tokens
             or (custom.max_output_tokens if custom else None),
             compaction=self._compaction.get(spawn.role) or self._compaction_of(spawn.role),
             limits=limits,
+            owes_answer=self._owes_answer(lead),
+            # A step's output is its reply, so no tool can stand in for that.
+            answering_tools=() if lead.kind == "step" else _ANSWERING_TOOLS,
         )
 
+    def _owes_answer(self, work: WorkQueued) -> bool:
+        if work.kind == "peer":  # a lead's last word is its run's result
+            run = self._log.state.runs.get(work.budget)
+            return run is not None and run.start.lead == work.agent_identity
+        return work.kind != "kickoff" and not (work.options and work.options.is_notice)
+
     def _compaction_of(self, role: str) -> Compaction:
-        definition, settings = self._team.definition, self._team.defaults.compaction
+        definition = self._team.definition
+        settings = self._team.defaults.compaction
         profile = definition.profiles[role]
         threshold = profile.auto_compact_threshold or settings.auto_compact_threshold
         custom = definition.models.get(profile.model)
@@ -100,6 +120,15 @@ class TurnPlanner:
             settings = structs.replace(settings, auto_compact_threshold=threshold)
         self._compaction[role] = settings
         return settings
+
+
+def _output_schema(
+    of_step: dict[str, Any] | None, of_profile: dict[str, Any] | None
+) -> dict[str, Any] | None:
+    """A step's `{}` only asks for JSON, so the profile's schema says more."""
+    if of_step:
+        return of_step
+    return of_profile or of_step
 
 
 async def traced_turn(

@@ -3,64 +3,66 @@
 from collections import Counter
 from typing import Any
 
-from mobpack_runtime.engine.setup import HostDirectory
+from mobpack_runtime.engine.members import MemberSnapshot
+from mobpack_runtime.engine.sessions import MemberHosts
 from mobpack_runtime.errors import MobError
 from mobpack_runtime.mob.handle import Mob
 from mobpack_runtime.mob.runtime import Runtime
+from mobpack_runtime.mob.view import MobView
 
 
-def directory(runtime: Runtime) -> HostDirectory:
+def directory(runtime: Runtime) -> MemberHosts:
     """Raises MobError."""
     if runtime.setup.hosts is None:
         raise MobError("this runtime cannot place members on hosts", code="placement_unavailable")
     return runtime.setup.hosts
 
 
-def _placed(runtime: Runtime) -> list[tuple[Mob, str, str]]:
+async def _placed(runtime: Runtime) -> list[tuple[Mob, MemberSnapshot]]:
     mobs = runtime.open_mobs()
-    for mob in mobs:
-        mobs += mob.children.values()
-    return [
-        (mob, identity, member.spawn.host)
-        for mob in mobs
-        for identity, member in mob.log.state.members.items()
-        if member.spawn.host
-    ]
+    for mob in mobs:  # the list grows by each one's children
+        mobs += [await runtime.mob(child) for child in list(mob.context.state.children)]
+    return [(mob, member) for mob in mobs for member in mob.list_members() if member.host]
+
+
+async def _answering(runtime: Runtime) -> list[str]:
+    hosts = await directory(runtime).bound()
+    return [host["host_id"] for host in hosts if host["control_reachability"] == "reachable"]
 
 
 async def list_hosts(runtime: Runtime) -> list[dict[str, Any]]:
     """Each bound host, with how many members of the open mobs it holds."""
-    counts = Counter(host for _, _, host in _placed(runtime))
+    counts = Counter(member.host for _, member in await _placed(runtime))
     hosts = await directory(runtime).bound()
     return [host | {"materialized_member_count": counts[host["host_id"]]} for host in hosts]
 
 
 async def reachable_hosts(runtime: Runtime) -> list[str]:
     """Raises MobError if there is none."""
-    hosts = await directory(runtime).bound()
-    if found := [h["host_id"] for h in hosts if h["control_reachability"] == "reachable"]:
+    if found := await _answering(runtime):
         return found
-    problem = "no bound host answers" if hosts else "no host is bound"
+    problem = "no bound host answers" if await directory(runtime).bound() else "no host is bound"
     raise MobError(f"{problem}; see `mobpack hosts list`", code="host_unavailable")
 
 
 async def revoke_host(runtime: Runtime, host_id: str) -> list[str]:
     """Stop listening to a host for good, and retire its members in the open mobs."""
     await directory(runtime).revoke(host_id)
-    released = [(mob, identity) for mob, identity, host in _placed(runtime) if host == host_id]
-    for mob, identity in released:
-        await mob.retire_member(identity)
-    return [identity for _, identity in released]
+    released = []
+    for mob, member in await _placed(runtime):
+        if member.host == host_id:
+            await mob.retire_member(member.identity)
+            released.append(member.identity)
+    return released
 
 
-async def route_installs(runtime: Runtime, mob: Mob) -> dict[str, Any]:
+async def route_installs(runtime: Runtime, mob: MobView) -> dict[str, Any]:
     """The controller holds every route, so an edge is outstanding only while a host is away."""
-    hosts = await directory(runtime).bound()
-    answering = {h["host_id"] for h in hosts if h["control_reachability"] == "reachable"}
-    outstanding = [
-        {"edge_a": min(identity, peer), "edge_b": max(identity, peer), "host": member.spawn.host}
-        for identity, member in mob.log.state.members.items()
-        if member.spawn.host and member.spawn.host not in answering
-        for peer in sorted(member.wired)
-    ]
+    answering = await _answering(runtime)
+    outstanding = []
+    for member in mob.list_members():
+        if member.host and member.host not in answering:
+            for peer in member.wired_to:
+                a, b = sorted([member.identity, peer])
+                outstanding.append({"edge_a": a, "edge_b": b, "host": member.host})
     return {"complete": not outstanding, "outstanding": outstanding}

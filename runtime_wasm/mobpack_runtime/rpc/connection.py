@@ -7,14 +7,14 @@ from typing import Any, Literal
 import msgspec
 from msgspec import UNSET, Struct, UnsetType
 
+from mobpack_runtime.engine.directory import StaleFenceError
 from mobpack_runtime.engine.members import LaunchMode
-from mobpack_runtime.engine.roster import StaleFenceError
 from mobpack_runtime.errors import InputError, MobpackError, RefusedError
 from mobpack_runtime.limits.runs import MAX_RPC_FRAME_BYTES, MAX_STREAMS
 from mobpack_runtime.mob.runtime import Runtime
 from mobpack_runtime.rpc.table import Method, Params, Scope, Surface, find_method
 from mobpack_runtime.state.feed import StaleCursorError, Subscription
-from mobpack_runtime.state.log import new_id
+from mobpack_runtime.state.ids import new_id
 from mobpack_runtime.store.journal import encode
 from mobpack_runtime.team import Team
 

@@ -35,5 +35,7 @@ async def define_mob(c: Connection, definition: dict[str, Any] | str, name: str 
     if name and await team_name_of(store, name) and not await store.get(DEFINED_PREFIX + name):
         raise MobError(f"there is a mob {name!a} already; choose another name", code="mob_exists")
     mob = await c.runtime.open_mob(team, name)
-    mob.log.journal.put(DEFINED_PREFIX + mob.id, b"1")
+    journal = await c.runtime.journal()
+    journal.put(DEFINED_PREFIX + mob.id, b"1")
+    await journal.sync()
     return mob

@@ -16,7 +16,8 @@ from mobpack_runtime.mob.runtime import Runtime
 from mobpack_runtime.rpc.connection import Connection
 from mobpack_runtime.rpc.methods import Index, OfMob
 from mobpack_runtime.rpc.table import OPERATORS, Scope, method
-from mobpack_runtime.state.log import MobLog, mob_prefix
+from mobpack_runtime.state.ids import mob_prefix
+from mobpack_runtime.state.log import MobLog
 from mobpack_runtime.store.journal import decode, encode
 
 Principal = Annotated[str, Meta(min_length=1, max_length=MAX_IDENTITY_CHARS)]
@@ -76,7 +77,7 @@ async def add(c: Connection, p: Add) -> object:
     expiry = p.expires_at_ms
     if c.expires_at_ms is not None and (expiry is None or expiry > c.expires_at_ms):
         raise RefusedError("a grant cannot outlast that of its giver", code="grant_too_long")
-    mob = await c.runtime.mob(p.mob_id)
+    mob = (await c.runtime.mob(p.mob_id)).context
     grant, token = Grant(p.principal, sorted({*p.scopes}), expiry), secrets.token_urlsafe(32)
     async with _changing(mob.log):
         stored = await _stored(mob.log)
@@ -86,13 +87,15 @@ async def add(c: Connection, p: Add) -> object:
         for key in replaced:
             mob.log.journal.put(key, None)
         mob.log.journal.put(_key(mob.id, token.encode()), encode(grant))
-    return await mob.committed({"grant": grant, "token": token})
+    await mob.log.journal.sync()
+    return {"grant": grant, "token": token}
 
 
 @method("grant/revoke", Revoke, "admin_grants", OPERATORS)
 async def revoke(c: Connection, p: Revoke) -> object:
     """Take some of a principal's scopes away, or all."""
-    mob, removed = await c.runtime.mob(p.mob_id), False
+    mob = (await c.runtime.mob(p.mob_id)).context
+    removed = False
     async with _changing(mob.log):
         for key, grant in (await _stored(mob.log)).items():
             left = [s for s in grant.scopes if p.scopes is not None and s not in p.scopes]
@@ -100,11 +103,12 @@ async def revoke(c: Connection, p: Revoke) -> object:
                 kept = encode(structs.replace(grant, scopes=left)) if left else None
                 mob.log.journal.put(key, kept)
                 removed = True
-    return await mob.committed({"removed": removed})
+    await mob.log.journal.sync()
+    return {"removed": removed}
 
 
 @method("grant/list", OfMob, "admin_grants", OPERATORS)
 async def list_grants(c: Connection, p: OfMob) -> object:
     """A mob's grants, expired ones too."""
-    stored = await _stored((await c.runtime.mob(p.mob_id)).log)
+    stored = await _stored((await c.runtime.mob(p.mob_id)).context.log)
     return {"grants": sorted(stored.values(), key=lambda grant: grant.principal)}

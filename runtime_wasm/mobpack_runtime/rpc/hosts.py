@@ -41,4 +41,4 @@ async def hosts(c: Connection, _: Params) -> object:
 @method("host/route_installs", OfMob, "list")
 async def route_installs(c: Connection, p: OfMob) -> object:
     """The edges that cannot carry a message now."""
-    return await placement.route_installs(c.runtime, await c.runtime.mob(p.mob_id))
+    return await placement.route_installs(c.runtime, await c.runtime.look_at(p.mob_id))

@@ -33,7 +33,8 @@ async def wake(c: Connection, p: OfMember) -> object:
     """Embody an identity if it is dormant, and give its member."""
     mob = await c.runtime.mob(p.mob_id)
     await mob.identities.embody_if_dormant(p.identity)
-    return await mob.committed(mob.get_member(p.identity))
+    await mob.context.log.journal.sync()
+    return mob.get_member(p.identity)
 
 
 @method("identity/reconcile", OfMob, "retire")

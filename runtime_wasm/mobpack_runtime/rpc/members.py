@@ -4,9 +4,9 @@ from typing import Annotated
 
 from msgspec import Meta
 
-from mobpack_runtime.engine import one_member
 from mobpack_runtime.engine.members import LaunchMode
 from mobpack_runtime.limits.runs import MAX_IDENTITY_CHARS, READY_SECONDS
+from mobpack_runtime.mob import conversations
 from mobpack_runtime.rpc.connection import Connection
 from mobpack_runtime.rpc.methods import Fenced, Index, OfMember, OfMob, Seconds
 from mobpack_runtime.rpc.table import OPERATORS, method
@@ -36,32 +36,36 @@ class AskHelper(OfMob, frozen=True):
 @method("member/status", OfMember, "read_history")
 async def status(c: Connection, p: OfMember) -> object:
     """A member, and the start of its last answer."""
-    return await one_member.member_status(await c.runtime.mob(p.mob_id), p.identity)
+    return await (await c.runtime.look_at(p.mob_id)).member_status(p.identity)
 
 
 @method("member/wait_turn", WaitTurn, "list", waits=True)
 async def wait_turn(c: Connection, p: WaitTurn) -> object:
     """Wait until a member has ended more turns than `after_turns`."""
     mob = await c.runtime.mob(p.mob_id)
-    outcome = await one_member.wait_turn(mob, p.identity, p.after_turns, p.fence_token, p.timeout)
-    present = p.identity in mob.log.state.members
+    outcome = await conversations.wait_turn(
+        mob, p.identity, after_turns=p.after_turns, fence_token=p.fence_token, timeout=p.timeout
+    )
+    present = p.identity in mob.context.state.members
     member = mob.get_member(p.identity) if present else None
-    return await mob.committed({"outcome": outcome, "member": member})
+    await mob.context.log.journal.sync()
+    return {"outcome": outcome, "member": member}
 
 
 @method("member/append_context", AppendContext, "send_command")
 async def append_context(c: Connection, p: AppendContext) -> object:
     """Add text to a member's system prompt."""
     mob = await c.runtime.mob(p.mob_id)
-    return {"applied": await one_member.append_context(mob, p.identity, p.text, p.idempotency_key)}
+    applied = await conversations.append_context(mob.context, p.identity, p.text, p.idempotency_key)
+    return {"applied": applied}
 
 
 @method("member/ask_helper", AskHelper, "send_command")
 async def ask_helper(c: Connection, p: AskHelper) -> object:
     """Spawn a member for one turn, and get its answer."""
     c.require_launch(p.launch_mode)
-    return await one_member.ask_helper(
-        await c.runtime.mob(p.mob_id),
+    return await conversations.ask_helper(
+        (await c.runtime.mob(p.mob_id)).context,
         p.prompt,
         identity=p.identity,
         profile=p.profile,

@@ -4,15 +4,15 @@ from typing import Annotated, Any, Literal
 
 from msgspec import Meta
 
-from mobpack_runtime.engine.approvals import stored_approvals
 from mobpack_runtime.engine.members import MemberSpec
-from mobpack_runtime.errors import InputError
+from mobpack_runtime.errors import InputError, RefusedError
 from mobpack_runtime.limits.runs import KICKOFF_SECONDS, MAX_PAGE, STREAM_WAIT_SECONDS
 from mobpack_runtime.messages import Image, Message, Text
 from mobpack_runtime.rpc.connection import Connection
 from mobpack_runtime.rpc.defining import DEFINED_PREFIX, define_mob
 from mobpack_runtime.rpc.table import OPERATORS, RPC_ONLY, Params, method
-from mobpack_runtime.runs.planning import plan_run
+from mobpack_runtime.runs.handle import RunHandle
+from mobpack_runtime.runs.service import RunRequest
 from mobpack_runtime.team import describe_team
 
 Index = Annotated[int, Meta(ge=0, le=1 << 53)]
@@ -34,6 +34,10 @@ class OfRun(Params, frozen=True):
 
 class ResumeRun(OfRun, frozen=True):
     subscribe: bool = False
+
+
+class RetryRun(ResumeRun, frozen=True):
+    limits: dict[str, int] = {}
 
 
 class CreateMob(Params, frozen=True):
@@ -152,18 +156,15 @@ async def pack_info(c: Connection, _: Params) -> object:
 async def run_start(c: Connection, p: StartRun) -> object:
     """Start a run, with fresh members unless it names a mob."""
     team = c.require_team()
-    plan = plan_run(team, p.flow, p.prompt, p.params, c.runtime.setup.options.limits)
     if p.subscribe:
         c.check_stream_room()
-    mob = await c.runtime.mob_for_run(team, plan, p.model, p.mob)
-    stream = mob.subscribe() if p.subscribe else None
-    try:
-        run_id = await mob.committed(await mob.begin_run(plan, p.model))
-    except BaseException:
-        if stream is not None:
-            stream.close()
-        raise
-    return {"run_id": run_id, "mob_id": mob.id, "stream_id": stream and c.add_stream(stream)}
+    request = RunRequest(flow=p.flow, prompt=p.prompt, params=p.params, model=p.model, mob=p.mob)
+    return _taken_up(c, await c.runtime.runs.start(team, request, subscribe=p.subscribe))
+
+
+def _taken_up(c: Connection, run: RunHandle) -> object:
+    stream_id = c.add_stream(run.events) if run.events else None
+    return {"run_id": run.run_id, "mob_id": run.mob_id, "stream_id": stream_id}
 
 
 @method("run/resume", ResumeRun, "send_command")
@@ -171,48 +172,58 @@ async def run_resume(c: Connection, p: ResumeRun) -> object:
     """Carry on with an interrupted run. An ended one is left as it is."""
     if p.subscribe:
         c.check_stream_room()
-    mob = await c.runtime.resume_run(p.run_id)
-    stream_id = c.add_stream(mob.subscribe()) if mob and p.subscribe else None
-    mob_id = mob.id if mob else (await c.runtime.get_run(p.run_id)).mob_id
-    return {"run_id": p.run_id, "mob_id": mob_id, "stream_id": stream_id}
+    if run := await c.runtime.runs.resume(p.run_id, subscribe=p.subscribe):
+        return _taken_up(c, run)
+    ended = await c.runtime.runs.get(p.run_id)
+    return {"run_id": p.run_id, "mob_id": ended.mob_id, "stream_id": None}
+
+
+@method("run/retry", RetryRun, "send_command")
+async def run_retry(c: Connection, p: RetryRun) -> object:
+    """Go on with a failed run from the steps that failed. Only the owner may change `limits`."""
+    if p.limits and c.scopes is not None:
+        raise RefusedError("only the owner may change a run's limits", code="owner_only")
+    if p.subscribe:
+        c.check_stream_room()
+    return _taken_up(c, await c.runtime.runs.retry(p.run_id, p.limits, subscribe=p.subscribe))
 
 
 @method("run/wait", OfRun, "send_command", waits=True)
 async def run_wait(c: Connection, p: OfRun) -> object:
     """The report once the run has ended. An interrupted run is resumed."""
-    return await c.runtime.wait_run(p.run_id)
+    return await c.runtime.runs.wait(p.run_id)
 
 
 @method("run/get", OfRun, "read_history")
 async def run_get(c: Connection, p: OfRun) -> object:
     """The report as it stands."""
-    return await c.runtime.get_run(p.run_id)
+    return await c.runtime.runs.get(p.run_id)
 
 
 @method("run/list", Params, "list")
 async def run_list(c: Connection, _: Params) -> object:
     """Every stored run, newest first."""
-    return {"runs": await c.runtime.runs()}
+    return {"runs": await c.runtime.runs.summaries()}
 
 
 @method("run/cancel", OfRun, "cancel")
 async def run_cancel(c: Connection, p: OfRun) -> object:
     """End a run for good, and report on it."""
-    return await c.runtime.cancel_run(p.run_id)
+    return await c.runtime.runs.cancel(p.run_id)
 
 
 @method("mob/create", CreateMob, "send_command")
 async def mob_create(c: Connection, p: CreateMob) -> object:
     """Create an empty mob from the loaded pack, or open the one of that name."""
     mob = await c.runtime.open_mob(c.require_team(), p.name)
-    return await mob.committed({"mob_id": mob.id, "status": mob.status})
+    return {"mob_id": mob.id, "status": mob.status}
 
 
 @method("mob/define", DefineMob, "send_command", RPC_ONLY)
 async def mob_define(c: Connection, p: DefineMob) -> object:
     """Create a mob from a definition, or open the one so made under that name."""
     mob = await define_mob(c, p.definition, p.name)
-    return await mob.committed({"mob_id": mob.id, "status": mob.status})
+    return {"mob_id": mob.id, "status": mob.status}
 
 
 @method("mob/list", Params, "list")
@@ -238,12 +249,11 @@ async def mob_run(c: Connection, p: RunIn) -> object:
 async def mob_status(c: Connection, p: OfMob) -> object:
     """A mob's state, its newest cursor and its unfinished runs."""
     mob = await c.runtime.look_at(p.mob_id)
-    state = mob.log.state
     return {
         "mob_id": mob.id,
         "status": mob.status,
-        "cursor": state.cursor,
-        "runs": list(state.runs),
+        "cursor": mob.cursor,
+        "runs": mob.unfinished_runs(),
     }
 
 
@@ -253,8 +263,10 @@ async def mob_lifecycle(c: Connection, p: Lifecycle) -> object:
     mob = await c.runtime.mob(p.mob_id)
     await getattr(mob, p.action)()
     if p.action == "destroy":
-        mob.log.journal.put(DEFINED_PREFIX + mob.id, None)
-    return await mob.committed({"mob_id": mob.id, "status": mob.status})
+        journal = await c.runtime.journal()
+        journal.put(DEFINED_PREFIX + mob.id, None)
+        await journal.sync()
+    return {"mob_id": mob.id, "status": mob.status}
 
 
 @method("mob/members", OfMob, "list")
@@ -408,13 +420,14 @@ async def events(c: Connection, p: Events) -> object:
 async def approvals(c: Connection, p: OfMob) -> object:
     """The tool calls that wait for a decision."""
     mob = await c.runtime.look_at(p.mob_id)
-    return {"approvals": await stored_approvals(mob.log) if mob.closed.done() else mob.approvals()}
+    return {"approvals": await mob.approvals()}
 
 
 @method("approval/decide", Decide, "live", OPERATORS)
 async def decide(c: Connection, p: Decide) -> object:
     """Let one waiting call run, or refuse it."""
-    await (await c.runtime.mob(p.mob_id)).decide(p.call_id, p.approve, p.reason)
+    mob = await c.runtime.mob(p.mob_id, guarded=True)
+    await mob.decide(p.call_id, p.approve, p.reason)
     return {}
 
 

@@ -3,8 +3,8 @@
 import time
 
 from mobpack_runtime.ports import Store
-from mobpack_runtime.runs.reports import stored_summaries
 from mobpack_runtime.state.log import MobLog
+from mobpack_runtime.state.summaries import stored_summaries
 from mobpack_runtime.store.journal import Journal
 
 

@@ -7,6 +7,7 @@ from typing import Any
 from msgspec import Struct
 
 from mobpack_runtime.engine.members import FLOW_PREFIX, MemberSpec
+from mobpack_runtime.engine.open_mobs import check_supported
 from mobpack_runtime.errors import InputError
 from mobpack_runtime.limits.runs import Limits
 from mobpack_runtime.runs.plan import FramePlan
@@ -14,7 +15,7 @@ from mobpack_runtime.schemas import schema_errors
 from mobpack_runtime.store.journal import encode, storable
 from mobpack_runtime.team import Team
 from mobpack_runtime.team.definition.references import Reference, parse_template
-from mobpack_runtime.team.definition.types import Flow, LoopNode
+from mobpack_runtime.team.definition.types import Flow
 
 
 class RunPlan(Struct, frozen=True):
@@ -56,13 +57,6 @@ def plan_run(
     return RunPlan(flow_id, values, sorted(roles), None)
 
 
-def check_supported(team: Team) -> None:
-    """Raises InputError."""
-    if team.unsupported:
-        reasons = "; ".join(team.unsupported)
-        raise InputError(f"{team.name} cannot run here; it needs: {reasons}", code="unsupported")
-
-
 def _storable(values: dict[str, Any], limits: Limits) -> dict[str, Any]:
     """As the journal will give them back, so that a resumed run sees the same."""
     stored = storable(values, dict[str, Any], "the input must be UTF-8 text or JSON")
@@ -76,8 +70,10 @@ def _storable(values: dict[str, Any], limits: Limits) -> dict[str, Any]:
 
 def _choose_flow(team: Team, asked: str | None) -> str | None:
     flows = team.definition.flows
-    if asked in flows or (asked is None and (team.default_flow or not flows)):
-        return asked or team.default_flow
+    if asked in flows:
+        return asked
+    if asked is None and (team.default_flow or not flows):
+        return team.default_flow
     problem = "no flow is named main" if asked is None else f"there is no flow '{asked}'"
     remedy = f"give --flow with one of: {', '.join(flows)}" if flows else "leave out --flow"
     raise InputError(f"{problem}; {remedy}", code="flow_not_found")
@@ -120,12 +116,12 @@ def _unconditional(flow: Flow, plan: FramePlan) -> Iterator[str]:
         needs = all if node.depends_on_mode == "all" or not node.depends_on else any
         if node.failure_policy != "escalate" or not needs(d in certain for d in node.depends_on):
             continue
-        if isinstance(node, LoopNode):
+        if name in plan.bodies:
             certain.add(name)
             yield from _unconditional(flow, plan.bodies[name])
-        elif not (node.branch or flow.steps[node.step_id].condition):
+        elif not (node.branch or flow.steps[node.id].condition):
             certain.add(name)
-            yield node.step_id
+            yield node.id
 
 
 def member_specs(team: Team, plan: RunPlan, role: str) -> list[MemberSpec]:
@@ -143,7 +139,8 @@ def member_specs(team: Team, plan: RunPlan, role: str) -> list[MemberSpec]:
 
 
 def opening_message(params: dict[str, Any]) -> str:
-    prompt, rest = params.get("prompt", ""), {k: v for k, v in params.items() if k != "prompt"}
+    rest = dict(params)
+    prompt = rest.pop("prompt", "")
     parts = [prompt, rest] if rest else [prompt]
-    texts = [p if isinstance(p, str) else encode(p).decode() for p in parts]
+    texts = [part if isinstance(part, str) else encode(part).decode() for part in parts]
     return "\n\n".join(filter(None, texts))

@@ -3,8 +3,8 @@
 from collections.abc import Sequence
 
 from mobpack_runtime.agent.tools import Tool
+from mobpack_runtime.engine.context import MobContext
 from mobpack_runtime.engine.features import Feature, FeatureFactory
-from mobpack_runtime.mob.handle import Mob
 from mobpack_runtime.ports import Store
 from mobpack_runtime.services.keys import SCHEDULED_PREFIX
 from mobpack_runtime.services.scheduling import ScheduleFeature
@@ -24,8 +24,8 @@ class _Schedules(ScheduleFeature):
         return ScheduleTools(self._mob).all()
 
 
-def _workgraph(mob: Mob) -> Feature | None:
-    ancestor: Mob | None = mob
+def _workgraph(mob: MobContext) -> Feature | None:
+    ancestor: MobContext | None = mob
     while ancestor is not None:
         if any(profile.tools.workgraph for profile in ancestor.team.definition.profiles.values()):
             from mobpack_runtime.services.workgraph.tools import WorkGraphTools

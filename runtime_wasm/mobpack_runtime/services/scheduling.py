@@ -2,8 +2,8 @@
 
 from typing import TYPE_CHECKING
 
+from mobpack_runtime.engine.context import MobContext
 from mobpack_runtime.engine.features import Feature
-from mobpack_runtime.mob.handle import Mob
 from mobpack_runtime.services.keys import LIVE_SCHEDULES
 
 if TYPE_CHECKING:
@@ -15,20 +15,18 @@ class ScheduleFeature(Feature):
 
     shared = True
 
-    def __init__(self, mob: Mob) -> None:
+    def __init__(self, mob: MobContext) -> None:
         self._mob = mob
         self._driver: Driver | None = None
 
     @staticmethod
-    def driver_of(mob: Mob) -> "Driver":
+    def driver_of(mob: MobContext) -> "Driver":
         """One serves a mob and all its children, so that they share its limits."""
-        while mob.parent is not None:
-            mob = mob.parent
-        own = next(feature for feature in mob.features if isinstance(feature, ScheduleFeature))
+        own = mob.root.features.get(ScheduleFeature)
         if own._driver is None:
             from mobpack_runtime.services.schedules.driver import Driver
 
-            own._driver = Driver(mob)
+            own._driver = Driver(mob.root)
         return own._driver
 
     async def start(self) -> None:

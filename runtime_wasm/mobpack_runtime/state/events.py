@@ -7,7 +7,7 @@ a step, as in "0.2".
 
 from typing import Any, Literal
 
-from msgspec import Struct
+from msgspec import Raw, Struct
 
 from mobpack_runtime.agent.service import TurnStatus
 from mobpack_runtime.limits.runs import Limits
@@ -28,6 +28,7 @@ class TurnOptions(Struct, frozen=True, omit_defaults=True):
     output_schema: dict[str, Any] | None = None
     allowed_tools: tuple[str, ...] | None = None
     blocked_tools: tuple[str, ...] | None = None
+    is_notice: bool = False  # nobody waits for the reply, so there need be none
 
 
 class Target(Struct, frozen=True, gc=False):
@@ -268,6 +269,21 @@ class WaitExcused(Event, tag="wait_excused", frozen=True):
     budget: str
 
 
+class TimeCorrected(Event, tag="time_corrected", frozen=True):
+    """The clock has jumped, or the process was suspended. This is the time really used."""
+
+    budget: str
+    active_ms: int
+
+
+class LimitReached(Event, tag="limit_reached", frozen=True):
+    """A limit refused or cut `count` things, and the work went on without them."""
+
+    budget: str
+    limit: str
+    count: int
+
+
 class BudgetStopped(Event, tag="budget_stopped", frozen=True):
     budget: str
     cause: str
@@ -290,6 +306,13 @@ class FlowStarted(Event, tag="flow_started", frozen=True):
 class FlowResumed(Event, tag="flow_resumed", frozen=True):
     run_id: str
     limits: Limits
+
+
+class FlowRetried(Event, tag="flow_retried", frozen=True):
+    """A failed run is open again. The state had dropped it, so `kept` brings it back."""
+
+    run_id: str
+    kept: Raw  # its `RunState` and `Budget`, without what is to be done again
 
 
 class FlowCompleted(Event, tag="flow_completed", frozen=True):
@@ -392,7 +415,8 @@ MobEvent = (
     | WorkQueued | WorkStarted | WorkJoined | WorkCanceling | WorkFinished | WorkDropped
     | ApprovalRequested | ApprovalDecided | WaitExcused | MemberReset
     | BudgetOpened | UsageRecorded | UsageForwarded | HelperCharged | BudgetStopped
-    | FlowStarted | FlowResumed | FlowCompleted | FlowFailed | FlowCanceled
+    | TimeCorrected | LimitReached
+    | FlowStarted | FlowResumed | FlowRetried | FlowCompleted | FlowFailed | FlowCanceled
     | StepDispatched | StepTargetCompleted | StepTargetFailed
     | StepCompleted | StepFailed | StepSkipped | StepCanceled | LoopIterated | LoopEnded
     | TopologyViolation | SupervisorEscalation | SupervisorEscalationFailed

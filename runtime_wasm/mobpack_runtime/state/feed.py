@@ -59,6 +59,8 @@ async def publish(mob_id: str, messages: MessageLog, items: Sequence[_Item]) -> 
             kind = {"type": event.__struct_config__.tag, **msgspec.structs.asdict(event)}
             if number := _text_number(event):
                 kind["text"] = texts[number].text
+            elif type(event) is ev.FlowRetried:
+                del kind["kept"]
             elif type(event) is ev.MemberSpawned:
                 kind["agent_runtime_id"] = ev.Target(event.agent_identity, event.generation)
         kind = msgspec.to_builtins(kind)

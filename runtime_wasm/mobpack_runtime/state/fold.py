@@ -4,6 +4,7 @@ from collections.abc import Callable
 from itertools import islice
 from typing import Any, TypeVar
 
+import msgspec
 from msgspec import structs
 
 from mobpack_runtime.limits.runs import REMEMBERED_WORK
@@ -25,6 +26,7 @@ E = TypeVar("E", bound=ev.Event)
 Rule = Callable[[MobState, E, int], None]
 
 _RULES: dict[type[ev.Event], Rule[Any]] = {}
+_KEPT_RUN = msgspec.json.Decoder(tuple[RunState, Budget])
 _STATUS_AFTER: dict[type[ev.Event], MobStatus] = {
     ev.MobStopped: "Stopped",
     ev.MobResumed: "Running",
@@ -66,13 +68,16 @@ def _nothing(state: MobState, event: ev.Event, at: int) -> None:
 
 @_on(ev.MobCreated)
 def _created(state: MobState, event: ev.MobCreated, at: int) -> None:
-    state.status, state.name, state.digest = "Running", event.name, event.digest
+    state.status = "Running"
+    state.name = event.name
+    state.digest = event.digest
     state.signers = event.signers
 
 
 @_on(ev.DefinitionChanged)
 def _definition_changed(state: MobState, event: ev.DefinitionChanged, at: int) -> None:
-    state.digest, state.signers = event.digest, event.signers or state.signers
+    state.digest = event.digest
+    state.signers = event.signers or state.signers
 
 
 @_on(ev.ModelPinned)
@@ -87,7 +92,9 @@ def _status_changed(state: MobState, event: ev.Event, at: int) -> None:
 
 @_on(ev.MobReset)
 def _reset(state: MobState, event: ev.MobReset, at: int) -> None:
-    state.status, state.budgets, state.outcomes = "Running", {}, {}
+    state.status = "Running"
+    state.budgets = {}
+    state.outcomes = {}
 
 
 @_on(ev.ChildCreated)
@@ -124,7 +131,8 @@ def _updated(state: MobState, event: ev.MemberUpdated, at: int) -> None:
 @_on(ev.RetirementStarted)
 def _retiring(state: MobState, event: ev.RetirementStarted, at: int) -> None:
     member = state.members[event.agent_identity]
-    member.retiring, member.respawning = True, event.respawn
+    member.retiring = True
+    member.respawning = event.respawn
 
 
 @_on(ev.MemberRetired)
@@ -139,7 +147,10 @@ def _kickoff(state: MobState, event: ev.KickoffUpdated, at: int) -> None:
 
 
 def _set_peer(member: Member, peer: str, *, wired: bool) -> None:
-    (member.wired.add if wired else member.wired.discard)(peer)
+    if wired:
+        member.wired.add(peer)
+    else:
+        member.wired.discard(peer)
     member.has_had_peers = True
     # A peer that came and went between two turns is no news.
     if member.peer_news.pop(peer, None) is None:
@@ -168,14 +179,20 @@ def _queued(state: MobState, work: ev.WorkQueued, at: int) -> None:
         state.host_work.add(work.work_ref)
     if not member.holds(work):
         _count_open(state, work.budget, 1)
-    if (note := work.peer) is None:
+    note = work.peer
+    if note is None or not note.sender:
         return
+    sender = state.members[note.sender]
+    sender.wrote_to.add(work.agent_identity)
     if note.request:
-        state.members[note.sender].requests_sent += 1
+        sender.requests_sent += 1
         member.open_requests[note.request] = note.sender
+        member.request_budgets[note.request] = work.budget
         _forget_oldest(member.open_requests)
+        _forget_oldest(member.request_budgets)
     elif note.settles:
-        del state.members[note.sender].open_requests[note.settles]
+        del sender.open_requests[note.settles]
+        sender.request_budgets.pop(note.settles, None)
 
 
 def _take(member: Member, work_ref: str) -> ev.WorkQueued:
@@ -199,8 +216,12 @@ def _close(state: MobState, member: Member, work: ev.WorkQueued, end: ev.WorkFin
 def _started(state: MobState, event: ev.WorkStarted, at: int) -> None:
     member = state.members[event.agent_identity]
     member.turn = [_take(member, work_ref) for work_ref in event.work_refs]
-    member.lead, member.turn_id, member.worked = member.turn[-1], state.cursor, False
-    member.news, member.charges = event.news, 0
+    member.lead = member.turn[-1]
+    member.turn_id = state.cursor
+    member.worked = False
+    member.wrote_to.clear()
+    member.news = event.news
+    member.charges = 0
     if member.peer_news:
         member.peer_news = {}
 
@@ -228,12 +249,20 @@ def _finished(state: MobState, event: ev.WorkFinished, at: int) -> None:
             run.lead_turn = event
         if event.reply and (is_lead or run.start.lead is None):
             run.last_word = event.reply
-    for call_id, (asked, _) in list(state.approvals.items()) if state.approvals else ():
-        if asked.agent_identity == event.agent_identity:
-            del state.approvals[call_id]
-    member.turn, member.lead, member.canceling = [], None, False
-    member.last, member.idle_since = event, at
+    if state.approvals:
+        _forget_approvals(state, event.agent_identity)
+    member.turn = []
+    member.lead = None
+    member.canceling = False
+    member.last = event
+    member.idle_since = at
     member.turns += 1
+
+
+def _forget_approvals(state: MobState, identity: str) -> None:
+    for call_id, (asked, _) in list(state.approvals.items()):
+        if asked.agent_identity == identity:
+            del state.approvals[call_id]
 
 
 @_on(ev.WorkDropped)
@@ -250,12 +279,26 @@ def _approval_requested(state: MobState, event: ev.ApprovalRequested, at: int) -
 
 @_on(ev.ApprovalDecided)
 def _approval_decided(state: MobState, event: ev.ApprovalDecided, at: int) -> None:
-    state.approvals[event.call_id] = state.approvals[event.call_id][0], event
+    asked, _ = state.approvals[event.call_id]
+    state.approvals[event.call_id] = (asked, event)
 
 
 @_on(ev.WaitExcused)
 def _wait_excused(state: MobState, event: ev.WaitExcused, at: int) -> None:
     state.budgets[event.budget].last_active = at
+
+
+@_on(ev.TimeCorrected)
+def _time_corrected(state: MobState, event: ev.TimeCorrected, at: int) -> None:
+    budget = state.budgets[event.budget]
+    budget.active_ms = event.active_ms
+    budget.last_active = at
+
+
+@_on(ev.LimitReached)
+def _limit_reached(state: MobState, event: ev.LimitReached, at: int) -> None:
+    counts = state.budgets[event.budget].cut_short
+    counts[event.limit] = counts.get(event.limit, 0) + event.count
 
 
 @_on(ev.BudgetOpened)
@@ -325,7 +368,16 @@ def _run_started(state: MobState, event: ev.FlowStarted, at: int) -> None:
 @_on(ev.FlowResumed)
 def _run_resumed(state: MobState, event: ev.FlowResumed, at: int) -> None:
     budget = state.budgets[event.run_id]
-    budget.limits, budget.last_active = event.limits, at
+    budget.limits = event.limits
+    budget.last_active = at
+
+
+@_on(ev.FlowRetried)
+def _run_retried(state: MobState, event: ev.FlowRetried, at: int) -> None:
+    run, budget = _KEPT_RUN.decode(event.kept)
+    budget.last_active = at
+    state.runs[event.run_id] = run
+    state.budgets[event.run_id] = budget
 
 
 @_on(ev.FlowCompleted, ev.FlowFailed, ev.FlowCanceled)
@@ -338,13 +390,16 @@ def _run_ended(
 
 
 def _step(state: MobState, event: ev.StepEvent) -> StepState:
-    steps, key = state.runs[event.run_id].steps, node_key(event.step_id, event.place)
+    steps = state.runs[event.run_id].steps
+    key = node_key(event.step_id, event.place)
     return steps.get(key) or steps.setdefault(key, StepState())
 
 
 @_on(ev.StepDispatched)
 def _dispatched(state: MobState, event: ev.StepDispatched, at: int) -> None:
-    _step(state, event).pending[event.target.identity] = event
+    step = _step(state, event)
+    step.pending[event.target.identity] = event
+    step.message = event.message
 
 
 @_on(ev.StepTargetCompleted)
@@ -364,7 +419,8 @@ def _target_failed(state: MobState, event: ev.StepTargetFailed, at: int) -> None
 
 @_on(ev.StepCompleted, ev.StepFailed, ev.StepSkipped, ev.StepCanceled)
 def _step_ended(state: MobState, event: StepEnded, at: int) -> None:
-    run, key = state.runs[event.run_id], node_key(event.step_id, event.place)
+    run = state.runs[event.run_id]
+    key = node_key(event.step_id, event.place)
     step = run.steps.pop(key) if key in run.steps else StepState()
     run.steps[key] = step
     step.ended = event
@@ -383,7 +439,8 @@ def _iterated(state: MobState, event: ev.LoopIterated, at: int) -> None:
 
 @_on(ev.LoopEnded)
 def _loop_ended(state: MobState, event: ev.LoopEnded, at: int) -> None:
-    run, key = state.runs[event.run_id], node_key(event.loop_id, event.place)
+    run = state.runs[event.run_id]
+    key = node_key(event.loop_id, event.place)
     run.iterations.pop(key, None)
     run.loops[key] = event
 

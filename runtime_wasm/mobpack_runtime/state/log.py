@@ -1,14 +1,15 @@
 """One mob's part of the journal: its events, the state that they fold to, and its messages."""
 
-import os
 from collections.abc import AsyncGenerator, Callable
 
 import msgspec
 
+from mobpack_runtime.errors import MobError, StoreError
 from mobpack_runtime.limits.runs import SNAPSHOT_EVENTS
 from mobpack_runtime.ports import Clock, Store
 from mobpack_runtime.state.events import Entry, MobEvent
 from mobpack_runtime.state.fold import fold
+from mobpack_runtime.state.ids import mob_prefix
 from mobpack_runtime.state.mob_state import MobState
 from mobpack_runtime.store.journal import Journal, Stream, decode, encode, read_rows
 from mobpack_runtime.store.messages import MessageLog
@@ -20,21 +21,24 @@ _SNAPSHOT = msgspec.json.Decoder(tuple[MobState, int])
 _BYTES_PER_EVENT = 100
 
 
-def new_id() -> str:
-    return os.urandom(6).hex()
-
-
-def mob_prefix(mob_id: str) -> str:
-    """Every stream and document of a mob has a name that starts so."""
-    return f"mob/{mob_id}/"
-
-
 async def read_entries(
     store: Store, mob_id: str, after: int
 ) -> AsyncGenerator[tuple[int, Entry], None]:
     async for first, entries in read_rows(store, mob_prefix(mob_id) + "events", _ENTRIES, after):
         for numbered in enumerate(entries, first):
             yield numbered
+
+
+def _replay(state: MobState, entries: list[Entry], mob_id: str) -> None:
+    try:
+        for at, event in entries:
+            fold(state, event, at)
+    except (LookupError, AssertionError, msgspec.DecodeError):
+        raise StoreError(
+            f"the store is damaged: event {state.cursor} of mob {mob_id} does not follow from "
+            "those before it",
+            code="store_damaged",
+        ) from None
 
 
 class MobLog:
@@ -54,24 +58,36 @@ class MobLog:
     @classmethod
     async def open(cls, journal: Journal, clock: Clock, mob_id: str) -> "MobLog":
         """A mob that was never stored has the status `Creating`. Raises StoreError."""
-        store, prefix = journal.store, mob_prefix(mob_id)
-        state, last_message = MobState(), 0
+        store = journal.store
+        prefix = mob_prefix(mob_id)
+        state = MobState()
+        last_message = 0
         if snapshot := await store.get(prefix + "snapshot"):
             state, last_message = decode(_SNAPSHOT, snapshot, prefix + "snapshot")
         snapshot_cursor = state.cursor
         async for _, entries in read_rows(store, prefix + "events", _ENTRIES, state.cursor):
-            for at, event in entries:
-                fold(state, event, at)
+            _replay(state, entries, mob_id)
         messages = await MessageLog.open(journal, prefix + "messages", last_message)
         log = cls(journal, clock, mob_id, state, messages)
         log._plan_snapshot(snapshot_cursor, snapshot or b"")
         return log
 
+    def require_running(self, action: str) -> None:
+        """Raises MobpackError."""
+        if self.messages.closed is not None:
+            raise self.messages.closed
+        if self.state.status != "Running":
+            raise MobError(
+                f"cannot {action}: mob {self.mob_id} is {self.state.status}",
+                code="invalid_transition",
+            )
+
     def record(self, event: MobEvent) -> None:
         if self.messages.closed is not None:
             raise self.messages.closed
-        entry = int(self.clock() * 1000), event
-        fold(self.state, event, entry[0])
+        at = int(self.clock() * 1000)
+        entry = (at, event)
+        fold(self.state, event, at)
         cursor = self.stream.append(entry)
         if self.on_record is not None:
             self.on_record(cursor, entry)

@@ -37,6 +37,7 @@ class Member(Struct, omit_defaults=True, gc=False):
     has_had_peers: bool = False
     peer_news: dict[str, bool] = {}  # who joined (True) or left since its last turn began
     open_requests: dict[str, str] = {}  # the sender of each request that it has not answered
+    request_budgets: dict[str, str] = {}  # what each of those charges
     requests_sent: int = 0
     queue: dict[str, WorkQueued] = {}
     steers: int = 0  # how many in the queue
@@ -47,6 +48,7 @@ class Member(Struct, omit_defaults=True, gc=False):
     news: int = 0
     canceling: bool = False
     worked: bool = False
+    wrote_to: set[str] = set()
     charges: int = 0  # so that a host's report of its spending can be repeated
     calls_allowed: int = _ALL_CALLS  # of its last reply
     turns: int = 0
@@ -80,6 +82,7 @@ class Budget(Struct, omit_defaults=True):
     last_active: int = 0
     spending: dict[str, Spending] = {}
     stop: BudgetStopped | None = None
+    cut_short: dict[str, int] = {}  # how many things each limit has refused or cut
 
 
 class StepState(Struct, omit_defaults=True):
@@ -87,6 +90,12 @@ class StepState(Struct, omit_defaults=True):
     replies: dict[str, int] = {}  # in finishing order
     errors: list[str] = []
     ended: StepEnded | None = None
+    message: int = 0  # what its targets were asked
+
+    @property
+    def awaits_retry(self) -> bool:
+        """It failed in an earlier try of its run, and has not begun again."""
+        return self.ended is None and not self.pending
 
 
 class RunState(Struct, omit_defaults=True):
@@ -102,10 +111,16 @@ class RunState(Struct, omit_defaults=True):
     escalation_error: str = ""
     lead_turn: WorkFinished | None = None
     last_word: int = 0  # the lead's, or in a flow anybody's
+    retries: int = 0
 
 
 def node_key(name: str, place: str) -> str:
     return f"{place}/{name}"
+
+
+def name_and_place(key: str) -> tuple[str, str]:
+    place, _, name = key.partition("/")
+    return name, place
 
 
 class MobState(Struct, omit_defaults=True):

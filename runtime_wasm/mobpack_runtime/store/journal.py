@@ -23,7 +23,8 @@ from mobpack_runtime.ports import Row, Store
 
 T = TypeVar("T")
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
+_READABLE_FORMATS = (b"1", b"2")  # 2 only adds kinds of event
 _FORMAT_KEY = "format"
 _ROWS_PER_READ = 256
 _NESTING = list, ValuesView
@@ -66,15 +67,15 @@ def storable(value: object, kind: type[T], what: str) -> T:
 
 
 async def check_format(store: Store) -> bool:
-    """Whether the store has been written to. Raises StoreError if a newer mobpack wrote it."""
+    """Whether the store has today's format. Raises StoreError if a newer mobpack wrote it."""
     found = await store.get(_FORMAT_KEY)
-    if found is not None and found != encode(FORMAT_VERSION):
+    if found is not None and found not in _READABLE_FORMATS:
         raise StoreError(
             f"this store has format {found.decode(errors='replace')[:20]} and this mobpack reads "
             f"format {FORMAT_VERSION}; upgrade mobpack",
             code="store_too_new",
         )
-    return found is not None
+    return found == encode(FORMAT_VERSION)
 
 
 async def read_rows(

@@ -12,12 +12,11 @@ from msgspec import structs
 
 from mobpack_runtime.agent.tools import CallContext, Tool, ToolError
 from mobpack_runtime.agent.typed_tools import Arguments, typed_tool
-from mobpack_runtime.engine import wiring
 from mobpack_runtime.engine.agents import PEER_TOOLS
 from mobpack_runtime.engine.budgets import CONCLUDED
 from mobpack_runtime.engine.content import check_text
+from mobpack_runtime.engine.context import MobContext
 from mobpack_runtime.engine.features import Feature
-from mobpack_runtime.engine.lifecycle import MobLifecycle
 from mobpack_runtime.engine.members import MemberSpec, check_spec
 from mobpack_runtime.messages import Message
 from mobpack_runtime.state.events import Lineage
@@ -74,11 +73,6 @@ class Conclude(Arguments, frozen=True):
     outcome: str
 
 
-def caller_budget(caller: Member) -> str:
-    assert caller.lead is not None
-    return caller.lead.budget
-
-
 def depth_below(caller: Member) -> int:
     return (caller.spawn.lineage.depth if caller.spawn.lineage else 0) + 1
 
@@ -86,7 +80,7 @@ def depth_below(caller: Member) -> int:
 class MobTools(Feature):
     shared = True
 
-    def __init__(self, mob: MobLifecycle) -> None:
+    def __init__(self, mob: MobContext) -> None:
         self._mob = mob
 
     async def tools(self, role: str) -> Sequence[Tool]:
@@ -107,55 +101,42 @@ class MobTools(Feature):
             typed_tool(self.conclude_objective, Conclude),
         ]
 
-    def _scope(self, mob_id: str | None, call: CallContext) -> MobLifecycle:
+    def _scope(self, mob_id: str | None, call: CallContext) -> MobContext:
         """The caller's own mob, or one that it created."""
         mob = self._mob
         if not mob_id or mob_id in (mob.id, mob.team.definition.id):
             return mob
-        if mob.log.state.children.get(mob_id) != call.identity:
+        child = mob.find(mob_id)
+        if child is None or mob.state.children.get(mob_id) != call.identity:
             raise ToolError(f"'{mob_id}' is not your mob; see mob_list", code="access_denied")
-        return mob.children[mob_id]
+        return child
 
-    async def _spawn(
-        self,
-        mob: MobLifecycle,
-        call: CallContext,
-        spec: MemberSpec,
-        tooling: Tooling | None,
-        delegation: str = "",
-    ) -> Member:
-        caller = self._mob.roster.get(call.identity)
-        budget, depth = caller_budget(caller), depth_below(caller)
+    def _charge_for(
+        self, spec: MemberSpec, call: CallContext, tooling: Tooling | None, delegation: str = ""
+    ) -> tuple[MemberSpec, Lineage]:
+        """Count a new member of the caller's, before anything waits, so that parallel calls do."""
+        caller = self._mob.members.get(call.identity)
         check_spec(spec)
-        mob.budgets.check_helper(budget, depth)
+        # A helper stays with its parent: elsewhere its tools would reach another machine's data.
+        if spec.placement not in (None, caller.spawn.host):
+            raise ToolError("a helper runs on your own host", code="access_denied")
+        depth = depth_below(caller)
+        self._mob.budgets.charge_helper(self._mob.members.budget_of(call.identity), depth)
         ceiling = set(call.permitted)
         if tooling and tooling.mode == "minimal":
             ceiling &= PEER_TOOLS
         lineage = Lineage(call.identity, depth, tuple(sorted(ceiling)), delegation)
-        # A helper stays with its parent: elsewhere its tools would reach another machine's data.
-        if spec.placement not in (None, caller.spawn.host):
-            raise ToolError("a helper runs on your own host", code="access_denied")
-        spec = structs.replace(spec, placement=caller.spawn.host)
-        mob.budgets.charge_helper(budget)  # before anything waits, so that parallel calls count
-        return await mob.roster.spawn(spec, budget=budget, lineage=lineage)
+        return structs.replace(spec, placement=caller.spawn.host), lineage
 
     async def delegate(self, args: Delegate, call: CallContext) -> object:
         """Have a new helper do one task and get its answer. It sees only the task, so say all
         that it needs. Several calls at once run in parallel."""
-        mob, state = self._mob, self._mob.log.state
+        mob = self._mob
         helper = self._helper_of(call)
-        if helper is None and call.key not in state.outcomes:
+        if helper is None and call.key not in mob.state.outcomes:
             helper = await self._start_helper(args, call)
-        try:
-            ended = await mob.lanes.outcome(call.key)
-        except asyncio.CancelledError:
-            if helper is not None and mob.lanes.active:  # the turn is ending, not suspended
-                mob.lanes.cancel_turn(helper, hard=True)
-                mob.lanes.in_background(mob.roster.retire(helper))
-            raise
-        if helper := self._helper_of(call):
-            await mob.roster.retire(helper)
-        text = (await mob.log.messages.fetch([ended.reply]))[0].text if ended.reply else ""
+        ended, _ = await mob.members.finish_helper(helper, call.key)
+        text = await mob.members.text_of(ended)
         if ended.status != "completed":
             raise ToolError(f"the helper's turn was {ended.status}. {ended.error}".strip())
         bounded = text.encode()[: max(args.max_text_bytes, 0)].decode(errors="ignore")
@@ -163,15 +144,16 @@ class MobTools(Feature):
         return {"bounded_result": {"label": args.result_label, "status": status, "text": bounded}}
 
     def _helper_of(self, call: CallContext) -> Member | None:
-        for member in self._mob.log.state.members.values():
+        for member in self._mob.state.members.values():
             if member.spawn.lineage and member.spawn.lineage.delegation == call.key:
                 return member
         return None
 
     async def _start_helper(self, args: Delegate, call: CallContext) -> Member:
-        mob, tooling = self._mob, args.tooling
-        caller = mob.roster.get(call.identity)
-        check_text(args.task, mob.budgets.default_limits)
+        mob = self._mob
+        tooling = args.tooling
+        caller = mob.members.get(call.identity)
+        check_text(args.task, mob.limits)
         role = (tooling.profile if tooling else None) or caller.spawn.role
         extra = (args.additional_instructions,) if args.additional_instructions else ()
         name = args.member_id or self._free_name(caller)
@@ -182,17 +164,20 @@ class MobTools(Feature):
             additional_instructions=extra,
             placement=args.placement,
         )
-        helper = await self._spawn(mob, call, spec, tooling, call.key)
-        wiring.wire(mob.log, [(call.identity, name)])
-        task = mob.log.messages.keep(Message.user(args.task))
-        mob.lanes.submit(helper, task, "delegate", caller_budget(caller), work_ref=call.key)
+        spec, lineage = self._charge_for(spec, call, tooling, delegation=call.key)
+        helper, _ = await mob.members.start_helper(
+            spec,
+            Message.user(args.task),
+            budget=self._mob.members.budget_of(call.identity),
+            lineage=lineage,
+        )
         return helper
 
     def _free_name(self, caller: Member) -> str:
         """Numbered by the run's count of helpers, which rises before any spawn waits."""
-        chain = self._mob.budgets.chain(caller_budget(caller))
-        number = chain[-1][2].helpers + 1 if chain else 1
-        while f"helper-{number}" in self._mob.log.state.members:
+        chain = self._mob.budgets.chain(self._mob.members.budget_of(caller.spawn.agent_identity))
+        number = chain[-1].budget.helpers + 1 if chain else 1
+        while f"helper-{number}" in self._mob.state.members:
             number += 1
         return f"helper-{number}"
 
@@ -200,28 +185,26 @@ class MobTools(Feature):
         """Create an empty mob of your own from a definition: {"id", "profiles": {name: {"model",
         "skills", "tools"}}, "skills": {name: {"source": "inline", "content"}}}."""
         mob = self._mob
-        caller = mob.roster.get(call.identity)
+        caller = mob.members.get(call.identity)
         team = team_from_definition(args.definition)
         # A shell is capped by the caller's own tools; any other power would be a new one.
         extra = set(team.powers) - ({"shell"} & set(mob.team.powers))
         if extra or team.unsupported:
             refused = ", ".join([*sorted(extra), *team.unsupported])
             raise ToolError(f"a mob of yours cannot have: {refused}", code="access_denied")
-        mob.budgets.check_helper(caller_budget(caller), depth_below(caller))
-        mob.budgets.charge_helper(caller_budget(caller))
+        mob.budgets.charge_helper(self._mob.members.budget_of(call.identity), depth_below(caller))
         return {"mob_id": (await mob.create_child(team, call.identity)).id}
 
     async def mob_list(self, _: Arguments, call: CallContext) -> object:
         """List your own mob and those that you created, with their profiles."""
         mob = self._mob
-        owned = [i for i, owner in mob.log.state.children.items() if owner == call.identity]
-        mobs = [(mob.team.definition.id, mob), *((name, mob.children[name]) for name in owned)]
-        return {
-            "mobs": [
-                {"mob_id": name, "status": m.status, "profiles": list(m.team.definition.profiles)}
-                for name, m in mobs
-            ]
-        }
+        owned = [child for child, owner in mob.state.children.items() if owner == call.identity]
+        listed = []
+        for name in [mob.team.definition.id, *owned]:
+            each = self._scope(name, call)
+            profiles = list(each.team.definition.profiles)
+            listed.append({"mob_id": name, "status": each.state.status, "profiles": profiles})
+        return {"mobs": listed}
 
     async def mob_destroy(self, args: InMob, call: CallContext) -> object:
         """Destroy a mob that you created, with all its members."""
@@ -236,7 +219,7 @@ class MobTools(Feature):
         return {
             "members": [
                 {"member_id": m.identity, "profile": m.profile, "state": m.state, "busy": m.busy}
-                for m in self._scope(args.mob_id, call).list_members()
+                for m in self._scope(args.mob_id, call).members.find()
             ]
         }
 
@@ -244,76 +227,77 @@ class MobTools(Feature):
         """Add a member that stays until it is retired. In your own mob it is wired to you."""
         mob = self._scope(args.mob_id, call)
         spec = MemberSpec(
-            args.member_id,
-            args.profile,
-            {},
-            args.initial_message,
-            args.runtime_mode,
+            identity=args.member_id,
+            profile=args.profile,
+            initial_message=args.initial_message,
+            runtime_mode=args.runtime_mode,
             placement=args.placement,
         )
-        await self._spawn(mob, call, spec, args.tooling)
+        budget = self._mob.members.budget_of(call.identity)
+        spec, lineage = self._charge_for(spec, call, args.tooling)
+        await mob.members.spawn(spec, budget=budget, lineage=lineage)
         if args.auto_wire_parent and mob is self._mob:
-            wiring.wire(mob.log, [(call.identity, args.member_id)])
+            mob.members.wire([(call.identity, args.member_id)])
         return {"spawned": args.member_id}
 
-    def _subordinate(self, args: OfMember, call: CallContext) -> tuple[MobLifecycle, Member]:
+    def _subordinate(self, args: OfMember, call: CallContext) -> tuple[MobContext, Member]:
         mob = self._scope(args.mob_id, call)
-        member = mob.roster.get(args.member_id)
-        above: Member | None = self._mob.roster.get(call.identity)
-        for _ in range(depth_below(self._mob.roster.get(call.identity))):
+        member = mob.members.get(args.member_id)
+        above: Member | None = self._mob.members.get(call.identity)
+        for _ in range(depth_below(self._mob.members.get(call.identity))):
             if member is above or member.spawn.durable:
                 raise ToolError(
                     "you cannot stop yourself, those who started you, or a durable identity",
                     code="access_denied",
                 )
             lineage = above.spawn.lineage if above else None
-            above = self._mob.log.state.members.get(lineage.parent) if lineage else None
+            above = self._mob.state.members.get(lineage.parent) if lineage else None
         return mob, member
 
     async def mob_retire_member(self, args: OfMember, call: CallContext) -> object:
         """Remove a member, after its turn has settled."""
-        if args.member_id in self._scope(args.mob_id, call).log.state.members:
+        if args.member_id in self._scope(args.mob_id, call).state.members:
             mob, member = self._subordinate(args, call)
-            await mob.roster.retire(member)
+            await mob.members.retire(member)
         return {"retired": args.member_id}
 
     async def force_cancel_member(self, args: OfMember, call: CallContext) -> object:
         """End a member's present turn at its next step. The member stays."""
         mob, member = self._subordinate(args, call)
-        return {"cancelled": mob.lanes.cancel_turn(member, hard=False)}
+        return {"cancelled": mob.members.cancel_turn(member, hard=False)}
 
     async def mob_check_member(self, args: OfMember, call: CallContext) -> object:
         """See whether a member is busy, and read its last answer."""
         mob = self._scope(args.mob_id, call)
-        member = mob.roster.get(args.member_id)
-        seen, last = mob.roster.snapshot(member), member.last
-        reply = await mob.log.messages.fetch([last.reply] if last and last.reply else [])
+        member = mob.members.get(args.member_id)
+        seen = mob.members.snapshot(member)
+        last = member.last
         return {
             "state": seen.state,
             "busy": seen.busy or seen.queued > 0,
             "wired_to": seen.wired_to,
-            "last_answer": reply[0].text if reply else None,
+            "last_answer": await mob.members.text_of(last) if last and last.reply else None,
             "last_error": (last.error or None) if last else None,
         }
 
     async def mob_wire(self, args: Wire, call: CallContext) -> object:
         """Let two members write to each other."""
         mob = self._scope(args.mob_id, call)
-        wiring.wire(mob.log, [mob.checked_pair(args.member_id, args.peer.local)])
+        mob.members.wire([(args.member_id, args.peer.local)])
         return {"wired": True}
 
     async def mob_unwire(self, args: Wire, call: CallContext) -> object:
         """Stop two members from writing to each other."""
         mob = self._scope(args.mob_id, call)
-        wiring.unwire(mob.log, *mob.checked_pair(args.member_id, args.peer.local))
+        mob.members.unwire(args.member_id, args.peer.local)
         return {"unwired": True}
 
     async def conclude_objective(self, args: Conclude, call: CallContext) -> object:
         """End the conversation that you lead, with this outcome as its result. Work still under
         way is cancelled."""
         mob = self._mob
-        budget = caller_budget(mob.roster.get(call.identity))
-        run = mob.log.state.runs.get(budget)
+        budget = mob.members.budget_of(call.identity)
+        run = mob.state.runs.get(budget)
         if run is None or run.start.lead != call.identity:
             raise ToolError("only the lead of a conversation may end it", code="access_denied")
         mob.budgets.stop(budget, CONCLUDED, args.outcome)

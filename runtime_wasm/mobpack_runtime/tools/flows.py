@@ -6,11 +6,12 @@ from typing import Any
 from mobpack_runtime.agent.tools import CallContext, Tool, ToolError
 from mobpack_runtime.agent.typed_tools import Arguments, typed_tool
 from mobpack_runtime.engine.budgets import CANCEL_REQUESTED
+from mobpack_runtime.engine.context import MobContext
 from mobpack_runtime.engine.features import Feature
-from mobpack_runtime.mob.handle import Mob
+from mobpack_runtime.runs.mob_runs import MobRuns
 from mobpack_runtime.runs.planning import plan_run
 from mobpack_runtime.state.events import TurnOptions
-from mobpack_runtime.tools.delegation import caller_budget, depth_below
+from mobpack_runtime.tools.delegation import depth_below
 
 
 class RunFlow(Arguments, frozen=True):
@@ -25,7 +26,7 @@ class OfRun(Arguments, frozen=True):
 class FlowTools(Feature):
     shared = True
 
-    def __init__(self, mob: Mob) -> None:
+    def __init__(self, mob: MobContext) -> None:
         self._mob = mob
         self._flows = mob.team.definition.flows
 
@@ -45,28 +46,25 @@ class FlowTools(Feature):
 
     async def mob_run_flow(self, args: RunFlow, call: CallContext) -> object:
         """Start a flow and get its run id. Steps for your own role wait until your turn ends."""
-        caller = self._mob.roster.get(call.identity)
+        caller = self._mob.members.get(call.identity)
         # A flow's members have their whole profiles, which must not undo a limit on the caller.
         options = (caller.lead and caller.lead.options) or TurnOptions()
         narrowed = options.allowed_tools is not None or options.blocked_tools
         if caller.spawn.lineage or caller.spawn.access or narrowed:
             raise ToolError("with limited tools you cannot start a flow", code="access_denied")
-        budget = caller_budget(caller)
-        plan = plan_run(
-            self._mob.team, args.flow_id, None, args.params, self._mob.budgets.default_limits
-        )
-        self._mob.budgets.check_helper(budget, depth_below(caller))
-        self._mob.budgets.charge_helper(budget)
-        return {"run_id": await self._mob.begin_run(plan, None, budget)}
+        budget = self._mob.members.budget_of(call.identity)
+        plan = plan_run(self._mob.team, args.flow_id, None, args.params, self._mob.limits)
+        self._mob.budgets.charge_helper(budget, depth_below(caller))
+        return {"run_id": await MobRuns.of(self._mob).begin(plan, parent_budget=budget)}
 
     async def mob_flow_status(self, args: OfRun, call: CallContext) -> object:
         """Get a run's status, and its result once it has one."""
-        report = await self._mob.get_run(args.run_id)
+        report = await MobRuns.of(self._mob).report(args.run_id)
         return {"status": report.status, "result": report.result, "error": report.error}
 
     async def mob_cancel_flow(self, args: OfRun, call: CallContext) -> object:
         """Cancel a run that an agent started."""
-        run = self._mob.log.state.runs.get(args.run_id)
+        run = self._mob.state.runs.get(args.run_id)
         if run is not None and not run.start.parent_budget:
             raise ToolError("only the operator can cancel that run", code="access_denied")
         if run is not None:

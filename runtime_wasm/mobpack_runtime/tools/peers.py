@@ -6,8 +6,8 @@ from typing import Any, Literal
 
 from mobpack_runtime.agent.tools import CallContext, Tool, ToolError
 from mobpack_runtime.agent.typed_tools import Arguments, typed_tool
+from mobpack_runtime.engine.context import MobContext
 from mobpack_runtime.engine.features import Feature
-from mobpack_runtime.engine.operations import MemberOperations
 from mobpack_runtime.messages import Message
 from mobpack_runtime.state.events import PeerNote
 from mobpack_runtime.state.mob_state import Member
@@ -49,9 +49,9 @@ class SendResponse(Arguments, frozen=True):
 class PeerTools(Feature):
     shared = True
 
-    def __init__(self, mob: MemberOperations) -> None:
+    def __init__(self, mob: MobContext) -> None:
         self._mob = mob
-        self._members = mob.log.state.members
+        self._members = mob.state.members
 
     async def tools(self, role: str) -> Sequence[Tool]:
         return self._tools if self._mob.team.definition.profiles[role].tools.comms else ()
@@ -68,7 +68,8 @@ class PeerTools(Feature):
 
     async def peers(self, _: Arguments, call: CallContext) -> object:
         """List the members that you can write to."""
-        definition, found = self._mob.team.definition, []
+        definition = self._mob.team.definition
+        found = []
         for identity in sorted(self._members[call.identity].wired):
             spawn = self._members[identity].spawn
             about = definition.profiles[spawn.role].peer_description
@@ -138,7 +139,8 @@ class PeerTools(Feature):
         request: str = "",
         settles: str = "",
     ) -> object:
-        mob, sender = self._mob, self._members[call.identity]
+        mob = self._mob
+        sender = self._members[call.identity]
         peer_id = peer_id.rpartition("/")[2]  # the full name works too
         if peer_id not in sender.wired:
             raise ToolError(
@@ -146,10 +148,11 @@ class PeerTools(Feature):
                 code="peer_not_found",
             )
         assert sender.lead is not None
-        peer, budget = self._members[peer_id], sender.lead.budget
-        mob.lanes.check_room(peer, len(text))
+        peer = self._members[peer_id]
+        budget = sender.lead.budget
+        mob.members.check_room(peer, budget, len(text))  # before the text is stored
         hops, chain = _next_hop(sender)
-        most = mob.budgets.limits(mob.budgets.chain(budget)).max_hops
+        most = mob.budgets.limits_of(budget).max_hops
         if hops > most:
             reason = (
                 f"{' and '.join(sorted({*chain, peer_id}))} passed {most} messages in a row with "
@@ -164,7 +167,7 @@ class PeerTools(Feature):
             )
         else:
             number = mob.log.messages.keep(Message.user(text))
-        mob.lanes.submit(peer, number, "peer", budget, steer=mode == "steer", peer=note)
+        mob.members.admit(peer, number, "peer", budget, steer=mode == "steer", peer=note)
         return {"status": "sent", "kind": kind, "receipt": request or peer_id}
 
 

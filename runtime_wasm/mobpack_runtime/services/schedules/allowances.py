@@ -7,37 +7,41 @@ with what was left. Scheduled turns that make further schedules are on that budg
 from msgspec import structs
 
 from mobpack_runtime.engine.budgets import CONCLUDED
+from mobpack_runtime.engine.context import MobContext
 from mobpack_runtime.errors import MobError
 from mobpack_runtime.limits.runs import Limits
-from mobpack_runtime.mob.handle import Mob
 from mobpack_runtime.runs.reports import stored_detail
 from mobpack_runtime.services.schedules.records import Allowance
 from mobpack_runtime.state import events as ev
 from mobpack_runtime.state.mob_state import Budget
 
 
-def allowance_on(root: Mob, budget_name: str) -> Allowance:
+def allowance_on(root: MobContext, budget_name: str) -> Allowance:
     """What is left of an open budget, or of the one above it. Raises MobError if nothing is."""
     chain = root.budgets.chain(budget_name)
     if not chain:
         raise _spent("its run has ended")
-    name, _, budget = chain[-1]
-    return Allowance(name, _left(root, budget), budget.model, name in root.log.state.runs)
+    top = chain[-1]
+    is_run = top.name in root.state.runs
+    return Allowance(top.name, _left(root, top.budget), top.budget.model, is_run)
 
 
-async def renewed(root: Mob, allowance: Allowance) -> Allowance:
+async def renewed(root: MobContext, allowance: Allowance) -> Allowance:
     """The allowance as it stands, with its budget open. Raises MobError if it is over."""
-    log, name, left = root.log, allowance.budget, allowance.left
+    log = root.log
+    name = allowance.budget
+    left = allowance.left
     if not root.budgets.chain(name):
         if allowance.is_run:  # it may have been cancelled while no process drove the mob
             await log.journal.sync()
-            left = _left(root, (await stored_detail(log.journal.store, log.prefix, name))[1])
+            _, budget = await stored_detail(log, name)
+            left = _left(root, budget)
         log.record(ev.BudgetOpened(name, left, allowance.model))
     return allowance_on(root, name)
 
 
-def _left(root: Mob, budget: Budget) -> Limits:
-    limits = budget.limits or root.budgets.default_limits
+def _left(root: MobContext, budget: Budget) -> Limits:
+    limits = budget.limits or root.limits
     if budget.stop and budget.stop.cause != CONCLUDED:
         raise _spent(budget.stop.reason)
     if budget.tokens >= limits.max_tokens:

@@ -10,22 +10,22 @@ from datetime import datetime, timedelta
 
 from msgspec import structs
 
+from mobpack_runtime.engine.context import MobContext
 from mobpack_runtime.errors import InputError, MobpackError, StoreError
 from mobpack_runtime.limits import services as limits
-from mobpack_runtime.mob.handle import Mob
 from mobpack_runtime.services.keys import SCHEDULED_PREFIX
 from mobpack_runtime.services.schedules import targets
 from mobpack_runtime.services.schedules.allowances import renewed
 from mobpack_runtime.services.schedules.book import Book
 from mobpack_runtime.services.schedules.records import Entry, Occurrence, OccurrenceStatus
-from mobpack_runtime.services.schedules.triggers import next_due
+from mobpack_runtime.services.schedules.triggers import moved_back, next_due
 from mobpack_runtime.services.values import now
 
 _MINUTE = timedelta(minutes=1)
 
 
 class Driver:
-    def __init__(self, root: Mob) -> None:
+    def __init__(self, root: MobContext) -> None:
         self.root = root
         self.book = Book(root.log)
         self.changing = asyncio.Lock()  # so that a schedule stays as it is while it fires
@@ -40,7 +40,7 @@ class Driver:
 
     def stop(self) -> None:
         self._cancel_timer()
-        if self.root.status != "Running":  # a mob that is only closed stays listed
+        if self.root.state.status != "Running":  # a mob that is only closed stays listed
             self._set_armed(False)
 
     def _set_armed(self, is_armed: bool) -> None:
@@ -53,11 +53,12 @@ class Driver:
 
     def arm(self) -> None:
         """Call this after any change to a schedule."""
-        root, loop = self.root, asyncio.get_running_loop()
-        if root.closed.done():
+        root = self.root
+        loop = asyncio.get_running_loop()
+        if not root.is_open:
             return
         times = [due for entry in self._active() if (due := entry.schedule.next_due_utc)]
-        self._set_armed(bool(times) and root.status == "Running")
+        self._set_armed(bool(times) and root.state.status == "Running")
         if self.is_armed:
             wait = min(min(times).timestamp() - root.log.clock(), limits.CLOCK_CHECK_SECONDS)
             when = loop.time() + max(wait, limits.SHORTEST_WAIT_SECONDS)
@@ -72,7 +73,7 @@ class Driver:
 
     def _wake(self) -> None:
         self._timer = None
-        self.root.lanes.in_background(self.fire_due())
+        self.root.in_background(self.fire_due())
 
     async def fire_due(self) -> None:
         """Raises StoreError."""
@@ -91,18 +92,16 @@ class Driver:
         entry.schedule = structs.replace(entry.schedule, **changes)
         self.book.save(entry)
 
-    @property
-    def _is_working(self) -> bool:
-        return self.root.lanes.active and self.root.status == "Running"
-
     async def _serve(self, entry: Entry) -> None:
-        if entry.allowance and self._is_working:
+        if entry.allowance and self.root.is_working:
             allowance = await renewed(self.root, entry.allowance)
             if allowance != entry.allowance:
                 entry.allowance = allowance
                 self.book.save(entry)
-        moment, started = now(self.root.log.clock), 0
-        while self._is_working and (due := entry.schedule.next_due_utc) and due <= moment:
+        moment = now(self.root.log.clock)
+        self._follow_clock_back(entry, moment)
+        started = 0
+        while self.root.is_working and (due := entry.schedule.next_due_utc) and due <= moment:
             if entry.allowance and self.root.budgets.stop_of(entry.allowance.budget):
                 return  # its run is just ending
             oldest = moment - entry.schedule.misfire_policy.window
@@ -118,11 +117,26 @@ class Driver:
                 started += 1
                 await self._fire(entry, due, moment)
 
+    def _follow_clock_back(self, entry: Entry, moment: datetime) -> None:
+        """A next time that was worked out under a clock far ahead would stop the schedule."""
+        schedule = entry.schedule
+        if schedule.next_due_utc is None:
+            return
+        is_under_way = schedule.last_due_utc is not None or entry.starts_at_creation
+        moved = moved_back(
+            schedule.trigger, schedule.next_due_utc, moment, is_under_way=is_under_way
+        )
+        if moved is not None:
+            trigger, due = moved
+            self._change(entry, trigger=trigger, next_due_utc=due)
+
     def _objection(self, entry: Entry, moment: datetime) -> str:
-        schedule, firings = entry.schedule, self._agent_firings
+        schedule = entry.schedule
+        firings = self._agent_firings
         if schedule.overlap_policy == "skip_if_running" and targets.is_running(self.root, entry):
             return f"{entry.running} is still running"
-        if schedule.author and len(firings) == firings.maxlen and moment - firings[0] < _MINUTE:
+        is_at_limit = len(firings) == firings.maxlen and abs(moment - firings[0]) < _MINUTE
+        if schedule.author and is_at_limit:
             return f"the agents' schedules may fire {firings.maxlen} times a minute"
         return ""
 
@@ -137,7 +151,7 @@ class Driver:
             status: OccurrenceStatus = "failed"
             if error.code in targets.MISSING:
                 status = "skipped" if schedule.missing_target_policy == "skip" else "misfired"
-            if self._is_working:  # else it is due again when the mob goes on
+            if self.root.is_working:  # else it is due again when the mob goes on
                 self._record(entry, moment, status, str(error))
             return
         if schedule.author:
@@ -148,13 +162,21 @@ class Driver:
         self, entry: Entry, through: datetime, status: OccurrenceStatus, reason: str = ""
     ) -> None:
         """Record the occurrence that is due, and move on to the first one after `through`."""
-        schedule, due = entry.schedule, entry.schedule.next_due_utc
+        schedule = entry.schedule
+        due = schedule.next_due_utc
         assert due is not None
         following = next_due(schedule.trigger, through)
         started = entry.running if status == "started" else None
-        refs = (None, started) if schedule.target.type == "flow" else (started, None)
-        at = now(self.root.log.clock)
-        occurrence = Occurrence(_occurrence_id(entry), due, at, status, reason, *refs)
+        is_flow = schedule.target.type == "flow"
+        occurrence = Occurrence(
+            occurrence_id=_occurrence_id(entry),
+            due_at_utc=due,
+            at_utc=now(self.root.log.clock),
+            status=status,
+            reason=reason,
+            work_ref=None if is_flow else started,
+            run_id=started if is_flow else None,
+        )
         self._change(
             entry,
             occurrences=self.book.record(schedule, occurrence),

@@ -6,6 +6,7 @@ from typing import Any, Literal
 from msgspec import Struct
 
 from mobpack_runtime.limits.runs import Limits
+from mobpack_runtime.limits.services import MAX_SPAN_SECONDS
 from mobpack_runtime.services.schedules.triggers import GRACE, Trigger
 from mobpack_runtime.services.values import Name, Seconds, Text
 
@@ -46,6 +47,13 @@ class MisfirePolicy(Part, frozen=True):
     @property
     def window(self) -> timedelta:
         return timedelta(seconds=self.window_seconds) if self.window_seconds else GRACE
+
+
+def default_misfire_policy(trigger: Trigger) -> MisfirePolicy:
+    """What recurs comes again. What is due once would be lost, so it fires however late."""
+    if trigger.type == "once":
+        return MisfirePolicy("catch_up_within", MAX_SPAN_SECONDS)
+    return MisfirePolicy("skip")
 
 
 class Occurrence(Struct, frozen=True):
@@ -93,3 +101,5 @@ class Entry(Struct, omit_defaults=True):
     running: str = ""  # the work ref or run id of what it started last
     allowance: Allowance | None = None
     ceiling: tuple[str, ...] | None = None  # the tools that its turns may use
+    starts_at_creation: bool = False  # an interval that was given no start
+    has_default_misfire_policy: bool = False  # which then follows its trigger

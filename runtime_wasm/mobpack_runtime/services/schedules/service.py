@@ -8,10 +8,10 @@ from typing import Any, Self, TypedDict, Unpack
 from msgspec import structs
 
 from mobpack_runtime.agent.tools import CallContext
+from mobpack_runtime.engine.context import HasContext, MobContext
 from mobpack_runtime.errors import InputError, MobError
 from mobpack_runtime.limits import services as limits
 from mobpack_runtime.limits.runs import MAX_PAGE
-from mobpack_runtime.mob.handle import Mob
 from mobpack_runtime.services.schedules import targets
 from mobpack_runtime.services.schedules.allowances import allowance_on
 from mobpack_runtime.services.schedules.book import not_found
@@ -23,11 +23,12 @@ from mobpack_runtime.services.schedules.records import (
     OverlapPolicy,
     Schedule,
     Target,
+    default_misfire_policy,
 )
 from mobpack_runtime.services.schedules.triggers import Trigger, check_trigger, first_due, next_due
 from mobpack_runtime.services.scheduling import ScheduleFeature
 from mobpack_runtime.services.values import checked, now, owner_key
-from mobpack_runtime.tools.delegation import caller_budget
+from mobpack_runtime.state.ids import is_unnamed
 
 
 class Settings(TypedDict, total=False):
@@ -46,7 +47,7 @@ class Schedules:
     or MobError, whose `code` says why, and StoreError.
     """
 
-    def __init__(self, mob: Mob, call: CallContext | None) -> None:
+    def __init__(self, mob: MobContext, call: CallContext | None) -> None:
         self._mob = mob
         self._call = call
         self._author = owner_key(mob.id, call.identity) if call else None
@@ -54,8 +55,9 @@ class Schedules:
         self._book = self._driver.book
 
     @classmethod
-    def of(cls, mob: Mob) -> Self:
-        return cls(mob, None)
+    def of(cls, mob: HasContext) -> Self:
+        """The schedules of an open `Mob`."""
+        return cls(mob.context, None)
 
     @asynccontextmanager
     async def _held(self) -> AsyncIterator[None]:
@@ -97,10 +99,12 @@ class Schedules:
         **settings: Unpack[Settings],
     ) -> Schedule:
         async with self._held():
+            self._check_lasting()
             self._check_room()
             fields = {"schedule_id": f"schedule-{self._book.count + 1}", "author": self._author}
             given = {"trigger": trigger, "target": target, **_given(settings)}
             entry = Entry(checked(fields | given, Schedule))
+            entry.has_default_misfire_policy = "misfire_policy" not in given
             self._aim(entry)
             self._time(entry)
             self._fund(entry)
@@ -124,6 +128,8 @@ class Schedules:
                 entry.allowance = entry.ceiling = None
             if trigger is not None:
                 fields["trigger"] = trigger
+            if settings.get("misfire_policy") is not None:
+                entry.has_default_misfire_policy = False
             entry.schedule = checked(fields, Schedule)
             if target is not None or self._call:
                 self._aim(entry)
@@ -141,8 +147,10 @@ class Schedules:
     async def resume(self, schedule_id: str) -> Schedule:
         """What was due during the pause is passed over. The host gives an agent's a new budget."""
         async with self._held():
-            entry, moment = await self._live(schedule_id), now(self._mob.log.clock)
-            schedule, root = entry.schedule, self._driver.root
+            entry = await self._live(schedule_id)
+            moment = now(self._mob.log.clock)
+            schedule = entry.schedule
+            root = self._driver.root
             if schedule.status == "active":
                 return schedule
             due = schedule.next_due_utc
@@ -191,6 +199,14 @@ class Schedules:
         self._book.save(entry)
         return entry.schedule
 
+    def _check_lasting(self) -> None:
+        if self._mob.setup.options.ends_with_run and is_unnamed(self._mob.id):
+            raise MobError(
+                "nothing can be scheduled here, because this mob ends with its run. Say so; a mob "
+                "that has a name, or a server, can keep a schedule",
+                code="mob_not_kept",
+            )
+
     def _check_room(self) -> None:
         live = self._book.live.values()
         if len(live) >= limits.MAX_SCHEDULES:
@@ -202,15 +218,21 @@ class Schedules:
         raise MobError(f"{problem}; delete one first", code="too_many_schedules")
 
     def _aim(self, entry: Entry) -> None:
-        mob, call = self._mob, self._call
+        mob = self._mob
+        call = self._call
         target = targets.settled(mob, entry.schedule.target, call.identity if call else None)
         if call:
             entry.ceiling = targets.ceiling_for(mob, call.identity, target, call.permitted)
         entry.schedule = structs.replace(entry.schedule, target=target)
 
     def _time(self, entry: Entry) -> None:
-        trigger, moment = entry.schedule.trigger, now(self._mob.log.clock)
+        trigger = entry.schedule.trigger
+        moment = now(self._mob.log.clock)
         check_trigger(trigger)
+        entry.starts_at_creation = trigger.start_at_utc is None
+        if entry.has_default_misfire_policy:
+            policy = default_misfire_policy(trigger)
+            entry.schedule = structs.replace(entry.schedule, misfire_policy=policy)
         if trigger.every_seconds:
             if self._call and trigger.every_seconds < limits.MIN_AGENT_INTERVAL_SECONDS:
                 raise InputError(
@@ -224,7 +246,7 @@ class Schedules:
 
     def _fund(self, entry: Entry) -> None:
         if self._call:
-            budget = caller_budget(self._mob.roster.get(self._call.identity))
+            budget = self._mob.members.budget_of(self._call.identity)
             entry.allowance = allowance_on(self._driver.root, budget)
 
 

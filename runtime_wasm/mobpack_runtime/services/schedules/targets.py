@@ -2,11 +2,12 @@
 
 from collections.abc import Collection
 
+from mobpack_runtime.engine.context import MobContext
 from mobpack_runtime.engine.members import FLOW_PREFIX, check_identity
 from mobpack_runtime.errors import InputError, MobError
 from mobpack_runtime.limits.services import MAX_TARGET_BYTES
 from mobpack_runtime.messages import Message
-from mobpack_runtime.mob.handle import Mob
+from mobpack_runtime.runs.mob_runs import MobRuns
 from mobpack_runtime.runs.planning import plan_run
 from mobpack_runtime.services.schedules.records import Action, Entry, Target
 from mobpack_runtime.state.events import TurnOptions
@@ -22,19 +23,17 @@ def _invalid(problem: str) -> InputError:
     return InputError(problem, code="invalid_target")
 
 
-def _below(mob: Mob, mob_id: str | None) -> Mob:
+def _below(mob: MobContext, mob_id: str | None) -> MobContext:
     """`mob`, or one that descends from it. Raises MobError."""
-    if mob_id in (None, mob.id):
-        return mob
-    for child in mob.children.values():
-        if f"{mob_id}+".startswith(f"{child.id}+"):
-            return _below(child, mob_id)
+    found = mob if mob_id is None else mob.find(mob_id)
+    if found is not None:
+        return found
     raise MobError(
         f"{str(mob_id)[:80]!a} is neither this mob nor one that it created", code="mob_not_found"
     )
 
 
-def settled(home: Mob, target: Target, caller: str | None) -> Target:
+def settled(home: MobContext, target: Target, caller: str | None) -> Target:
     """The target as it is stored: with its mob's id, and a member by identity.
 
     Raises InputError.
@@ -45,7 +44,7 @@ def settled(home: Mob, target: Target, caller: str | None) -> Target:
     if target.type == "flow":
         if target.flow_id is None or target.action:
             raise _invalid("a flow target has a flow_id and params, and no action")
-        plan_run(mob.team, target.flow_id, None, target.params, mob.budgets.default_limits)
+        plan_run(mob.team, target.flow_id, None, target.params, mob.limits)
         return Target("flow", mob_id=mob.id, flow_id=target.flow_id, params=target.params)
     identity = caller if target.type == "current_session" else target.member_id
     if identity is None:
@@ -57,11 +56,11 @@ def settled(home: Mob, target: Target, caller: str | None) -> Target:
     return Target("member", mob_id=mob.id, member_id=identity, action=Action("send", text))
 
 
-def check_reach(home: Mob, author: str, target: Target) -> str | None:
+def check_reach(home: MobContext, author: str, target: Target) -> str | None:
     """Return the tool with which the agent could do the same at once. Raises MobError."""
-    member = home.roster.get(author)
+    member = home.members.get(author)
     if target.mob_id != home.id:
-        if target.type == "member" and home.log.state.children.get(target.mob_id or "") == author:
+        if target.type == "member" and home.state.children.get(target.mob_id or "") == author:
             return "mob_spawn_member"
     elif target.type == "flow":
         if member.spawn.lineage is None:  # a flow's members may have more than a helper's ceiling
@@ -78,7 +77,7 @@ def check_reach(home: Mob, author: str, target: Target) -> str | None:
 
 
 def ceiling_for(
-    home: Mob, author: str, target: Target, permitted: Collection[str]
+    home: MobContext, author: str, target: Target, permitted: Collection[str]
 ) -> tuple[str, ...] | None:
     """The tools that the scheduled turn may use, or None for all its own. Raises MobError."""
     tool = check_reach(home, author, target)
@@ -87,38 +86,41 @@ def ceiling_for(
     return None if tool in ("send_message", "mob_run_flow") else tuple(sorted(permitted))
 
 
-def is_running(root: Mob, entry: Entry) -> bool:
-    states = [log.state for log in root.budgets.logs]
+def is_running(root: MobContext, entry: Entry) -> bool:
+    states = [log.state for log in root.family.logs]
     return any(entry.running in state.runs or entry.running in state.host_work for state in states)
 
 
-async def start(root: Mob, entry: Entry, occurrence_id: str) -> str:
+async def start(root: MobContext, entry: Entry, occurrence_id: str) -> str:
     """Return the work's ref or the run's id. Nothing waits once the work is recorded.
 
     Raises MobpackError.
     """
-    schedule, target = entry.schedule, entry.schedule.target
-    mob, heading = _below(root, target.mob_id), f"Scheduled: {occurrence_id}"
+    schedule = entry.schedule
+    target = schedule.target
+    mob = _below(root, target.mob_id)
+    heading = f"Scheduled: {occurrence_id}"
     budget = entry.allowance.budget if entry.allowance else ""
     if schedule.author:
         _, home, _, author = schedule.author.split("/")
         check_reach(_below(root, home), author, target)
         heading += f", set by {author}"
     if target.type == "flow":
-        plan = plan_run(mob.team, target.flow_id, None, target.params, mob.budgets.default_limits)
+        plan = plan_run(mob.team, target.flow_id, None, target.params, mob.limits)
         if budget:
-            mob.budgets.check_helper(budget, 1)
-            mob.budgets.charge_helper(budget)
-        return await mob.begin_run(plan, None, budget)
+            mob.budgets.charge_helper(budget, depth=1)
+        return await MobRuns.of(mob).begin(plan, parent_budget=budget)
     assert target.member_id and target.action
-    member = await mob.addressee(target.member_id, None)
+    member = await mob.members.addressee(target.member_id)
     mob.require_running("send")
-    mob.lanes.check_room(member, len(target.action.content))
-    return mob.lanes.submit(
+    mob.members.check_room(member, budget, len(target.action.content))
+    # After the clock has gone back, a time can come twice.
+    is_taken = occurrence_id in mob.state.outcomes or occurrence_id in mob.state.host_work
+    return mob.members.admit(
         member,
-        mob.log.messages.keep(Message.user(f"[{heading}]\n{target.action.content}")),
+        Message.user(f"[{heading}]\n{target.action.content}"),
         "host",
-        budget or mob.budgets.open(mob.log),
-        work_ref=occurrence_id,
-        options=None if entry.ceiling is None else TurnOptions(allowed_tools=entry.ceiling),
+        budget,
+        work_ref="" if is_taken else occurrence_id,
+        options=TurnOptions(allowed_tools=entry.ceiling, is_notice=True),
     )

@@ -6,8 +6,8 @@ from msgspec.structs import asdict
 
 from mobpack_runtime.agent.tools import CallContext, Tool
 from mobpack_runtime.agent.typed_tools import Arguments, typed_tool
+from mobpack_runtime.engine.context import MobContext
 from mobpack_runtime.limits.services import DEFAULT_PAGE
-from mobpack_runtime.mob.handle import Mob
 from mobpack_runtime.services.schedules.records import (
     MisfirePolicy,
     MissingTargetPolicy,
@@ -47,7 +47,7 @@ class Latest(OfSchedule, frozen=True):
 
 
 class ScheduleTools:
-    def __init__(self, mob: Mob) -> None:
+    def __init__(self, mob: MobContext) -> None:
         self._mob = mob
 
     def all(self) -> Sequence[Tool]:

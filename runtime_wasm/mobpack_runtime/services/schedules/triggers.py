@@ -3,7 +3,7 @@
 from datetime import UTC, date, datetime, timedelta, tzinfo
 from typing import Annotated, Literal
 
-from msgspec import Meta, Struct
+from msgspec import Meta, Struct, structs
 
 from mobpack_runtime.errors import InputError
 from mobpack_runtime.limits.services import LAST_YEAR, MISFIRE_GRACE_SECONDS
@@ -90,6 +90,26 @@ def next_due(trigger: Trigger, after: datetime) -> datetime | None:
         due = start + max((after - start) // step + 1, 0) * step
         return None if trigger.end_at_utc and due > trigger.end_at_utc else due.astimezone(UTC)
     return _next_on_calendar(trigger, after)
+
+
+def moved_back(
+    trigger: Trigger, due: datetime, now: datetime, *, is_under_way: bool
+) -> tuple[Trigger, datetime] | None:
+    """The trigger and its next time, if the clock has gone back by more than a whole period.
+
+    A smaller step back is waited out, so that nothing fires twice.
+    """
+    if trigger.every_seconds and trigger.start_at_utc:
+        step = timedelta(seconds=trigger.every_seconds)
+        if not is_under_way or due - now <= 2 * step:
+            return None
+        sooner = due - (due - now) // step * step
+        return structs.replace(trigger, start_at_utc=min(trigger.start_at_utc, sooner)), sooner
+    if trigger.type == "calendar" and (first := next_due(trigger, now)) and first < due:
+        second = next_due(trigger, first)
+        if second is not None and second < due:
+            return trigger, first
+    return None
 
 
 def _values(trigger: Trigger, name: str) -> set[int]:

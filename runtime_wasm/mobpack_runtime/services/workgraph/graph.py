@@ -7,11 +7,11 @@ from typing import Any, Self, TypeVar, get_args
 
 from msgspec import Struct
 
+from mobpack_runtime.engine.context import HasContext, MobContext
 from mobpack_runtime.engine.members import FLOW_PREFIX, check_identity
 from mobpack_runtime.errors import InputError, MobError
 from mobpack_runtime.limits.runs import MAX_PAGE
 from mobpack_runtime.limits.services import DEFAULT_PAGE
-from mobpack_runtime.mob.handle import Mob
 from mobpack_runtime.ports import Clock, Store
 from mobpack_runtime.services.values import checked, now, owner_key
 from mobpack_runtime.services.workgraph import rules
@@ -62,7 +62,12 @@ class WorkGraph:
         self._caller = caller
 
     @classmethod
-    def of(cls, mob: Mob, caller: Caller | None = None) -> Self:
+    def of(cls, mob: HasContext) -> Self:
+        """The graph of an open `Mob`."""
+        return cls.within(mob.context)
+
+    @classmethod
+    def within(cls, mob: MobContext, caller: Caller | None = None) -> Self:
         return cls(mob.log.journal.store, mob.id, mob.log.clock, caller)
 
     async def _open(self) -> Ledger:

@@ -20,7 +20,7 @@ from mobpack_runtime.limits import services as limits
 from mobpack_runtime.ports import Row, Store
 from mobpack_runtime.services.values import checked
 from mobpack_runtime.services.workgraph.records import Binding, Event, Item
-from mobpack_runtime.state.log import mob_prefix
+from mobpack_runtime.state.ids import mob_prefix
 from mobpack_runtime.store.journal import decode, encode
 
 T = TypeVar("T")

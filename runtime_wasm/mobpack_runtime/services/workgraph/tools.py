@@ -7,8 +7,8 @@ from msgspec.structs import asdict
 
 from mobpack_runtime.agent.tools import CallContext, Tool
 from mobpack_runtime.agent.typed_tools import typed_tool
+from mobpack_runtime.engine.context import MobContext
 from mobpack_runtime.engine.features import Feature
-from mobpack_runtime.mob.handle import Mob
 from mobpack_runtime.services.values import owner_key
 from mobpack_runtime.services.workgraph import arguments as take
 from mobpack_runtime.services.workgraph.graph import Caller, WorkGraph
@@ -26,10 +26,10 @@ true. Release what you will not finish.
 
 
 class WorkGraphTools(Feature):
-    def __init__(self, mob: Mob) -> None:
+    def __init__(self, mob: MobContext) -> None:
         self._mob = mob
         self._profiles = mob.team.definition.profiles
-        self._graph = WorkGraph.of(mob)
+        self._graph = WorkGraph.within(mob)
         self._attending: dict[str, str] = {}  # the binding that each member's turn began with
 
     async def start(self) -> None:
@@ -73,7 +73,9 @@ class WorkGraphTools(Feature):
 
     def _as(self, call: CallContext) -> WorkGraph:
         owner = owner_key(self._mob.id, call.identity)
-        return WorkGraph.of(self._mob, Caller(owner, call.key, self._attending.get(call.identity)))
+        return WorkGraph.within(
+            self._mob, Caller(owner, call.key, self._attending.get(call.identity))
+        )
 
     async def workgraph_create(self, args: take.Create, call: CallContext) -> object:
         """Add an item to the work that your team shares."""
@@ -131,5 +133,5 @@ class WorkGraphTools(Feature):
 
     async def workgraph_attention_reassign(self, args: take.Reassign, call: CallContext) -> object:
         """Hand your attention binding, if its mode is coordinate, to the member named in target."""
-        self._mob.roster.get(args.target)
+        self._mob.members.get(args.target)
         return {"binding": await self._as(call).reassign(**asdict(args))}

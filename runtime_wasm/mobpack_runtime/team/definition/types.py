@@ -92,6 +92,14 @@ class StepNode(Part, tag_field="kind", tag="step", frozen=True):
     branch: str | None = None
     failure_policy: FailurePolicy = "escalate"
 
+    @property
+    def id(self) -> str:
+        return self.step_id
+
+    @property
+    def body(self) -> None:
+        return None
+
 
 class LoopNode(Part, tag_field="kind", tag="repeat_until", frozen=True):
     loop_id: str
@@ -102,7 +110,16 @@ class LoopNode(Part, tag_field="kind", tag="repeat_until", frozen=True):
     max_iterations: Count
     failure_policy: FailurePolicy = "escalate"
 
+    @property
+    def id(self) -> str:
+        return self.loop_id
 
+    @property
+    def branch(self) -> None:
+        return None
+
+
+# Every kind has an `id`, a `branch`, a `body`, dependencies and a failure policy.
 Node = StepNode | LoopNode
 
 

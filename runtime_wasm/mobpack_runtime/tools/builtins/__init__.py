@@ -1,14 +1,14 @@
 """The tools that come with the runtime. Each is imported only for a team that uses it."""
 
+from mobpack_runtime.engine.context import MobContext
 from mobpack_runtime.engine.features import Feature, FeatureFactory
-from mobpack_runtime.mob.handle import Mob
 
 
-def _uses(mob: Mob, family: str) -> bool:
+def _uses(mob: MobContext, family: str) -> bool:
     return any(getattr(each.tools, family) for each in mob.team.definition.profiles.values())
 
 
-def _utilities(mob: Mob) -> Feature | None:
+def _utilities(mob: MobContext) -> Feature | None:
     if not _uses(mob, "builtins"):
         return None
     from mobpack_runtime.tools.builtins.utilities import Utilities
@@ -16,7 +16,7 @@ def _utilities(mob: Mob) -> Feature | None:
     return Utilities(mob)
 
 
-def _tasks(mob: Mob) -> Feature | None:
+def _tasks(mob: MobContext) -> Feature | None:
     if not _uses(mob, "builtins"):
         return None
     from mobpack_runtime.tools.builtins.tasks import TaskList
@@ -24,7 +24,7 @@ def _tasks(mob: Mob) -> Feature | None:
     return TaskList(mob)
 
 
-def _memory(mob: Mob) -> Feature | None:
+def _memory(mob: MobContext) -> Feature | None:
     if not _uses(mob, "memory"):
         return None
     from mobpack_runtime.tools.builtins.memory import Memory

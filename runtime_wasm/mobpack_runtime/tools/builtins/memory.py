@@ -7,9 +7,9 @@ from msgspec import Meta
 
 from mobpack_runtime.agent.tools import CallContext, Tool, ToolError
 from mobpack_runtime.agent.typed_tools import Arguments, typed_tool
+from mobpack_runtime.engine.context import MobContext
 from mobpack_runtime.engine.features import Feature
 from mobpack_runtime.limits.tools import MAX_NOTE_CHARS, MAX_NOTES, MAX_TITLE_CHARS
-from mobpack_runtime.mob.handle import Mob
 from mobpack_runtime.tools.builtins.search import Query, TextIndex
 
 
@@ -26,7 +26,7 @@ class Recall(Arguments, frozen=True):
 
 
 class Memory(Feature):
-    def __init__(self, mob: Mob) -> None:
+    def __init__(self, mob: MobContext) -> None:
         self._profiles = mob.team.definition.profiles
         self._log = mob.log
 

@@ -8,9 +8,9 @@ from msgspec import Meta, Struct, structs
 
 from mobpack_runtime.agent.tools import CallContext, Tool, ToolError
 from mobpack_runtime.agent.typed_tools import Arguments, typed_tool
+from mobpack_runtime.engine.context import MobContext
 from mobpack_runtime.engine.features import Feature
 from mobpack_runtime.limits.tools import MAX_NOTE_CHARS, MAX_TASKS, MAX_TITLE_CHARS
-from mobpack_runtime.mob.handle import Mob
 from mobpack_runtime.store.journal import decode, encode
 from mobpack_runtime.tools.builtins.paging import Offset, page_of_items
 
@@ -62,7 +62,7 @@ _TASK = msgspec.json.Decoder(Task)
 class TaskList(Feature):
     shared = True
 
-    def __init__(self, mob: Mob) -> None:
+    def __init__(self, mob: MobContext) -> None:
         self._profiles = mob.team.definition.profiles
         self._log = mob.log
         self._prefix = mob.log.prefix + "task/"

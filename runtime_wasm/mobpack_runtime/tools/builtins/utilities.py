@@ -6,8 +6,8 @@ from datetime import UTC, datetime
 
 from mobpack_runtime.agent.tools import CallContext, Tool, ToolError
 from mobpack_runtime.agent.typed_tools import Arguments, typed_tool
+from mobpack_runtime.engine.context import MobContext
 from mobpack_runtime.engine.features import Feature
-from mobpack_runtime.mob.handle import Mob
 from mobpack_runtime.store.blobs import BLOB_SCHEME
 from mobpack_runtime.tools.builtins.assets import Assets
 from mobpack_runtime.tools.builtins.paging import Offset, page_of_text
@@ -19,10 +19,10 @@ class ReadResult(Arguments, frozen=True):
 
 
 class Utilities(Feature):
-    def __init__(self, mob: Mob) -> None:
+    def __init__(self, mob: MobContext) -> None:
         self._mob = mob
         self._profiles = mob.team.definition.profiles
-        self._max_result_chars = mob.budgets.default_limits.max_tool_result_chars
+        self._max_result_chars = mob.limits.max_tool_result_chars
         self._tools = [
             typed_tool(self.datetime, Arguments, read_only=True),
             typed_tool(self.read_result, ReadResult, read_only=True),

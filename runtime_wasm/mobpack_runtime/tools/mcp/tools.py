@@ -11,9 +11,9 @@ import msgspec
 from msgspec import Struct, field
 
 from mobpack_runtime.agent.tools import CallContext, Tool, ToolError
+from mobpack_runtime.engine.context import MobContext
 from mobpack_runtime.engine.features import Feature
 from mobpack_runtime.limits.tools import MAX_MCP_TOOLS
-from mobpack_runtime.mob.handle import Mob
 from mobpack_runtime.store.journal import encode
 from mobpack_runtime.team.definition.types import McpServer
 from mobpack_runtime.tools.mcp.server import Connect, Server
@@ -45,7 +45,7 @@ class McpTools(Feature):
 
     def __init__(
         self,
-        mob: Mob,
+        mob: MobContext,
         connect: Connect,
         host_servers: Sequence[McpServer],
         environment: Mapping[str, str],

@@ -1,0 +1,44 @@
+"""A mob and the mobs that its agents create: what is open in any of them, and waiting on that."""
+
+import asyncio
+from collections.abc import Callable
+
+from mobpack_runtime.state.log import MobLog
+
+
+class Family:
+    def __init__(self) -> None:
+        self.logs: list[MobLog] = []  # the root's comes first
+        self._on_quiet: dict[str, Callable[[], None]] = {}
+        self._next_change: asyncio.Event | None = None
+
+    def has_work(self) -> bool:
+        """Whether a run or any work is unfinished."""
+        return any(log.state.runs or log.state.open_work for log in self.logs)
+
+    def is_quiet(self, budget: str) -> bool:
+        return not any(budget in log.state.open_work for log in self.logs)
+
+    def watch_quiet(self, budget: str, on_quiet: Callable[[], None]) -> None:
+        """Call `on_quiet` whenever the last open work on the budget ends."""
+        self._on_quiet[budget] = on_quiet
+
+    def unwatch_quiet(self, budget: str) -> None:
+        del self._on_quiet[budget]
+
+    def work_ended(self, budget: str) -> None:
+        if budget in self._on_quiet and self.is_quiet(budget):
+            self._on_quiet[budget]()
+        self.changed()
+
+    def changed(self) -> None:
+        """Work or a run has ended, a turn has begun to wait, or a mob has stopped."""
+        if self._next_change is not None:
+            self._next_change.set()
+            self._next_change = None
+
+    async def wait_until(self, holds: Callable[[], object]) -> None:
+        while not holds():
+            if self._next_change is None:
+                self._next_change = asyncio.Event()
+            await self._next_change.wait()

@@ -1,0 +1,281 @@
+"""The mobs that this process drives in one store, and the locks that it holds on them."""
+
+import asyncio
+from collections.abc import Callable, Collection, Sequence
+from contextlib import suppress
+from functools import partial
+
+from msgspec import structs
+
+from mobpack_runtime.engine.live_mob import LiveMob
+from mobpack_runtime.engine.resume_guard import ResumeGuard
+from mobpack_runtime.engine.setup import MobSetup
+from mobpack_runtime.engine.stored_teams import check_successor, is_same_version, stored_definition
+from mobpack_runtime.errors import InputError, MobError, MobpackError, RefusedError, StoreError
+from mobpack_runtime.limits import runs as limits
+from mobpack_runtime.pack import KeptPacks
+from mobpack_runtime.ports import Store
+from mobpack_runtime.signals import Signal
+from mobpack_runtime.state.ids import lock_name, root_id
+from mobpack_runtime.state.log import MobLog
+from mobpack_runtime.state.summaries import erase_mob
+from mobpack_runtime.store.journal import Journal, check_format
+from mobpack_runtime.tasks import BackgroundTasks
+from mobpack_runtime.team import Team, load_team
+
+Release = Callable[[], None]
+
+_LOCK_TRIES = 10
+
+
+class NotGrantedError(RefusedError):
+    code = "not_granted"
+
+    def __init__(self, team: Team, powers: Sequence[str]) -> None:
+        import shlex
+
+        self.powers = powers
+        flags = " ".join(f"--allow {shlex.quote(power)}" for power in powers)
+        super().__init__(
+            f"{team.name} needs powers that you have not granted: {', '.join(powers)}. "
+            f"If you accept that, add: {flags}"
+        )
+
+
+def no_such_mob(mob_id: str) -> MobError:
+    return MobError(f"there is no mob {mob_id!a}", code="mob_not_found")
+
+
+def check_supported(team: Team) -> None:
+    """Raises InputError."""
+    if team.unsupported:
+        reasons = "; ".join(team.unsupported)
+        raise InputError(f"{team.name} cannot run here; it needs: {reasons}", code="unsupported")
+
+
+class OpenMobs:
+    """Methods raise MobpackError."""
+
+    def __init__(
+        self,
+        store: Store,
+        setup: MobSetup,
+        kept_packs: KeptPacks | None,
+        stored_grants: Callable[[Team], Collection[str]],
+    ) -> None:
+        self.store = store
+        self.setup = setup
+        self.opened = Signal[[LiveMob]]()  # just before the mob begins to work
+        self._kept_packs = kept_packs
+        self._stored_grants = stored_grants
+        self._journal: Journal | None = None
+        self._has_todays_format = False
+        self._roots: dict[str, LiveMob] = {}
+        self._borrowed: dict[str, None] = {}  # nobody holds these, so they close once quiet
+        self._opening = asyncio.Lock()
+        self._closing = BackgroundTasks()
+
+    # The journal
+
+    async def journal(self) -> Journal:
+        if self._journal is None:
+            has_todays_format = await check_format(self.store)
+            if self._journal is None:
+                self._journal = Journal(self.store, self._on_store_failure)
+                self._has_todays_format = has_todays_format
+        return self._journal
+
+    async def journal_for_writing(self) -> Journal:
+        """Only a writer marks the store with its format, so that looking changes nothing."""
+        journal = await self.journal()
+        if not self._has_todays_format:
+            journal.stamp_format()
+            self._has_todays_format = True
+        return journal
+
+    async def catch_up(self) -> None:
+        """Have the store hold all that this process knows. A failed commit is for its writers."""
+        journal = await self.journal()
+        with suppress(StoreError):
+            await journal.catch_up()
+        await self._closing.wait()
+
+    def _on_store_failure(self, error: StoreError) -> None:
+        """Memory is ahead of the store, so let go of it. The mobs can be opened again."""
+        self._journal = None
+        for mob in self._roots.values():
+            self._close_soon(mob, error)
+
+    def _close_soon(self, mob: LiveMob, reason: MobpackError) -> None:
+        self._closing.start(mob.close(reason))
+
+    async def close(self) -> None:
+        await asyncio.gather(self._closing.wait(), *(mob.close() for mob in self.roots()))
+        if self._journal is not None and self._journal.failure is None:
+            await self._journal.sync()
+
+    # Looking
+
+    def roots(self) -> list[LiveMob]:
+        return list(self._roots.values())
+
+    def find(self, mob_id: str) -> LiveMob | None:
+        """The mob, if this process drives it."""
+        root = self._roots.get(root_id(mob_id))
+        return root.find(mob_id) if root and not root.closed.done() else None
+
+    async def is_driven(self, mob_id: str) -> bool:
+        """Whether any process drives the mob."""
+        return root_id(mob_id) in self._roots or await self.store.is_locked(lock_name(mob_id))
+
+    async def read_log(self, mob_id: str) -> MobLog:
+        """The mob as the store has it. Nothing can be recorded in it."""
+        log = await MobLog.open(await self.journal(), self.setup.clock, mob_id)
+        log.messages.closed = MobError(f"mob {mob_id} is not open here", code="mob_closed")
+        return log
+
+    async def stored_team(self, log: MobLog) -> Team:
+        """The team that the mob was last run with. Trust is checked again."""
+        if log.state.digest is None:
+            return await stored_definition(self.store, log.mob_id)
+        if self._kept_packs is None:
+            raise MobError(f"open mob {log.mob_id} with its pack", code="pack_not_kept")
+        return await load_team(await self._kept_packs.reopen(log.state.digest))
+
+    def check_team(self, team: Team) -> None:
+        """Raises InputError for what cannot run, and RefusedError for what may not."""
+        check_supported(team)
+        missing = set(team.powers).difference(self.setup.grants)
+        if missing:
+            missing.difference_update(self._stored_grants(team))
+        if missing:
+            raise NotGrantedError(team, sorted(missing))
+
+    # Driving
+
+    def keep_open(self, mob: LiveMob) -> None:
+        self._borrowed.pop(mob.id, None)
+
+    async def open(
+        self,
+        mob_id: str,
+        team: Team | None = None,
+        *,
+        resume_runs: bool = True,
+        guarded: bool = False,
+    ) -> LiveMob:
+        """Drive a mob, with this team or its stored one. The caller commits.
+
+        Without `resume_runs`, a mob with an unfinished run is refused. If `guarded`, a model that
+        cannot be reached closes the mob, and so leaves those runs to be resumed again.
+        """
+        await self._closing.wait()
+        if team is None and (mob := self.find(mob_id)):
+            return mob
+        async with self._opening:  # also held while a spare mob closes
+            root = await self._open_root(
+                root_id(mob_id), team, resume_runs=resume_runs, guarded=guarded
+            )
+        if (mob := root.find(mob_id)) is None:
+            raise no_such_mob(mob_id)
+        return mob
+
+    async def _open_root(
+        self, mob_id: str, team: Team | None, *, resume_runs: bool, guarded: bool
+    ) -> LiveMob:
+        if mob := self._roots.get(mob_id):
+            if team is None or is_same_version(team, mob.team):
+                return mob
+            if mob_id not in self._borrowed or not mob.is_quiet():
+                raise MobError(f"mob {mob_id} is open with another team", code="mob_busy")
+            await mob.close()
+        await self._close_spare_mobs()
+        await self.journal()  # a store that is too new gets no lock file
+        release = await self.lock(mob_id, limits.LOCK_SECONDS)
+        if release is None:
+            raise MobError(
+                f"mob {mob_id} is being driven by another process or tab; wait for it, follow "
+                "its logs, or cancel its run",
+                code="mob_busy",
+            )
+        try:
+            log = await self.locked_log(mob_id)
+            team = await self._team_for(log, team, resume_runs=resume_runs)
+            is_revival = log.state.status == "Running"
+            mob = await self._assemble(team, log, guarded=guarded and bool(log.state.runs))
+        except BaseException:
+            release()
+            raise
+        mob.released.connect(partial(self._forget, mob_id, release))
+        try:
+            if log.journal.failure is not None:  # it came too early to close this mob
+                raise log.journal.failure
+            self._roots[mob_id] = mob
+            self._borrowed[mob_id] = None
+            self.opened.emit(mob)
+            await mob.activate()
+            if is_revival:
+                mob.notify_orchestrator()
+        except BaseException:
+            await mob.close()
+            raise
+        return mob
+
+    async def _assemble(self, team: Team, log: MobLog, *, guarded: bool) -> LiveMob:
+        await self.journal_for_writing()
+        if not guarded:
+            return await LiveMob.open(team, log, self.setup)
+        guard = ResumeGuard(self.setup.model)
+        mob = await LiveMob.open(team, log, structs.replace(self.setup, model=guard))
+        guard.tripped.connect(partial(self._close_soon, mob))
+        return mob
+
+    def _forget(self, mob_id: str, release: Release) -> None:
+        release()
+        self._roots.pop(mob_id, None)
+        self._borrowed.pop(mob_id, None)
+
+    async def lock(self, mob_id: str, patience: float) -> Release | None:
+        """None if another process keeps it for `patience` seconds."""
+        release = await self.store.lock(lock_name(mob_id))
+        for _ in range(_LOCK_TRIES if patience else 0):
+            if release is not None:
+                break
+            await asyncio.sleep(patience / _LOCK_TRIES)
+            release = await self.store.lock(lock_name(mob_id))
+        return release
+
+    async def locked_log(self, mob_id: str) -> MobLog:
+        """The log of a mob whose lock the caller holds."""
+        journal = await self.journal()
+        log = await MobLog.open(journal, self.setup.clock, mob_id)
+        if log.state.status != "Destroyed":
+            return log
+        await erase_mob(journal, mob_id)  # a crash cut the erasing short
+        return await MobLog.open(journal, self.setup.clock, mob_id)
+
+    async def _team_for(self, log: MobLog, team: Team | None, *, resume_runs: bool) -> Team:
+        state = log.state
+        if state.status == "Creating" and team is None:
+            raise no_such_mob(log.mob_id)
+        if state.runs and not resume_runs:
+            run_id = next(iter(state.runs))
+            raise MobError(
+                f"mob {log.mob_id} has the unfinished run {run_id}; resume or cancel that first",
+                code="unfinished_run",
+                run_id=run_id,
+            )
+        if team is None:
+            team = await self.stored_team(log)
+        elif state.status != "Creating":
+            await check_successor(log, team)
+        self.check_team(team)
+        if team.pack is not None and self._kept_packs is not None:
+            await self._kept_packs.keep(team.pack)
+        return team
+
+    async def _close_spare_mobs(self) -> None:
+        spare = list(self._borrowed)[: -limits.QUIET_MOBS_KEPT_OPEN]
+        for mob in [self._roots[mob_id] for mob_id in spare]:
+            if mob.is_quiet() and not mob.is_wanted():
+                await mob.close()

@@ -1,0 +1,82 @@
+"""Which team a stored mob has, and which may take its place."""
+
+import msgspec
+
+from mobpack_runtime.errors import MobError
+from mobpack_runtime.ports import Store
+from mobpack_runtime.state import events as ev
+from mobpack_runtime.state.ids import mob_prefix
+from mobpack_runtime.state.log import MobLog
+from mobpack_runtime.store.journal import decode, encode
+from mobpack_runtime.team import Team, team_from_definition
+from mobpack_runtime.team.definition.types import Definition
+
+_STORED_TEAM = msgspec.json.Decoder(tuple[Definition, dict[str, str]])
+
+
+def signers_of(team: Team) -> tuple[str, ...]:
+    return tuple(sorted(signer.fingerprint for signer in team.pack.signers)) if team.pack else ()
+
+
+def digest_of(team: Team) -> str | None:
+    return team.pack.digest if team.pack else None
+
+
+def is_same_version(a: Team, b: Team) -> bool:
+    if a.pack is None and b.pack is None:
+        return a.definition == b.definition and a.skills == b.skills
+    return digest_of(a) == digest_of(b)
+
+
+def record_team(log: MobLog, team: Team) -> None:
+    """Create the mob if it is new, or note that it has another version of its team."""
+    state = log.state
+    digest = digest_of(team)
+    signers = signers_of(team)
+    if state.status == "Creating":
+        log.record(ev.MobCreated(team.definition.id, digest, signers))
+    elif digest != state.digest or (signers and signers != state.signers):
+        log.record(ev.DefinitionChanged(digest, signers))
+    if digest is None:
+        log.journal.put(log.prefix + "definition", encode((team.definition, team.skills)))
+
+
+async def stored_definition(store: Store, mob_id: str) -> Team:
+    """The team of a mob that has no pack. Raises MobpackError."""
+    key = mob_prefix(mob_id) + "definition"
+    definition, skills = decode(_STORED_TEAM, await store.get(key) or b"", key)
+    return team_from_definition(definition, skills)
+
+
+async def check_successor(log: MobLog, team: Team) -> None:
+    """A stored mob takes a new version of its team, but no other, and not in mid-run.
+
+    Raises MobError.
+    """
+    state = log.state
+    roles = {member.spawn.role for member in state.members.values() if not member.spawn.durable}
+    lost_roles = roles - team.definition.profiles.keys()
+    if team.definition.id != state.name:
+        problem = f"belongs to the team '{state.name}'; choose another name"
+    elif _has_other_signers(log, team):
+        problem = "belongs to a pack from other signers; choose another name"
+    elif lost_roles:
+        problem = f"has members of the role '{min(lost_roles)}', which is gone; retire them first"
+    elif state.runs and not await _is_stored_version(log, team):
+        problem = f"began run {next(iter(state.runs))} on another version; resume or cancel it"
+    else:
+        return
+    raise MobError(f"mob {log.mob_id} {problem}", code="team_mismatch")
+
+
+def _has_other_signers(log: MobLog, team: Team) -> bool:
+    """A name is anybody's to take, and the mob's transcripts come with it."""
+    if team.pack is None or team.pack.from_folder or team.pack.digest == log.state.digest:
+        return False
+    return bool(log.state.signers) and set(log.state.signers).isdisjoint(signers_of(team))
+
+
+async def _is_stored_version(log: MobLog, team: Team) -> bool:
+    if team.pack is not None or log.state.digest is not None:
+        return digest_of(team) == log.state.digest
+    return is_same_version(team, await stored_definition(log.journal.store, log.mob_id))

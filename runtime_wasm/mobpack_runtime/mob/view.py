@@ -1,0 +1,110 @@
+"""A mob to read, whoever drives it. Looking takes no lock and sets nothing going."""
+
+from collections.abc import Mapping
+
+from msgspec import Struct
+
+from mobpack_runtime.engine.approvals import Approval, stored_approvals
+from mobpack_runtime.engine.directory import Directory
+from mobpack_runtime.engine.live_mob import LiveMob
+from mobpack_runtime.engine.members import MemberSnapshot
+from mobpack_runtime.engine.setup import MobSetup
+from mobpack_runtime.limits.runs import MAX_PAGE
+from mobpack_runtime.limits.server import PREVIEW_CHARS
+from mobpack_runtime.messages import Message
+from mobpack_runtime.state.feed import Feed, PublicEvent
+from mobpack_runtime.state.log import MobLog
+from mobpack_runtime.state.mob_state import MobStatus
+
+
+class MemberStatus(Struct, frozen=True):
+    """A member, and how its last turn ended if it has had one."""
+
+    member: MemberSnapshot
+    last_status: str | None
+    output_preview: str | None
+    error: str | None
+
+
+class MobView:
+    """It needs neither the mob's pack nor trust in it. Methods raise MobpackError.
+
+    A view of a mob that is open here follows it. Any other shows it as it was when looked at.
+    """
+
+    def __init__(self, log: MobLog, setup: MobSetup, live: LiveMob | None = None) -> None:
+        self._log = log
+        self._setup = setup
+        self._live = live
+        self._directory = live.directory if live else Directory(log.state)
+        self._feed = live.feed if live else Feed(log)
+        self.id = log.mob_id
+
+    @property
+    def status(self) -> MobStatus:
+        return self._log.state.status
+
+    @property
+    def cursor(self) -> int:
+        """That of its newest event."""
+        return self._log.state.cursor
+
+    def unfinished_runs(self) -> list[str]:
+        return list(self._log.state.runs)
+
+    def list_members(self) -> list[MemberSnapshot]:
+        return self._directory.find()
+
+    def get_member(self, identity: str) -> MemberSnapshot:
+        return self._directory.snapshot(self._directory.get(identity))
+
+    def find_members(
+        self,
+        labels: Mapping[str, str] | None = None,
+        *,
+        profile: str | None = None,
+        state: str | None = None,
+    ) -> list[MemberSnapshot]:
+        """The members that match all that is given."""
+        return self._directory.find(labels, profile, state)
+
+    async def member_status(self, identity: str) -> MemberStatus:
+        seen = self.get_member(identity)
+        last = self._directory.get(identity).last
+        if last is None:
+            return MemberStatus(seen, None, None, seen.error)
+        replies = await self._log.messages.fetch([last.reply] if last.reply else [])
+        preview = replies[0].text[:PREVIEW_CHARS] if replies else None
+        await self._log.journal.catch_up()
+        return MemberStatus(seen, last.status, preview, seen.error or last.error or None)
+
+    async def history(
+        self, identity: str, start: int = 0, limit: int = MAX_PAGE
+    ) -> tuple[list[Message], int]:
+        """A page of the member's transcript, and the transcript's length."""
+        spawn = self._directory.get(identity).spawn
+        hosts = self._setup.hosts
+        limit = min(limit, MAX_PAGE)
+        if self._live is None and spawn.host is not None and hosts is not None:
+            return await hosts.history(self._log, spawn.host, spawn.session_id, start, limit)
+        return await self.session_history(spawn.session_id, start, limit)
+
+    async def session_history(
+        self, session_id: str, start: int, limit: int
+    ) -> tuple[list[Message], int]:
+        """Like `history`, for a session whether or not it has a member."""
+        if self._live is not None:
+            return await self._live.sessions.history(session_id, start, limit)
+        setup = self._setup
+        stored = setup.local_sessions(self._log, setup.blobs_of(self._log), team=None)
+        wrap = setup.hooks.session_service
+        return await (wrap(stored) if wrap else stored).history(session_id, start, limit)
+
+    async def events(self, after: int = 0, limit: int = MAX_PAGE) -> list[PublicEvent]:
+        return await self._feed.page(after, limit)
+
+    async def approvals(self) -> list[Approval]:
+        """The tool calls that wait for a decision, here and in child mobs."""
+        if self._live is not None:
+            return self._live.approvals.pending()
+        return await stored_approvals(self._log)

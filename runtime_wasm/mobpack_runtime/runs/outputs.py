@@ -1,0 +1,29 @@
+"""From the replies that a run has recorded to its steps' outputs."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from mobpack_runtime.agent.replies import parse_json_reply
+from mobpack_runtime.state import events as ev
+from mobpack_runtime.state.mob_state import RunState, StepState
+from mobpack_runtime.store.messages import MessageLog
+
+
+async def reply_texts(run: RunState, messages: MessageLog) -> dict[int, str]:
+    """By message number, where 0 stands for no reply."""
+    replies = [reply for step in run.steps.values() for reply in step.replies.values()]
+    numbers = [number for number in (*replies, run.last_word) if number]
+    found = await messages.fetch(numbers)
+    return {0: ""} | {number: reply.text for number, reply in zip(numbers, found, strict=True)}
+
+
+def step_output(step: StepState, ended: ev.StepCompleted, texts: Mapping[int, str]) -> Any:
+    values = {
+        identity: parse_json_reply(texts[reply]) if ended.is_json else texts[reply]
+        for identity, reply in step.replies.items()
+    }
+    if ended.shape == "list":
+        return [{"target": identity, "output": value} for identity, value in values.items()]
+    if ended.shape == "bare":
+        return next(iter(values.values()))
+    return dict(sorted(values.items()))

@@ -1,0 +1,117 @@
+"""The document that lists each run, whichever mob it belongs to."""
+
+from typing import Literal
+
+import msgspec
+from msgspec import Struct
+
+from mobpack_runtime.errors import InputError, StoreError
+from mobpack_runtime.ports import Store
+from mobpack_runtime.state.feed import timestamp
+from mobpack_runtime.state.ids import descendants_prefix, is_within, mob_prefix, root_id
+from mobpack_runtime.state.log import MobLog
+from mobpack_runtime.state.mob_state import RunState
+from mobpack_runtime.store.journal import Journal, decode, encode
+
+# A stored run that says `running` is `interrupted` while no process drives its mob, or `parked` if
+# it then awaits an approval. One that cannot be read is `damaged`.
+RunStatus = Literal[
+    "running", "interrupted", "parked", "completed", "failed", "canceled", "damaged"
+]
+
+RUN_PREFIX = "run/"
+CANCEL_PREFIX = "cancel/"  # a request for the process that drives the run
+_TITLE_CHARS = 120
+
+
+class RunError(Struct, frozen=True):
+    cause: str
+    message: str
+
+
+class RunSummary(Struct, frozen=True):
+    run_id: str
+    mob_id: str
+    flow_id: str | None
+    status: RunStatus
+    name: str
+    digest: str | None
+    title: str  # the start of its prompt
+    model: str | None
+    started_at: str
+    first_cursor: int
+    ended_at: str | None = None
+    error: RunError | None = None
+    retries: int = 0
+
+
+_SUMMARY = msgspec.json.Decoder(RunSummary)
+
+
+def summarise(log: MobLog, run: RunState) -> RunSummary:
+    """The summary of a run that has not ended."""
+    start = run.start
+    prompt = start.params.get("prompt", start.params or "")
+    title = prompt if isinstance(prompt, str) else encode(prompt).decode()
+    return RunSummary(
+        run_id=start.run_id,
+        mob_id=log.mob_id,
+        flow_id=start.flow_id,
+        status="running",
+        name=log.state.name,
+        digest=log.state.digest,
+        title=title[:_TITLE_CHARS],
+        model=start.model,
+        started_at=timestamp(run.started_at),
+        first_cursor=run.first_cursor,
+        retries=run.retries,
+    )
+
+
+def save_summary(journal: Journal, summary: RunSummary) -> None:
+    journal.put(RUN_PREFIX + summary.run_id, encode(summary))
+
+
+async def stored_summary(store: Store, run_id: str) -> RunSummary:
+    """Raises InputError if there is no such run, and StoreError."""
+    stored = await store.get(RUN_PREFIX + run_id) if run_id.isascii() else None
+    if stored is None:
+        raise InputError(f"there is no run {run_id!a}; list the runs", code="run_not_found")
+    return decode(_SUMMARY, stored, RUN_PREFIX + run_id)
+
+
+async def stored_summaries(store: Store) -> list[RunSummary]:
+    """Newest first."""
+    runs = [_read_or_name(key, stored) for key, stored in await store.scan(RUN_PREFIX)]
+    return sorted(runs, key=lambda run: (run.started_at, run.first_cursor), reverse=True)
+
+
+def _read_or_name(key: str, stored: bytes) -> RunSummary:
+    try:
+        return decode(_SUMMARY, stored, key)
+    except StoreError as error:
+        return RunSummary(
+            run_id=key.removeprefix(RUN_PREFIX),
+            mob_id="",
+            flow_id=None,
+            status="damaged",
+            name="",
+            digest=None,
+            title="",
+            model=None,
+            started_at="",
+            first_cursor=0,
+            error=RunError(error.code, str(error)),
+        )
+
+
+async def erase_mob(journal: Journal, mob_id: str) -> None:
+    """Its runs go first, so that an erasing that was cut short can be seen."""
+    for run in await stored_summaries(journal.store):
+        if is_within(run.mob_id, mob_id):
+            journal.put(RUN_PREFIX + run.run_id, None)
+            journal.put(CANCEL_PREFIX + run.run_id, None)
+    await journal.sync()
+    # A member may destroy many child mobs. Their traces go when the store is next compacted.
+    is_root = root_id(mob_id) == mob_id
+    await journal.store.erase(descendants_prefix(mob_id), mob_prefix(mob_id), compact=is_root)
