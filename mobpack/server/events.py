@@ -1,6 +1,7 @@
 """A mob's events as a stream of server-sent events."""
 
 import asyncio
+import time
 from collections.abc import AsyncGenerator
 from contextlib import aclosing, suppress
 
@@ -10,6 +11,7 @@ from starlette.types import Receive, Scope, Send
 from mobpack.server.callers import Client, departure
 from mobpack_runtime.errors import MobpackError
 from mobpack_runtime.limits import server as limits
+from mobpack_runtime.limits.runs import MAX_BATCH_BYTES
 from mobpack_runtime.mob.handle import Mob
 
 
@@ -24,7 +26,14 @@ async def event_texts(mob: Mob, after: int | None) -> AsyncGenerator[bytes, None
             if not text and subscription.closed:
                 return
             yield text or b": quiet\n\n"
-            await asyncio.sleep(0 if subscription.has_unread() else limits.COALESCE_SECONDS)
+            is_behind = len(text) >= MAX_BATCH_BYTES // 2
+            await asyncio.sleep(0 if is_behind else _until_next_span())
+
+
+def _until_next_span() -> float:
+    """All readers keep the same spans, so that they wake together and encode once."""
+    span = limits.COALESCE_SECONDS
+    return -time.monotonic() % span if span else 0
 
 
 class EventStream(Response):

@@ -18,8 +18,17 @@ class Recent:
     follows: int  # the cursor of the last stored event before it
     at: int
     event: MobEvent | dict[str, Any]
-    text: bytes | None = None  # as a stream sends it, once one has
+    passage: "Passage | None" = None  # that starts with it
     size: int = 0
+
+
+@dataclass(slots=True)
+class Passage:
+    """Events in a row, as one stream has sent them and others may."""
+
+    text: bytes
+    count: int
+    cursor: int  # of the last stored event up to its end
 
 
 class Backlog:
@@ -38,18 +47,17 @@ class Backlog:
         self._grow(recent.size)
 
     def since(self, position: int, count: int) -> list[Recent]:
-        """Readers are mostly near the end, so count from there."""
-        unread = self.end - max(position, self.start)
-        if unread <= count:
-            return list(islice(reversed(self._events), unread))[::-1]
-        skipped = len(self._events) - unread
+        skipped = max(position - self.start, 0)
         return list(islice(self._events, skipped, skipped + count))
 
-    def keep_text(self, position: int, recent: Recent, text: bytes) -> None:
-        if position >= self.start and recent.text is None:
-            recent.text = text
-            recent.size += len(text)
-            self._grow(len(text))
+    def at(self, position: int) -> Recent | None:
+        return self._events[position - self.start] if self.start <= position < self.end else None
+
+    def keep(self, position: int, passage: Passage) -> None:
+        if (first := self.at(position)) and first.passage is None:
+            first.passage = passage
+            first.size += len(passage.text)
+            self._grow(len(passage.text))
 
     def drop_before(self, position: int) -> None:
         while self.start < position:

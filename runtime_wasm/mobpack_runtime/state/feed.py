@@ -18,7 +18,7 @@ from mobpack_runtime.errors import MobError, StoreError
 from mobpack_runtime.limits import runs as limits
 from mobpack_runtime.ports import Store
 from mobpack_runtime.state import events as ev
-from mobpack_runtime.state.backlog import Backlog, Recent
+from mobpack_runtime.state.backlog import Backlog, Passage, Recent
 from mobpack_runtime.state.log import MobLog, read_entries
 from mobpack_runtime.store.journal import encode
 from mobpack_runtime.store.messages import MessageLog
@@ -80,10 +80,6 @@ async def read_page(
                 break
             page.append(item)
     return await publish(mob_id, messages, page)
-
-
-def _items(recent: Sequence[Recent]) -> list[_Item]:
-    return [(each.cursor, (each.at, each.event)) for each in recent]
 
 
 def _as_text(event: PublicEvent) -> bytes:
@@ -186,62 +182,69 @@ class Subscription:
     async def next_batch(self, timeout: float | None = None) -> list[PublicEvent]:
         """Wait for events. The batch is empty only after `timeout`, or once closed."""
         async with self._reading:
-            missed, recent = await self._unread(timeout)
-            if missed:
-                return missed
-            batch = await _publish_some(self._log, _items(recent))
-            self._advance(recent[: len(batch)])
-            return batch
+            return await self._wait_and_catch_up(timeout) or await self._read_backlog()
 
     async def next_text(self, timeout: float | None = None) -> bytes:
-        """`next_batch` as server-sent events. Each is encoded once, however many read it."""
+        """`next_batch` as server-sent events. Readers that keep pace share the encoding."""
         async with self._reading:
-            missed, recent = await self._unread(timeout)
-            if missed:
+            if missed := await self._wait_and_catch_up(timeout):
                 return b"".join(map(_as_text, missed))
-            texts: list[bytes] = []
-            size = 0
-            for each in recent:
-                if each.text is None:
-                    break
-                texts.append(each.text)
-                size += each.size
-                if size >= limits.MAX_BATCH_BYTES:
-                    break
-            if not texts:
-                backlog = self._backlog
-                texts = [*map(_as_text, await _publish_some(self._log, _items(recent)))]
-                for offset, text in enumerate(texts):
-                    backlog.keep_text(self.position + offset, recent[offset], text)
-            self._advance(recent[: len(texts)])
-            return b"".join(texts)
+            if text := self._read_passages():
+                return text
+            backlog = self._backlog
+            position = self.position
+            if batch := await self._read_backlog():
+                text = b"".join(map(_as_text, batch))
+                backlog.keep(position, Passage(text, len(batch), self.cursor))
+            return text
 
-    async def _unread(self, timeout: float | None) -> tuple[list[PublicEvent], list[Recent]]:
-        """Stored events that the backlog lacks, which count as read, or else its own."""
-        if not self.has_unread():
+    async def _wait_and_catch_up(self, timeout: float | None) -> list[PublicEvent]:
+        """The next stored events, if the backlog lacks them."""
+        if not self._has_unread():
             await self._wait(timeout)
+        first = self._backlog.at(self.position)
+        last_missed = first.follows if first else self._log.stream.committed
+        return await self._catch_up(last_missed) if self.cursor < last_missed else []
+
+    async def _read_backlog(self) -> list[PublicEvent]:
         recent = self._backlog.since(self.position, limits.MAX_PAGE)
-        last_missed = recent[0].follows if recent else self._log.stream.committed
-        if self.cursor < last_missed and (missed := await self._catch_up(last_missed)):
-            return missed, []
-        return [], recent
+        items = [(each.cursor, (each.at, each.event)) for each in recent]
+        batch = await _publish_some(self._log, items)
+        if batch:
+            last = recent[len(batch) - 1]
+            self.position += len(batch)
+            self.cursor = last.cursor or last.follows
+        return batch
+
+    def _read_passages(self) -> bytes:
+        texts = []
+        size = 0
+        while size < limits.MAX_BATCH_BYTES:
+            first = self._backlog.at(self.position)
+            if first is None or first.passage is None:
+                break
+            texts.append(first.passage.text)
+            size += len(first.passage.text)
+            self.position += first.passage.count
+            self.cursor = first.passage.cursor
+        return b"".join(texts)
 
     async def _wait(self, timeout: float | None) -> None:
         with suppress(TimeoutError):
             async with asyncio.timeout(timeout):
-                while not (self.has_unread() or self.closed):
+                while not (self._has_unread() or self.closed):
                     self._feed.changed.clear()
                     await self._feed.changed.wait()
         self._skip_earlier()
 
-    def has_unread(self) -> bool:
+    def _has_unread(self) -> bool:
         self._skip_earlier()
         return self.position < self._backlog.end or self.cursor < self._log.stream.committed
 
     def _skip_earlier(self) -> None:
         """Pass over what was still uncommitted when this began, or was read from the store."""
         self.position = max(self.position, self._backlog.start)
-        while (first := self._backlog.since(self.position, 1)) and first[0].follows < self.cursor:
+        while (first := self._backlog.at(self.position)) and first.follows < self.cursor:
             self.position += 1
 
     async def _catch_up(self, last: int) -> list[PublicEvent]:
@@ -258,12 +261,8 @@ class Subscription:
                     break
         batch = await _publish_some(log, items)
         self.cursor = batch[-1]["cursor"] if batch else last
+        self._skip_earlier()
         return batch
-
-    def _advance(self, read: Sequence[Recent]) -> None:
-        if read:
-            self.position += len(read)
-            self.cursor = read[-1].cursor or read[-1].follows
 
     def close(self) -> None:
         """What has arrived can still be read."""
