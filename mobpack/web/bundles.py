@@ -20,7 +20,8 @@ from mobpack.web.downloads import unzip
 _FIRST = ("encodings/__init__.pyc", "encodings/aliases.pyc", "encodings/utf_8.pyc")
 _FINDER = "mobpack_runtime/browser/bundles.pyc"
 _COMMON_CODEC = "mobpack_runtime.providers.chat"
-_LATER = ("jsonschema", "_colorize.get_theme")  # naming a part of it loads what was put off
+# Naming a part of a module loads one that was put off.
+_LATER = ("jsonschema", "_colorize.get_theme", "locale.getlocale")
 _SCHEMA_LIBRARIES = (
     "jsonschema",
     "jsonschema_specifications",
@@ -35,11 +36,23 @@ _MARSHAL_VERSION = 2  # every Python reads it, and equal values give equal bytes
 _RECIPE = (Path(__file__), Path(probe.__file__), node.RUNNER)
 
 _COMPILE = """
-import importlib.util, marshal, pathlib
+import ast, importlib.util, marshal, pathlib
+
+# Each annotated function costs a further code object. Only a decorator reads one of ours.
+def drop_annotations(tree):
+    for part in ast.walk(tree):
+        if isinstance(part, ast.FunctionDef | ast.AsyncFunctionDef) and not part.decorator_list:
+            part.returns = None
+            for argument in ast.walk(part.args):
+                if isinstance(argument, ast.arg):
+                    argument.annotation = None
+    return tree
 
 sources, optimize = marshal.loads(pathlib.Path("input").read_bytes())
 output = {"magic": importlib.util.MAGIC_NUMBER}
 for path, source in sources.items():
+    if path.startswith("mobpack_"):
+        source = drop_annotations(ast.parse(source, path))
     code = compile(source, path, "exec", dont_inherit=True, optimize=optimize)
     output[path + "c"] = marshal.dumps(code)
 pathlib.Path("output").write_bytes(marshal.dumps(output, 2))

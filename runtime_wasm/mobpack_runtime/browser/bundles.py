@@ -92,6 +92,7 @@ if __name__ == "sitecustomize":
     gc.disable()  # imports make no garbage worth looking for; the worker turns it on again
     finder = BundleFinder(marshal.loads(__loader__.get_data("index")))  # type: ignore[name-defined]
     put_off("_colorize")  # for tracebacks, and a sixth of all the time spent importing
+    put_off("locale")  # asyncio imports it through subprocess, which a page never uses
     # This keeps asyncio from importing ssl. The worker removes it once asyncio is loaded.
     sys.modules["ssl"] = None  # type: ignore[assignment]
     sys.meta_path.insert(2, finder)  # after built-in and frozen modules
