@@ -32,7 +32,7 @@ from mobpack_runtime.browser.loop import WorkerLoop
 from mobpack_runtime.browser.packs import WebPlatform
 from search import measure
 
-loop = WorkerLoop()
+loop = WorkerLoop(lambda seconds: None)
 asyncio._set_running_loop(loop)  # the script cannot return to Node between slices
 task = loop.create_task(measure(pathlib.Path("pack").read_bytes(), WebPlatform(None)))
 while not task.done():

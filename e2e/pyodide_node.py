@@ -33,7 +33,9 @@ from mobpack_runtime.browser.loop import WorkerLoop
 
 class BlockingLoop(WorkerLoop):
     # pytest cannot return to Node between slices, so this sleeps there.
-    wake_time = None
+    def __init__(self):
+        super().__init__(wake_in=None)
+        self.wake_time = None
 
     def wake_at(self, when):
         self.wake_time = when

@@ -58,7 +58,7 @@ class _Timer(NamedTuple):
 
 
 class Agenda:
-    """`wake_at(when)` asks the host to call `run_slice` once, no earlier than then."""
+    """`wake_at(when)` asks the host to call `run_slice` at that time of `clock`."""
 
     def __init__(
         self,

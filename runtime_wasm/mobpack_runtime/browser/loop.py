@@ -1,13 +1,12 @@
 """Pyodide's event loop, made to run callbacks in batches.
 
 By itself it makes a browser task, with a new proxy, for every callback, and never drops a
-cancelled timer. Here it is given one callback for each slice of an `Agenda`.
+cancelled timer. Here an `Agenda` holds the callbacks, and the worker runs it in slices.
 """
 
 import asyncio
 from collections.abc import Callable, Coroutine
 from contextvars import Context
-from math import inf
 from typing import Any, TypeVar
 
 from pyodide.webloop import WebLoop
@@ -16,30 +15,27 @@ from mobpack_runtime.browser.agenda import Agenda, Handle, TimerHandle
 
 T = TypeVar("T")
 
-_LONGEST_SLEEP_SECONDS = 60.0  # so that a wake-up which is no longer needed is soon gone
+_LONGEST_SLEEP_SECONDS = 3600.0  # setTimeout overflows after 24 days
 
 
 class WorkerLoop(WebLoop):  # type: ignore[misc]
-    def __init__(self) -> None:
+    """`wake_in(seconds)` asks the host to run a slice then, in place of any earlier request."""
+
+    def __init__(self, wake_in: Callable[[float], None]) -> None:
         super().__init__()
+        self._wake_in = wake_in
+        self._has_started = False
         self.agenda = Agenda(
             clock=self.time, wake_at=self.wake_at, on_error=self.call_exception_handler
         )
-        self._alarms: list[float] = []  # the timed wake-ups that are pending
 
     def wake_at(self, when: float) -> None:
-        if when == -inf:
+        if self._has_started:
+            self._wake_in(max(0, min(when - self.time(), _LONGEST_SLEEP_SECONDS)))
+        else:
+            # When Pyodide runs a loop's callback, it makes that the running loop from then on.
+            self._has_started = True
             super().call_later(0, self.agenda.run_slice)
-            return
-        now = self.time()
-        when = min(when, now + _LONGEST_SLEEP_SECONDS)
-        if when < min(self._alarms, default=inf):  # or else an earlier slice will ask again
-            self._alarms.append(when)
-            super().call_later(when - now, self._ring, when)
-
-    def _ring(self, alarm: float) -> None:
-        self._alarms.remove(alarm)
-        self.agenda.run_slice()
 
     def call_soon(
         self, callback: Callable[..., object], *args: Any, context: Context | None = None

@@ -13,9 +13,9 @@ from mobpack_runtime.browser.page_calls import PageCalls
 from mobpack_runtime.browser.site import BootingConnection, sent_pack
 
 
-def start() -> Callable[[str, int, str, Js], None]:
-    """Returns the function that the worker calls with each message."""
-    loop = WorkerLoop()
+def start() -> tuple[Callable[[str, int, str, Js], None], Callable[[], None]]:
+    """The functions that `js/python.js` calls: one for each message, and the loop's."""
+    loop = WorkerLoop(host.wakeIn)
     page = PageCalls(host.post)
     connection = BootingConnection(page)
     calls: dict[int, asyncio.Task[None]] = {}
@@ -37,4 +37,4 @@ def start() -> Callable[[str, int, str, Js], None]:
     del sys.modules["ssl"]
     gc.freeze()
     gc.enable()
-    return receive
+    return receive, loop.agenda.run_slice

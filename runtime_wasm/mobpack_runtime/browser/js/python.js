@@ -28,8 +28,18 @@ export async function startPython(host) {
   });
   pyodide._api.on_fatal = host.onFatal;
 
+  // A message to oneself is the one way to yield that browsers do not slow down.
+  const { port1, port2 } = new MessageChannel();
+  /** @type {ReturnType<typeof setTimeout> | undefined} */
+  let timer;
   pyodide.registerJsModule("mobpack_host", {
     post: host.post,
+    /** @param {number} seconds */
+    wakeIn(seconds) {
+      clearTimeout(timer);
+      if (seconds > 0) timer = setTimeout(runSlice, Math.ceil(seconds * 1000));
+      else port2.postMessage(0);
+    },
     /** @param {string} name */
     downloadBundle(name) {
       try {
@@ -40,7 +50,8 @@ export async function startPython(host) {
       }
     },
   });
-  const receive = pyodide.pyimport("mobpack_runtime.browser.worker").start();
+  const [receive, runSlice] = pyodide.pyimport("mobpack_runtime.browser.worker").start();
+  port1.onmessage = () => runSlice();
   return { pyodide, receive };
 }
 
