@@ -8,7 +8,8 @@ from typing import Any
 
 from starlette.types import Receive
 
-from mobpack.server.service import DrainingError, ServedConnection, Service
+from mobpack.server.connection import ServedConnection
+from mobpack.server.service import DrainingError, Service
 from mobpack_runtime.errors import MobpackError, RefusedError
 from mobpack_runtime.limits import server as limits
 from mobpack_runtime.rpc.grants import grant_of

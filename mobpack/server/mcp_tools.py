@@ -13,7 +13,8 @@ from mcp import types
 from mcp.server import Server
 from mcp.server.stdio import stdio_server
 
-from mobpack.server.service import ServedConnection, Service
+from mobpack.server.connection import ServedConnection
+from mobpack.server.service import Service
 from mobpack_runtime.errors import InputError, MobpackError
 from mobpack_runtime.limits.server import SHUTDOWN_SECONDS
 from mobpack_runtime.rpc.table import Method, find_method

@@ -2,23 +2,17 @@
 
 import asyncio
 import time
-from collections.abc import Callable, Collection
+from collections.abc import Callable
 from contextlib import suppress
-from typing import Any
 
-from mobpack_runtime.errors import InputError, MobError, MobpackError, RefusedError, StoreError
+from mobpack_runtime.errors import MobError, MobpackError, StoreError
 from mobpack_runtime.limits import server as limits
 from mobpack_runtime.mob.handle import Mob
 from mobpack_runtime.mob.runtime import Runtime
-from mobpack_runtime.rpc import Connection
 from mobpack_runtime.rpc.defining import DEFINED_PREFIX, team_name_of
-from mobpack_runtime.rpc.table import Method, Params, Scope, Surface
 from mobpack_runtime.services import scheduled_mobs
 from mobpack_runtime.state.ids import is_unnamed, root_id
-from mobpack_runtime.state.summaries import stored_summary
 from mobpack_runtime.team import Team
-
-_RESULT_WAITS = ("run/wait", "mob/wait_work")
 
 
 class DrainingError(MobpackError):
@@ -146,54 +140,3 @@ class Service:
                     while self.results_awaited:
                         await asyncio.sleep(limits.COALESCE_SECONDS)
         await asyncio.sleep(2 * limits.COALESCE_SECONDS)  # for the last answers and events
-
-
-class ServedConnection(Connection):
-    def __init__(
-        self, service: Service, surface: Surface, scopes: Collection[Scope] | None = None
-    ) -> None:
-        super().__init__(service.runtime, service.team, surface, scopes)
-        self._service = service
-
-    async def perform(self, method: Method, params: Params) -> object:
-        service, name = self._service, method.name
-        new_work = method.scope == "send_command" and not method.waits
-        if service.stopped.done() or (service.draining and new_work):
-            raise DrainingError
-        if (mob_id := getattr(params, "mob_id", None)) is not None:
-            if mob_id != service.mob_id and not await self._reaches(mob_id):
-                raise MobError(f"there is no mob {mob_id[:80]!a}", code="mob_not_found")
-        elif name in ("run/start", "mob/create", "mob/define"):
-            await self._check_new_mob(name, getattr(params, "mob", getattr(params, "name", None)))
-        elif (run_id := getattr(params, "run_id", None)) is not None:
-            run = await stored_summary(self.runtime.store, run_id)
-            if not await self._reaches(run.mob_id, run.name):
-                raise InputError(f"there is no run {run_id!a}; list the runs", code="run_not_found")
-        if service.releasing.locked():  # a mob that is half closed can be neither used nor opened
-            async with service.releasing:
-                pass
-        service.calls_under_way += not method.waits
-        service.results_awaited += name in _RESULT_WAITS
-        try:
-            result: Any = await method.handler(self, params)
-        finally:
-            service.calls_under_way -= not method.waits
-            service.results_awaited -= name in _RESULT_WAITS
-        if name in ("mob/create", "mob/define"):
-            service.kept.add(result["mob_id"])
-        elif name == "pack/info":
-            return result | {"served": {"mob_id": service.mob_id}}
-        elif name == "run/list":
-            runs = result["runs"]
-            return {"runs": [run for run in runs if await self._reaches(run.mob_id, run.name)]}
-        elif name == "mob/list":
-            return {"mobs": [mob for mob in result["mobs"] if await self._reaches(mob["mob_id"])]}
-        return result
-
-    async def _reaches(self, mob_id: str, team: str | None = None) -> bool:
-        return await self._service.reaches(mob_id, owner=self.scopes is None, team=team)
-
-    async def _check_new_mob(self, method: str, name: str | None) -> None:
-        another = name not in (None, self._service.mob_id)
-        if self.scopes is not None and (another or method == "mob/define"):
-            raise RefusedError("only the owner may name or define a mob", code="owner_only")

@@ -3,7 +3,8 @@
 import asyncio
 
 from mobpack.server.address import Address, announced, live_servers
-from mobpack.server.service import ServedConnection, Service
+from mobpack.server.connection import ServedConnection
+from mobpack.server.service import Service
 from mobpack_runtime.limits import server as limits
 from tests.scenarios.world import Gate, UnsteadyStore, World, flow_team, step, until
 
