@@ -8,47 +8,47 @@ import click
 from mobpack.cli.output import note, prepare_streams, print_json
 from mobpack_signing.errors import MobpackError
 
-# Section, then command: the module that holds `<command>_command`, and its line in --help.
+# Section, then command: its line in --help. `commands/NAME.py` holds `NAME_command`.
 COMMANDS = {
     "Write a team": {
-        "init": ("authoring", "Start a team from a starter."),
-        "validate": ("authoring", "Report every problem in a folder or pack."),
-        "schema": ("authoring", "Print the JSON Schema of mobpack.toml."),
-        "lock": ("lock", "Pin the dependencies of a team's Python tools."),
-        "test": ("testing", "Replay a team's recorded cases."),
+        "init": "Start a team from a starter.",
+        "validate": "Report every problem in a folder or pack.",
+        "schema": "Print the JSON Schema of mobpack.toml.",
+        "lock": "Pin the dependencies of a team's Python tools.",
+        "test": "Replay a team's recorded cases.",
     },
     "Pack and share it": {
-        "build": ("packing", "Pack a folder into one file."),
-        "unpack": ("packing", "Write a pack's files to a folder."),
-        "inspect": ("inspecting", "Show a pack's team, flows, signers and powers."),
-        "diff": ("inspecting", "Show what changed between two packs."),
-        "push": ("registry", "Upload a pack to an OCI registry."),
-        "pull": ("registry", "Download and verify a pack."),
-        "web": ("web", "Build or serve a static site that runs a pack."),
+        "build": "Pack a folder into one file.",
+        "unpack": "Write a pack's files to a folder.",
+        "inspect": "Show a pack's team, flows, signers and powers.",
+        "diff": "Show what changed between two packs.",
+        "push": "Upload a pack to an OCI registry.",
+        "pull": "Download and verify a pack.",
+        "web": "Build or serve a static site that runs a pack.",
     },
     "Sign and trust": {
-        "keygen": ("signing", "Make a signing key."),
-        "sign": ("signing", "Add a signature to a pack."),
-        "verify": ("signing", "Check a pack's signatures and every byte of it."),
-        "trust": ("signing", "Add, revoke or list trusted keys."),
-        "allow": ("allowing", "Store, list or withdraw the powers granted to a pack."),
+        "keygen": "Make a signing key.",
+        "sign": "Add a signature to a pack.",
+        "verify": "Check a pack's signatures and every byte of it.",
+        "trust": "Add, revoke or list trusted keys.",
+        "allow": "Store, list or withdraw the powers granted to a pack.",
     },
     "Run it": {
-        "run": ("running", "Run a pack or a source folder."),
-        "runs": ("running", "List stored runs."),
-        "resume": ("running", "Carry on with an interrupted run."),
-        "retry": ("running", "Go on with a failed run."),
-        "cancel": ("running", "End a run for good."),
-        "logs": ("running", "Show or follow a run's events."),
+        "run": "Run a pack or a source folder.",
+        "runs": "List stored runs.",
+        "resume": "Carry on with an interrupted run.",
+        "retry": "Go on with a failed run.",
+        "cancel": "End a run for good.",
+        "logs": "Show or follow a run's events.",
     },
     "Host it": {
-        "serve": ("serving", "Serve a pack over HTTP, or as an MCP server."),
-        "mob": ("mob", "Manage a served or stored mob's members."),
-        "host": ("hosting", "Run members for a mob on another machine."),
-        "hosts": ("hosting", "Bind, list or revoke member hosts."),
+        "serve": "Serve a pack over HTTP, or as an MCP server.",
+        "mob": "Manage a served or stored mob's members.",
+        "host": "Run members for a mob on another machine.",
+        "hosts": "Bind, list or revoke member hosts.",
     },
 }
-_MODULES = {name: entry[0] for section in COMMANDS.values() for name, entry in section.items()}
+_NAMES = [name for section in COMMANDS.values() for name in section]
 
 # What the runtime cannot say, because it also serves pages and programs.
 _HINTS = {
@@ -69,29 +69,29 @@ def _hint(failure: MobpackError, command: str | None) -> str | None:
 
 class _Commands(click.Group):
     def list_commands(self, ctx: click.Context) -> list[str]:
-        return list(_MODULES)
+        return list(_NAMES)
 
     def get_command(self, ctx: click.Context, name: str) -> click.Command | None:
-        if name not in _MODULES:
+        if name not in _NAMES:
             return None
-        module = import_module(f"mobpack.cli.{_MODULES[name]}")
+        module = import_module(f"mobpack.cli.commands.{name}")
         command: click.Command = getattr(module, f"{name}_command")
         return command
 
     def resolve_command(
         self, ctx: click.Context, args: list[str]
     ) -> tuple[str | None, click.Command | None, list[str]]:
-        if args[0] not in _MODULES and not (args[0].startswith("-") or ctx.resilient_parsing):
+        if args[0] not in _NAMES and not (args[0].startswith("-") or ctx.resilient_parsing):
             from difflib import get_close_matches
 
-            if close := get_close_matches(args[0], _MODULES, n=1):
+            if close := get_close_matches(args[0], _NAMES, n=1):
                 ctx.fail(f"No such command {args[0]!r}. Did you mean {close[0]!r}?")
         return super().resolve_command(ctx, args)
 
     def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
         for title, section in COMMANDS.items():
             with formatter.section(title):
-                formatter.write_dl([(name, entry[1]) for name, entry in section.items()])
+                formatter.write_dl(list(section.items()))
 
     def invoke(self, ctx: click.Context) -> object:
         prepare_streams()
@@ -105,7 +105,8 @@ class _Commands(click.Group):
         except OSError as error:
             where = f"{error.filename}: " if error.filename else ""
             failure = MobpackError(f"{where}{error.strerror or error}", code="os_error")
-            failure.exit_status, failure.__cause__ = 2, error
+            failure.exit_status = 2
+            failure.__cause__ = error
         except (KeyboardInterrupt, click.Abort):
             note("Interrupted.")
             sys.exit(130)

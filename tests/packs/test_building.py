@@ -10,7 +10,7 @@ import pytest
 from cryptography.hazmat.primitives import serialization
 from cryptography.hazmat.primitives.asymmetric import ec, ed25519
 
-from mobpack.cli import packing as packing_cli
+from mobpack.cli.commands import build as build_cli
 from mobpack.packs import framed
 from mobpack.packs.building import build
 from mobpack.packs.signing import verify
@@ -353,6 +353,6 @@ def test_what_a_killed_unpack_left_is_named(signed):
 def test_a_long_build_reports_progress_and_a_short_one_does_not(monkeypatch):
     make_team(files=assets(1))
     assert "packing" not in cli("build", "team").stderr
-    monkeypatch.setattr(packing_cli, "_LOG_SECONDS", 0)
+    monkeypatch.setattr(build_cli, "_LOG_SECONDS", 0)
     assert "packing: 1.1 MB of 1.1 MB" in cli("build", "team").stderr
     assert Path("team.mobpack").exists()

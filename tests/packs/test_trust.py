@@ -362,7 +362,7 @@ def test_a_file_of_several_keys_is_not_taken_for_its_first(ana, bo, form):
 
 def test_converting_an_encrypted_key_asks_for_its_passphrase(monkeypatch):
     old = keygen("old.key", passphrase="word")
-    monkeypatch.setattr("mobpack.cli.signing.ask_passphrase", lambda: "word")
+    monkeypatch.setattr("mobpack.cli.commands.keygen.ask_passphrase", lambda: "word")
     assert cli_json("keygen", "--from", "old.key", "-o", "new")["fingerprint"] == old.fingerprint
 
 

@@ -7,7 +7,7 @@ from typing import get_args
 import pytest
 from mcp import types
 
-from mobpack.cli.mob import mob_command
+from mobpack.cli.commands.mob import mob_command
 from mobpack.server import mcp_tools, rest
 from mobpack.server.service import Service
 from mobpack_runtime.errors import MobpackError

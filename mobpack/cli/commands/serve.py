@@ -12,7 +12,7 @@ import click
 from mobpack.api.mobs import Host, open_runtime, open_team
 from mobpack.cli.options import PATH, trust_options
 from mobpack.cli.output import note
-from mobpack.cli.running import allow_option, limit_option
+from mobpack.cli.run_options import allow_option, limit_option
 from mobpack.platform.extras import require_extra
 from mobpack.server.service import Service
 from mobpack_runtime.engine.setup import MobOptions

@@ -1,4 +1,4 @@
-"""test."""
+"""`mobpack test`."""
 
 import sys
 from pathlib import Path
@@ -10,7 +10,7 @@ from mobpack.api.mobs import open_team
 from mobpack.api.runs import wait_for
 from mobpack.cli.options import LOCAL_PATH, PATH, trust_options
 from mobpack.cli.output import json_option, print_json, say
-from mobpack.cli.running import allow_option
+from mobpack.cli.run_options import allow_option
 from mobpack.testing import CaseResult, find_cases, run_case_async
 from mobpack_runtime.errors import InputError
 from mobpack_signing.trust import TrustPolicy

@@ -1,4 +1,4 @@
-"""mob: members, spawn, retire, respawn, wire, unwire, send, force-cancel, attach and grants."""
+"""`mobpack mob`."""
 
 import asyncio
 import functools
@@ -12,7 +12,7 @@ import click
 from mobpack.api.mobs import Host
 from mobpack.cli.options import parse_expiry, trust_options
 from mobpack.cli.output import json_option, note, print_json, print_table, print_text
-from mobpack.cli.running import allow_option
+from mobpack.cli.run_options import allow_option
 from mobpack.server.client import Call, line_to
 from mobpack_runtime.engine.setup import MobOptions
 from mobpack_runtime.errors import InputError, MobpackError
@@ -288,6 +288,6 @@ def attach(mob: str, identity: str, url: str | None) -> None:
 
     Example: mobpack mob attach release-triage ana
     """
-    from mobpack.cli.attaching import follow
+    from mobpack.cli.commands.mob.attaching import follow
 
     asyncio.run(follow(mob, identity, url))

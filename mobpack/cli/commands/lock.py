@@ -1,4 +1,4 @@
-"""`lock`."""
+"""`mobpack lock`."""
 
 from pathlib import Path
 

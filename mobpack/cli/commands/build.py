@@ -1,4 +1,4 @@
-"""`mobpack build` and `mobpack unpack`."""
+"""`mobpack build`."""
 
 import sys
 import time
@@ -6,16 +6,13 @@ from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from datetime import datetime
 from pathlib import Path
-from typing import TYPE_CHECKING, Literal
+from typing import Literal
 
 import click
 
-from mobpack.cli.options import PATH, ask_passphrase, signature_options, trust_options
+from mobpack.cli.options import PATH, ask_passphrase, signature_options
 from mobpack.cli.output import json_option, note, path_argument, print_json, say
 from mobpack.cli.signals import interrupt_on_signals
-
-if TYPE_CHECKING:
-    from mobpack_signing.trust import TrustPolicy
 
 _QUIET_SECONDS = 0.5
 _LOG_SECONDS = 2.0
@@ -126,24 +123,3 @@ def build_command(
         say(f"signed  {report.signed_by}")
     else:
         note(f"Not signed yet: mobpack sign {path_argument(report.path)} --key KEY")
-
-
-@click.command()
-@click.argument("pack", type=PATH)
-@click.option(
-    "-o", "--output", metavar="DIR", type=PATH, required=True, help="A new or empty folder."
-)
-@trust_options
-@json_option
-def unpack_command(pack: str, output: str, trust: "TrustPolicy", as_json: bool) -> None:
-    """Verify a pack and write its files to a folder.
-
-    \b
-    Example:
-      mobpack unpack team.mobpack -o team-copy
-    """
-    from mobpack.cli.signing import show_pack
-    from mobpack.packs.unpacking import unpack
-
-    interrupt_on_signals()
-    show_pack(unpack(pack, output, trust), f"Unpacked to {output}", as_json, path=output)

@@ -1,4 +1,4 @@
-"""web build and web serve."""
+"""`mobpack web`."""
 
 import asyncio
 from collections.abc import Callable

@@ -1,4 +1,4 @@
-"""allow add, list and remove."""
+"""`mobpack allow`."""
 
 from contextlib import closing
 

@@ -1,0 +1,55 @@
+"""`mobpack resume`."""
+
+import click
+
+from mobpack.api import runs as running
+from mobpack.cli.driving import drive
+from mobpack.cli.options import trust_options
+from mobpack.cli.output import (
+    json_option,
+)
+from mobpack.cli.run_options import allow_option, limit_changes_option, quiet_option
+from mobpack_runtime.engine.approvals import Decision
+from mobpack_runtime.runs.reports import RunReport
+from mobpack_signing.trust import TrustPolicy
+
+
+@click.command()
+@click.argument("run_id")
+@click.option("--approve", multiple=True, metavar="CALL_ID", help="Let a waiting tool call run.")
+@click.option("--deny", multiple=True, metavar="CALL_ID", help="Refuse a waiting tool call.")
+@click.option("--reason", default="", help="Tell the member why its call is denied.")
+@allow_option
+@limit_changes_option
+@trust_options
+@quiet_option
+@json_option
+def resume_command(
+    run_id: str,
+    approve: tuple[str, ...],
+    deny: tuple[str, ...],
+    reason: str,
+    allow: tuple[str, ...],
+    limits: dict[str, int],
+    trust: TrustPolicy,
+    quiet: bool,
+    as_json: bool,
+) -> None:
+    """Carry on with an interrupted run, or print an ended one's result.
+
+    \b
+    Example:
+      mobpack resume 3f9a1c07be42
+    """
+    if both := {*approve} & {*deny}:
+        raise click.UsageError(f"{min(both)} is given to both --approve and --deny; choose one")
+    if reason and not deny:
+        raise click.UsageError("--reason goes with --deny")
+    decisions = dict.fromkeys(approve, Decision(approve=True))
+    decisions |= dict.fromkeys(deny, Decision(approve=False, reason=reason))
+
+    async def start(watch: running.ResumeOptions) -> RunReport:
+        options: running.ResumeOptions = {**watch, "allow": allow, "limits": limits, "trust": trust}
+        return await running.resume_async(run_id, decisions, **options)
+
+    drive(start, quiet, as_json)

@@ -1,0 +1,128 @@
+"""`mobpack run`."""
+
+import sys
+from pathlib import Path
+
+import click
+
+from mobpack.api import runs as running
+from mobpack.api.mobs import open_providers, open_team
+from mobpack.cli.driving import drive, resume_command_line
+from mobpack.cli.options import LOCAL_PATH, PATH, trust_options
+from mobpack.cli.output import (
+    json_option,
+    note,
+    print_json,
+    say,
+)
+from mobpack.cli.run_options import allow_option, limit_option, quiet_option, split_pairs
+from mobpack_runtime.errors import InputError
+from mobpack_runtime.limits.runs import Limits
+from mobpack_runtime.runs.reports import RunReport
+from mobpack_runtime.runs.typed_params import typed_params
+from mobpack_runtime.team import Team
+from mobpack_signing.trust import TrustPolicy
+
+
+@click.command()
+@click.argument("pack", type=PATH)
+@click.option("--prompt", "-p", help="The task; '-' reads it from standard input.")
+@click.option("--flow", help="The flow to run. Default: main, or the only one.")
+@click.option("--param", "params", multiple=True, metavar="K=V", help="An input, JSON or text.")
+@click.option("--model", "-m", help="provider/model for every member, or 'rehearsal'.")
+@click.option("--mob", metavar="NAME", help="Keep the members, so that they remember this run.")
+@click.option("--hosts", is_flag=True, help="Spread the members over the bound hosts.")
+@click.option("--detach", is_flag=True, help="Only store the run, for `mobpack serve` to run.")
+@allow_option
+@limit_option
+@click.option(
+    "--record", type=LOCAL_PATH, metavar="FILE", help="Save the model's answers as a test case."
+)
+@click.option("--replay", type=LOCAL_PATH, metavar="FILE", help="Answer from a recording, offline.")
+@trust_options
+@quiet_option
+@json_option
+def run_command(
+    pack: str,
+    prompt: str | None,
+    flow: str | None,
+    params: tuple[str, ...],
+    model: str | None,
+    mob: str | None,
+    hosts: bool,
+    detach: bool,
+    allow: tuple[str, ...],
+    limits: Limits,
+    record: Path | None,
+    replay: Path | None,
+    trust: TrustPolicy,
+    quiet: bool,
+    as_json: bool,
+) -> None:
+    """Run a signed pack, or a source folder.
+
+    \b
+    Example:
+      mobpack run team.mobpack --prompt "Checkout errors doubled" --model openai/gpt-5.5
+    """
+    if prompt == "-":
+        if sys.stdin is None:
+            raise InputError("--prompt - reads standard input, which is closed")
+        prompt = sys.stdin.buffer.read().decode("utf-8-sig", errors="surrogateescape")
+    texts = split_pairs("--param", params)
+    given = {} if prompt is None else {"prompt": prompt}
+
+    async def start(watch: running.ResumeOptions) -> RunReport:
+        options: running.RunOptions = {
+            **watch,
+            "params": given,
+            "flow": flow,
+            "model": model,
+            "mob": mob,
+            "hosts": hosts,
+            "detach": detach,
+            "allow": allow,
+            "limits": limits,
+            "trust": trust,
+        }
+        async with open_team(pack, trust) as team:
+            options["params"] = given | typed_params(team.input_schema, texts)
+            for warning in team.pack.warnings if team.pack else ():
+                note(f"warning: {warning}")
+            if record or replay:
+                return await _run_with_recording(team, options, record, replay)
+            return await running.run_async(team, **options)
+
+    if not detach:
+        drive(start, quiet, as_json)
+    report = running.wait_for(start({}))
+    if as_json:
+        print_json(report)
+    else:
+        say(report.run_id)
+    note(f"Stored for `mobpack serve` to run. To run it here: {resume_command_line(report.run_id)}")
+
+
+async def _run_with_recording(
+    team: Team, options: running.RunOptions, record: Path | None, replay: Path | None
+) -> RunReport:
+    from mobpack.testing.cases import load_recording, replaced_case, save_case
+    from mobpack.testing.secrets import environment_secrets
+    from mobpack_runtime.offline.replay import RecordingModel, ReplayModel
+
+    if record is not None:  # before the run is paid for
+        replaced_case(record)
+        record.parent.mkdir(parents=True, exist_ok=True)
+    async with open_providers() as providers:
+        replayer = ReplayModel(load_recording(replay), environment_secrets()) if replay else None
+        recorder = RecordingModel(replayer or providers)
+        options["client"] = recorder if record else replayer or providers
+        report = await running.run_async(team, **options)
+    if replayer is not None and replayer.drifts:
+        note(f"warning: {len(replayer.drifts)} prompts differ from the recording; see mobpack test")
+    if record is not None:
+        params = dict(options["params"] or {})
+        limits = options["limits"]
+        assert isinstance(limits, Limits)
+        save_case(record, recorder.recording, report, options["flow"], params, limits)
+    return report

@@ -1,0 +1,89 @@
+"""Driving a run in a terminal: its progress, its result, and how to go on with it."""
+
+import shlex
+import sys
+from collections import deque
+from collections.abc import Callable, Coroutine
+from typing import Any, NoReturn
+
+from mobpack.api import runs as running
+from mobpack.cli.events import describe_call
+from mobpack.cli.output import (
+    note,
+    print_json,
+    print_text,
+)
+from mobpack.cli.progress import progress_display
+from mobpack.cli.signals import interrupt_on_signals
+from mobpack_runtime.errors import ModelError, StoreError
+from mobpack_runtime.runs.reports import RunReport
+
+# Given again to `resume`, because they belong to the process and not to the run.
+_REPEATED_OPTIONS = ("--key", "--trust-policy", "--threshold", "--allow", "--limit")
+_CAUSES_OF_LIMITS = ("budget_exhausted", "time_limit", "loop_limit", "runaway")
+_EXIT_STATUS = {"completed": 0, "parked": 4}
+
+
+def drive(
+    start: Callable[[running.ResumeOptions], Coroutine[Any, Any, RunReport]],
+    quiet: bool,
+    as_json: bool,
+) -> NoReturn:
+    started: list[str] = []
+    last_shown: deque[str] = deque(maxlen=1)
+    interrupt_on_signals()
+    try:
+        with progress_display(quiet, last_shown) as display:
+            report = running.wait_for(start({**display, "on_start": started.append}))
+    except KeyboardInterrupt:
+        if not started:
+            raise
+        note(f"Interrupted. To carry on: {resume_command_line(started[0])}")
+        if as_json:
+            print_json(running.get_run(started[0]))
+        sys.exit(130)
+    except (StoreError, ModelError):
+        if started:
+            note(f"The run has stopped. To carry on: {resume_command_line(started[0])}")
+        raise
+    if as_json:
+        print_json(report)
+    elif isinstance(report.result, str):
+        if not (report.result in last_shown and sys.stdout and sys.stdout.isatty()):
+            print_text(report.result)
+    elif report.result is not None:
+        print_json(report.result)
+    for warning in report.warnings:
+        note(f"warning: {warning.message}")
+    if report.status != "completed" or not quiet:
+        note(closing_line(report))
+    if report.status == "failed" and report.error:
+        raise_limit = " --limit NAME=N" if report.error.cause in _CAUSES_OF_LIMITS else ""
+        retry = _command_line("retry", report.run_id)
+        note(f"To go on from what failed: {retry}{raise_limit}")
+    if report.status == "parked":
+        for approval in report.approvals:
+            note(f"  {approval.call_id}  {describe_call(approval)}")
+        resume = resume_command_line(report.run_id)
+        note(f"To go on: {resume} --approve {report.approvals[0].call_id}   (or --deny)")
+    sys.exit(_EXIT_STATUS.get(report.status, 1))
+
+
+def resume_command_line(run_id: str) -> str:
+    return _command_line("resume", run_id)
+
+
+def _command_line(command: str, run_id: str) -> str:
+    words = ["mobpack", command, run_id]
+    given = sys.argv[1:]
+    for position, word in enumerate(given):
+        if word.partition("=")[0] in _REPEATED_OPTIONS:
+            words += given[position : position + (1 if "=" in word else 2)]
+    return shlex.join(words)
+
+
+def closing_line(report: RunReport) -> str:
+    usage = report.accounting["usage_total"]
+    spent = f"{usage['total_tokens']:,} tokens in {usage['model_calls']:,} model calls"
+    line = f"Run {report.run_id} {report.status} ({spent})"
+    return f"{line}: {report.error.message}" if report.status == "failed" and report.error else line
