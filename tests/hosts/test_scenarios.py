@@ -5,11 +5,14 @@ from tests.scenarios.test_flows import *  # noqa: F403
 from tests.scenarios.test_helpers import *  # noqa: F403
 from tests.scenarios.test_hosting import *  # noqa: F403
 from tests.scenarios.test_new_versions import *  # noqa: F403
+from tests.scenarios.test_owed_answers import *  # noqa: F403
 from tests.scenarios.test_races import *  # noqa: F403
 from tests.scenarios.test_recovery import *  # noqa: F403
 from tests.scenarios.test_replies import *  # noqa: F403
 from tests.scenarios.test_resumed_models import *  # noqa: F403
+from tests.scenarios.test_retry import *  # noqa: F403
 from tests.scenarios.test_roster import *  # noqa: F403
 from tests.scenarios.test_silence import *  # noqa: F403
 from tests.scenarios.test_tool_loops import *  # noqa: F403
+from tests.scenarios.test_warnings import *  # noqa: F403
 from tests.scenarios.test_work import *  # noqa: F403

@@ -84,3 +84,18 @@ def test_a_failed_run_keeps_its_cause_and_finished_steps(runs, title, cause):
     assert report["outputs"]["plan"] == "outline"
     assert requests == []
     assert "draft two" in mobpack("logs", report["run_id"]).stdout
+
+
+@pytest.mark.parametrize("title", ["failed", "failed in a loop", "out of tokens"])
+def test_a_failed_run_is_retried_without_its_finished_steps(runs, title):
+    def answer(request):
+        return "good" if last_text(request).startswith("review") else "published"
+
+    with ModelServer(answer) as server:
+        run_id = runs[title]["run_id"]
+        report = mobpack_json("retry", run_id, "--limit", "max_tokens=1000000", env=server.env)
+
+    assert (report["run_id"], report["result"]) == (run_id, "published")
+    asked = [last_text(request).splitlines()[-1] for request in server.requests]
+    assert asked[-1] == "publish draft two"
+    assert asked[:-1] in ([], ["review draft two"])

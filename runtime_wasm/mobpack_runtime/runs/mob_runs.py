@@ -200,7 +200,7 @@ class MobRuns(Feature):
         return await reports.make_report(summary, driver.state, driver.budget, self._log.messages)
 
     async def report(self, run_id: str) -> RunReport:
-        await self._log.journal.sync()
+        await self._log.journal.catch_up()
         return await reports.report_of(self._log, run_id)
 
     async def cancel(self, run_id: str) -> RunReport:

@@ -64,7 +64,7 @@ class Book:
         """Raises MobError."""
         if entry := self.live.get(schedule_id):
             return entry
-        await self._journal.sync()
+        await self._journal.catch_up()
         key = f"{self._prefix}ended/{schedule_id}"
         if schedule_id.isascii() and (data := await self._journal.store.get(key)):
             return decode(_ENTRY, data, key)
@@ -72,7 +72,7 @@ class Book:
 
     async def occurrences(self, schedule: Schedule, limit: int) -> list[Occurrence]:
         """The last `limit`, oldest first."""
-        await self._journal.sync()
+        await self._journal.catch_up()
         name, after = self._log_of(schedule.schedule_id), max(schedule.occurrences - limit, 0)
         rows = read_rows(self._journal.store, name, _OCCURRENCES, after)
         return [occurrence async for _, batch in rows for occurrence in batch][:limit]

@@ -74,7 +74,7 @@ class Schedules:
         self._mob.require_open()
         if not self._book.is_loaded:
             await self._driver.start()
-        await self._mob.log.journal.sync()
+        await self._mob.log.journal.catch_up()
 
     async def _find(self, schedule_id: str) -> Entry:
         entry = await self._book.find(schedule_id)
