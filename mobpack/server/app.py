@@ -39,7 +39,7 @@ def make_app(
         after = None if given is None else int(given)
         # An empty page, for its checks of authority and of the cursor.
         await client.rest.call("mob/events", {"mob_id": mob_id, "after": after or 0, "limit": 0})
-        return EventStream(event_texts(await service.runtime.mob(mob_id), after), client)
+        return EventStream(event_texts(service.runtime, mob_id, after), client)
 
     async def health(_: Request) -> Response:
         status = "ok" if service.is_open else "unavailable"

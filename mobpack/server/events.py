@@ -12,14 +12,16 @@ from mobpack.server.callers import Client, departure
 from mobpack_runtime.errors import MobpackError
 from mobpack_runtime.limits import server as limits
 from mobpack_runtime.limits.runs import MAX_BATCH_BYTES
-from mobpack_runtime.mob.handle import Mob
+from mobpack_runtime.mob.runtime import Runtime
 
 
-async def event_texts(mob: Mob, after: int | None) -> AsyncGenerator[bytes, None]:
+async def event_texts(
+    runtime: Runtime, mob_id: str, after: int | None
+) -> AsyncGenerator[bytes, None]:
     """From `after` or from now, until the mob closes. Raises MobpackError."""
     if after is None:
-        after = mob.context.log.stream.committed  # a later cursor might not outlast a crash
-    with mob.subscribe(after) as subscription:
+        after = (await runtime.look_at(mob_id)).stored_cursor
+    with await runtime.subscribe(mob_id, after) as subscription:
         yield b"id: %d\n: open\n\n" % after  # so that even a quiet stream can resume
         while True:
             text = await subscription.next_text(limits.KEEP_ALIVE_SECONDS)

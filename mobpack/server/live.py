@@ -27,7 +27,7 @@ class _Attachment:
         connection = self._client.rpc
         try:
             member = await connection.call("live/attach", self._member)
-            subscription = (await connection.runtime.mob(self._member["mob_id"])).subscribe()
+            subscription = await connection.runtime.subscribe(self._member["mob_id"])
         except MobpackError as error:
             return await self._socket.send_denial_response(refusal(error))
         with subscription, suppress(WebSocketDisconnect, TimeoutError):

@@ -184,7 +184,7 @@ async def test_a_reader_that_falls_behind_still_gets_each_stored_event_once(monk
     monkeypatch.setattr(limits, "COALESCE_SECONDS", 0)
     mob = await (world := World()).open(team())
     await mob.ensure_member("w", "w")
-    async with aclosing(event_texts(mob, 0)) as slow:
+    async with aclosing(event_texts(world.runtime, mob.id, 0)) as slow:
         text = await anext(slow)
         for _ in range(20):
             await mob.wait_work(await mob.send("w", "Hello"))

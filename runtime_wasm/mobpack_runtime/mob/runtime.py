@@ -3,7 +3,7 @@
 import re
 import time
 from collections.abc import Callable, Collection, Sequence
-from typing import Self
+from typing import TYPE_CHECKING, Self
 
 from msgspec import structs
 
@@ -22,6 +22,7 @@ from mobpack_runtime.ports import Clock, Store, Tracer
 from mobpack_runtime.providers.model import Model
 from mobpack_runtime.runs.mob_runs import MobRuns
 from mobpack_runtime.runs.service import RunService
+from mobpack_runtime.state.feed import Subscription
 from mobpack_runtime.state.ids import id_for
 from mobpack_runtime.store.blobs import BlobStore
 from mobpack_runtime.store.journal import Journal, storable
@@ -30,6 +31,9 @@ from mobpack_runtime.tools import builtins
 from mobpack_runtime.tools.delegation import MobTools
 from mobpack_runtime.tools.flows import FlowTools
 from mobpack_runtime.tools.peers import PeerTools
+
+if TYPE_CHECKING:
+    from mobpack_runtime.engine.followers import Followers
 
 _OWN_FEATURES: tuple[FeatureFactory, ...] = (
     MobRuns,
@@ -76,6 +80,7 @@ class Runtime:
             hosts=hosts,
         )
         self._mobs = OpenMobs(store, setup, kept_packs, stored_grants)
+        self._followers: Followers | None = None
         self.store = store
         self.runs = RunService(self._mobs)
 
@@ -88,6 +93,8 @@ class Runtime:
     async def close(self) -> None:
         """Stop driving every mob. Unfinished runs stay in the store, to be resumed."""
         await self._mobs.close()
+        if self._followers is not None:
+            await self._followers.close()
         if self.setup.tracer is not None:
             self.setup.tracer.flush()
 
@@ -133,6 +140,16 @@ class Runtime:
         if log.state.status in ("Creating", "Destroyed"):
             raise no_such_mob(mob_id)
         return MobView(log, self.setup)
+
+    async def subscribe(self, mob_id: str, after: int | None = None) -> Subscription:
+        """A mob's events, whoever drives it. Live activity comes while this process does."""
+        if live := self._mobs.find(mob_id):
+            return live.feed.subscribe(after)
+        if self._followers is None:
+            from mobpack_runtime.engine.followers import Followers
+
+            self._followers = Followers(self._mobs)
+        return await self._followers.subscribe(mob_id, after)
 
     def open_mobs(self) -> list[Mob]:
         """Those that this process drives, without the mobs that their agents created."""

@@ -49,6 +49,11 @@ class MobView:
         """That of its newest event."""
         return self._log.state.cursor
 
+    @property
+    def stored_cursor(self) -> int:
+        """That of the newest event that would outlast a crash."""
+        return self._log.stream.committed
+
     def unfinished_runs(self) -> list[str]:
         return list(self._log.state.runs)
 

@@ -77,7 +77,7 @@ async def ask_helper(c: Connection, p: AskHelper) -> object:
 @method("live/attach", OfMember, "live", OPERATORS)
 async def attach(c: Connection, p: OfMember) -> object:
     """The member that live control is about to watch."""
-    return (await c.runtime.mob(p.mob_id)).get_member(p.identity)
+    return (await c.runtime.look_at(p.mob_id)).get_member(p.identity)
 
 
 @method("live/steer", Say, "live", OPERATORS)

@@ -5,7 +5,7 @@ from typing import Annotated, Any, Literal
 from msgspec import Meta
 
 from mobpack_runtime.engine.members import MemberSpec
-from mobpack_runtime.errors import InputError, RefusedError
+from mobpack_runtime.errors import InputError, MobpackError, RefusedError
 from mobpack_runtime.limits.runs import KICKOFF_SECONDS, MAX_PAGE, STREAM_WAIT_SECONDS
 from mobpack_runtime.messages import Image, Message, Text
 from mobpack_runtime.rpc.connection import Connection
@@ -434,9 +434,13 @@ async def decide(c: Connection, p: Decide) -> object:
 @method("stream/open", OpenStream, "subscribe_events", RPC_ONLY)
 async def stream_open(c: Connection, p: OpenStream) -> object:
     """Subscribe to a mob's events, from a cursor or from now."""
-    mob = await c.runtime.mob(p.mob_id)
-    c.check_stream_room()
-    return {"stream_id": c.add_stream(mob.subscribe(p.after))}
+    stream = await c.runtime.subscribe(p.mob_id, p.after)
+    try:
+        c.check_stream_room()  # only here, as other streams may have opened meanwhile
+    except MobpackError:
+        stream.close()
+        raise
+    return {"stream_id": c.add_stream(stream)}
 
 
 @method("stream/next", OfStream, "subscribe_events", RPC_ONLY, waits=True)

@@ -121,9 +121,23 @@ class Feed:
         """From `after`, or from now. Raises StaleCursorError."""
         cursor = self.log.stream.head if after is None else after
         self._check(cursor)
+        subscription = Subscription(self, cursor)
+        self._add(subscription)
+        return subscription
+
+    def _add(self, subscription: "Subscription") -> None:
         self.log.on_record = self._on_record
-        self.subscriptions.append(Subscription(self, cursor))
-        return self.subscriptions[-1]
+        self.subscriptions.append(subscription)
+
+    def hand_over(self, successor: "Feed") -> None:
+        """Have the readers go on from where they are, in another feed of the same mob."""
+        for subscription in list(self.subscriptions):
+            if subscription.cursor > successor.log.stream.head:  # a new mob has taken the name
+                subscription.close()
+            else:
+                self.unsubscribe(subscription)
+                subscription.read_from(successor)
+                successor._add(subscription)
 
     def unsubscribe(self, subscription: "Subscription") -> None:
         self.subscriptions.remove(subscription)
@@ -170,14 +184,17 @@ class Subscription:
     """Iterate for single events, or call `next_batch`. Close it, or use it in `with`."""
 
     def __init__(self, feed: Feed, cursor: int) -> None:
+        self.read_from(feed)
+        self._reading = asyncio.Lock()
+        self.cursor = cursor  # of the last stored event that was read
+        self.closed = False
+        self.failure: StoreError | None = None  # if that is why it closed
+
+    def read_from(self, feed: Feed) -> None:
         self._feed = feed
         self._log = feed.log
         self._backlog = feed.backlog
-        self._reading = asyncio.Lock()
-        self.cursor = cursor  # of the last stored event that was read
         self.position = feed.backlog.end  # of the next to read there
-        self.closed = False
-        self.failure: StoreError | None = None  # if that is why it closed
 
     async def next_batch(self, timeout: float | None = None) -> list[PublicEvent]:
         """Wait for events. The batch is empty only after `timeout`, or once closed."""

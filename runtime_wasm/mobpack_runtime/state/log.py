@@ -72,6 +72,20 @@ class MobLog:
         log._plan_snapshot(snapshot_cursor, snapshot or b"")
         return log
 
+    async def read_on(self) -> None:
+        """Take in what another process has stored since. Only for a log that records nothing.
+
+        A mob that has been erased is `Destroyed`. Raises StoreError.
+        """
+        state = self.state
+        store = self.journal.store
+        if not await store.read(self.stream.name, state.cursor - 1, 1):
+            state.status = "Destroyed"
+            return
+        async for _, entries in read_rows(store, self.stream.name, _ENTRIES, state.cursor):
+            _replay(state, entries, self.mob_id)
+        self.stream.head = self.stream.committed = state.cursor
+
     def require_running(self, action: str) -> None:
         """Raises MobpackError."""
         if self.messages.closed is not None:
