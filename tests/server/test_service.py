@@ -60,9 +60,9 @@ async def test_a_call_that_meets_the_release_of_a_named_mob_opens_it_again():
     await world.open(crew)
     named = await world.runtime.open_mob(crew, "nightly")
     service, store.slow = Service(world.runtime, crew, "m", print), Gate()
-    named.log.journal.put("note", b"1")  # so that closing has a commit to wait for
+    named.context.log.journal.put("note", b"1")  # so that closing has a commit to wait for
     watching = asyncio.create_task(service.watch())
-    await until(named.closed.done)
+    await until(lambda: named.closed)
     params = {"mob_id": "nightly", "spec": {"identity": "a", "profile": "w"}}
     spawning = asyncio.create_task(ServedConnection(service, "rpc").call("mob/spawn", params))
     await world.settle()

@@ -68,7 +68,7 @@ async def test_a_prompt_reader_gets_live_activity_of_any_size(monkeypatch):
     world = World()
     mob = await world.open(team())
     with mob.subscribe() as subscription:
-        mob.feed.announce({"type": "text_delta", "delta": "x" * 9000})
-        mob.feed.announce({"type": "text_delta", "delta": "y"})
+        mob._live.feed.announce({"type": "text_delta", "delta": "x" * 9000})
+        mob._live.feed.announce({"type": "text_delta", "delta": "y"})
         assert [len(e["kind"]["delta"]) for e in await subscription.next_batch()] == [9000, 1]
     await world.stop()
