@@ -1,7 +1,7 @@
 """Run pytest inside Pyodide, under Node: `python -m e2e.pyodide_node tests/scenarios`.
 
 The tests may import mobpack_runtime, pytest and their helpers under `tests`. Async tests and
-fixtures run on the loop that a site uses. The root conftest.py is not loaded.
+fixtures run on the loop that a site uses, on virtual time. The root conftest.py is not loaded.
 """
 
 import json
@@ -21,7 +21,7 @@ from tests.outside_data import ROOT
 BORROWED = "pytest _pytest py pluggy iniconfig packaging pygments pytest_asyncio typing_extensions"
 
 SCRIPT = """
-import asyncio, contextlib, io, json, os, pathlib, sys, time, warnings
+import asyncio, contextlib, io, json, os, pathlib, sys
 
 sys.path[:0] = ["/job/site", "/job"]
 sys.dont_write_bytecode = True
@@ -29,13 +29,18 @@ os.environ["PYTEST_DISABLE_PLUGIN_AUTOLOAD"] = "1"
 
 import pytest
 from mobpack_runtime.browser.loop import WorkerLoop
+from tests.virtual_time import VirtualClock
 
 
 class BlockingLoop(WorkerLoop):
-    # pytest cannot return to Node between slices, so this sleeps there.
+    # pytest cannot return to Node between slices, so this runs one after another.
     def __init__(self):
+        self.clock = VirtualClock()
         super().__init__(wake_in=None)
         self.wake_time = None
+
+    def time(self):
+        return self.clock.now
 
     def wake_at(self, when):
         self.wake_time = when
@@ -50,8 +55,9 @@ class BlockingLoop(WorkerLoop):
         try:
             while not future.done():
                 if self.wake_time is None:
-                    raise RuntimeError("every task is waiting, and nothing can wake one")
-                time.sleep(max(0, self.wake_time - self.time()))
+                    self.clock.idle(None)
+                elif self.wake_time > self.time():
+                    self.clock.idle(self.wake_time - self.time())
                 self.wake_time = None
                 self.agenda.run_slice()
         finally:
@@ -61,6 +67,12 @@ class BlockingLoop(WorkerLoop):
 
 class Policy(asyncio.events._BaseDefaultEventLoopPolicy):
     _loop_factory = BlockingLoop
+
+
+class Loops:
+    @pytest.hookimpl(tryfirst=True)
+    def pytest_asyncio_loop_factories(self):
+        return {"virtual": BlockingLoop}
 
 
 class Tally:
@@ -75,7 +87,7 @@ asyncio.events._set_event_loop_policy(Policy())
 arguments = json.loads(pathlib.Path("arguments.json").read_text())
 tally, printed = Tally(), io.StringIO()
 with contextlib.redirect_stdout(printed), contextlib.redirect_stderr(printed):
-    status = pytest.main(arguments, plugins=[tally])
+    status = pytest.main(arguments, plugins=[Loops(), tally])
 pathlib.Path("output").write_text(json.dumps([int(status), tally.passed, printed.getvalue()]))
 """
 

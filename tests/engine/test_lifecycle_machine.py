@@ -12,6 +12,7 @@ from mobpack_runtime.errors import MobError
 from mobpack_runtime.providers.scripted import reply, tool_call
 from mobpack_runtime.state.log import MobLog
 from tests.scenarios.world import World, flow_team, peer, profile, said, step
+from tests.virtual_time import VirtualLoop, next_pass
 
 NAMES = st.sampled_from("abcd")
 ROLES = st.sampled_from(["p", "w"])
@@ -28,7 +29,7 @@ NEXT_STATUS = {
 
 
 async def model(request):
-    await asyncio.sleep(0)
+    await next_pass()
     if said(request) == "hang":
         await asyncio.Event().wait()
     if said(request) == "gossip":
@@ -45,8 +46,12 @@ class Lifecycle(RuleBasedStateMachine):
         ]
         for patch in self.patches:
             patch.start()
-        self.runner, self.world = asyncio.Runner(), World()
-        self.status, self.members, self.edges, self.fences = "Running", {}, set(), {}
+        self.runner = asyncio.Runner(loop_factory=VirtualLoop)
+        self.world = World()
+        self.status = "Running"
+        self.members = {}
+        self.edges = set()
+        self.fences = {}
         self.restart()
 
     def teardown(self):

@@ -1,6 +1,5 @@
 """The scenarios' world, with every member placed on one of two hosts behind a real broker."""
 
-import asyncio
 import zlib
 from contextlib import AsyncExitStack, asynccontextmanager
 
@@ -13,6 +12,7 @@ from mobpack_runtime.mob.runtime import Runtime
 from mobpack_runtime.store.memory import MemoryStore
 from mobpack_signing.trust import TrustPolicy
 from tests.scenarios.world import Gate, World, tool
+from tests.virtual_time import wall_clock
 
 # What the scenarios' hooks add. A host takes a member only if it has such a tool too.
 HOOK_TOOLS = [tool(name, Gate()) for name in ("extra", "once", "saw", "v1", "v2", "v3")]
@@ -32,7 +32,9 @@ class PlacedWorld(World):
         self.url = url
         self.trust = trust or TrustPolicy(policy="permissive")
         self.host_stores = [MemoryStore(), MemoryStore()]
-        self.hosts, self.tools, self.allow = [], [], ()
+        self.hosts = []
+        self.tools = []
+        self.allow = ()
         self.placement = None
         self._hosting = AsyncExitStack()
 
@@ -43,6 +45,7 @@ class PlacedWorld(World):
         return await self.model.complete(request, on_delta)
 
     async def new_runtime(self, **arguments):
+        arguments.setdefault("clock", wall_clock())
         self.tools[:] = *arguments.get("tools", ()), *HOOK_TOOLS
         self.placement = Placement(self.store)
         for store in [] if self.hosts else self.host_stores:
@@ -68,7 +71,9 @@ class PlacedWorld(World):
     async def another_runtime(self):
         placement = Placement(self.store)
         try:
-            async with Runtime(store=self.store, model=NoModelHere(), hosts=placement) as other:
+            async with Runtime(
+                store=self.store, model=NoModelHere(), hosts=placement, clock=wall_clock()
+            ) as other:
                 yield other
         finally:
             await placement.close()
@@ -76,9 +81,6 @@ class PlacedWorld(World):
     def place(self, spec):
         host = self.hosts[zlib.crc32(spec.identity.encode()) // 7 % 2]
         return structs.replace(spec, placement=spec.placement or host.id)
-
-    async def settle(self):
-        await asyncio.sleep(0.1)
 
     async def stop(self, hosts_too=False):
         await super().stop()

@@ -37,13 +37,6 @@ def host_settings(store=None, model="ok"):
     return mobpack.Host(storage=store or MemoryStore(), default_llm_client=client, trust=PERMISSIVE)
 
 
-@pytest.fixture
-def impatient(monkeypatch):
-    for name in "BRIEF_SILENCE", "LISTING", "INTERRUPT":
-        monkeypatch.setattr(f"mobpack_runtime.limits.hosts.{name}_SECONDS", 0.4)
-    monkeypatch.setattr("mobpack_runtime.limits.hosts.PROBE_SECONDS", 0.05)
-
-
 async def test_a_descriptor_serves_one_controller_once(nats_url):
     first, second = Placement(MemoryStore()), Placement(MemoryStore())
     async with mobpack.member_host(nats_url, host_settings()) as host:
@@ -111,6 +104,7 @@ async def test_a_message_larger_than_the_brokers_limit_arrives(world):
     assert (await ask(mob, "a", "é" * 1_500_000)).output == "é" * 1_500_000
 
 
+@pytest.mark.real_time
 async def test_another_client_of_the_broker_can_neither_read_nor_command_nor_pose(world, nats_url):
     spy, seen = await nats.connect(nats_url), []
 
@@ -139,7 +133,7 @@ async def test_another_client_of_the_broker_can_neither_read_nor_command_nor_pos
         await spy.publish(subject, data[:-1] + bytes([data[-1] ^ 1]))
         await spy.publish(subject, b'[["_Ask",1,["Revoke"]]]')
     await spy.flush()
-    await world.settle()
+    await world.placement.bound()  # a round trip to each host, behind all that the spy sent
     await spy.close()
     gate.open()
     assert (await mob.wait_work(work)).output == "the real answer"
@@ -161,7 +155,7 @@ async def test_a_host_that_was_replaced_by_a_copy_cannot_write_again(world, nats
         assert (await mob.wait_work(work)).output == "from the new host"
 
 
-async def test_a_run_ends_though_its_host_is_gone_and_the_evidence_says_so(world, impatient):
+async def test_a_run_ends_though_its_host_is_gone_and_the_evidence_says_so(world):
     gate, roles = Gate(), {"w": profile(), "x": profile()}
     mob = await world.open(flow_team({"s": step(timeout_ms=500)}, roles), gate)
     run_id = await mob.start_run()
@@ -221,8 +215,11 @@ async def test_tls_and_credentials_are_checked(tmp_path, monkeypatch, nats_url):
         await Broker(nats_url.replace("nats:", "tls:")).connect()
 
 
-async def test_a_broker_that_lost_its_disk_is_set_up_again(tmp_path, world, impatient):
-    (tmp_path / "a").mkdir(), (tmp_path / "b").mkdir()
+@pytest.mark.real_time
+async def test_a_broker_that_lost_its_disk_is_set_up_again(tmp_path, world, monkeypatch):
+    monkeypatch.setattr("mobpack_runtime.limits.hosts.PROBE_SECONDS", 0.05)
+    (tmp_path / "a").mkdir()
+    (tmp_path / "b").mkdir()
     with broker(tmp_path / "a") as world.url:
         mob = await world.open(team())
         await mob.ensure_member("a", "w")

@@ -26,6 +26,7 @@ from mobpack_runtime.providers.gate import Gate
 from mobpack_runtime.team.definition.types import ProviderParams
 from tests.model_server import Answer, ModelServer, Verbatim, chunk, error, sse
 from tests.providers.helpers import APIS, KEY, SAID, STREAMS, ask, ignore, router_for
+from tests.virtual_time import next_pass
 
 HALF = sse(chunk(content="Half a"))
 
@@ -227,7 +228,7 @@ async def test_the_gate_loses_no_place_to_cancelled_waiters():
     gate = Gate(1)
     await gate.enter()
     waiters = [asyncio.create_task(gate.enter()) for _ in range(3)]
-    await asyncio.sleep(0)
+    await next_pass()
     waiters[1].cancel()
     gate.leave()
     waiters[0].cancel()  # just after it was given the place

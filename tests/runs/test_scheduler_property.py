@@ -10,6 +10,7 @@ from hypothesis import strategies as st
 from mobpack_runtime.errors import ModelError
 from tests.scenarios.test_flows import eq, loop, node
 from tests.scenarios.world import World, flow_team, kinds, profile, said, step
+from tests.virtual_time import next_pass, run_on_virtual_time
 
 NEVER, ALWAYS = {"op": "or", "exprs": []}, {"op": "and", "exprs": []}
 
@@ -102,13 +103,11 @@ def test_the_scheduler_agrees_with_a_naive_interpreter(flow, delays, restarts, l
     verdict = interpret(nodes, steps, calls, ends, newest)
 
     async def run():
-        world, asked, answered, active, restart = (
-            World(),
-            count(1),
-            Counter(),
-            set(),
-            asyncio.Event(),
-        )
+        world = World()
+        asked = count(1)
+        answered = Counter()
+        active = set()
+        restart = asyncio.Event()
 
         async def model(request):
             number = next(asked)
@@ -119,7 +118,7 @@ def test_the_scheduler_agrees_with_a_naive_interpreter(flow, delays, restarts, l
                     restart.set()
                     await asyncio.Event().wait()
                 for _ in range(delays[number % len(delays)]):
-                    await asyncio.sleep(0)
+                    await next_pass()
             finally:
                 active.remove(request.role)
             answered[request.role] += 1
@@ -128,7 +127,7 @@ def test_the_scheduler_agrees_with_a_naive_interpreter(flow, delays, restarts, l
         mob = await world.open(crew, model)
         run_id = await mob.start_run()
         while mob.context.state.runs:
-            await asyncio.sleep(0)
+            await next_pass()
             if restart.is_set():
                 await world.stop()
                 restart.clear()
@@ -146,6 +145,6 @@ def test_the_scheduler_agrees_with_a_naive_interpreter(flow, delays, restarts, l
             Counter((e["step_id"], e["type"][5:]) for e in events if e["type"] in types),
         )
 
-    report, answered, seen = asyncio.run(asyncio.wait_for(run(), 20))
+    report, answered, seen = run_on_virtual_time(run())
     assert (report.status, answered, seen) == (verdict, calls, ends)
     assert report.outputs == {name: value for name, value in newest.items() if name in nodes}

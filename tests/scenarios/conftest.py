@@ -3,6 +3,11 @@ import asyncio
 import pytest
 
 from tests.scenarios.world import World
+from tests.virtual_time import VirtualLoop
+
+
+def pytest_asyncio_loop_factories():
+    return {"virtual": VirtualLoop}
 
 
 @pytest.fixture
@@ -10,5 +15,5 @@ async def world():
     world = World()
     yield world
     await world.stop()
-    await asyncio.sleep(0)
+    await world.settle()
     assert asyncio.all_tasks() == {asyncio.current_task()}, "a closed runtime left a task"

@@ -8,6 +8,7 @@ from mobpack_runtime.providers.scripted import reply, tool_call
 from mobpack_runtime.tools.builtins import memory, tasks
 from mobpack_runtime.tools.builtins.search import TextIndex
 from tests.scenarios.world import profile, quiet, results, team
+from tests.virtual_time import next_pass
 
 HANDY = team({"w": profile(tools={"builtins": True, "memory": True}), "bare": profile()})
 
@@ -176,7 +177,7 @@ async def test_indexing_lets_others_run_and_carries_on_after_a_cancel(monkeypatc
     monkeypatch.setattr(limits, "INDEX_SLICE_SECONDS", -1)
     index, text = TextIndex(), "first " + "filler " * 10_000 + "last"
     adding = asyncio.create_task(index.add("a", text))
-    await asyncio.sleep(0)
+    await next_pass()
     adding.cancel()
     await asyncio.wait([adding])
     assert not index.search("last")

@@ -1,4 +1,3 @@
-import asyncio
 import json
 
 import pytest
@@ -19,6 +18,7 @@ from tests.scenarios.world import (
     tool,
     until,
 )
+from tests.virtual_time import pass_time
 
 THREE = {"profiles": {"w": {"count": 3}}}
 OK_SCHEMA = {"type": "object", "properties": {"ok": {"type": "boolean"}}, "required": ["ok"]}
@@ -213,7 +213,7 @@ async def test_max_active_nodes_holds(world):
 
     async def count(request):
         active.add(request.member)
-        await asyncio.sleep(0.01)
+        await pass_time(1)
         seen.append(len(active))
         active.remove(request.member)
         return "ok"
@@ -221,7 +221,7 @@ async def test_max_active_nodes_holds(world):
     roles = dict.fromkeys("abcde", profile())
     crew = flow_team({name: step(name) for name in roles}, roles, limits={"max_active_nodes": 2})
     assert len((await world.run(crew, count)).outputs) == 5
-    assert max(seen) <= 2
+    assert max(seen) == 2
 
 
 async def test_a_reply_schema_is_shown_and_a_mismatch_goes_back_twice(world):
@@ -263,7 +263,7 @@ async def test_waiting_for_a_person_does_not_time_a_step_out(world):
     mob = await world.open(crew, [tool_call("pay"), "end"], tools=[tool("pay", pay, approval=True)])
     run_id = await mob.start_run()
     await mob.context.wait_parked()
-    await asyncio.sleep(1.8)
+    await pass_time(60)
     await mob.decide(mob.approvals()[0].call_id, True)
     assert (await mob.wait_run(run_id)).result == "end"
 

@@ -1,5 +1,3 @@
-import time
-
 from mobpack_runtime.engine.members import MemberSpec
 from mobpack_runtime.providers.scripted import reply, tool_call
 from mobpack_runtime.state.events import ToolAccess
@@ -17,6 +15,7 @@ from tests.scenarios.world import (
     tool,
     until,
 )
+from tests.services.helpers import Clock
 
 BOSS = {"boss": profile(tools={"mob": True})}
 CHILD = {"id": "kids", "profiles": {"k": profile()}}
@@ -260,13 +259,14 @@ async def test_a_flow_that_an_agent_runs_is_charged_to_the_agent(world):
 
 
 async def test_idle_members_are_retired_only_if_their_label_opts_in(world):
-    now, label = [time.time()], "implicit_delegate_idle_retire_secs"
-    mob = await world.open(team(), said, clock=lambda: now[0])
+    clock = Clock()
+    label = "implicit_delegate_idle_retire_secs"
+    mob = await world.open(team(), said, clock=clock)
     labels = {"plain": {}, "brief": {label: "60"}, "never": {label: "disabled"}}
     await mob.spawn_many([MemberSpec(name, "w", given) for name, given in labels.items()])
-    now[0] += 59
+    clock.now += 59
     await ask(mob, "brief", "stay")
     for wait, left in (59, 3), (2, 2), (1e6, 2):
-        now[0] += wait
+        clock.now += wait
         await mob._live.roster.retire_idle(mob.setup.options.idle_retire_seconds)
         assert len(mob.list_members()) == left

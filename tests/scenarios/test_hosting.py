@@ -1,8 +1,5 @@
 """What a host program adds: hooks, providers and durable identities."""
 
-import asyncio
-import time
-
 import pytest
 
 from mobpack_runtime.engine.continuity import IdentityHooks, MemoryLeases
@@ -11,6 +8,7 @@ from mobpack_runtime.engine.members import MemberSpec, SpawnSpec
 from mobpack_runtime.errors import MobError, RefusedError
 from tests.scenarios.test_roster import TWO_ROLES, ask, refused
 from tests.scenarios.world import Gate, World, heard, profile, quiet, team, tool, until
+from tests.virtual_time import pass_time, wall_clock
 
 
 def offered(world):
@@ -201,7 +199,7 @@ async def test_a_changed_role_breaks_an_identity_unless_this_boot_declares_it(wo
 
 async def test_a_record_without_its_session_is_broken_until_reset(world):
     store = SharedContinuity()
-    hooks = declaring(MemberSpec("d", "w"), continuity=store, leases=MemoryLeases(time.time))
+    hooks = declaring(MemberSpec("d", "w"), continuity=store, leases=MemoryLeases(wall_clock()))
     await world.open(team(), hooks=hooks)
     await world.stop()
     store.transcripts.clear()
@@ -222,7 +220,7 @@ async def test_a_host_that_loses_its_lease_stops_serving_and_the_next_goes_on(wo
     await gate.reached()
     elsewhere = World()
     rival = await elsewhere.open(team(), hooks=hooks)
-    await asyncio.sleep(0.12)
+    await pass_time(0.12)
     assert (mob.identities.status("d").state, rival.identities.status("d").state) == (
         "active",
         "suspended",

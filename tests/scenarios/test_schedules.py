@@ -23,6 +23,7 @@ from tests.scenarios.world import (
     until,
 )
 from tests.services.helpers import Clock, every, message, once, refused
+from tests.virtual_time import START, pass_time
 
 PLANNER = profile(tools={"schedule": True, "mob": True})
 CREW = flow_team({"s": step(message="report on {{ params.topic }}")}, {"w": PLANNER})
@@ -73,11 +74,12 @@ async def test_a_schedule_fires_by_itself_however_often_others_change(world):
     mob = await world.open(team())
     await mob.ensure_member("a", "w")
     schedules = Schedules.of(mob)
-    await schedules.create(once(datetime.now(UTC)), message())
+    await schedules.create(once(datetime.fromtimestamp(START + 1, UTC)), message())
     other = await schedules.create(every(3600), message())
     async with asyncio.timeout(20):
         while (await schedules.get("schedule-1")).status == "active":
             await schedules.update(other.schedule_id, name="busy")
+            await pass_time(0.001)
     (occurrence,) = await schedules.occurrences("schedule-1")
     assert (await mob.wait_work(occurrence.work_ref)).output == "ok"
     assert await heard(mob, "a") == [f"[Scheduled: {occurrence.occurrence_id}]\nwake up"]

@@ -1,5 +1,3 @@
-import asyncio
-
 import pytest
 
 from mobpack_runtime.engine.members import MemberSpec
@@ -345,6 +343,6 @@ async def test_a_reader_that_falls_behind_stalls_nothing_and_misses_no_stored_ev
             assert len(subscription._backlog._events) <= 10
             if number % 7 == 0:
                 cursors += [event["cursor"] for event in await subscription.next_batch()]
-        await asyncio.sleep(0)
+        await world.settle()
     cursors += [event["cursor"] async for event in subscription]
     assert list(filter(None, cursors)) == list(range(1, mob.context.state.cursor + 1))

@@ -1,4 +1,7 @@
-"""What the scenarios share. They run on CPython, on Pyodide, and with members on other hosts."""
+"""What the scenarios share. They run on CPython, on Pyodide, and with members on other hosts.
+
+All three are on virtual time: see tests/virtual_time.py.
+"""
 
 import asyncio
 
@@ -15,6 +18,8 @@ from mobpack_runtime.providers.scripted import ScriptedModel
 from mobpack_runtime.state.log import MobLog
 from mobpack_runtime.store.memory import MemoryStore
 from mobpack_runtime.team import team_from_definition
+from tests.polling import poll_until
+from tests.virtual_time import is_virtual, next_pass, settle, wall_clock
 
 
 def profile(**fields):
@@ -68,9 +73,12 @@ def results(request):
 
 
 async def until(condition):
-    async with asyncio.timeout(20):
-        while not condition():
-            await asyncio.sleep(0.002)
+    """On virtual time, `condition` is asked whenever the loop is idle."""
+    if not is_virtual():
+        await poll_until(condition)
+    elif not condition():
+        async with asyncio.timeout(20):
+            await asyncio.get_running_loop().clock.idle_with(condition)
 
 
 async def quiet(mob):
@@ -140,25 +148,30 @@ class World:
         return await self.runtime.open_mob(team, "m")
 
     async def new_runtime(self, **arguments):
+        arguments.setdefault("clock", wall_clock())
         return Runtime(store=self.store, model=self.model, **arguments)
 
     def another_runtime(self):
         """As a second process on the same store."""
-        return Runtime(store=self.store, model=self.model)
+        return Runtime(store=self.store, model=self.model, clock=wall_clock())
 
     async def run(self, team, model="ok", prompt="task", params=None, **options):
         self.mob = await self.open(team, model, **options)
         return await self.mob.run(prompt, params=params)
 
     async def settle(self):
-        """Let what has been said reach every member."""
-        await asyncio.sleep(0.01)
+        """Wait until nothing more can happen unless time passes.
+
+        A real loop cannot tell that, and only takes one pass.
+        """
+        await (settle() if is_virtual() else next_pass())
 
     async def stop(self, hosts_too=False):
         """Every scenario also checks that the journal replays to the live state."""
         if self.runtime is None:
             return
-        runtime, self.runtime = self.runtime, None
+        runtime = self.runtime
+        self.runtime = None
         logs = [log for mob in runtime.open_mobs() for log in mob.context.family.logs]
         await runtime.close()
         for log in logs:

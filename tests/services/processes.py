@@ -47,7 +47,7 @@ async def fire(path, when):
     store = DoomedStore(path, when)
     async with Runtime(store=store, model=ScriptedModel("ok"), clock=Clock(DUE)) as runtime:
         await runtime.mob("m")
-        await asyncio.sleep(60)
+        await asyncio.wait_for(asyncio.Event().wait(), 60)  # the store ends this process
 
 
 if __name__ == "__main__":
