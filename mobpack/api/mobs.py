@@ -1,6 +1,7 @@
 """Setting up a runtime on CPython, and opening a mob in it."""
 
 import asyncio
+import warnings
 from collections.abc import AsyncIterator, Collection, Sequence
 from contextlib import AsyncExitStack, asynccontextmanager, suppress
 from dataclasses import dataclass, field
@@ -39,6 +40,10 @@ from mobpack_signing.trust import TrustPolicy
 # A pack, a source folder or a URL; or a definition that the program made.
 TeamSource = str | PathLike[str] | dict[str, Any] | Definition | Team
 Storage = Store | str | PathLike[str]
+
+
+class PackWarning(UserWarning):
+    """What the CLI prints as it opens a pack, such as the files that a folder's pack left out."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -149,6 +154,16 @@ async def open_team(source: TeamSource, trust: TrustPolicy | None) -> AsyncItera
 
 
 @asynccontextmanager
+async def open_team_and_warn(source: TeamSource, trust: TrustPolicy | None) -> AsyncIterator[Team]:
+    """A `Team` was opened by the caller, who has had its warnings."""
+    async with open_team(source, trust) as team:
+        if team is not source and team.pack is not None:
+            for warning in team.pack.warnings:
+                warnings.warn(f"{team.name}: {warning}", PackWarning, stacklevel=1)
+        yield team
+
+
+@asynccontextmanager
 async def open_mob(spec: MobBootstrapSpec | TeamSource) -> AsyncIterator[Mob]:
     """Create the mob, or open it as it was left and carry on with its work.
 
@@ -161,5 +176,8 @@ async def open_mob(spec: MobBootstrapSpec | TeamSource) -> AsyncIterator[Mob]:
             "a MemoryStore forgets its sessions when the process ends; use "
             "MobBootstrapSpec.ephemeral, or set allow_ephemeral_sessions=True"
         )
-    async with open_team(spec.definition, spec.trust) as team, open_runtime(spec) as runtime:
+    async with (
+        open_team_and_warn(spec.definition, spec.trust) as team,
+        open_runtime(spec) as runtime,
+    ):
         yield await runtime.open_mob(team, spec.name or default_mob_name(team))

@@ -1,18 +1,18 @@
-"""Runs, as plain functions. The CLI calls these. All raise MobpackError."""
+"""Runs, as functions. The CLI calls these. All raise MobpackError."""
 
 import asyncio
 from collections.abc import (
     AsyncIterator,
     Callable,
     Collection,
-    Coroutine,
     Mapping,
     Sequence,
 )
 from contextlib import asynccontextmanager
-from typing import Any, TypedDict, TypeVar, Unpack
+from typing import Any, TypedDict, Unpack
 
-from mobpack.api.mobs import Host, Storage, TeamSource, open_runtime, open_team
+from mobpack.api.forms import plain_form
+from mobpack.api.mobs import Host, Storage, TeamSource, open_runtime, open_team_and_warn
 from mobpack_runtime.agent.tools import Tool
 from mobpack_runtime.engine.approvals import Decision
 from mobpack_runtime.engine.features import FeatureFactory
@@ -29,7 +29,6 @@ from mobpack_runtime.state.summaries import RunSummary
 from mobpack_runtime.store.journal import storable
 from mobpack_signing.trust import TrustPolicy
 
-T = TypeVar("T")
 OnEvent = Callable[[PublicEvent], None]
 Decisions = Mapping[str, bool | Decision]
 
@@ -120,7 +119,7 @@ async def run_async(
     _check_names(options, RunOptions.__annotations__)
     host = _host(options)
     model = options.get("model")
-    async with open_team(pack, host.trust) as team, open_runtime(host) as runtime:
+    async with open_team_and_warn(pack, host.trust) as team, open_runtime(host) as runtime:
         request = RunRequest(
             flow=options.get("flow"),
             prompt=prompt,
@@ -168,72 +167,37 @@ def _check_resume_options(options: ResumeOptions) -> None:
         raise InputError("a run keeps its model; pass only a model object")
 
 
-def wait_for(work: Coroutine[Any, Any, T]) -> T:
-    try:
-        asyncio.get_running_loop()
-    except RuntimeError:
-        pass
-    else:
-        work.close()
-        raise InputError("an event loop is running; use run_async, resume_async or open_runtime")
-    return asyncio.run(work)
-
-
-def run(pack: TeamSource, prompt: str | None = None, **options: Unpack[RunOptions]) -> RunReport:
-    """`run_async` for a program without an event loop."""
-    return wait_for(run_async(pack, prompt, **options))
-
-
-def resume(
-    run_id: str, decisions: Decisions | None = None, **options: Unpack[ResumeOptions]
-) -> RunReport:
-    """`resume_async` for a program without an event loop."""
-    return wait_for(resume_async(run_id, decisions, **options))
-
-
-def retry(run_id: str, **options: Unpack[ResumeOptions]) -> RunReport:
-    """`retry_async` for a program without an event loop."""
-    return wait_for(retry_async(run_id, **options))
-
-
-def runs(*, storage: Storage | None = None) -> list[RunSummary]:
+async def runs_async(*, storage: Storage | None = None) -> list[RunSummary]:
     """Every stored run, newest first."""
-
-    async def read() -> list[RunSummary]:
-        async with open_runtime(Host(storage=storage)) as runtime:
-            return await runtime.runs.summaries()
-
-    return wait_for(read())
+    async with open_runtime(Host(storage=storage)) as runtime:
+        return await runtime.runs.summaries()
 
 
-def get_run(run_id: str, *, storage: Storage | None = None) -> RunReport:
+async def get_run_async(run_id: str, *, storage: Storage | None = None) -> RunReport:
     """A run's report as it stands."""
-
-    async def read() -> RunReport:
-        async with open_runtime(Host(storage=storage)) as runtime:
-            return await runtime.runs.get(run_id)
-
-    return wait_for(read())
+    async with open_runtime(Host(storage=storage)) as runtime:
+        return await runtime.runs.get(run_id)
 
 
-def cancel(run_id: str, *, storage: Storage | None = None) -> RunReport:
+async def cancel_async(run_id: str, *, storage: Storage | None = None) -> RunReport:
     """End a run for good, even one that another process drives."""
-
-    async def end() -> RunReport:
-        async with open_runtime(Host(storage=storage)) as runtime:
-            return await runtime.runs.cancel(run_id)
-
-    return wait_for(end())
+    async with open_runtime(Host(storage=storage)) as runtime:
+        return await runtime.runs.cancel(run_id)
 
 
-def logs(
+async def logs_async(
     run_id: str, on_event: OnEvent, *, follow: bool = False, storage: Storage | None = None
 ) -> None:
     """Pass each stored event of a run to `on_event`; with `follow`, until the run stops."""
+    async with open_runtime(Host(storage=storage)) as runtime:
+        async for event in runtime.runs.events(run_id, follow=follow):
+            on_event(event)
 
-    async def read() -> None:
-        async with open_runtime(Host(storage=storage)) as runtime:
-            async for event in runtime.runs.events(run_id, follow=follow):
-                on_event(event)
 
-    wait_for(read())
+run = plain_form(run_async)
+resume = plain_form(resume_async)
+retry = plain_form(retry_async)
+runs = plain_form(runs_async)
+get_run = plain_form(get_run_async)
+cancel = plain_form(cancel_async)
+logs = plain_form(logs_async)

@@ -7,6 +7,7 @@ from collections.abc import Callable, Coroutine
 from typing import Any, NoReturn
 
 from mobpack.api import runs as running
+from mobpack.api.forms import wait_for
 from mobpack.cli.events import describe_call
 from mobpack.cli.output import (
     note,
@@ -34,7 +35,7 @@ def drive(
     interrupt_on_signals()
     try:
         with progress_display(quiet, last_shown) as display:
-            report = running.wait_for(start({**display, "on_start": started.append}))
+            report = wait_for(start({**display, "on_start": started.append}))
     except KeyboardInterrupt:
         if not started:
             raise

@@ -8,8 +8,9 @@ from typing import Any
 import msgspec
 from msgspec import UNSET, Struct
 
+from mobpack.api.forms import plain_form
 from mobpack.api.mobs import TeamSource
-from mobpack.api.runs import run_async, wait_for
+from mobpack.api.runs import run_async
 from mobpack.testing.cases import CasePath, Expectations, load_case
 from mobpack.testing.secrets import environment_secrets
 from mobpack_runtime.agent.tools import Tool
@@ -85,16 +86,7 @@ async def run_case_async(
     return CaseResult(os.fspath(path), failures, replay.drifts + drifts)
 
 
-def run_case(
-    team: TeamSource,
-    path: CasePath,
-    *,
-    allow: Collection[str] = (),
-    trust: TrustPolicy | None = None,
-    tools: Sequence[Tool] = (),
-) -> CaseResult:
-    """`run_case_async` for a program without an event loop."""
-    return wait_for(run_case_async(team, path, allow=allow, trust=trust, tools=tools))
+run_case = plain_form(run_case_async)
 
 
 def _shown(value: Any) -> str:

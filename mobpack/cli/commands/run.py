@@ -6,6 +6,7 @@ from pathlib import Path
 import click
 
 from mobpack.api import runs as running
+from mobpack.api.forms import wait_for
 from mobpack.api.mobs import open_providers, open_team
 from mobpack.cli.driving import drive, resume_command_line
 from mobpack.cli.options import LOCAL_PATH, PATH, trust_options
@@ -95,7 +96,7 @@ def run_command(
 
     if not detach:
         drive(start, quiet, as_json)
-    report = running.wait_for(start({}))
+    report = wait_for(start({}))
     if as_json:
         print_json(report)
     else:

@@ -6,8 +6,8 @@ from textwrap import indent
 
 import click
 
+from mobpack.api.forms import wait_for
 from mobpack.api.mobs import open_team
-from mobpack.api.runs import wait_for
 from mobpack.cli.options import LOCAL_PATH, PATH, trust_options
 from mobpack.cli.output import json_option, print_json, say
 from mobpack.cli.run_options import allow_option
