@@ -50,12 +50,8 @@ def make_app(
     async def document(_: Request) -> Response:
         return Response(encode(rest.openapi(service.team, service.mob_id)), media_type=JSON)
 
-    verbs: dict[str, list[str]] = {}
-    for endpoint in rest.ENDPOINTS:
-        verbs.setdefault(endpoint.path, []).append(endpoint.verb)
     routes = [
         Route("/rpc", rpc, methods=["POST"]),
-        *(Route(path, rest.handler_of(path), methods=verbs[path]) for path in verbs),
         Route(rest.STREAM_PATH, stream),
         WebSocketRoute(rest.LIVE_PATH, live.attach),
         Route("/openapi.json", document),
@@ -67,6 +63,7 @@ def make_app(
         routes=routes, exception_handlers={MobpackError: _refuse, HTTPException: _refuse}
     )
     app.router.redirect_slashes = False
+    app.router.default = rest.serve
     return Guard(app, clients, hosts)
 
 

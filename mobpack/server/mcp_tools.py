@@ -17,33 +17,13 @@ from mobpack.server.connection import ServedConnection
 from mobpack.server.service import Service
 from mobpack_runtime.errors import InputError, MobpackError
 from mobpack_runtime.limits.server import SHUTDOWN_SECONDS
-from mobpack_runtime.rpc.table import Method, find_method
+from mobpack_runtime.rpc.table import Method, all_methods
 from mobpack_runtime.runs.reports import RunReport
 from mobpack_runtime.store.journal import encode
 from mobpack_runtime.tasks import BackgroundTasks
 
 Json = dict[str, Any]
 
-OPERATIONS = (
-    "pack/info",
-    "run/list",
-    "run/get",
-    "run/wait",
-    "run/cancel",
-    "mob/members",
-    "mob/spawn",
-    "mob/retire",
-    "mob/respawn",
-    "mob/wire",
-    "mob/unwire",
-    "mob/send",
-    "mob/wait_work",
-    "mob/force_cancel",
-    "mob/history",
-    "mob/events",
-    "host/list",
-    "host/route_installs",
-)
 _READING_SCOPES = ("list", "read_history", "subscribe_events")
 _PROMPT = {
     "type": "object",
@@ -64,7 +44,11 @@ class PackTools:
         self.cancellations = BackgroundTasks()
         self._service = service
         self._connection = ServedConnection(service, "mcp")
-        self._methods = {n.replace("/", "_"): m for n in OPERATIONS if (m := find_method(n))}
+        self._methods = {
+            name.replace("/", "_"): method
+            for name, method in all_methods().items()
+            if method.is_mcp_tool
+        }
         self._flows: dict[str, str | None] = {} if service.team.definition.flows else {"ask": None}
         for flow in service.team.definition.flows:
             name = "flow_" + re.sub("[^A-Za-z0-9_-]", "_", flow)[:50]
@@ -102,17 +86,14 @@ class PackTools:
         if (method := self._methods.get(name)) is None:
             raise InputError(f"there is no tool {name[:80]!a}", code="method_not_found")
         own = self._service.mob_id
-        if (
-            "mob_id" in method.params.__struct_fields__
-            and arguments.setdefault("mob_id", own) == own
-        ):
+        if method.acts_on == "mob" and arguments.setdefault("mob_id", own) == own:
             await self._service.open_mob()  # only now, so that several assistants can run flows
         return await self._connection.call(method.name, arguments)
 
     async def _run(self, flow: str | None, params: Json) -> RunReport:
         started: Any = await self._connection.call("run/start", {"flow": flow, "params": params})
         runtime = self._service.runtime
-        run_id = started["run_id"]
+        run_id = started.run_id
         try:
             run = await runtime.runs.resume(run_id)
             report = await (run.wait_or_park() if run else runtime.runs.get(run_id))

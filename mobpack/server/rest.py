@@ -1,18 +1,19 @@
-"""REST: a path for each of the common methods, and the OpenAPI document made from that list."""
+"""REST: the routes that methods declare, and the OpenAPI document made from them."""
 
 import re
 from collections.abc import Awaitable, Callable
+from functools import cache
 from typing import Any, NamedTuple
 
 import msgspec
 from starlette.requests import Request
 from starlette.responses import Response
+from starlette.routing import Route, Router
+from starlette.types import Receive, Scope, Send
 
 from mobpack.server.guard import JSON, client_of, read_body
-from mobpack_runtime.engine.members import MemberSnapshot, WorkResult
 from mobpack_runtime.errors import InputError
-from mobpack_runtime.rpc.table import Method, find_method
-from mobpack_runtime.runs.reports import RunReport
+from mobpack_runtime.rpc.table import Method, all_methods
 from mobpack_runtime.store.journal import encode
 from mobpack_runtime.team import Team
 
@@ -22,64 +23,49 @@ Json = dict[str, Any]
 class Endpoint(NamedTuple):
     verb: str
     path: str
-    method: str
-    result: object = Json
+    method: Method
 
 
-_MOB = "/v1/mobs/{mob_id}"
-_MEMBER = _MOB + "/members/{identity}"
-_RUN = "/v1/runs/{run_id}"
-STREAM_PATH, LIVE_PATH = _MOB + "/stream", _MEMBER + "/live"
-
-ENDPOINTS = (
-    Endpoint("GET", _MOB + "/members", "mob/find_members", dict[str, list[MemberSnapshot]]),
-    Endpoint("POST", _MOB + "/members", "mob/spawn", MemberSnapshot),
-    Endpoint("GET", _MEMBER, "mob/member", MemberSnapshot),
-    Endpoint("DELETE", _MEMBER, "mob/retire"),
-    Endpoint("POST", _MEMBER + "/respawn", "mob/respawn", MemberSnapshot),
-    Endpoint("POST", _MEMBER + "/send", "mob/send"),
-    Endpoint("POST", _MEMBER + "/force-cancel", "mob/force_cancel"),
-    Endpoint("GET", _MEMBER + "/history", "mob/history"),
-    Endpoint("GET", _MOB + "/work/{work_ref}", "mob/wait_work", WorkResult),
-    Endpoint("DELETE", _MOB + "/work/{work_ref}", "mob/cancel_work"),
-    Endpoint("POST", _MOB + "/wire", "mob/wire"),
-    Endpoint("POST", _MOB + "/unwire", "mob/unwire"),
-    Endpoint("GET", _MOB + "/events", "mob/events"),
-    Endpoint("GET", _MOB + "/routes", "host/route_installs"),
-    Endpoint("POST", _MOB + "/lifecycle", "mob/lifecycle"),
-    Endpoint("GET", _MOB, "mob/status"),
-    Endpoint("GET", "/v1/mobs", "mob/list"),
-    Endpoint("GET", "/v1/runs", "run/list"),
-    Endpoint("POST", "/v1/runs", "run/start"),
-    Endpoint("GET", _RUN, "run/get", RunReport),
-    Endpoint("POST", _RUN + "/wait", "run/wait", RunReport),
-    Endpoint("POST", _RUN + "/cancel", "run/cancel", RunReport),
-    Endpoint("POST", _RUN + "/retry", "run/retry"),
-    Endpoint("GET", "/v1/pack", "pack/info"),
-    Endpoint("GET", "/v1/hosts", "host/list"),
-)
+STREAM_PATH = "/v1/mobs/{mob_id}/stream"
+LIVE_PATH = "/v1/mobs/{mob_id}/members/{identity}/live"
 
 
-def method_of(name: str) -> Method:
-    method = find_method(name)
-    assert method is not None
-    return method
+def endpoints() -> list[Endpoint]:
+    found = []
+    for method in all_methods().values():
+        if method.rest is not None:
+            verb, path = method.rest.split()
+            found.append(Endpoint(verb, path, method))
+    return found
 
 
-def handler_of(path: str) -> Callable[[Request], Awaitable[Response]]:
-    methods = {e.verb: e.method for e in ENDPOINTS if e.path == path}
+async def serve(scope: Scope, receive: Receive, send: Send) -> None:
+    """The routes are made at the first request, since that imports every group of methods."""
+    await _router()(scope, receive, send)
 
+
+@cache
+def _router() -> Router:
+    paths: dict[str, dict[str, Method]] = {}
+    for endpoint in endpoints():
+        paths.setdefault(endpoint.path, {})[endpoint.verb] = endpoint.method
+    routes = [Route(path, _handler(verbs), methods=list(verbs)) for path, verbs in paths.items()]
+    return Router(routes, redirect_slashes=False)
+
+
+def _handler(methods: dict[str, Method]) -> Callable[[Request], Awaitable[Response]]:
     async def handle(request: Request) -> Response:
-        name, client = methods.get(request.method) or methods["GET"], client_of(request)
+        method = methods["GET" if request.method == "HEAD" else request.method]
+        client = client_of(request)
         params = request.path_params
         try:
             if request.method == "POST":
                 params = msgspec.json.decode(await read_body(request) or "{}", type=Json) | params
             elif request.scope["query_string"]:
-                params = _from_query(request, method_of(name))
+                params = _from_query(request, method)
         except (msgspec.DecodeError, RecursionError, UnicodeError) as error:
             raise InputError(str(error), code="invalid_params") from None
-        result = await client.call(client.rest, request.receive, name, params)
+        result = await client.call(client.rest, request.receive, method.name, params)
         return Response(encode(result), media_type=JSON)
 
     return handle
@@ -95,12 +81,13 @@ def _from_query(request: Request, method: Method) -> Json:
 
 
 def openapi(team: Team, mob_id: str) -> Json:
-    shapes = [shape for e in ENDPOINTS for shape in (method_of(e.method).params, e.result)]
+    offered = endpoints()
+    shapes = [shape for each in offered for shape in (each.method.params, each.method.result)]
     schemas, components = msgspec.json.schema_components(
         shapes, ref_template="#/components/schemas/{name}"
     )
     paths: dict[str, Json] = {}
-    for endpoint, params, result in zip(ENDPOINTS, schemas[::2], schemas[1::2], strict=True):
+    for endpoint, params, result in zip(offered, schemas[::2], schemas[1::2], strict=True):
         fields = components[params["$ref"].rpartition("/")[2]]
         operation = _operation(endpoint, fields, result, mob_id)
         paths.setdefault(endpoint.path, {})[endpoint.verb.lower()] = operation
@@ -130,7 +117,8 @@ def openapi(team: Team, mob_id: str) -> Json:
 
 
 def _operation(endpoint: Endpoint, fields: Json, result: Json, mob_id: str) -> Json:
-    method, in_path = method_of(endpoint.method), re.findall(r"{(\w+)}", endpoint.path)
+    method = endpoint.method
+    in_path = re.findall(r"{(\w+)}", endpoint.path)
     rest = {k: v for k, v in fields["properties"].items() if k not in (*in_path, "subscribe")}
     operation: Json = {
         "operationId": method.name.replace("/", "_"),

@@ -162,17 +162,15 @@ async def test_a_run_ends_though_its_host_is_gone_and_the_evidence_says_so(world
     await mob.ensure_member("b", "x")
     await mob.wire("b", "__flow_w_main")
     rpc = Connection(world.runtime, None)
-    assert await rpc.call("host/route_installs", {"mob_id": "m"}) == {
-        "complete": True,
-        "outstanding": [],
-    }
+    routes = await rpc.call("host/route_installs", {"mob_id": "m"})
+    assert routes.complete is True and routes.outstanding == []
     await gate.reached()
     await world._hosting.aclose()
     assert "no answer within" in (await mob.wait_run(run_id)).error.message
-    hosts = (await rpc.call("host/list"))["hosts"]
-    assert {host["control_reachability"] for host in hosts} == {"unreachable"}
-    assert sum(host["materialized_member_count"] for host in hosts) == 2
-    assert len((await rpc.call("host/route_installs", {"mob_id": "m"}))["outstanding"]) == 2
+    hosts = (await rpc.call("host/list")).hosts
+    assert {host.control_reachability for host in hosts} == {"unreachable"}
+    assert sum(host.materialized_member_count for host in hosts) == 2
+    assert len((await rpc.call("host/route_installs", {"mob_id": "m"})).outstanding) == 2
     await refused("host_unavailable", mob.ensure_member("c", "w"))
 
 
@@ -237,7 +235,7 @@ async def test_a_run_is_spread_over_the_hosts(world):
     run = await world.runtime.runs.start(mob.team, request)
     assert len((await run.wait()).result) == 4
     hosts = await placement.list_hosts(world.runtime)
-    assert [host["materialized_member_count"] for host in hosts] == [2, 2]
+    assert [host.materialized_member_count for host in hosts] == [2, 2]
 
 
 async def test_a_replaced_host_is_not_heard_when_it_is_restarted(world, nats_url):

@@ -21,7 +21,7 @@ async def test_a_failing_commit_reaches_the_stream_and_spares_those_who_read_run
     world, turn = World(UnsteadyStore()), Gate()
     mob = await world.open(flow_team({"s": step()}), turn)
     rpc = Connection(world.runtime, None)
-    stream = await rpc.call("stream/open", {"mob_id": "m"})
+    stream = {"stream_id": (await rpc.call("stream/open", {"mob_id": "m"})).stream_id}
     run_id = await mob.start_run()
     await turn.reached()
     world.store.slow = full = Gate()
@@ -33,7 +33,7 @@ async def test_a_failing_commit_reaches_the_stream_and_spares_those_who_read_run
     full.open()
     (listed,), report = await reading
     assert listed.status == report.status == "interrupted"
-    assert (await rpc.call("stream/next", stream))["events"]
+    assert (await rpc.call("stream/next", stream)).events
     with pytest.raises(StoreError, match="no room"):
         await rpc.call("stream/next", stream)
     world.store.full = False

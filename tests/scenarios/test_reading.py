@@ -20,8 +20,8 @@ async def test_reading_a_mob_neither_needs_its_lock_nor_resumes_it(world):
         rpc, member = Connection(other, None), {"mob_id": "m", "identity": "__flow_w_main"}
         assert (await rpc.call("mob/member", member)).busy
         await world.stop()
-        assert (await rpc.call("mob/history", member))["total"] == 1
-        assert (await rpc.call("mob/events", {"mob_id": "m"}))["events"]
+        assert (await rpc.call("mob/history", member)).total == 1
+        assert (await rpc.call("mob/events", {"mob_id": "m"})).events
         listings = await asyncio.gather(other.runs.summaries(), other.runs.summaries())
         assert [run.status for (run,) in listings] == ["interrupted"] * 2
     assert gate.entered == 1

@@ -434,9 +434,9 @@ async def test_schedules_over_rpc(world, clock):
 
     made = await call("create", trigger=every(60), target=message(target_kind="mob", mob_id="m"))
     await call("update", schedule_id=made.schedule_id, trigger=once("2030-01-01T00:00:10Z"))
-    assert len((await call("list"))["schedules"]) == 1
+    assert len((await call("list")).schedules) == 1
     await after(10, mob, clock)
-    (occurrence,) = (await call("occurrences", schedule_id=made.schedule_id))["occurrences"]
+    (occurrence,) = (await call("occurrences", schedule_id=made.schedule_id)).occurrences
     assert occurrence.work_ref == "schedule-1@2030-01-01T00:00:10Z"
     with refused("schedule_not_found"):
         await call("pause", schedule_id="schedule-9")

@@ -91,7 +91,8 @@ def test_a_real_server_agrees_over_json_rpc_and_rest(pack):
                 with pytest.raises(RpcError) as caught:
                     server.rpc(name, token, **PROBE)
                 assert caught.value.code == verdict(name, "rpc", scope), (name, scope)
-            for verb, path, name, _ in rest.ENDPOINTS:
+            for verb, path, method in rest.endpoints():
+                name = method.name
                 path = path.format(mob_id="crew", identity="w", run_id="r", work_ref="w")
                 body = PROBE if verb == "POST" else None
                 given = {"json": body, "params": PROBE, "headers": bearer(token)}
@@ -113,9 +114,9 @@ async def test_rest_mcp_the_cli_and_agents_are_offered_nothing_beyond_the_table(
             verdict(name, "mcp", "owner") if call.name in offered else "method_not_found"
         )
     for name in "host/list", "host/route_installs", "mob/history":
-        assert name in mcp_tools.OPERATIONS and name in [e.method for e in rest.ENDPOINTS]
-    assert all("rest" in EXPECTED[endpoint.method][1] for endpoint in rest.ENDPOINTS)
-    assert all("mcp" in EXPECTED[name][1] for name in mcp_tools.OPERATIONS)
+        assert name.replace("/", "_") in offered and all_methods()[name].rest
+    assert all("rest" in EXPECTED[endpoint.method.name][1] for endpoint in rest.endpoints())
+    assert all("mcp" in EXPECTED[name][1] for name in EXPECTED if name.replace("/", "_") in offered)
     assert not [name for name in mob_command.commands if "hard" in name]
 
     mob = await runtime.open_mob(crew, "m")

@@ -14,8 +14,8 @@ from mobpack_runtime.limits.runs import MAX_IDENTITY_CHARS
 from mobpack_runtime.limits.server import MAX_GRANTS
 from mobpack_runtime.mob.runtime import Runtime
 from mobpack_runtime.rpc.connection import Connection
-from mobpack_runtime.rpc.methods import Index, OfMob
-from mobpack_runtime.rpc.table import OPERATORS, Scope, method
+from mobpack_runtime.rpc.params import Index, OfMob
+from mobpack_runtime.rpc.table import OPERATORS, Result, Scope, method
 from mobpack_runtime.state.ids import mob_prefix
 from mobpack_runtime.state.log import MobLog
 from mobpack_runtime.store.journal import decode, encode
@@ -40,7 +40,21 @@ class Revoke(OfMob, frozen=True):
     scopes: list[Scope] | None = None
 
 
+class GrantAdded(Result):
+    grant: Grant
+    token: str
+
+
+class GrantRevoked(Result):
+    removed: bool
+
+
+class GrantList(Result):
+    grants: list[Grant]
+
+
 _GRANT = msgspec.json.Decoder(Grant)
+
 _LOCKS: WeakKeyDictionary[MobLog, asyncio.Lock] = WeakKeyDictionary()
 
 
@@ -69,8 +83,8 @@ async def _stored(log: MobLog) -> dict[str, Grant]:
     return {key: decode(_GRANT, value, key) for key, value in found}
 
 
-@method("grant/add", Add, "admin_grants", OPERATORS)
-async def add(c: Connection, p: Add) -> object:
+@method("grant/add", "admin_grants", OPERATORS)
+async def add(c: Connection, p: Add) -> GrantAdded:
     """Give a principal scopes and a new token, in place of any that it had."""
     for scope in p.scopes:
         c.require_scope(scope)
@@ -88,11 +102,11 @@ async def add(c: Connection, p: Add) -> object:
             mob.log.journal.put(key, None)
         mob.log.journal.put(_key(mob.id, token.encode()), encode(grant))
     await mob.log.journal.sync()
-    return {"grant": grant, "token": token}
+    return GrantAdded(grant=grant, token=token)
 
 
-@method("grant/revoke", Revoke, "admin_grants", OPERATORS)
-async def revoke(c: Connection, p: Revoke) -> object:
+@method("grant/revoke", "admin_grants", OPERATORS)
+async def revoke(c: Connection, p: Revoke) -> GrantRevoked:
     """Take some of a principal's scopes away, or all."""
     mob = (await c.runtime.mob(p.mob_id)).context
     removed = False
@@ -104,11 +118,11 @@ async def revoke(c: Connection, p: Revoke) -> object:
                 mob.log.journal.put(key, kept)
                 removed = True
     await mob.log.journal.sync()
-    return {"removed": removed}
+    return GrantRevoked(removed)
 
 
-@method("grant/list", OfMob, "admin_grants", OPERATORS)
-async def list_grants(c: Connection, p: OfMob) -> object:
+@method("grant/list", "admin_grants", OPERATORS)
+async def list_grants(c: Connection, p: OfMob) -> GrantList:
     """A mob's grants, expired ones too."""
     stored = await _stored((await c.runtime.mob(p.mob_id)).context.log)
-    return {"grants": sorted(stored.values(), key=lambda grant: grant.principal)}
+    return GrantList(sorted(stored.values(), key=lambda grant: grant.principal))

@@ -1,35 +1,41 @@
 """The identity plane: members that survive a restart, each under a lease."""
 
-from mobpack_runtime.engine.identities import IdentityPlane
+from mobpack_runtime.engine.identities import IdentityPlane, IdentityStatus
+from mobpack_runtime.engine.members import MemberSnapshot
 from mobpack_runtime.rpc.connection import Connection
-from mobpack_runtime.rpc.methods import OfMember, OfMob, Spawn
-from mobpack_runtime.rpc.table import method
+from mobpack_runtime.rpc.params import OfMember, OfMob
+from mobpack_runtime.rpc.roster import Spawn
+from mobpack_runtime.rpc.table import Done, Result, method
+
+
+class IdentityList(Result):
+    identities: list[IdentityStatus]
 
 
 async def _plane(c: Connection, p: OfMob) -> IdentityPlane:
     return (await c.runtime.mob(p.mob_id)).identities
 
 
-@method("identity/list", OfMob, "list")
-async def list_identities(c: Connection, p: OfMob) -> object:
+@method("identity/list", "list")
+async def list_identities(c: Connection, p: OfMob) -> IdentityList:
     """Every durable identity, embodied or not."""
-    return {"identities": (await _plane(c, p)).list_identities()}
+    return IdentityList((await _plane(c, p)).list_identities())
 
 
-@method("identity/status", OfMember, "list")
-async def status(c: Connection, p: OfMember) -> object:
+@method("identity/status", "list")
+async def status(c: Connection, p: OfMember) -> IdentityStatus:
     """An identity's state, continuity record and lease."""
     return (await _plane(c, p)).status(p.identity)
 
 
-@method("identity/ensure", Spawn, "send_command")
-async def ensure(c: Connection, p: Spawn) -> object:
+@method("identity/ensure", "send_command")
+async def ensure(c: Connection, p: Spawn) -> IdentityStatus:
     """Declare a durable identity, and embody it."""
     return await (await _plane(c, p)).ensure(p.spec)
 
 
-@method("identity/wake", OfMember, "send_command")
-async def wake(c: Connection, p: OfMember) -> object:
+@method("identity/wake", "send_command")
+async def wake(c: Connection, p: OfMember) -> MemberSnapshot:
     """Embody an identity if it is dormant, and give its member."""
     mob = await c.runtime.mob(p.mob_id)
     await mob.identities.embody_if_dormant(p.identity)
@@ -37,32 +43,32 @@ async def wake(c: Connection, p: OfMember) -> object:
     return mob.get_member(p.identity)
 
 
-@method("identity/reconcile", OfMob, "retire")
-async def reconcile(c: Connection, p: OfMob) -> object:
+@method("identity/reconcile", "retire")
+async def reconcile(c: Connection, p: OfMob) -> IdentityList:
     """Ask the host program for its roster and edges again."""
-    return {"identities": await (await _plane(c, p)).reconcile()}
+    return IdentityList(await (await _plane(c, p)).reconcile())
 
 
-@method("identity/respawn", OfMember, "retire")
-async def respawn(c: Connection, p: OfMember) -> object:
+@method("identity/respawn", "retire")
+async def respawn(c: Connection, p: OfMember) -> IdentityStatus:
     """Take a new lease and fence token. The session stays."""
     return await (await _plane(c, p)).respawn(p.identity)
 
 
-@method("identity/reset", OfMember, "retire")
-async def reset(c: Connection, p: OfMember) -> object:
+@method("identity/reset", "retire")
+async def reset(c: Connection, p: OfMember) -> IdentityStatus:
     """Start a new session, as the next generation."""
     return await (await _plane(c, p)).reset(p.identity)
 
 
-@method("identity/retire", OfMember, "retire")
-async def retire(c: Connection, p: OfMember) -> object:
+@method("identity/retire", "retire")
+async def retire(c: Connection, p: OfMember) -> IdentityStatus:
     """Retire the member. Its record stays, so it can resume."""
     return await (await _plane(c, p)).retire(p.identity)
 
 
-@method("identity/delete", OfMember, "retire")
-async def delete(c: Connection, p: OfMember) -> object:
+@method("identity/delete", "retire")
+async def delete(c: Connection, p: OfMember) -> Done:
     """Retire the member and erase its record."""
     await (await _plane(c, p)).delete(p.identity)
-    return {}
+    return Done()

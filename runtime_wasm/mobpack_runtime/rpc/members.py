@@ -4,12 +4,18 @@ from typing import Annotated
 
 from msgspec import Meta
 
-from mobpack_runtime.engine.members import LaunchMode
+from mobpack_runtime.engine.members import (
+    LaunchMode,
+    MemberSnapshot,
+)
 from mobpack_runtime.limits.runs import MAX_IDENTITY_CHARS, READY_SECONDS
 from mobpack_runtime.mob import conversations
+from mobpack_runtime.mob.conversations import HelperResult, TurnOutcome
+from mobpack_runtime.mob.view import MemberStatus
 from mobpack_runtime.rpc.connection import Connection
-from mobpack_runtime.rpc.methods import Fenced, Index, OfMember, OfMob, Seconds
-from mobpack_runtime.rpc.table import OPERATORS, method
+from mobpack_runtime.rpc.params import Fenced, Index, OfMember, OfMob, Seconds
+from mobpack_runtime.rpc.table import OPERATORS, Result, method
+from mobpack_runtime.rpc.work import Canceled, WorkSent
 
 
 class WaitTurn(Fenced, frozen=True):
@@ -33,14 +39,23 @@ class AskHelper(OfMob, frozen=True):
     launch_mode: LaunchMode = LaunchMode()
 
 
-@method("member/status", OfMember, "read_history")
-async def status(c: Connection, p: OfMember) -> object:
+class TurnEnded(Result):
+    outcome: TurnOutcome
+    member: MemberSnapshot | None
+
+
+class ContextAppended(Result):
+    applied: bool
+
+
+@method("member/status", "read_history")
+async def status(c: Connection, p: OfMember) -> MemberStatus:
     """A member, and the start of its last answer."""
     return await (await c.runtime.look_at(p.mob_id)).member_status(p.identity)
 
 
-@method("member/wait_turn", WaitTurn, "list", waits=True)
-async def wait_turn(c: Connection, p: WaitTurn) -> object:
+@method("member/wait_turn", "list", waits=True)
+async def wait_turn(c: Connection, p: WaitTurn) -> TurnEnded:
     """Wait until a member has ended more turns than `after_turns`."""
     mob = await c.runtime.mob(p.mob_id)
     outcome = await conversations.wait_turn(
@@ -49,19 +64,19 @@ async def wait_turn(c: Connection, p: WaitTurn) -> object:
     present = p.identity in mob.context.state.members
     member = mob.get_member(p.identity) if present else None
     await mob.context.log.journal.sync()
-    return {"outcome": outcome, "member": member}
+    return TurnEnded(outcome=outcome, member=member)
 
 
-@method("member/append_context", AppendContext, "send_command")
-async def append_context(c: Connection, p: AppendContext) -> object:
+@method("member/append_context", "send_command")
+async def append_context(c: Connection, p: AppendContext) -> ContextAppended:
     """Add text to a member's system prompt."""
     mob = await c.runtime.mob(p.mob_id)
     applied = await conversations.append_context(mob.context, p.identity, p.text, p.idempotency_key)
-    return {"applied": applied}
+    return ContextAppended(applied)
 
 
-@method("member/ask_helper", AskHelper, "send_command")
-async def ask_helper(c: Connection, p: AskHelper) -> object:
+@method("member/ask_helper", "send_command")
+async def ask_helper(c: Connection, p: AskHelper) -> HelperResult:
     """Spawn a member for one turn, and get its answer."""
     c.require_launch(p.launch_mode)
     return await conversations.ask_helper(
@@ -74,21 +89,21 @@ async def ask_helper(c: Connection, p: AskHelper) -> object:
     )
 
 
-@method("live/attach", OfMember, "live", OPERATORS)
-async def attach(c: Connection, p: OfMember) -> object:
+@method("live/attach", "live", OPERATORS)
+async def attach(c: Connection, p: OfMember) -> MemberSnapshot:
     """The member that live control is about to watch."""
     return (await c.runtime.look_at(p.mob_id)).get_member(p.identity)
 
 
-@method("live/steer", Say, "live", OPERATORS)
-async def steer(c: Connection, p: Say) -> object:
+@method("live/steer", "live", OPERATORS)
+async def steer(c: Connection, p: Say) -> WorkSent:
     """Join a member's turn with a message, or start one."""
     mob = await c.runtime.mob(p.mob_id)
     work_ref = await mob.send(p.identity, p.text, handling_mode="steer", origin="internal")
-    return {"work_ref": work_ref}
+    return WorkSent(work_ref)
 
 
-@method("live/interrupt", OfMember, "live", OPERATORS)
-async def interrupt(c: Connection, p: OfMember) -> object:
+@method("live/interrupt", "live", OPERATORS)
+async def interrupt(c: Connection, p: OfMember) -> Canceled:
     """End a member's turn at its next boundary."""
-    return {"canceled": await (await c.runtime.mob(p.mob_id)).force_cancel(p.identity)}
+    return Canceled(await (await c.runtime.mob(p.mob_id)).force_cancel(p.identity))

@@ -5,8 +5,18 @@ from functools import partial
 from mobpack_runtime.agent.typed_tools import Arguments
 from mobpack_runtime.rpc.connection import Connection
 from mobpack_runtime.rpc.forwarding import forward
+from mobpack_runtime.rpc.table import Result
 from mobpack_runtime.services.schedules import Schedules as S
+from mobpack_runtime.services.schedules.records import Occurrence, Schedule
 from mobpack_runtime.services.schedules.tools import Create, Latest, OfSchedule, Update
+
+
+class ScheduleList(Result):
+    schedules: list[Schedule]
+
+
+class OccurrenceList(Result):
+    occurrences: list[Occurrence]
 
 
 async def _schedules(c: Connection, mob_id: str) -> S:
@@ -14,11 +24,11 @@ async def _schedules(c: Connection, mob_id: str) -> S:
 
 
 _read = partial(forward, _schedules, scope="read_history")
-_write = partial(forward, _schedules, scope="send_command")
+_write = partial(forward, _schedules, result=Schedule, scope="send_command")
 
-_read("schedule/get", S.get, OfSchedule, about="One schedule, ended or not.")
-_read("schedule/list", S.live, Arguments, about="Active and paused schedules.", under="schedules")
-_read("schedule/occurrences", S.occurrences, Latest, about="The latest.", under="occurrences")
+_read("schedule/get", S.get, OfSchedule, Schedule, about="One schedule, ended or not.")
+_read("schedule/list", S.live, Arguments, ScheduleList, about="Active and paused schedules.")
+_read("schedule/occurrences", S.occurrences, Latest, OccurrenceList, about="The latest firings.")
 
 _write("schedule/create", S.create, Create, about="Have a message sent or a flow run by the clock.")
 _write("schedule/update", S.update, Update, about="Replace the parts that are given.")

@@ -1,4 +1,4 @@
-"""Each method, with the authority that it needs, declared once."""
+"""All that is true of a method, declared once. REST, MCP, the docs and the types follow from it."""
 
 from collections.abc import Awaitable, Callable
 from importlib import import_module
@@ -19,6 +19,9 @@ Scope = Literal[
     "admin_grants",
 ]
 Surface = Literal["rpc", "cli", "rest", "mcp"]
+# What a method acts on, from which a server decides whether a client may reach it.
+Subject = Literal["mob", "run", "new_mob", "new_run", "mob_list", "run_list", "pack", "nothing"]
+Handler = Callable[[Any, Any], Awaitable[object]]
 
 EVERYWHERE: frozenset[Surface] = frozenset({"rpc", "cli", "rest", "mcp"})
 OPERATORS: frozenset[Surface] = frozenset({"rpc", "cli"})
@@ -29,53 +32,105 @@ class Params(Struct, frozen=True, forbid_unknown_fields=True, kw_only=True):
     pass
 
 
-class Method(Struct, frozen=True):
+class Result(Struct):
+    pass
+
+
+class Done(Result):
+    pass
+
+
+class Method(Struct, frozen=True, kw_only=True):
     name: str
+    handler: Handler
     params: type[Params]
+    result: object  # a type
     scope: Scope
     surfaces: frozenset[Surface]
-    handler: Callable[[Any, Any], Awaitable[object]]
+    acts_on: Subject
+    rest: str | None  # a verb and a path, as in "GET /v1/runs/{run_id}"
+    is_mcp_tool: bool
     waits: bool  # it does little but wait, so it may be dropped when its caller has gone
+    awaits_work: bool  # a server that is stopping gives it time to answer
 
 
 _METHODS: dict[str, Method] = {}
 
-# The module that declares the methods of each prefix. It is imported when one is first called.
+# The modules that declare the methods of each prefix. They are imported in this order until the
+# method is found, so that a page does not download the later ones for a plain run.
 _MODULES = {
-    **dict.fromkeys(("pack", "run", "mob", "stream", "approval"), "methods"),
-    **dict.fromkeys(("member", "live"), "members"),
-    "identity": "identities",
-    "grant": "grants",
-    "workgraph": "workgraph",
-    "schedule": "schedules",
-    "host": "hosts",
+    "pack": ["packs"],
+    "run": ["runs"],
+    "mob": ["mobs", "work", "roster", "provisioning"],
+    "approval": ["work"],
+    "stream": ["streams"],
+    "member": ["members"],
+    "live": ["members"],
+    "identity": ["identities"],
+    "grant": ["grants"],
+    "host": ["hosts"],
+    "workgraph": ["workgraph"],
+    "schedule": ["schedules"],
 }
 
-H = TypeVar("H", bound=Callable[[Any, Any], Awaitable[object]])
+H = TypeVar("H", bound=Handler)
 
 
 def method(
     name: str,
-    params: type[Params],
     scope: Scope,
     surfaces: frozenset[Surface] = EVERYWHERE,
     *,
+    acts_on: Subject | None = None,
+    rest: str | None = None,
+    mcp: bool = False,
     waits: bool = False,
+    awaits_work: bool = False,
 ) -> Callable[[H], H]:
+    """The handler's annotations give the types, and its docstring the description.
+
+    A method that takes a `mob_id` or a `run_id` acts on that, without saying so.
+    """
+
     def register(handler: H) -> H:
-        _METHODS[name] = Method(name, params, scope, surfaces, handler, waits)
+        *_, params, result = handler.__annotations__.values()
+        _METHODS[name] = Method(
+            name=name,
+            handler=handler,
+            params=params,
+            result=result,
+            scope=scope,
+            surfaces=surfaces,
+            acts_on=acts_on or _subject_of(params),
+            rest=rest,
+            is_mcp_tool=mcp,
+            waits=waits or awaits_work,
+            awaits_work=awaits_work,
+        )
         return handler
 
     return register
 
 
+def _subject_of(params: type[Params]) -> Subject:
+    if "mob_id" in params.__struct_fields__:
+        return "mob"
+    return "run" if "run_id" in params.__struct_fields__ else "nothing"
+
+
 def find_method(name: str) -> Method | None:
-    if name not in _METHODS and (module := _MODULES.get(name.partition("/")[0])):
+    if found := _METHODS.get(name):
+        return found
+    for module in _MODULES.get(name.partition("/")[0], ()):
         import_module(f"mobpack_runtime.rpc.{module}")
-    return _METHODS.get(name)
+        if name in _METHODS:
+            return _METHODS[name]
+    return None
 
 
 def all_methods() -> dict[str, Method]:
-    for module in _MODULES.values():
-        import_module(f"mobpack_runtime.rpc.{module}")
-    return _METHODS
+    """In the order of their names."""
+    for modules in _MODULES.values():
+        for module in modules:
+            import_module(f"mobpack_runtime.rpc.{module}")
+    return dict(sorted(_METHODS.items()))

@@ -5,10 +5,10 @@ from functools import partial
 from mobpack_runtime.agent.typed_tools import Arguments
 from mobpack_runtime.rpc.connection import Connection
 from mobpack_runtime.rpc.forwarding import forward
-from mobpack_runtime.rpc.table import OPERATORS
+from mobpack_runtime.rpc.table import OPERATORS, Result
 from mobpack_runtime.services.workgraph import WorkGraph as G
 from mobpack_runtime.services.workgraph import arguments as take
-from mobpack_runtime.services.workgraph.records import Mode
+from mobpack_runtime.services.workgraph.records import Binding, Event, Item, Mode, Snapshot
 
 
 class Claim(take.Lease, frozen=True, kw_only=True):
@@ -31,20 +31,46 @@ class Join(Arguments, frozen=True):
     namespace: str
 
 
+class OneItem(Result):
+    item: Item
+
+
+class ItemList(Result):
+    items: list[Item]
+
+
+class OneBinding(Result):
+    binding: Binding
+
+
+class BindingList(Result):
+    bindings: list[Binding]
+
+
+class ChangeList(Result):
+    events: list[Event]
+
+
 async def _graph(c: Connection, mob_id: str) -> G:
     await c.runtime.journal()  # which checks the store's format
     return G(c.runtime.store, mob_id, c.runtime.setup.clock)
 
 
 _read = partial(forward, _graph, scope="read_history")
-_item = partial(forward, _graph, scope="send_command", under="item")
-_binding = partial(forward, _graph, scope="send_command", under="binding")
+_item = partial(forward, _graph, scope="send_command", result=OneItem)
+_binding = partial(forward, _graph, scope="send_command", result=OneBinding)
 
-_read("workgraph/get", G.get, take.Get, about="One item.", under="item")
-_read("workgraph/list", G.items, take.Filter, about="Items, most urgent first.", under="items")
-_read("workgraph/ready", G.ready, take.Labelled, about="What can be claimed.", under="items")
-_read("workgraph/snapshot", G.snapshot, take.Labelled, about="Live items and their attention.")
-_read("workgraph/events", G.events, take.Events, about="Changes, oldest first.", under="events")
+_read("workgraph/get", G.get, take.Get, OneItem, about="One item.")
+_read("workgraph/list", G.items, take.Filter, ItemList, about="Items, most urgent first.")
+_read("workgraph/ready", G.ready, take.Labelled, ItemList, about="What can be claimed.")
+_read(
+    "workgraph/snapshot",
+    G.snapshot,
+    take.Labelled,
+    Snapshot,
+    about="Live items and their attention.",
+)
+_read("workgraph/events", G.events, take.Events, ChangeList, about="Changes, oldest first.")
 
 _item("workgraph/create", G.create, take.Create, about="Add an item.")
 _item("workgraph/update", G.update, take.Update, about="Change an item's fields.")
@@ -55,8 +81,8 @@ _item("workgraph/close", G.close, take.Close, about="End an item for good.")
 _item("workgraph/link", G.link, take.AddLink, about="Link two items.")
 _item("workgraph/add_evidence", G.add_evidence, take.AddEvidence, about="Attach proof to an item.")
 
-_read("workgraph/attention/get", G.binding, take.OfBinding, about="One binding.", under="binding")
-_read("workgraph/attention/list", G.bindings, Arguments, about="Live bindings.", under="bindings")
+_read("workgraph/attention/get", G.binding, take.OfBinding, OneBinding, about="One binding.")
+_read("workgraph/attention/list", G.bindings, Arguments, BindingList, about="Live bindings.")
 _binding("workgraph/goal/create", G.create_goal, Goal, about="Add an item and bind a member to it.")
 _binding("workgraph/attention/bind", G.bind, Bind, about="Bind a member to an item.")
 _binding("workgraph/attention/pause", G.pause, take.ReviseBinding, about="Hold the overlay back.")
@@ -69,7 +95,8 @@ forward(
     "workgraph/join",
     G.join,
     Join,
-    "admin_grants",
-    "Share a graph with other mobs.",
+    result=None,
+    scope="admin_grants",
+    about="Share a graph with other mobs.",
     surfaces=OPERATORS,
 )

@@ -1,0 +1,72 @@
+"""The methods that describe a team."""
+
+from typing import Any
+
+import msgspec
+from msgspec import UNSET, Struct, UnsetType
+
+from mobpack_runtime.rpc.connection import Connection
+from mobpack_runtime.rpc.params import OfMob
+from mobpack_runtime.rpc.table import Params, Result, method
+from mobpack_runtime.team import describe_team
+from mobpack_signing.trust import Signature
+
+
+class ProfileInfo(Struct):
+    model: str
+    description: str
+    count: int
+    tools: list[str]
+
+
+class StepInfo(Struct):
+    role: str
+    depends_on: list[str]
+    loop: str | None
+    branch: str | None
+
+
+class LoopInfo(Struct):
+    depends_on: list[str]
+    loop: str | None
+    max_iterations: int
+
+
+class FlowInfo(Struct):
+    description: str
+    result: str | None
+    steps: dict[str, StepInfo]
+    loops: dict[str, LoopInfo]
+
+
+class Served(Struct):
+    mob_id: str  # of the mob that the server keeps open
+
+
+class PackInfo(Result):
+    name: str
+    version: str
+    description: str
+    digest: str | None
+    signers: list[Signature]
+    powers: list[str]
+    unsupported: list[str]
+    input_schema: dict[str, Any] | None
+    default_flow: str | None
+    orchestrator: str | None
+    wiring: list[tuple[str, str]]
+    profiles: dict[str, ProfileInfo]
+    flows: dict[str, FlowInfo]
+    served: Served | UnsetType = UNSET
+
+
+@method("pack/info", "list", acts_on="pack", rest="GET /v1/pack", mcp=True)
+async def pack_info(c: Connection, _: Params) -> PackInfo:
+    """The loaded pack: its team, flows, signers and powers."""
+    return msgspec.convert(describe_team(c.require_team()), PackInfo)
+
+
+@method("mob/info", "list")
+async def mob_info(c: Connection, p: OfMob) -> PackInfo:
+    """A mob's team, as `pack/info` gives it."""
+    return msgspec.convert(describe_team((await c.runtime.mob(p.mob_id)).team), PackInfo)

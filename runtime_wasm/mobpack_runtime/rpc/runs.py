@@ -1,0 +1,102 @@
+"""The methods that start, follow and end runs."""
+
+from typing import Any
+
+from mobpack_runtime.errors import RefusedError
+from mobpack_runtime.rpc.connection import Connection
+from mobpack_runtime.rpc.table import Params, Result, method
+from mobpack_runtime.runs.handle import RunHandle
+from mobpack_runtime.runs.reports import RunReport
+from mobpack_runtime.runs.service import RunRequest
+from mobpack_runtime.state.summaries import RunSummary
+
+
+class StartRun(Params, frozen=True):
+    flow: str | None = None
+    prompt: str | None = None
+    params: dict[str, Any] | None = None
+    model: str | None = None
+    mob: str | None = None
+    subscribe: bool = False  # open a stream before the first event, so that no delta is missed
+
+
+class OfRun(Params, frozen=True):
+    run_id: str
+
+
+class ResumeRun(OfRun, frozen=True):
+    subscribe: bool = False
+
+
+class RetryRun(ResumeRun, frozen=True):
+    limits: dict[str, int] = {}
+
+
+class RunTakenUp(Result):
+    run_id: str
+    mob_id: str
+    stream_id: str | None
+
+
+class RunList(Result):
+    runs: list[RunSummary]
+
+
+@method("run/start", "send_command", acts_on="new_run", rest="POST /v1/runs")
+async def run_start(c: Connection, p: StartRun) -> RunTakenUp:
+    """Start a run, with fresh members unless it names a mob."""
+    team = c.require_team()
+    if p.subscribe:
+        c.check_stream_room()
+    request = RunRequest(flow=p.flow, prompt=p.prompt, params=p.params, model=p.model, mob=p.mob)
+    return _taken_up(c, await c.runtime.runs.start(team, request, subscribe=p.subscribe))
+
+
+def _taken_up(c: Connection, run: RunHandle) -> RunTakenUp:
+    stream_id = c.add_stream(run.events) if run.events else None
+    return RunTakenUp(run_id=run.run_id, mob_id=run.mob_id, stream_id=stream_id)
+
+
+@method("run/resume", "send_command")
+async def run_resume(c: Connection, p: ResumeRun) -> RunTakenUp:
+    """Carry on with an interrupted run. An ended one is left as it is."""
+    if p.subscribe:
+        c.check_stream_room()
+    if run := await c.runtime.runs.resume(p.run_id, subscribe=p.subscribe):
+        return _taken_up(c, run)
+    ended = await c.runtime.runs.get(p.run_id)
+    return RunTakenUp(run_id=p.run_id, mob_id=ended.mob_id, stream_id=None)
+
+
+@method("run/retry", "send_command", rest="POST /v1/runs/{run_id}/retry")
+async def run_retry(c: Connection, p: RetryRun) -> RunTakenUp:
+    """Go on with a failed run from the steps that failed. Only the owner may change `limits`."""
+    if p.limits and c.scopes is not None:
+        raise RefusedError("only the owner may change a run's limits", code="owner_only")
+    if p.subscribe:
+        c.check_stream_room()
+    return _taken_up(c, await c.runtime.runs.retry(p.run_id, p.limits, subscribe=p.subscribe))
+
+
+@method("run/wait", "send_command", rest="POST /v1/runs/{run_id}/wait", mcp=True, awaits_work=True)
+async def run_wait(c: Connection, p: OfRun) -> RunReport:
+    """The report once the run has ended. An interrupted run is resumed."""
+    return await c.runtime.runs.wait(p.run_id)
+
+
+@method("run/get", "read_history", rest="GET /v1/runs/{run_id}", mcp=True)
+async def run_get(c: Connection, p: OfRun) -> RunReport:
+    """The report as it stands."""
+    return await c.runtime.runs.get(p.run_id)
+
+
+@method("run/list", "list", acts_on="run_list", rest="GET /v1/runs", mcp=True)
+async def run_list(c: Connection, _: Params) -> RunList:
+    """Every stored run, newest first."""
+    return RunList(await c.runtime.runs.summaries())
+
+
+@method("run/cancel", "cancel", rest="POST /v1/runs/{run_id}/cancel", mcp=True)
+async def run_cancel(c: Connection, p: OfRun) -> RunReport:
+    """End a run for good, and report on it."""
+    return await c.runtime.runs.cancel(p.run_id)

@@ -1,0 +1,137 @@
+"""The methods that give a member work, and follow, approve or cancel it."""
+
+from typing import Literal
+
+from mobpack_runtime.engine.approvals import Approval
+from mobpack_runtime.engine.members import WorkResult
+from mobpack_runtime.limits.runs import MAX_PAGE
+from mobpack_runtime.messages import Image, Message, Text
+from mobpack_runtime.rpc.connection import Connection
+from mobpack_runtime.rpc.params import Fenced, Index, OfMember, OfMob, Seconds
+from mobpack_runtime.rpc.table import OPERATORS, RPC_ONLY, Done, Result, method
+
+
+class Send(OfMember, frozen=True):
+    content: str | list[Text | Image]
+    handling_mode: Literal["queue", "steer"] = "queue"
+    origin: Literal["external", "internal"] = "external"
+    work_ref: str | None = None
+    fence_token: int | None = None
+
+
+class OfWork(OfMob, frozen=True):
+    work_ref: str
+
+
+class WaitWork(OfWork, frozen=True):
+    timeout: Seconds | None = None
+
+
+class History(OfMember, frozen=True):
+    start: Index = 0
+    limit: Index = MAX_PAGE
+
+
+class Decide(OfMob, frozen=True):
+    call_id: str
+    approve: bool
+    reason: str = ""
+
+
+class WorkSent(Result):
+    work_ref: str
+
+
+class Canceled(Result):
+    canceled: bool
+
+
+class HistoryPage(Result):
+    messages: list[Message]
+    total: int
+
+
+class ApprovalList(Result):
+    approvals: list[Approval]
+
+
+@method("mob/send", "send_command", rest="POST /v1/mobs/{mob_id}/members/{identity}/send", mcp=True)
+async def send(c: Connection, p: Send) -> WorkSent:
+    """Give a member work."""
+    work_ref = await (await c.runtime.mob(p.mob_id)).send(
+        p.identity,
+        p.content,
+        handling_mode=p.handling_mode,
+        origin=p.origin,
+        work_ref=p.work_ref,
+        fence_token=p.fence_token,
+    )
+    return WorkSent(work_ref)
+
+
+@method(
+    "mob/wait_work",
+    "read_history",
+    rest="GET /v1/mobs/{mob_id}/work/{work_ref}",
+    mcp=True,
+    awaits_work=True,
+)
+async def wait_work(c: Connection, p: WaitWork) -> WorkResult:
+    """Wait for a member's answer to work."""
+    return await (await c.runtime.mob(p.mob_id)).wait_work(p.work_ref, p.timeout)
+
+
+@method("mob/cancel_work", "cancel", rest="DELETE /v1/mobs/{mob_id}/work/{work_ref}")
+async def cancel_work(c: Connection, p: OfWork) -> Done:
+    """Drop a queued item, or end its turn."""
+    await (await c.runtime.mob(p.mob_id)).cancel_work(p.work_ref)
+    return Done()
+
+
+@method("mob/cancel_all_work", "cancel")
+async def cancel_all_work(c: Connection, p: Fenced) -> Done:
+    """Drop a member's queue and end its turn."""
+    await (await c.runtime.mob(p.mob_id)).cancel_all_work(p.identity, fence_token=p.fence_token)
+    return Done()
+
+
+@method(
+    "mob/force_cancel",
+    "cancel",
+    rest="POST /v1/mobs/{mob_id}/members/{identity}/force-cancel",
+    mcp=True,
+)
+async def force_cancel(c: Connection, p: OfMember) -> Canceled:
+    """End a member's turn at its next boundary."""
+    return Canceled(await (await c.runtime.mob(p.mob_id)).force_cancel(p.identity))
+
+
+@method("mob/hard_cancel", "cancel", RPC_ONLY)
+async def hard_cancel(c: Connection, p: OfMember) -> Canceled:
+    """End a member's turn now, even mid-stream."""
+    return Canceled(await (await c.runtime.mob(p.mob_id)).hard_cancel(p.identity))
+
+
+@method(
+    "mob/history", "read_history", rest="GET /v1/mobs/{mob_id}/members/{identity}/history", mcp=True
+)
+async def history(c: Connection, p: History) -> HistoryPage:
+    """A page of a member's transcript."""
+    mob = await c.runtime.look_at(p.mob_id)
+    messages, total = await mob.history(p.identity, p.start, p.limit)
+    return HistoryPage(messages=[Message(m.role, m.blocks) for m in messages], total=total)
+
+
+@method("approval/list", "read_history")
+async def approvals(c: Connection, p: OfMob) -> ApprovalList:
+    """The tool calls that wait for a decision."""
+    mob = await c.runtime.look_at(p.mob_id)
+    return ApprovalList(await mob.approvals())
+
+
+@method("approval/decide", "live", OPERATORS)
+async def decide(c: Connection, p: Decide) -> Done:
+    """Let one waiting call run, or refuse it."""
+    mob = await c.runtime.mob(p.mob_id, guarded=True)
+    await mob.decide(p.call_id, p.approve, p.reason)
+    return Done()
