@@ -12,7 +12,7 @@ from tests.scenarios.world import Gate, World, flow_team, step, team
 async def open_stream(runtime, **params):
     connection = Connection(runtime, None)
     opened = await connection.call("stream/open", {"mob_id": "m", **params})
-    return connection.streams[opened["stream_id"]]
+    return connection.streams[opened.stream_id]
 
 
 async def read_until(stream, last_type):

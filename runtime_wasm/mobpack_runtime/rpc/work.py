@@ -5,7 +5,7 @@ from typing import Literal
 from mobpack_runtime.engine.approvals import Approval
 from mobpack_runtime.engine.members import WorkResult
 from mobpack_runtime.limits.runs import MAX_PAGE
-from mobpack_runtime.messages import Image, Message, Text
+from mobpack_runtime.messages import Block, Image, Text
 from mobpack_runtime.rpc.connection import Connection
 from mobpack_runtime.rpc.params import Fenced, Index, OfMember, OfMob, Seconds
 from mobpack_runtime.rpc.table import OPERATORS, RPC_ONLY, Done, Result, method
@@ -46,8 +46,13 @@ class Canceled(Result):
     canceled: bool
 
 
+class ShownMessage(Result):
+    role: Literal["user", "assistant", "tool"]
+    blocks: tuple[Block, ...]
+
+
 class HistoryPage(Result):
-    messages: list[Message]
+    messages: list[ShownMessage]
     total: int
 
 
@@ -119,7 +124,7 @@ async def history(c: Connection, p: History) -> HistoryPage:
     """A page of a member's transcript."""
     mob = await c.runtime.look_at(p.mob_id)
     messages, total = await mob.history(p.identity, p.start, p.limit)
-    return HistoryPage(messages=[Message(m.role, m.blocks) for m in messages], total=total)
+    return HistoryPage(messages=[ShownMessage(m.role, m.blocks) for m in messages], total=total)
 
 
 @method("approval/list", "read_history")
