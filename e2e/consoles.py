@@ -24,7 +24,8 @@ _STREAM_FROM_THE_PAGE = """async (words) => {
   const seen = (window.seen = { most: 0, deltas: 0, tasks: [] });
   let streaming = 0;
   const note = (list) => seen.tasks.push(...list.getEntries().map((task) => task.duration));
-  new PerformanceObserver(note).observe({ type: "longtask" });
+  window.observer = new PerformanceObserver(note);
+  observer.observe({ type: "longtask" });
   async function* model() {
     seen.most = Math.max(seen.most, ++streaming);
     for (let word = 0; word < words; word++) {
@@ -51,7 +52,8 @@ def stream_crowd(page, words=200):
     # Playwright's selectors would run on the thread that is being measured.
     drawn = "document.querySelector('mob-console').shadowRoot.querySelector('.result strong')"
     page.wait_for_function(f"() => {drawn}", polling=250, timeout=120_000)
-    page.wait_for_timeout(1000)
+    page.evaluate("new Promise((done) => requestIdleCallback(() => done()))")
+    page.evaluate("seen.tasks.push(...observer.takeRecords().map((task) => task.duration))")
     return page.evaluate("seen")
 
 

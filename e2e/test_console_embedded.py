@@ -75,7 +75,7 @@ def test_a_visitor_without_the_token_is_asked_for_it(page, visit, gateway, audit
     expect(console.alert).to_contain_text("did not accept")
     with page.expect_event("requestfinished"):
         held[0].continue_()  # the good token's answer comes late
-    page.wait_for_timeout(200)
+    page.evaluate("new Promise((done) => requestIdleCallback(() => done()))")
     expect(console.alert).to_contain_text("did not accept")
     assert page.url == gateway
 

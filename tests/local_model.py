@@ -14,11 +14,11 @@ import socket
 import subprocess
 import sys
 import tempfile
-import time
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from http.client import HTTPConnection
 
 from tests.outside_data import OUTSIDE_DATA, TEST_CACHE
+from tests.polling import wait_until
 
 MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
 RECIPE = OUTSIDE_DATA / "local-model"
@@ -86,12 +86,11 @@ def local_model(*, context=4096, max_tokens=256):
         subprocess.Popen(list(map(str, command)), stdout=log, stderr=log) as server,
     ):
         try:
-            deadline = time.monotonic() + START_SECONDS
-            while not _is_ready(port):
-                if server.poll() is not None or time.monotonic() > deadline:
-                    log.seek(0)
-                    raise RuntimeError(f"llama-server did not start:\n{log.read().decode()}")
-                time.sleep(0.1)
+            with suppress(AssertionError):  # the log says more
+                wait_until(lambda: _is_ready(port) or server.poll() is not None, START_SECONDS)
+            if not _is_ready(port):
+                log.seek(0)
+                raise RuntimeError(f"llama-server did not start:\n{log.read().decode()}")
             yield f"http://127.0.0.1:{port}/v1"
         finally:
             server.kill()

@@ -4,7 +4,7 @@ import pytest
 from pytest import approx
 
 from mobpack_runtime.countdown import Countdown, time_limit
-from tests.virtual_time import now, on_virtual_time, suspend
+from tests.virtual_time import now, on_virtual_time, pass_time, suspend
 
 HOUR = 3600
 
@@ -27,9 +27,9 @@ async def test_it_ends_once_and_not_after_a_cancel():
     ends = []
     Countdown(2, lambda: ends.append("kept"))
     cancelled = Countdown(2, lambda: ends.append("cancelled"))
-    await asyncio.sleep(1.5)
+    await pass_time(1.5)
     cancelled.cancel()
-    await asyncio.sleep(60)
+    await pass_time(60)
     assert ends == ["kept"]
 
 
@@ -70,7 +70,7 @@ async def test_it_tells_what_is_left_and_may_be_wound_up_again():
             countdown.seconds_left = 2
 
     countdown = Countdown(2, lambda: seen.append("end"), on_slice=wind_up_once)
-    await asyncio.sleep(10)
+    await pass_time(10)
     assert seen == [1, 0, 1, 0, "end"]
 
 
@@ -87,8 +87,8 @@ async def test_a_time_limit_raises_after_its_waking_seconds():
 @on_virtual_time
 async def test_work_that_ends_in_time_is_left_alone(seconds):
     async with time_limit(seconds):
-        await asyncio.sleep(4)
-    await asyncio.sleep(60)
+        await pass_time(4)
+    await pass_time(60)
     assert now() == 64
 
 
@@ -99,7 +99,7 @@ async def test_a_cancel_from_outside_stays_a_cancel():
             await asyncio.Event().wait()
 
     task = asyncio.create_task(wait())
-    await asyncio.sleep(1)
+    await pass_time(1)
     task.cancel()
     await asyncio.wait([task])
     assert task.cancelled()

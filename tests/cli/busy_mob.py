@@ -17,6 +17,7 @@ import mobpack
 from mobpack_runtime.providers.scripted import ScriptedModel, reply, tool_call
 from mobpack_runtime.runs.mob_runs import MobRuns
 from mobpack_runtime.runs.planning import plan_run
+from tests.polling import poll_until
 from tests.scenarios.world import flow_team, peer, profile, step, tool
 
 SENDERS = ["s0", "s1", "s2"]
@@ -35,7 +36,7 @@ def note(*words):
 
 async def effect(arguments, _):
     note("effect", arguments["job"])
-    await asyncio.sleep(0.001)
+    await asyncio.sleep(0.001)  # so that a kill can fall inside the call
     return "done"
 
 
@@ -43,7 +44,7 @@ async def answer(request):
     MODEL.requests.clear()
     last = request.messages[-1]
     note("asked", request.member, last.id)
-    await asyncio.sleep(0.001)
+    await asyncio.sleep(0.001)  # so that a kill can fall inside the call
     if last.text.startswith("job"):
         send = tool_call("send_message", peer_id="hub", body=last.text)
         return reply(send, tool_call("effect", job=last.text), input_tokens=1)
@@ -84,8 +85,7 @@ async def control(folder, mode):
 
 
 async def finish(folder, mob):
-    while mob.context.state.open_work or mob.context.state.runs:
-        await asyncio.sleep(0.01)
+    await poll_until(lambda: not mob.context.state.open_work and not mob.context.state.runs, 120)
     members = {}
     for member in mob.list_members():
         messages, _ = await mob.context.sessions.history(member.session_id, 0, 10**9)

@@ -4,7 +4,8 @@ import json
 import os
 import subprocess
 import sys
-import time
+
+from tests.polling import wait_until as wait_until
 
 MOBPACK = [sys.executable, "-m", "mobpack"]
 
@@ -28,13 +29,6 @@ def background(*words, env=None):
     command = ["env", "--default-signal", "--ignore-signal=INT", *MOBPACK, *map(str, words)]
     pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE}
     return subprocess.Popen(command, text=True, env=os.environ | (env or {}), **pipes)
-
-
-def wait_until(condition):
-    deadline = time.monotonic() + 60
-    while not condition():
-        assert time.monotonic() < deadline
-        time.sleep(0.02)
 
 
 def write_team(folder, second_message="then {{ steps.first }}"):

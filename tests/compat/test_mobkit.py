@@ -7,6 +7,7 @@ import pytest
 from meerkat_mobkit import MobKit, RpcError, errors
 from meerkat_mobkit import identity_first_models as models
 from meerkat_mobkit import identity_first_providers as providers
+from meerkat_mobkit._transport import InitWatch
 from meerkat_mobkit.models import DiscoverySpec
 
 from tests.server.support import GATEWAY, soon
@@ -42,12 +43,13 @@ def builder():
 
 
 class Roster:
-    def __init__(self, *names, profile="worker", pause=0, **fields):
+    def __init__(self, *names, profile="worker", held_until=None, **fields):
         self.specs = [models.DurableAgentSpec(identity=n, profile=profile, **fields) for n in names]
-        self.pause = pause
+        self.held_until = held_until
 
     async def roster(self, context):
-        await asyncio.sleep(self.pause)
+        if self.held_until is not None:
+            await self.held_until.wait()
         self.previous = context.previous_identities
         return self.specs
 
@@ -320,9 +322,18 @@ async def test_builders_add_tools_and_instructions_and_streams_show_the_turn(mod
         )
 
 
-async def test_a_slow_boot_settles_later_and_lazy_identities_wake_when_wanted():
+async def test_a_slow_boot_settles_later_and_lazy_identities_wake_when_wanted(monkeypatch):
+    accepted = asyncio.Event()
+    settlement = InitWatch.settlement
+
+    async def note_acceptance(watch, deadline):
+        accepted.set()
+        return await settlement(watch, deadline)
+
+    monkeypatch.setattr(InitWatch, "settlement", note_acceptance)
     mode = models.IdentityBootstrapMode
-    lazy = builder().roster(Roster("ana", "ben", pause=1.1, addressability="internal_only"))
+    slow = Roster("ana", "ben", held_until=accepted, addressability="internal_only")
+    lazy = builder().roster(slow)
     async with await lazy.identity_bootstrap_mode(mode.lazy_materialize()).build() as rt:
         assert (await rt.identity_bootstrap_status()).counts.dormant == 2
         assert await rt.agent("ana").dispatch_text_and_wait("Hello") == "Re: Hello"

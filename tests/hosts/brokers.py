@@ -2,8 +2,9 @@
 
 import socket
 import subprocess
-import time
 from contextlib import contextmanager
+
+from tests.polling import wait_until
 
 
 def free_port():
@@ -13,11 +14,8 @@ def free_port():
 
 
 def wait_for_line(log, text, process):
-    deadline = time.monotonic() + 30
-    while text not in log.read_text():
-        assert process.poll() is None, log.read_text()
-        assert time.monotonic() < deadline, log.read_text()
-        time.sleep(0.02)
+    wait_until(lambda: text in log.read_text() or process.poll() is not None)
+    assert text in log.read_text()
 
 
 def start_broker(folder, address, port, *options, prefix=()):

@@ -13,6 +13,7 @@ from pathlib import Path
 
 from tests.cli.test_crashes import BUSY_MOB, notes
 from tests.hosts.brokers import self_signed, start_broker
+from tests.polling import wait_until
 
 HOSTS = ["h0", "h1", "h2"]
 NODES = ["broker", "controller", *HOSTS]
@@ -49,10 +50,12 @@ def main(folder, rounds):
 
     def wait_for_progress():
         """Every sender, and so every host, must get going again."""
-        before, deadline = len(notes(folder, "effect")), time.monotonic() + 60
-        while len({job.split("-")[1] for (job,) in notes(folder, "effect")[before:]}) < 3:
-            assert time.monotonic() < deadline, "the mob is stuck"
-            time.sleep(0.02)
+        before = len(notes(folder, "effect"))
+
+        def senders():
+            return {job.split("-")[1] for (job,) in notes(folder, "effect")[before:]}
+
+        wait_until(lambda: len(senders()) >= 3)
 
     running = {node: start(node) for node in ["broker", *HOSTS, "controller"]}
     chance = random.Random(rounds)

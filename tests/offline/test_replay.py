@@ -11,6 +11,7 @@ from mobpack_runtime.offline import replay as replay_module
 from mobpack_runtime.offline.replay import Recording, RecordingModel, ReplayModel
 from mobpack_runtime.providers.scripted import ScriptedModel, tool_call
 from tests.providers.helpers import ask, ignore
+from tests.virtual_time import on_virtual_time, pass_time
 
 
 @pytest.fixture(autouse=True)
@@ -40,9 +41,10 @@ async def test_calls_are_matched_by_what_they_ask_in_any_order():
     assert not model.drifts and not model.unused
 
 
+@on_virtual_time
 async def test_concurrent_calls_finish_in_their_recorded_order():
     async def slow(request):
-        await asyncio.sleep(0.02 * "cab".index(request.member))
+        await pass_time(0.02 * "cab".index(request.member))
         return request.member
 
     async def finishing_order(model, members):

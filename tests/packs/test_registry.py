@@ -6,7 +6,6 @@ import socket
 import ssl
 import subprocess
 import threading
-import time
 from contextlib import contextmanager
 from hashlib import sha256
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
@@ -22,6 +21,7 @@ from mobpack.packs.registry.references import is_allowed, parse_reference
 from mobpack_signing.errors import InputError
 from tests.hosts.brokers import free_port
 from tests.packs.helpers import cli, cli_json, flip_in_asset, make_team, refusal
+from tests.polling import wait_until
 
 MANIFEST_TYPE = "application/vnd.oci.image.manifest.v1+json"
 LOGIN = base64.b64encode(b"ana:word").decode()
@@ -36,15 +36,16 @@ def docker_registry(folder, **settings):
         "http": {"addr": f"127.0.0.1:{port}"},
     }
     (folder / "config.yml").write_text(json.dumps(settings))
+
+    def is_listening():
+        with socket.socket() as probe:
+            return probe.connect_ex(("127.0.0.1", port)) == 0
+
     command = ["docker-registry", "serve", folder / "config.yml"]
     with subprocess.Popen(command, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL) as server:
         try:
-            while True:
-                with socket.socket() as probe:
-                    if probe.connect_ex(("127.0.0.1", port)) == 0:
-                        break
-                assert server.poll() is None
-                time.sleep(0.02)
+            wait_until(lambda: is_listening() or server.poll() is not None)
+            assert server.poll() is None
             yield f"127.0.0.1:{port}"
         finally:
             server.kill()

@@ -12,7 +12,7 @@ from mobpack_runtime.limits import models as limits
 from mobpack_runtime.ports import NetworkError
 from tests.model_server import Answer, ModelServer, Verbatim, chunk, error, sse
 from tests.providers.helpers import KEY, FakeHttp, ask, ignore, router_for, router_over
-from tests.virtual_time import now, on_virtual_time, suspend
+from tests.virtual_time import now, on_virtual_time, pass_time, suspend
 
 HOUR = 3600
 HALF = sse(chunk(content="Half a"))
@@ -62,7 +62,7 @@ async def test_the_wait_is_announced_and_ends_after_five_minutes():
 async def test_a_server_that_has_answered_is_waited_for():
     router = router_over(FakeHttp(lambda: refuse() if 1 < now() < 280 else WHOLE))
     assert await outcome(router) == "Whole."
-    await asyncio.sleep(2)
+    await pass_time(2)
     assert await outcome(router) == "Whole."
 
 
@@ -73,7 +73,7 @@ async def test_a_server_that_stays_away_is_given_up():
 
 
 async def swallow():
-    await asyncio.sleep(limits.CONNECT_SECONDS)
+    await pass_time(limits.CONNECT_SECONDS)
     raise NetworkError("no connection: no answer")
 
 
@@ -179,7 +179,7 @@ async def test_a_fan_out_of_1000_finishes_on_a_server_that_takes_8_at_once():
         if room.locked():
             return error(429, "too many at once")
         async with room:
-            await asyncio.sleep(1)
+            await pass_time(1)
         return WHOLE
 
     router = router_over(http := FakeHttp(answer))

@@ -1,11 +1,9 @@
 """Time spent suspended counts towards no limit of a run."""
 
-import asyncio
-
 import pytest
 
 from tests.scenarios.world import World, flow_team, step
-from tests.virtual_time import now, on_virtual_time, suspend
+from tests.virtual_time import now, on_virtual_time, pass_time, suspend
 
 DAY = 24 * 3600
 TWO_STEPS = flow_team({"a": step(timeout_ms=60_000), "b": step(after=["a"], timeout_ms=60_000)})
@@ -13,7 +11,7 @@ TWO_STEPS = flow_team({"a": step(timeout_ms=60_000), "b": step(after=["a"], time
 
 async def slow_model(_):
     for _ in range(20):
-        await asyncio.sleep(1)
+        await pass_time(1)
     return "done"
 
 
@@ -42,9 +40,9 @@ async def test_a_resume_counts_the_time_awake_though_the_wall_clock_ran_on(max_s
 
     world = World()
     _, run_id = await started(world, wall_clock, max_seconds)
-    await asyncio.sleep(19.5)
+    await pass_time(19.5)
     slept = DAY
-    await asyncio.sleep(5)
+    await pass_time(5)
     mob = await world.open(TWO_STEPS, slow_model, clock=wall_clock)
     assert (await mob.wait_run(run_id)).status == status
     await world.stop()

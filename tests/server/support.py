@@ -9,11 +9,11 @@ import subprocess
 import sys
 import sysconfig
 import threading
-import time
 
 import httpx
 
 from tests.model_server import Answer, last_text
+from tests.polling import poll_until, wait_until
 
 # Both published clients get this path. Without one, meerkat-sdk would download a program.
 GATEWAY = shutil.which("mobpack-gateway", path=sysconfig.get_path("scripts"))
@@ -81,19 +81,8 @@ class Cues:
         self.held.clear()
 
 
-def eventually(look, seconds=30):
-    deadline = time.monotonic() + seconds
-    while not (found := look()):
-        assert time.monotonic() < deadline, "it never happened"
-        time.sleep(0.02)
-    return found
-
-
-async def soon(look):
-    async with asyncio.timeout(30):
-        while not (found := await look()):
-            await asyncio.sleep(0.02)
-    return found
+eventually = wait_until
+soon = poll_until
 
 
 def cli(*words, env=None, status=0, **options):

@@ -9,6 +9,7 @@ import pytest
 from mobpack.platform.sqlite_store import SqliteStore
 from mobpack_runtime.errors import StoreError
 from tests.store.writers import press_ctrl_z_in_a_commit, stop_while_writing, stopped_process
+from tests.virtual_time import next_pass
 
 
 @pytest.fixture
@@ -23,7 +24,7 @@ async def test_reads_go_on_while_commits_wait_and_those_keep_their_order(store):
     with stopped_process(stop_while_writing, store.path) as writer:
         first = asyncio.create_task(store.commit([("x", 2, b"two")], {}))
         second = asyncio.create_task(store.commit([("x", 3, b"three")], {"key": None}))
-        await asyncio.sleep(0)
+        await next_pass()
         reader = SqliteStore(store.path)
         for each in store, reader:
             assert await each.read("x", 0, 9) == [(1, b"one")]

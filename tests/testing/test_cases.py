@@ -9,17 +9,27 @@ from click.testing import CliRunner
 
 import mobpack
 from mobpack.cli import main
-from mobpack.testing import RecordingModel, ScriptedModel, reply, run_case, save_case, tool_call
+from mobpack.testing import (
+    RecordingModel,
+    ScriptedModel,
+    reply,
+    run_case,
+    run_case_async,
+    save_case,
+    tool_call,
+)
 from mobpack_runtime.agent.tools import Tool
 from mobpack_runtime.errors import InputError
 from mobpack_runtime.store.memory import MemoryStore
 from tests.model_server import ModelServer
 from tests.providers.teams import ROOM, TRIAGE, mobpack_command, write_team
+from tests.virtual_time import pass_time, run_on_virtual_time
 
 
 def record(team, model, prompt="Errors doubled", **options):
     recorder, path = RecordingModel(model), team / "tests" / "case.json"
-    report = mobpack.run(team, prompt, model=recorder, **options)
+    running = mobpack.run_async(team, prompt, model=recorder, storage=MemoryStore(), **options)
+    report = run_on_virtual_time(running)
     save_case(path, recorder.recording, report, None, {"prompt": prompt})
     return path, report
 
@@ -173,7 +183,7 @@ def test_a_call_that_lost_a_race_loses_it_again(tmp_path):
             won.set()
         else:
             await won.wait()
-            await asyncio.sleep(0.1)
+            await pass_time(0.1)
         return request.member
 
     team = write_team(tmp_path, racing)
@@ -184,14 +194,11 @@ def test_a_call_that_lost_a_race_loses_it_again(tmp_path):
 
 def test_a_call_that_timed_out_times_out_again(tmp_path):
     team = write_team(tmp_path, TRIAGE + "timeout_ms = 200")
-    model = ScriptedModel(analyst="a", lead=lambda _: asyncio.sleep(60))
-    for _ in range(20):  # on a busy machine the step may time out before it makes its call
-        path, report = record(team, model, storage=MemoryStore())
-        if model.requests_from("lead"):
-            break
+    model = ScriptedModel(analyst="a", lead=lambda _: pass_time(60))
+    path, report = record(team, model)
     assert report.status == "failed" and model.requests_from("lead")
     edit(path, expect={"status": "failed", "error_contains": report.error.message})
-    run_case(team, path).assert_passed()
+    run_on_virtual_time(run_case_async(team, path)).assert_passed()
 
 
 @pytest.mark.parametrize("seed", range(12))
@@ -199,7 +206,7 @@ def test_peers_that_talked_in_any_order_replay_without_drift(tmp_path, seed):
     chance = random.Random(seed)
 
     async def lead(request):
-        await asyncio.sleep(chance.random() / 100)
+        await pass_time(chance.random() / 100)
         last = request.messages[-1]
         if all(message.role == "user" for message in request.messages):
             return tool_call("peers")
@@ -211,7 +218,7 @@ def test_peers_that_talked_in_any_order_replay_without_drift(tmp_path, seed):
         return f"I have read {len(request.messages)} messages."
 
     async def expert(request):
-        await asyncio.sleep(chance.random() / 50)
+        await pass_time(chance.random() / 50)
         if request.messages[-1].role == "tool":
             return "Told."
         mode = chance.choice(["queue", "steer"])

@@ -28,7 +28,9 @@ async def skip_ahead(monkeypatch, seconds):
     loop = asyncio.get_running_loop()
     earlier = loop.time
     monkeypatch.setattr(loop, "time", lambda: earlier() + seconds)
-    await asyncio.sleep(0.001)  # timers go off in order
+    last = asyncio.Event()
+    loop.call_later(0, last.set)  # timers go off in order
+    await last.wait()
 
 
 def offered(model, member=None):

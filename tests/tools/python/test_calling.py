@@ -3,7 +3,6 @@
 import asyncio
 import subprocess
 import sys
-import time
 from pathlib import Path
 
 import psutil
@@ -13,6 +12,7 @@ import mobpack
 from mobpack_runtime.limits import pack_tools as limits
 from mobpack_runtime.providers.scripted import ScriptedModel, tool_call
 from tests.model_server import Answer, ModelServer
+from tests.polling import wait_until
 from tests.scenarios.world import until
 from tests.tools.helpers import skip_ahead
 from tests.tools.python.helpers import results, results_in, team
@@ -36,15 +36,13 @@ def run(code):
 
 
 def is_gone(pid):
-    deadline = time.monotonic() + 20
-    while time.monotonic() < deadline:
+    def has_ended():
         try:
-            if psutil.Process(pid).status() == psutil.STATUS_ZOMBIE:
-                return True
+            return psutil.Process(pid).status() == psutil.STATUS_ZOMBIE
         except psutil.NoSuchProcess:
             return True
-        time.sleep(0.01)
-    return False
+
+    return wait_until(has_ended, 20)
 
 
 def hang_after_writing(file):
@@ -234,8 +232,7 @@ def test_a_hanging_tool_does_not_outlive_a_killed_runtime(tmp_path, monkeypatch)
             monkeypatch.setenv(name, value)
         command = ["run", team(tmp_path / "team", RUN), "-p", "go", "--allow", "python"]
         with subprocess.Popen([sys.executable, "-m", "mobpack", *command]) as runtime:
-            while runtime.poll() is None and not (note.exists() and note.read_text()):
-                time.sleep(0.01)
+            wait_until(lambda: runtime.poll() is not None or (note.exists() and note.read_text()))
             runtime.kill()
     child, folder = note.read_text().split(" ", 1)
     assert is_gone(int(child))
@@ -252,8 +249,7 @@ async def test_an_interrupted_call_is_repeated_with_its_key_only_if_that_is_safe
     running = asyncio.create_task(
         mobpack.run_async(folder, "go", model=ScriptedModel(run(code)), **options)
     )
-    while not (running.done() or (note.exists() and note.read_text())):
-        await asyncio.sleep(0.01)
+    await until(lambda: running.done() or (note.exists() and note.read_text()))
     running.cancel()
     await asyncio.wait([running])
     await mobpack.resume_async(ids[0], model=(model := ScriptedModel("done")), **options)
