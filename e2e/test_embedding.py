@@ -65,6 +65,19 @@ def test_the_page_supplies_a_streaming_model_and_tools(bare_url, helper_pack, pa
     assert "txet" in page.evaluate("mob.run({ prompt: 'Again' })")["error"]["message"]
 
 
+def test_a_model_in_a_page_is_told_of_the_built_in_tools(bare_url, author, page):
+    """A build drops most docstrings, and these descriptions are docstrings."""
+    pack = author.pack(HELPER + "tools = { builtins = true, comms = true, mob = true }")
+    model = "({ tools }) => ((window.offered = tools), 'Seen.')"
+    load_mob(
+        page, bare_url, f"{{ pack: new Uint8Array({list(pack.read_bytes())}), model: {model} }}"
+    )
+    page.evaluate("mob.run({ prompt: 'Hello' })")
+    offered = page.evaluate("offered")
+    assert len(offered) > 5
+    assert [tool["name"] for tool in offered if not tool["description"]] == []
+
+
 def test_aborting_cancels_the_run_and_reaches_the_pages_model(bare_url, page):
     hang = "(_, { signal }) => new Promise(() => (window.signals ??= []).push(signal))"
     load_mob(page, bare_url, f"{{ model: {hang} }}")

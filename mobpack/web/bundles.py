@@ -38,10 +38,21 @@ _RECIPE = (Path(__file__), Path(probe.__file__), node.RUNNER)
 _COMPILE = """
 import ast, importlib.util, marshal, pathlib
 
-# Each annotated function costs a further code object. Only a decorator reads one of ours.
-def drop_annotations(tree):
+def is_described(function):
+    # A decorator such as `@method(...)` reads annotations, and a model reads a tool's docstring.
+    is_registered = any(isinstance(each, ast.Call) for each in function.decorator_list)
+    return is_registered or "CallContext" in ast.unparse(function.args)
+
+def drop_docstring(part):
+    if ast.get_docstring(part):
+        part.body[0] = ast.copy_location(ast.Pass(), part.body[0])
+
+def without_descriptions(tree):
+    # Each annotated function costs a further code object in the download.
+    drop_docstring(tree)
     for part in ast.walk(tree):
-        if isinstance(part, ast.FunctionDef | ast.AsyncFunctionDef) and not part.decorator_list:
+        if isinstance(part, ast.FunctionDef | ast.AsyncFunctionDef) and not is_described(part):
+            drop_docstring(part)
             part.returns = None
             for argument in ast.walk(part.args):
                 if isinstance(argument, ast.arg):
@@ -52,7 +63,7 @@ sources, optimize = marshal.loads(pathlib.Path("input").read_bytes())
 output = {"magic": importlib.util.MAGIC_NUMBER}
 for path, source in sources.items():
     if path.startswith("mobpack_"):
-        source = drop_annotations(ast.parse(source, path))
+        source = without_descriptions(ast.parse(source, path))
     code = compile(source, path, "exec", dont_inherit=True, optimize=optimize)
     output[path + "c"] = marshal.dumps(code)
 pathlib.Path("output").write_bytes(marshal.dumps(output, 2))
@@ -81,7 +92,7 @@ def python_files(
         progress("Compiling Python for the browser")
         library = unzip(pyodide["python_stdlib.zip"])
         sources = {path: data for path, data in (library | theirs).items() if path.endswith(".py")}
-        # Our docstrings stay, because some describe tools to a model.
+        # The optimizer would drop all of our docstrings.
         files = _compile(pyodide, sources, optimize=2) | _compile(pyodide, ours, optimize=0)
         files |= {path: data for path, data in theirs.items() if not path.endswith(".py")}
         magic = files.pop("magic")
