@@ -30,6 +30,18 @@ _SCHEMA_LIBRARIES = (
     "attr",
     "attrs",
 )
+# Each is fetched only when a file of its kind is read.
+_READER_LIBRARIES = {
+    "chardet": "charsets",
+    "pypdf": "pdf",
+    "mammoth": "word",
+    "cobble": "word",
+    "openpyxl": "excel",
+    "et_xmlfile": "excel",
+}
+_READERS = tuple(
+    f"mobpack_runtime.documents.{name}" for name in ("excel", "markup", "office", "pdf", "word")
+)
 _FOR_TOOLS = ("mobpack_runtime.tools.python", "mobpack_runtime.browser.tools")
 _SENT_AS_SOURCE = "tools/python/serving.py"  # to the workers of Python tools
 _MARSHAL_VERSION = 2  # every Python reads it, and equal values give equal bytes
@@ -105,6 +117,8 @@ def python_files(
             package = module.partition(".")[0]
             if package == "tzdata":  # only for a schedule with a time zone
                 return "zones"
+            if package in _READER_LIBRARIES:
+                return _READER_LIBRARIES[package]
             return "schemas" if package in _SCHEMA_LIBRARIES else stages.get(module, "library")
 
         return marshal.dumps(_write(files, magic, bundle_of))
@@ -132,9 +146,11 @@ def _compile(pyodide: Files, sources: Files, optimize: int) -> Files:
 def _trace(site: Files, ours: Files) -> dict[str, str]:
     """The bundle for each module that a real start and run import, or that the runtime may."""
     pack, rehearsal = probe.rehearsal()
+    ours = {path: source for path, source in ours.items() if _module(path) not in _READERS}
     stages = {
         "startup": [_COMMON_CODEC],
         "runtime": sorted({*map(_module, ours), *_standard_imports(ours), *_LATER}),
+        "documents": [*_READERS, *_READER_LIBRARIES],  # with the standard modules that they need
     }
     calls = [node.Call("pack/info", imports=modules) for modules in stages.values()]
     steps = node.boot(site | pack, [*rehearsal, *calls])[len(rehearsal) :]
@@ -171,6 +187,9 @@ def _write(files: Files, magic: bytes, bundle_of: Callable[[str], str]) -> Files
             bundle = bundle_of(path.partition("/")[0])
         bundles.setdefault(bundle, {})[path] = data
 
+    # Opening a library's bundle lists the rest of it, which keeps the first download small.
+    inner = tuple(f"{package}." for package in (*_READER_LIBRARIES, *_SCHEMA_LIBRARIES, "tzdata"))
+    index = {module: found for module, found in index.items() if not module.startswith(inner)}
     header = magic + (1).to_bytes(4, "little") + bytes(8)  # a .pyc with no source to check
     first = {path: header + files[path] for path in _FIRST}
     first["sitecustomize.pyc"] = header + files[_FINDER]

@@ -44,13 +44,19 @@ PYODIDE_ABI = "2026_0"
 WHEEL_PLATFORM = ("--platform", f"pyemscripten_{PYODIDE_ABI}_wasm32", "--python-version", "3.14")
 WHEELS = (
     Package("attrs", "26.2.0", "sha256-jOX8NGAbEnUMduwR+A6UCukKKSsviB1/IKKlp6al9BA="),
+    Package("chardet", "7.8.0", "sha256-48t+LdFSImncGsZr6X98FSddMC0IA45D0c9gX7xjvRE="),
+    Package("cobble", "0.1.4", "sha256-NskbFlXlmf1CjiuV/dXw2hyi6fGrsLyHHewhoOeKK0Q="),
+    Package("et_xmlfile", "2.0.0", "sha256-epFyC8dWhDUCw7dQTHe4/kQhfIXFN9hQN/D1NhUbLKo="),
     Package("jsonschema", "4.26.0", "sha256-1InxUmO40gD4OH5ktMOnXwZilVn7c964/ftSXy2rUM4="),
     Package(
         "jsonschema_specifications",
         "2025.9.1",
         "sha256-mIAv7joR7nbsrKREKf2opBv/mLAKDyg4FRsRPyEMxv4=",
     ),
+    Package("mammoth", "1.13.1", "sha256-rfzdXJpHEX8Ac4rRvt66T2UAwAiLArBtQTgKXIyLSpE="),
     Package("msgspec", "0.23.0", "sha256-GDb1Cth+fFZgC2SKG3XDu8zmKDXLH0iUNfxf7o0GiDE="),
+    Package("openpyxl", "3.1.5", "sha256-UoLBKxB7/+74JfRhfcApr69B0Opggju7Zl7zB53HneI="),
+    Package("pypdf", "7.4.2", "sha256-UMBX0pKLM3dXlEr/UNnaT3JmY4H5+U82hPSQ8TgL0/c="),
     Package("referencing", "0.37.0", "sha256-OBMpqfmWKMkGk2FxaJHTStlK925GHcsDNYJa7MdpIjE="),
     Package("rpds_py", "2026.12.2", "sha256-b8Zwg2is/DUnjCZyKMEnatnengDcxJAHcZhMKkv29/0="),
     Package("tzdata", "2026.6", "sha256-ChDuxuE+8Wtif6vtml8rphpiscZ/MnMF9OfkEqcLSuw="),

@@ -65,6 +65,10 @@ class BundleFinder:
         with open(downloaded, "rb") as source:
             files: dict[str, bytes] = marshal.loads(source.read())
         os.remove(downloaded)
+        for file in files:
+            if file.endswith((".pyc", ".so")):
+                module = file.partition(".")[0].removesuffix("/__init__").replace("/", ".")
+                self.index[module] = (bundle, file)
         for file in [file for file in files if not file.endswith(".pyc")]:
             os.makedirs(os.path.dirname(f"{FILES}/{file}"), exist_ok=True)
             with open(f"{FILES}/{file}", "wb") as copy:
