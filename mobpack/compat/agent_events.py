@@ -3,7 +3,7 @@
 from collections.abc import AsyncIterator, Callable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, NamedTuple
 
 import msgspec
 
@@ -22,7 +22,10 @@ class Speaker:
     usage: dict[str, int] = field(default_factory=dict)
 
 
-AgentEvent = tuple[Speaker, int, Json]  # with its time in milliseconds
+class AgentEvent(NamedTuple):
+    speaker: Speaker
+    timestamp_ms: int
+    payload: Json
 
 
 def arguments_of(call: Json) -> Any:
@@ -79,11 +82,13 @@ class AgentStream:
                 self._speakers.pop(identity, None)
             elif speaker := self._speakers.get(identity):
                 at = milliseconds(event["timestamp"])
-                yield from ((speaker, at, payload) for payload in _payloads(speaker, kind))
+                yield from (
+                    AgentEvent(speaker, at, payload) for payload in _payloads(speaker, kind)
+                )
                 if speaker.heard:
                     starting[identity] = speaker, at
         for speaker, at in starting.values():  # its model may take a while to say anything
-            yield from ((speaker, at, payload) for payload in _opening(speaker))
+            yield from (AgentEvent(speaker, at, payload) for payload in _opening(speaker))
 
 
 def _opening(speaker: Speaker) -> Iterator[Json]:
@@ -99,7 +104,9 @@ def _opening(speaker: Speaker) -> Iterator[Json]:
 def _payloads(speaker: Speaker, kind: Json) -> Iterator[Json]:
     match kind:
         case {"type": "turn_started"}:
-            speaker.heard, speaker.replies, speaker.usage = [], 0, {}
+            speaker.heard = []
+            speaker.replies = 0
+            speaker.usage = {}
         case {"type": "usage_recorded"}:
             for name in "input_tokens", "output_tokens":
                 speaker.usage[name] = speaker.usage.get(name, 0) + kind[name]
@@ -128,7 +135,8 @@ def _message(speaker: Speaker, role: str, blocks: list[Json]) -> Iterator[Json]:
         for call in calls:
             called = {"id": call["id"], "name": call["name"]}
             yield {"type": "tool_call_requested", **called, "args": arguments_of(call)}
-        speaker.asking, speaker.replies = False, speaker.replies + 1
+        speaker.asking = False
+        speaker.replies = speaker.replies + 1
         yield {"type": "turn_completed", "stop_reason": "tool_use" if calls else "end_turn"}
 
 
@@ -137,7 +145,8 @@ def _ending(speaker: Speaker, kind: Json) -> Iterator[Json]:
         yield from _opening(speaker)
     if speaker.asking and kind["status"] == "canceled":
         yield {"type": "turn_completed", "stop_reason": "cancelled"}
-    speaker.asking, session = False, {"session_id": speaker.session_id}
+    speaker.asking = False
+    session = {"session_id": speaker.session_id}
     if kind["status"] == "completed":
         usage = {"input_tokens": 0, "output_tokens": 0} | speaker.usage
         yield {"type": "run_completed", **session, "result": kind.get("text", ""), "usage": usage}

@@ -19,6 +19,7 @@ from mobpack_runtime.engine.setup import MobOptions
 from mobpack_runtime.errors import InputError, MobError, MobpackError, RefusedError
 from mobpack_runtime.rpc import Connection
 from mobpack_runtime.rpc.connection import Fault, answer_frame, no_such_method
+from mobpack_runtime.tasks import BackgroundTasks
 
 Json = dict[str, Any]
 Handler = Callable[[Any, "Given"], Awaitable[object]]
@@ -42,7 +43,7 @@ class Given(dict[str, Any]):
         return self.typed("timeout_ms", int) / 1000 if "timeout_ms" in self else None
 
     def refuse(self, *names: str) -> None:
-        """To pass over one of these in silence would do other than the client asked."""
+        """Raises InputError if the client set one of these, since ignoring it would mislead."""
         if asked := [name for name in names if self.get(name)]:
             raise InputError(f"mobpack does not support {', '.join(asked)}", code="unsupported")
 
@@ -94,30 +95,25 @@ class Dialect(ABC):
         self.peer = peer
         self.connection: Connection | None = None
         self.resources = AsyncExitStack()
-        self._chores: set[asyncio.Task[Any]] = set()
+        self._chores = BackgroundTasks()
 
     async def connect(self, storage: Storage, hooks: Hooks, options: MobOptions) -> Connection:
         allowed = os.environ.get("MOBPACK_ALLOW", "").split()
         model = os.environ.get("MOBPACK_MODEL", "").strip()  # a Windows file leaves a CR
         options = structs.replace(options, model=model or None)
         host = Host(storage=storage, hooks=hooks, options=options, allow=allowed)
-        self.connection = Connection(
-            await self.resources.enter_async_context(open_runtime(host)), None
-        )
+        runtime = await self.resources.enter_async_context(open_runtime(host))
+        self.connection = Connection(runtime, None)
         self.connection.definition_powers = allowed
         return self.connection
 
     async def close(self) -> None:
-        for chore in self._chores:
-            chore.cancel()
-        await asyncio.gather(*self._chores, return_exceptions=True)
+        await self._chores.cancel()
         await self.resources.aclose()
         self.connection = None
 
     def in_background(self, chore: Coroutine[Any, Any, T]) -> "asyncio.Task[T]":
-        self._chores.add(task := asyncio.create_task(chore))
-        task.add_done_callback(self._chores.discard)
-        return task
+        return self._chores.start(chore)
 
     async def call(self, method: str, /, **params: object) -> Any:
         """A method of the table, with its result as plain data. Raises MobpackError."""

@@ -20,6 +20,7 @@ from mobpack.compat.dialect import (
 )
 from mobpack.compat.mobkit_boot import Boot, boot_of
 from mobpack.compat.mobkit_http import MobKitHttp
+from mobpack.compat.stdio import Peer
 from mobpack_runtime.engine.members import MemberSpec
 from mobpack_runtime.errors import InputError, MobError, MobpackError, StoreError
 from mobpack_runtime.limits import server as limits
@@ -27,15 +28,21 @@ from mobpack_runtime.limits.runs import MAX_PAGE
 from mobpack_runtime.rpc.connection import Fault, fault_of, no_such_method
 
 CONTRACT_VERSION = "0.5.0"
-_NUMBERS = {"unsupported": -32004, "lease_lost": -32005, "mob_busy": -32014}
+_STALE_CURSOR = -32010
+_BUSY = -32014
+_NUMBERS = {"unsupported": -32004, "lease_lost": -32005, "mob_busy": _BUSY}
 METHODS: dict[str, Handler] = {}
 
 
 class MobKit(Dialect):
     methods = METHODS
-    boot: Boot | None = None
-    mob_id: str | None = None  # once it has booted
-    warming: frozenset[str] = frozenset()
+
+    def __init__(self, peer: Peer) -> None:
+        super().__init__(peer)
+        self.boot: Boot | None = None
+        self.mob_id: str | None = None  # once it has booted
+        self.warming: set[str] = set()
+        self._one_has_warmed = asyncio.Event()
 
     async def dispatch(self, name: str, params: Json) -> object:
         prefix, _, rest = name.partition("/")
@@ -46,8 +53,13 @@ class MobKit(Dialect):
     def fault(self, error: MobpackError) -> Fault:
         number, data = fault_of(error)
         if error.code == "stale_cursor":
-            return -32010, {"after_cursor": data["requested"], "latest_cursor": data["watermark"]}
-        return -32014 if isinstance(error, StoreError) else _NUMBERS.get(error.code, number), data
+            return _STALE_CURSOR, {
+                "after_cursor": data["requested"],
+                "latest_cursor": data["watermark"],
+            }
+        if isinstance(error, StoreError):
+            return _BUSY, data
+        return _NUMBERS.get(error.code, number), data
 
     async def of_mob(self, method: str, /, **params: object) -> Any:
         if self.mob_id is None:
@@ -66,7 +78,8 @@ class MobKit(Dialect):
             url = await MobKitHttp(self, made["mob_id"]).listen()
         except BaseException:
             await self.resources.aclose()
-            self.boot = self.connection = None
+            self.boot = None
+            self.connection = None
             raise
         self.mob_id = made["mob_id"]
         await self.begin_warming()
@@ -77,58 +90,64 @@ class MobKit(Dialect):
             for identity in identities:
                 with suppress(MobpackError):  # its status says why
                     await self.of_mob("identity/wake", identity=identity)
-                self.warming -= {identity}
+                self.warming.discard(identity)
+                self._one_has_warmed.set()
 
         if self.boot and self.boot.mode["mode"] == "lazy_with_background_warm":
             known = (await self.of_mob("identity/list"))["identities"]
             cold = [status["identity"] for status in known if status["state"] != "active"]
-            self.warming |= {*cold}
+            self.warming.update(cold)
             self.in_background(warm(cold))
+
+    async def wait_until_warm(self) -> None:
+        while self.warming:
+            self._one_has_warmed.clear()
+            await self._one_has_warmed.wait()
 
 
 @handles(METHODS, "init")
-async def init(g: MobKit, p: Given) -> object:
+async def init(gateway: MobKit, given: Given) -> object:
     async def settle() -> None:
         try:
             outcome = {"outcome": "ready", **await starting}
         except MobpackError as error:
-            number, data = g.fault(error)
+            number, data = gateway.fault(error)
             outcome = {"outcome": "failed", "code": number, "message": str(error), "data": data}
-        await g.peer.notify("mobkit/init_settled", {"init_id": p["init_id"], **outcome})
+        await gateway.peer.notify("mobkit/init_settled", {"init_id": given["init_id"], **outcome})
 
-    if g.boot is not None:
+    if gateway.boot is not None:
         raise MobError("this gateway has been initialised", code="invalid_transition")
-    g.boot = boot_of(p, g.peer)
-    starting = g.in_background(g.start(g.boot))
+    gateway.boot = boot_of(given, gateway.peer)
+    starting = gateway.in_background(gateway.start(gateway.boot))
     horizon = int(limits.SHUTDOWN_SECONDS * 1000)
     shutdown = {"stdio_shutdown_handshake": True, "stdio_shutdown_horizon_ms": horizon}
-    if p.get("init_protocol") == "accepted_then_settled" and "init_id" in p:
+    if given.get("init_protocol") == "accepted_then_settled" and "init_id" in given:
         await asyncio.wait([starting], timeout=limits.SLOW_BOOT_SECONDS)
         if not starting.done():
-            g.in_background(settle())
-            return {"init_state": "accepted", "init_id": p["init_id"], **shutdown}
+            gateway.in_background(settle())
+            return {"init_state": "accepted", "init_id": given["init_id"], **shutdown}
     return {**await starting, **shutdown}
 
 
 @handles(METHODS, "shutdown")
-async def shutdown(g: MobKit, _: Given) -> object:
-    await g.close()
+async def shutdown(gateway: MobKit, _: Given) -> object:
+    await gateway.close()
     return {"shutdown": True, "runtime_cleanup_completed": True}
 
 
 @handles(METHODS, "status", "capabilities")
-async def status(g: MobKit, _: Given) -> object:
+async def status(gateway: MobKit, _: Given) -> object:
     return {
         "contract_version": CONTRACT_VERSION,
-        "running": (await g.of_mob("mob/status"))["status"] == "Running",
+        "running": (await gateway.of_mob("mob/status"))["status"] == "Running",
         "loaded_modules": [],
-        "methods": [f"mobkit/{name}" for name in sorted(g.methods)],
+        "methods": [f"mobkit/{name}" for name in sorted(gateway.methods)],
     }
 
 
 @handles(METHODS, "reconcile")
-async def reconcile_modules(g: MobKit, p: Given) -> object:
-    p.refuse("modules")
+async def reconcile_modules(gateway: MobKit, given: Given) -> object:
+    given.refuse("modules")
     return {"accepted": True, "reconciled_modules": [], "added": 0}
 
 
@@ -142,93 +161,99 @@ def _snapshot(member: Json) -> Json:
     return names | roles | {name: member[name] for name in ("state", "wired_to", "labels")}
 
 
-def _spec(p: Given) -> Json:
-    p.refuse("module_id", "resume_from_role")
-    session_id = p.get("resume_session_id")
+def _spec(given: Given) -> Json:
+    given.refuse("module_id", "resume_from_role")
+    session_id = given.get("resume_session_id")
     return present(
-        identity=p["agent_identity"],
-        profile=p["role"],
-        labels=p.get("labels"),
-        context=p.get("context", p.get("app_context")),
-        additional_instructions=p.get("additional_instructions"),
+        identity=given["agent_identity"],
+        profile=given["role"],
+        labels=given.get("labels"),
+        context=given.get("context", given.get("app_context")),
+        additional_instructions=given.get("additional_instructions"),
         launch_mode={"mode": "resume", "session_id": session_id} if session_id else None,
     )
 
 
 @handles(METHODS, "list_members")
-async def list_members(g: MobKit, _: Given) -> object:
-    return [_snapshot(member) for member in (await g.of_mob("mob/members"))["members"]]
+async def list_members(gateway: MobKit, _: Given) -> object:
+    return [_snapshot(member) for member in (await gateway.of_mob("mob/members"))["members"]]
 
 
 @handles(METHODS, "find_members")
-async def find_members(g: MobKit, p: Given) -> object:
-    labels = {p.typed("label_key", str): p["label_value"]}
-    return [_snapshot(m) for m in (await g.of_mob("mob/find_members", labels=labels))["members"]]
+async def find_members(gateway: MobKit, given: Given) -> object:
+    labels = {given.typed("label_key", str): given["label_value"]}
+    return [
+        _snapshot(m) for m in (await gateway.of_mob("mob/find_members", labels=labels))["members"]
+    ]
 
 
 @handles(METHODS, "get_member")
-async def get_member(g: MobKit, p: Given) -> object:
-    return _snapshot(await g.of_mob("mob/member", identity=p["member_id"]))
+async def get_member(gateway: MobKit, given: Given) -> object:
+    return _snapshot(await gateway.of_mob("mob/member", identity=given["member_id"]))
 
 
 @handles(METHODS, "ensure_member")
-async def ensure_member(g: MobKit, p: Given) -> object:
-    spec, roster = _spec(p), g.boot.roster if g.boot else None
+async def ensure_member(gateway: MobKit, given: Given) -> object:
+    spec = _spec(given)
+    roster = gateway.boot.roster if gateway.boot else None
     if roster is None:
-        return _snapshot(await g.of_mob("mob/ensure_member", spec=spec))
-    p.refuse("resume_session_id")
+        return _snapshot(await gateway.of_mob("mob/ensure_member", spec=spec))
+    given.refuse("resume_session_id")
     spec["addressable"] = True
     declared = parse(spec, MemberSpec)
     identity = declared.identity
     if identity not in roster.specs:
         roster.ensured[identity] = roster.specs[identity] = declared
     try:
-        await g.of_mob("identity/ensure", spec=to_builtins(roster.specs[identity]))
+        await gateway.of_mob("identity/ensure", spec=to_builtins(roster.specs[identity]))
     except MobpackError:
         if roster.ensured.get(identity) is declared:
-            g.forget(identity)
+            gateway.forget(identity)
         raise
-    return _snapshot(await g.of_mob("mob/member", identity=identity))
+    return _snapshot(await gateway.of_mob("mob/member", identity=identity))
 
 
 @handles(METHODS, "spawn_member")
-async def spawn_member(g: MobKit, p: Given) -> object:
-    return {"accepted": True, **_snapshot(await g.of_mob("mob/spawn", spec=_spec(p)))}
+async def spawn_member(gateway: MobKit, given: Given) -> object:
+    return {"accepted": True, **_snapshot(await gateway.of_mob("mob/spawn", spec=_spec(given)))}
 
 
 @handles(METHODS, "retire_member")
-async def retire_member(g: MobKit, p: Given) -> object:
-    member = (await g.of_mob("mob/retire", identity=p["member_id"]))["member"]
-    g.forget(p["member_id"])
+async def retire_member(gateway: MobKit, given: Given) -> object:
+    member = (await gateway.of_mob("mob/retire", identity=given["member_id"]))["member"]
+    gateway.forget(given["member_id"])
     return {"accepted": True, **(_snapshot(member) if member else {})}
 
 
 @handles(METHODS, "respawn_member")
-async def respawn_member(g: MobKit, p: Given) -> object:
-    return {"accepted": True, **_snapshot(await g.of_mob("mob/respawn", identity=p["member_id"]))}
+async def respawn_member(gateway: MobKit, given: Given) -> object:
+    return {
+        "accepted": True,
+        **_snapshot(await gateway.of_mob("mob/respawn", identity=given["member_id"])),
+    }
 
 
 @handles(METHODS, "force_cancel_member")
-async def force_cancel_member(g: MobKit, p: Given) -> object:
-    member = await g.of_mob("mob/member", identity=p["member_id"])
-    await g.of_mob("mob/force_cancel", identity=p["member_id"])
+async def force_cancel_member(gateway: MobKit, given: Given) -> object:
+    member = await gateway.of_mob("mob/member", identity=given["member_id"])
+    await gateway.of_mob("mob/force_cancel", identity=given["member_id"])
     return {"accepted": True, **_snapshot(member)}
 
 
 @handles(METHODS, "member_status")
-async def member_status(g: MobKit, p: Given) -> object:
-    found = await g.of_mob("member/status", identity=p["member_id"])
+async def member_status(gateway: MobKit, given: Given) -> object:
+    found = await gateway.of_mob("member/status", identity=given["member_id"])
     return {**status_of(found), "current_session_id": found["member"]["session_id"]}
 
 
 @handles(METHODS, "send_message")
-async def send_message(g: MobKit, p: Given) -> object:
-    identity = p["member_id"]
-    content = content_of(p["content"] if "content" in p else p["message"])
-    await g.of_mob(
-        "mob/send", identity=identity, content=content, handling_mode=p.get("handling_mode")
+async def send_message(gateway: MobKit, given: Given) -> object:
+    identity = given["member_id"]
+    content = content_of(given["content"] if "content" in given else given["message"])
+    await gateway.of_mob(
+        "mob/send", identity=identity, content=content, handling_mode=given.get("handling_mode")
     )
-    member = await g.of_mob("mob/member", identity=identity)
+    member = await gateway.of_mob("mob/member", identity=identity)
     return {"accepted": True, "member_id": identity, "session_id": member["session_id"]}
 
 
@@ -236,23 +261,23 @@ async def send_message(g: MobKit, p: Given) -> object:
 
 
 @handles(METHODS, "list_flows")
-async def list_flows(g: MobKit, _: Given) -> object:
-    return {"flows": list((await g.of_mob("mob/info"))["flows"])}
+async def list_flows(gateway: MobKit, _: Given) -> object:
+    return {"flows": list((await gateway.of_mob("mob/info"))["flows"])}
 
 
 @handles(METHODS, "run_flow")
-async def run_flow(g: MobKit, p: Given) -> object:
-    return await g.of_mob("mob/run", flow=p["flow_id"], params=p.get("params"))
+async def run_flow(gateway: MobKit, given: Given) -> object:
+    return await gateway.of_mob("mob/run", flow=given["flow_id"], params=given.get("params"))
 
 
 @handles(METHODS, "flow_status")
-async def flow_status(g: MobKit, p: Given) -> object:
-    return await g.run_in(g.mob_id, p["run_id"])
+async def flow_status(gateway: MobKit, given: Given) -> object:
+    return await gateway.run_in(gateway.mob_id, given["run_id"])
 
 
 @handles(METHODS, "cancel_flow")
-async def cancel_flow(g: MobKit, p: Given) -> object:
-    return await g.call("run/cancel", run_id=p["run_id"])
+async def cancel_flow(gateway: MobKit, given: Given) -> object:
+    return await gateway.call("run/cancel", run_id=given["run_id"])
 
 
 class _Query(Struct):
@@ -292,41 +317,45 @@ def _structural(event: Json) -> Json:
     )
 
 
-async def _find_events(g: MobKit, query: _Query) -> tuple[list[Json], int]:
+async def _find_events(gateway: MobKit, query: _Query) -> tuple[list[Json], int]:
     """The first matches after the cursor, or the latest; and the cursor to go on from."""
 
     async def page(after: int, limit: int) -> list[Json]:
         await asyncio.sleep(0)  # a long search must not hold up other requests
-        events = (await g.of_mob("mob/events", after=after, limit=limit))["events"]
+        events = (await gateway.of_mob("mob/events", after=after, limit=limit))["events"]
         return [event for event in map(_structural, events) if query.wants(event)]
 
-    head, most = (await g.of_mob("mob/status"))["cursor"], min(max(query.limit, 1), MAX_PAGE)
+    head = (await gateway.of_mob("mob/status"))["cursor"]
+    most = min(max(query.limit, 1), MAX_PAGE)
     found: list[Json] = []
     if query.after_seq is None:
         for end in range(head, 0, -MAX_PAGE):
-            if len(found := await page(max(end - MAX_PAGE, 0), min(end, MAX_PAGE)) + found) >= most:
+            found = await page(max(end - MAX_PAGE, 0), min(end, MAX_PAGE)) + found
+            if len(found) >= most:
                 break
         return found[-most:], head
     for after in range(query.after_seq, max(head, query.after_seq + 1), MAX_PAGE):
-        if len(found := found + await page(after, min(max(head - after, 0), MAX_PAGE))) >= most:
+        found += await page(after, min(max(head - after, 0), MAX_PAGE))
+        if len(found) >= most:
             return found[:most], found[most - 1]["cursor"]
     return found, head
 
 
 @handles(METHODS, "mob_events/query", "mob_events/subscribe")
-async def query_events(g: MobKit, p: Given) -> object:
-    events, cursor = await _find_events(g, parse(dict(p), _Query))
+async def query_events(gateway: MobKit, given: Given) -> object:
+    events, cursor = await _find_events(gateway, parse(dict(given), _Query))
     return {"events": events, "next_after_seq": cursor}
 
 
 @handles(METHODS, "events/subscribe")
-async def subscribe_events(g: MobKit, p: Given) -> object:
-    scope, last = p.typed("scope", str, "mob"), p.typed("last_event_id", str, "")
+async def subscribe_events(gateway: MobKit, given: Given) -> object:
+    scope = given.typed("scope", str, "mob")
+    last = given.typed("last_event_id", str, "")
     number = last.removeprefix("evt-")
     if last and not (number.isdecimal() and len(number) < 16):
         raise InputError("last_event_id must be an event's event_id", code="invalid_params")
-    only = p.typed("agent_id", str) if scope == "agent" else None
-    events, _ = await _find_events(g, _Query(int(number) if last else None, identity=only))
+    only = given.typed("agent_id", str) if scope == "agent" else None
+    events, _ = await _find_events(gateway, _Query(int(number) if last else None, identity=only))
     return {
         "scope": scope,
         "replay_from_event_id": last or None,

@@ -50,13 +50,13 @@ class ClientRoster(Callbacks):
         declared = await self.ask("roster_provider/roster", list[_DurableSpec], context=context)
         self.specs = self.ensured | {
             spec.identity: MemberSpec(
-                spec.identity,
-                spec.profile,
-                spec.labels,
-                text_of(spec.initial_message),
-                spec.runtime_mode_override,
-                spec.additional_instructions,
-                spec.context,
+                identity=spec.identity,
+                profile=spec.profile,
+                labels=spec.labels,
+                initial_message=text_of(spec.initial_message),
+                runtime_mode=spec.runtime_mode_override,
+                additional_instructions=spec.additional_instructions,
+                context=spec.context,
                 addressable=spec.addressability == "addressable",
                 placement=spec.placement,
             )
@@ -136,7 +136,8 @@ class ClientBuilder(Callbacks):
             self._apply(edits, build, scope)
 
     async def after_create(self, build: MemberBuild) -> None:
-        session_id, context = build.session_id, _described(build)
+        session_id = build.session_id
+        context = _described(build)
         if self._builds:
             await self.ask("after_create", object, session_id=session_id, **context)
         if self._roster and build.identity in self._roster.specs:
@@ -222,8 +223,10 @@ class ClientContinuity(Callbacks):
         self._saved: dict[str, ContinuityRecord] = {}  # the newest of each identity
 
     async def resolve(self, identity: str) -> ContinuityRecord | None:
-        shape, names = dict[str, _Resolved], [identity]
-        found = (await self.ask("continuity_store/resolve_many", shape, identities=names))[identity]
+        answers = await self.ask(
+            "continuity_store/resolve_many", dict[str, _Resolved], identities=[identity]
+        )
+        found = answers[identity]
         if found.state == "uninitialized":
             return None
         if found.state == "broken" or found.record is None:
@@ -241,7 +244,8 @@ class ClientContinuity(Callbacks):
         return [] if session_id in fresh else None
 
     async def save(self, record: ContinuityRecord, token: int, transcript: Transcript) -> None:
-        old, version = self._saved.get(record.identity), record.checkpoint_version
+        old = self._saved.get(record.identity)
+        version = record.checkpoint_version
         kept = old and old.session_id == record.session_id and old.checkpoint_version == version
         if version and not kept:
             messages = [Message(m.role, m.blocks, m.native) for m in await transcript()]

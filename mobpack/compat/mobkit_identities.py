@@ -10,7 +10,7 @@ from msgspec import Struct
 from mobpack.compat import mobkit
 from mobpack.compat.dialect import Given, Handler, Json, content_of, handles, present
 from mobpack_runtime.errors import InputError
-from mobpack_runtime.limits.runs import POLL_SECONDS, READY_SECONDS
+from mobpack_runtime.limits.runs import READY_SECONDS
 
 _BOOT_STATES = {"active": "active", "broken": "broken", "suspended": "broken"}
 _OUTCOMES = {"failed": "run_failed", "replaced": "incarnation_changed"}
@@ -20,8 +20,8 @@ _METHODS: dict[str, Handler] = dict(mobkit.METHODS)
 class IdentityMobKit(mobkit.MobKit):
     methods = _METHODS
 
-    async def of_identity(self, method: str, p: Given, **params: object) -> Any:
-        return await self.of_mob(method, identity=p["identity"], **params)
+    async def of_identity(self, method: str, given: Given, **params: object) -> Any:
+        return await self.of_mob(method, identity=given["identity"], **params)
 
 
 class _Cursor(Struct):
@@ -33,42 +33,48 @@ def _cursor(member: Json) -> _Cursor:
     return _Cursor(member["fence_token"], member["turns"])
 
 
-async def _deliver(g: IdentityMobKit, p: Given, content: object, **how: object) -> Json:
-    member = await g.of_identity("identity/wake", p)
+async def _deliver(gateway: IdentityMobKit, given: Given, content: object, **how: object) -> Json:
+    member = await gateway.of_identity("identity/wake", given)
     baseline = _cursor(member)
-    baseline.turns += member["kickoff"] in ("pending", "starting")  # which answers no message
-    sent = await g.of_identity("mob/send", p, content=content_of(content), **how)
-    lease = (await g.of_identity("identity/status", p))["lease"] if member["durable"] else None
+    if member["kickoff"] in ("pending", "starting"):
+        baseline.turns += 1  # the kickoff's turn ends first, and does not answer this message
+    sent = await gateway.of_identity("mob/send", given, content=content_of(content), **how)
+    lease = (
+        (await gateway.of_identity("identity/status", given))["lease"]
+        if member["durable"]
+        else None
+    )
     return present(
         fencing_token=lease["fencing_token"] if lease else member["fence_token"],
         completion_baseline=baseline,
-        turn={"ticket": sent["work_ref"]} if p.get("track_turn") else None,
+        turn={"ticket": sent["work_ref"]} if given.get("track_turn") else None,
     )
 
 
 @handles(_METHODS, "send")
-async def send(g: IdentityMobKit, p: Given) -> object:
-    return await _deliver(g, p, p["content"])
+async def send(gateway: IdentityMobKit, given: Given) -> object:
+    return await _deliver(gateway, given, given["content"])
 
 
 @handles(_METHODS, "dispatch")
-async def dispatch(g: IdentityMobKit, p: Given) -> object:
-    given, work_ref = Given(p["dispatch_input"]), None
-    if key := given.get("idempotency_key"):
-        work_ref = hashlib.sha256(f"{p['identity']}/{key}".encode()).hexdigest()
-    sent = await _deliver(g, p, given["content"], origin="internal", work_ref=work_ref)
-    return {**sent, "durable": bool(g.boot and g.boot.durable)}
+async def dispatch(gateway: IdentityMobKit, given: Given) -> object:
+    asked = Given(given["dispatch_input"])
+    work_ref = None
+    if key := asked.get("idempotency_key"):
+        work_ref = hashlib.sha256(f"{given['identity']}/{key}".encode()).hexdigest()
+    sent = await _deliver(gateway, given, asked["content"], origin="internal", work_ref=work_ref)
+    return {**sent, "durable": bool(gateway.boot and gateway.boot.durable)}
 
 
-async def _turn(g: IdentityMobKit, p: Given, timeout: float) -> Json:
-    asked = {"identity": p["identity"], "ticket": p["ticket"]}
+async def _turn(gateway: IdentityMobKit, given: Given, timeout: float) -> Json:
+    asked = {"identity": given["identity"], "ticket": given["ticket"]}
     try:
-        done = await g.of_mob("mob/wait_work", work_ref=p["ticket"], timeout=timeout)
+        done = await gateway.of_mob("mob/wait_work", work_ref=given["ticket"], timeout=timeout)
     except InputError as error:
         if error.code not in ("timed_out", "work_not_found"):
             raise
         return {**asked, "state": "pending" if error.code == "timed_out" else "unknown"}
-    if done["identity"] != p["identity"]:
+    if done["identity"] != given["identity"]:
         return {**asked, "state": "unknown"}
     if done["status"] != "completed":
         return {**asked, "state": "failed", "error": done["error"] or done["status"]}
@@ -77,24 +83,31 @@ async def _turn(g: IdentityMobKit, p: Given, timeout: float) -> Json:
 
 
 @handles(_METHODS, "turn_result")
-async def turn_result(g: IdentityMobKit, p: Given) -> object:
-    return await _turn(g, p, 0)
+async def turn_result(gateway: IdentityMobKit, given: Given) -> object:
+    return await _turn(gateway, given, 0)
 
 
 @handles(_METHODS, "wait_for_turn")
-async def wait_for_turn(g: IdentityMobKit, p: Given) -> object:
-    seconds = p.seconds()
-    return await _turn(g, p, READY_SECONDS if seconds is None else seconds)
+async def wait_for_turn(gateway: IdentityMobKit, given: Given) -> object:
+    seconds = given.seconds()
+    return await _turn(gateway, given, READY_SECONDS if seconds is None else seconds)
 
 
 @handles(_METHODS, "wait_for_completion")
-async def wait_for_completion(g: IdentityMobKit, p: Given) -> object:
-    before = _cursor(await g.of_identity("identity/wake", p))
-    after = p.typed("after", _Cursor) if "after" in p else _Cursor(before.epoch, 0)
-    if "after" not in p and (await g.of_identity("member/status", p))["last_status"] == "failed":
+async def wait_for_completion(gateway: IdentityMobKit, given: Given) -> object:
+    before = _cursor(await gateway.of_identity("identity/wake", given))
+    after = given.typed("after", _Cursor) if "after" in given else _Cursor(before.epoch, 0)
+    if (
+        "after" not in given
+        and (await gateway.of_identity("member/status", given))["last_status"] == "failed"
+    ):
         after = before  # the client asks again at once, so the same failure would make it spin
-    ended = await g.of_identity(
-        "member/wait_turn", p, after_turns=after.turns, fence_token=after.epoch, timeout=p.seconds()
+    ended = await gateway.of_identity(
+        "member/wait_turn",
+        given,
+        after_turns=after.turns,
+        fence_token=after.epoch,
+        timeout=given.seconds(),
     )
     return {
         "outcome": _OUTCOMES.get(ended["outcome"], ended["outcome"]),
@@ -102,9 +115,11 @@ async def wait_for_completion(g: IdentityMobKit, p: Given) -> object:
     }
 
 
-def _status(g: IdentityMobKit, status: Json) -> Json:
-    record, lease = status["record"] or {}, status["lease"]
-    roster, name = g.boot and g.boot.roster, status["identity"]
+def _status(gateway: IdentityMobKit, status: Json) -> Json:
+    record = status["record"] or {}
+    lease = status["lease"]
+    roster = gateway.boot and gateway.boot.roster
+    name = status["identity"]
     declared = roster.declaration(name) if roster and name in roster.specs else {}
     return present(
         **{key: status[key] for key in ("identity", "state", "profile", "labels", "error")},
@@ -120,19 +135,19 @@ def _status(g: IdentityMobKit, status: Json) -> Json:
 
 
 @handles(_METHODS, "status_identity")
-async def status_identity(g: IdentityMobKit, p: Given) -> object:
-    return _status(g, await g.of_identity("identity/status", p))
+async def status_identity(gateway: IdentityMobKit, given: Given) -> object:
+    return _status(gateway, await gateway.of_identity("identity/status", given))
 
 
 @handles(_METHODS, "inspect_identity")
-async def inspect_identity(g: IdentityMobKit, p: Given) -> object:
+async def inspect_identity(gateway: IdentityMobKit, given: Given) -> object:
     try:
-        found = await g.of_identity("member/status", p)
+        found = await gateway.of_identity("member/status", given)
     except InputError:
-        status = await g.of_identity("identity/status", p)
-        return {"identity": p["identity"], "is_final": status["state"] == "broken"}
+        status = await gateway.of_identity("identity/status", given)
+        return {"identity": given["identity"], "is_final": status["state"] == "broken"}
     return {
-        "identity": p["identity"],
+        "identity": given["identity"],
         "output_preview": found["output_preview"],
         "is_final": found["member"]["state"] == "broken",
         "peer_reachable_count": len(found["member"]["wired_to"]),
@@ -141,46 +156,47 @@ async def inspect_identity(g: IdentityMobKit, p: Given) -> object:
 
 
 @handles(_METHODS, "respawn")
-async def respawn(g: IdentityMobKit, p: Given) -> object:
-    return _status(g, await g.of_identity("identity/respawn", p))
+async def respawn(gateway: IdentityMobKit, given: Given) -> object:
+    return _status(gateway, await gateway.of_identity("identity/respawn", given))
 
 
 @handles(_METHODS, "reset")
-async def reset(g: IdentityMobKit, p: Given) -> object:
-    return _status(g, await g.of_identity("identity/reset", p))
+async def reset(gateway: IdentityMobKit, given: Given) -> object:
+    return _status(gateway, await gateway.of_identity("identity/reset", given))
 
 
 @handles(_METHODS, "retire")
-async def retire(g: IdentityMobKit, p: Given) -> object:
-    status = _status(g, await g.of_identity("identity/retire", p))
-    g.forget(p["identity"])
+async def retire(gateway: IdentityMobKit, given: Given) -> object:
+    status = _status(gateway, await gateway.of_identity("identity/retire", given))
+    gateway.forget(given["identity"])
     return status
 
 
 @handles(_METHODS, "delete_identity")
-async def delete_identity(g: IdentityMobKit, p: Given) -> object:
-    await g.of_identity("identity/delete", p)
-    g.forget(p["identity"])
-    return {"identity": p["identity"], "deleted": True}
+async def delete_identity(gateway: IdentityMobKit, given: Given) -> object:
+    await gateway.of_identity("identity/delete", given)
+    gateway.forget(given["identity"])
+    return {"identity": given["identity"], "deleted": True}
 
 
 @handles(_METHODS, "reconcile_identity")
-async def reconcile_identity(g: IdentityMobKit, _: Given) -> object:
-    known = (await g.of_mob("identity/reconcile"))["identities"]
-    await g.begin_warming()
-    return {"identities": [_status(g, status) for status in known]}
+async def reconcile_identity(gateway: IdentityMobKit, _: Given) -> object:
+    known = (await gateway.of_mob("identity/reconcile"))["identities"]
+    await gateway.begin_warming()
+    return {"identities": [_status(gateway, status) for status in known]}
 
 
 @handles(_METHODS, "status_identity_bootstrap")
-async def bootstrap_status(g: IdentityMobKit, _: Given) -> Json:
-    identities, counts = {}, dict.fromkeys(("dormant", "warming", "active", "broken"), 0)
-    for status in (await g.of_mob("identity/list"))["identities"]:
-        waiting = "warming" if status["identity"] in g.warming else "dormant"
+async def bootstrap_status(gateway: IdentityMobKit, _: Given) -> Json:
+    identities = {}
+    counts = dict.fromkeys(("dormant", "warming", "active", "broken"), 0)
+    for status in (await gateway.of_mob("identity/list"))["identities"]:
+        waiting = "warming" if status["identity"] in gateway.warming else "dormant"
         state = _BOOT_STATES.get(status["state"], waiting)
         identities[status["identity"]] = present(state=state, error=status["error"])
         counts[state] += 1
     return {
-        "mode": g.boot and g.boot.mode,
+        "mode": gateway.boot and gateway.boot.mode,
         "complete": not counts["warming"],
         "ready": counts["active"] == len(identities),
         "counts": counts,
@@ -189,22 +205,23 @@ async def bootstrap_status(g: IdentityMobKit, _: Given) -> Json:
 
 
 @handles(_METHODS, "wait_identity_bootstrap")
-async def wait_bootstrap(g: IdentityMobKit, p: Given) -> object:
-    target, seconds, timed_out = p.typed("target", str, "materialized"), p.seconds(), True
+async def wait_bootstrap(gateway: IdentityMobKit, given: Given) -> object:
+    target = given.typed("target", str, "materialized")
+    seconds = given.seconds()
+    timed_out = True
     with suppress(TimeoutError):
         async with asyncio.timeout(READY_SECONDS if seconds is None else seconds):
-            while g.warming:
-                await asyncio.sleep(POLL_SECONDS / 10)
+            await gateway.wait_until_warm()
             timed_out = False
-    status = await bootstrap_status(g, p)
+    status = await bootstrap_status(gateway, given)
     startup_ready = status["ready"] if target == "startup_ready" else None
     return present(**status, target=target, timed_out=timed_out, startup_ready=startup_ready)
 
 
 @handles(_METHODS, "console/list_identities")
-async def list_identities(g: IdentityMobKit, _: Given) -> object:
-    durable = (await g.of_mob("identity/list"))["identities"]
-    members = (await g.of_mob("mob/members"))["members"]
+async def list_identities(gateway: IdentityMobKit, _: Given) -> object:
+    durable = (await gateway.of_mob("identity/list"))["identities"]
+    members = (await gateway.of_mob("mob/members"))["members"]
     rows = {
         entry["identity"]: present(
             identity=entry["identity"],

@@ -10,7 +10,8 @@ from mobpack.compat.stdio import Peer
 
 async def run_gateway(arguments: Namespace) -> None:
     """Serve until standard input ends or a signal comes. Raises MobpackError."""
-    peer, loop = Peer(), asyncio.get_running_loop()
+    peer = Peer()
+    loop = asyncio.get_running_loop()
     dialect: Dialect
     for number in signal.SIGINT, signal.SIGTERM:
         signal.signal(number, lambda *_: loop.call_soon_threadsafe(peer.hang_up))
@@ -19,7 +20,8 @@ async def run_gateway(arguments: Namespace) -> None:
 
         dialect = IdentityMobKit(peer)
     else:
-        from mobpack.compat.meerkat import Meerkat, realm_storage
+        from mobpack.compat.meerkat import Meerkat
+        from mobpack.compat.meerkat.mobs import realm_storage
 
         dialect = Meerkat(peer)
         await dialect.open(realm_storage(arguments))

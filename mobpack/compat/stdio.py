@@ -18,6 +18,7 @@ from mobpack_runtime.limits import server as limits
 from mobpack_runtime.limits.runs import MAX_RPC_FRAME_BYTES
 from mobpack_runtime.rpc.connection import FAILED, error_frame
 from mobpack_runtime.store.journal import encode
+from mobpack_runtime.tasks import BackgroundTasks
 
 T = TypeVar("T")
 Answer = Callable[[bytes], Awaitable[bytes]]
@@ -40,7 +41,8 @@ class Peer:
     """The client. Nothing else in the process, nor a child of it, can touch its two pipes."""
 
     def __init__(self) -> None:
-        self._input, self._output = os.fdopen(os.dup(0), "rb"), os.fdopen(os.dup(1), "wb")
+        self._input = os.fdopen(os.dup(0), "rb")
+        self._output = os.fdopen(os.dup(1), "wb")
         os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
         os.dup2(2, 1)
         self._loop = asyncio.get_running_loop()
@@ -48,7 +50,7 @@ class Peer:
         self._outbox: queue.SimpleQueue[bytes] = queue.SimpleQueue()
         self._unsent = 0
         self._written = asyncio.Event()
-        self._requests: set[asyncio.Task[None]] = set()
+        self._requests = BackgroundTasks()
         self._callbacks: dict[int | str | None, asyncio.Future[_Frame | None]] = {}
         self._numbers = count(1)
 
@@ -57,16 +59,16 @@ class Peer:
         threading.Thread(target=self._read, args=(answer,), daemon=True).start()
         threading.Thread(target=self._write, daemon=True).start()
         await self._gone.wait()
-        if self._requests:
-            await asyncio.wait(self._requests, timeout=limits.LAST_ANSWERS_SECONDS)
-        for request in self._requests:
-            request.cancel()
-        await asyncio.gather(*self._requests, return_exceptions=True)
+        with suppress(TimeoutError):
+            async with asyncio.timeout(limits.LAST_ANSWERS_SECONDS):
+                await self._requests.wait()
+        await self._requests.cancel()
 
     def hang_up(self) -> None:
         self._gone.set()
         while self._callbacks:
-            if not (waiting := self._callbacks.popitem()[1]).done():
+            _, waiting = self._callbacks.popitem()
+            if not waiting.done():
                 waiting.set_result(None)
 
     async def flush(self) -> None:
@@ -79,7 +81,8 @@ class Peer:
 
     async def ask(self, method: str, params: object, shape: type[T]) -> T:
         """Call the client. Raises CallbackError."""
-        name, reply = f"gateway-{next(self._numbers)}", None
+        name = f"gateway-{next(self._numbers)}"
+        reply = None
         request = encode({"jsonrpc": "2.0", "id": name, "method": method, "params": params})
         waiting = self._callbacks[name] = self._loop.create_future()
         try:
@@ -122,9 +125,7 @@ class Peer:
             busy = f"{limits.MAX_OPEN_REQUESTS} requests are under way; wait for some answers"
             await self._send(error_frame(frame.id, busy, (FAILED, {"code": "too_many_requests"})))
         elif not self._gone.is_set():
-            task = asyncio.create_task(self._respond(line, answer))
-            self._requests.add(task)
-            task.add_done_callback(self._requests.discard)
+            self._requests.start(self._respond(line, answer))
 
     async def _respond(self, line: bytes, answer: Answer) -> None:
         if frame := await answer(line):
@@ -154,7 +155,7 @@ class Peer:
 
 
 def _next_line(source: BinaryIO) -> bytes:
-    """Of a line that is too long, only enough to show that."""
+    """A line that is too long is cut just past the limit, and its rest is thrown away."""
     line = rest = source.readline(MAX_RPC_FRAME_BYTES + 1)
     while rest and not rest.endswith(b"\n"):
         rest = source.readline(1 << 16)

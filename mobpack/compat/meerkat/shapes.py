@@ -29,46 +29,48 @@ def reference(mob_id: str, identity: str) -> Json:
     return {"agent_identity": identity, "member_ref": f"{mob_id}/{identity}"}
 
 
-def referred(p: Given) -> Json:
-    mob_id, _, identity = p.typed("member_ref", str).partition("/")
+def referred(given: Given) -> Json:
+    mob_id, _, identity = given.typed("member_ref", str).partition("/")
     return {"mob_id": mob_id, "identity": identity}
 
 
-def local_peer(p: Given) -> Any:
-    peer = Given(p["peer"])
+def local_peer(given: Given) -> Any:
+    peer = Given(given["peer"])
     peer.refuse("external")
     return peer["local"]
 
 
-def fork_of(p: Given) -> Json:
-    context = Given(p.get("fork_context", {"type": "full_history"}))
+def fork_of(given: Given) -> Json:
+    context = Given(given.get("fork_context", {"type": "full_history"}))
     last = context["count"] if context["type"] != "full_history" else None
-    return {"mode": "fork", "source": p["source_member_id"], "last_messages": last}
+    return {"mode": "fork", "source": given["source_member_id"], "last_messages": last}
 
 
-def refuse_unsupported(p: Given) -> None:
-    p.refuse("binding", "shell_env", "inherited_tool_filter", "override_profile", "auth_binding")
-    if p.get("backend", "session") != "session":
-        p.refuse("backend")
-    if "resume_from_role" in p:
+def refuse_unsupported(given: Given) -> None:
+    given.refuse(
+        "binding", "shell_env", "inherited_tool_filter", "override_profile", "auth_binding"
+    )
+    if given.get("backend", "session") != "session":
+        given.refuse("backend")
+    if "resume_from_role" in given:
         raise InputError("a role changes only at its host's boot", code="invalid_params")
 
 
-def spec_of(given: object) -> Json:
-    p = Given(given)
-    refuse_unsupported(p)
-    launch = Given(p.get("launch_mode", {"mode": "fresh"}))
+def spec_of(spec: object) -> Json:
+    given = Given(spec)
+    refuse_unsupported(given)
+    launch = Given(given.get("launch_mode", {"mode": "fresh"}))
     mode = fork_of(launch) if launch["mode"] == "fork" else {"mode": launch["mode"]}
     if launch["mode"] == "resume":
         mode["session_id"] = launch.typed("bridge_session_id", str).removeprefix(_UUID_HEAD)
     same = "labels runtime_mode additional_instructions context tool_access_policy placement"
     return present(
-        identity=p["agent_identity"],
-        profile=p["profile"],
-        initial_message=text_of(p.get("initial_message")),
-        model=p.get("model_override"),
+        identity=given["agent_identity"],
+        profile=given["profile"],
+        initial_message=text_of(given.get("initial_message")),
+        model=given.get("model_override"),
         launch_mode=mode,
-        **{name: p.get(name) for name in same.split()},
+        **{name: given.get(name) for name in same.split()},
     )
 
 
