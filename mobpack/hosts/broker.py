@@ -9,7 +9,7 @@ import ssl
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
 from pathlib import Path
-from typing import Any, Self
+from typing import Any, NamedTuple, Self
 from urllib.parse import urlsplit
 
 import nats
@@ -35,9 +35,11 @@ def checked_url(url: str) -> str:
     """Raises InputError."""
     try:
         parts = urlsplit(url)
-        host, _ = parts.hostname or "", parts.port
+        host = parts.hostname or ""
+        _ = parts.port  # raises for one that is not a number
     except ValueError:
-        parts, host = urlsplit(""), ""
+        parts = urlsplit("")
+        host = ""
     if parts.scheme not in ("nats", "tls") or not host:
         raise InputError("a broker's URL is nats://HOST:PORT or tls://HOST:PORT")
     if "@" in parts.netloc:
@@ -72,7 +74,10 @@ def _secret(variable: str, shape: str, what: str) -> str:
 
 
 def _options(url: str) -> dict[str, Any]:
-    options: dict[str, Any] = {k: v for k, n in _CREDENTIALS.items() if (v := os.environ.get(n))}
+    options: dict[str, Any] = {}
+    for option, variable in _CREDENTIALS.items():
+        if value := os.environ.get(variable):
+            options[option] = value
     if os.environ.get("NATS_CREDS"):
         what = "a user's JWT and seed, as `nsc generate creds` writes them"
         options["user_credentials"] = RawCredentials(_secret("NATS_CREDS", _JWT_AND_SEED, what))
@@ -85,11 +90,16 @@ def _options(url: str) -> dict[str, Any]:
     return options
 
 
+class _Inbox(NamedTuple):
+    host: str
+    subjects: str
+
+
 class Broker:
     def __init__(self, url: str) -> None:
         self.url = checked_url(url)
         self.client = Client()
-        self._inboxes: dict[str, tuple[str, str]] = {}  # a consumer's host and subjects
+        self._inboxes: dict[str, _Inbox] = {}  # by consumer
         self._first_error: asyncio.Future[Exception] = asyncio.get_running_loop().create_future()
         self._repair: asyncio.Task[None] | None = None
 
@@ -110,7 +120,9 @@ class Broker:
             )
         except OSError as error:
             raise InputError(f"cannot read NATS_CA, NATS_CERT or NATS_KEY: {error}") from None
-        ends: list[asyncio.Future[Any]] = [connecting, *([] if patient else [self._first_error])]
+        ends: list[asyncio.Future[Any]] = [connecting]
+        if not patient:
+            ends.append(self._first_error)
         try:
             await asyncio.wait(
                 ends, timeout=limits.LONG_SILENCE_SECONDS, return_when=asyncio.FIRST_COMPLETED
@@ -123,8 +135,11 @@ class Broker:
                 await self.close()
         if connected:
             return self
-        why = self._first_error.result() if self._first_error.done() else None
-        why = why or (None if connecting.cancelled() else connecting.exception())  # type: ignore[assignment]
+        why: BaseException | None = None
+        if self._first_error.done():
+            why = self._first_error.result()
+        elif not connecting.cancelled():
+            why = connecting.exception()
         raise NetworkError(
             f"cannot use the broker at {self.url}: {str(why or '') or 'no answer'}",
             code="host_unavailable",
@@ -143,8 +158,8 @@ class Broker:
         """A broker that lost its disk has neither streams nor consumers."""
         while True:
             try:
-                for consumer, (host, subjects) in list(self._inboxes.items()):
-                    await self._declare(host, consumer, subjects)
+                for consumer, inbox in list(self._inboxes.items()):
+                    await self._declare(inbox.host, consumer, inbox.subjects)
                 return
             except NetworkError:
                 await asyncio.sleep(limits.PROBE_SECONDS)
@@ -153,10 +168,11 @@ class Broker:
         """Get what is sent to `subjects` under the host's stream. Raises NetworkError."""
         await self.client.subscribe(f"mobpack-inbox.{host}.{consumer}", cb=on_message)
         await self._declare(host, consumer, subjects)
-        self._inboxes[consumer] = host, subjects
+        self._inboxes[consumer] = _Inbox(host, subjects)
 
     async def _declare(self, host: str, consumer: str, subjects: str) -> None:
-        stream, jetstream = f"mobpack-{host}", self.client.jetstream(timeout=2)
+        stream = f"mobpack-{host}"
+        jetstream = self.client.jetstream(timeout=2)
         try:
             await jetstream.add_stream(
                 name=stream,

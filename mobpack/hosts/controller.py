@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any, Protocol
 import msgspec
 from msgspec import Struct, structs
 
-from mobpack.hosts import protocol as p
+from mobpack.hosts import protocol
 from mobpack.platform.extras import require_nats
 from mobpack_runtime.errors import InputError, MobError, MobpackError, RefusedError
 from mobpack_runtime.limits import hosts as limits
@@ -42,9 +42,9 @@ _BINDING = msgspec.json.Decoder(_Binding)
 class Listener(Protocol):
     """One mob's side of what a host asks."""
 
-    async def answer(self, call: p.AnyCall) -> object: ...
+    async def answer(self, call: protocol.AnyCall) -> object: ...
 
-    def notice(self, call: p.Live) -> None: ...
+    def notice(self, call: protocol.Live) -> None: ...
 
 
 class Controller:
@@ -67,7 +67,8 @@ class Controller:
         from mobpack.hosts import sealing
 
         descriptor = _parse(fields)
-        host, private = descriptor.host_id, await self._own_key()
+        host = descriptor.host_id
+        private = await self._own_key()
         key = sealing.binding_key(private, descriptor.public_key, descriptor.token)
         request = sealing.Seal(descriptor.token, "bind", host).close(sealing.public_key(private))
         async with self._connecting:
@@ -103,17 +104,19 @@ class Controller:
     async def revoke(self, host: str) -> None:
         await self._binding(host)
         with suppress(MobpackError):  # a host that is away is revoked all the same
-            await (await self.peer(host)).ask(p.Revoke(), NoneType, limits.LISTING_SECONDS)
+            await (await self.peer(host)).ask(protocol.Revoke(), NoneType, limits.LISTING_SECONDS)
         await self._store.commit([], {_PREFIX + host: None})
         await self._drop(host)
 
     async def bound(self) -> list[dict[str, Any]]:
         async def described(binding: _Binding) -> dict[str, Any]:
-            reachability, epoch = "unreachable", binding.epoch
+            reachability = "unreachable"
+            epoch = binding.epoch
             with suppress(MobpackError):
                 peer = await self.peer(binding.host_id)
-                await peer.ask(p.Hello(), NoneType, limits.LISTING_SECONDS)
-                reachability, epoch = "reachable", peer.epoch
+                await peer.ask(protocol.Hello(), NoneType, limits.LISTING_SECONDS)
+                reachability = "reachable"
+                epoch = peer.epoch
             return {
                 "host_id": binding.host_id,
                 "bind_phase": "bound",
@@ -160,22 +163,23 @@ class Controller:
         from mobpack.hosts.peer import Peer
         from mobpack.hosts.sealing import Seal
 
-        host, caller = binding.host_id, self._caller
+        host = binding.host_id
+        caller = self._caller
 
-        def listener_of(call: p.AnyCall) -> Listener | None:
-            if isinstance(call, p.ReadTeam):
+        def listener_of(call: protocol.AnyCall) -> Listener | None:
+            if isinstance(call, protocol.ReadTeam):
                 return self.listeners.get((host, call.mob))
-            if isinstance(call, p.InTurn | p.Live):
+            if isinstance(call, protocol.InTurn | protocol.Live):
                 return self.listeners.get((host, call.session))
             return None
 
-        async def answer(_: Peer, call: p.AnyCall) -> object:
+        async def answer(_: Peer, call: protocol.AnyCall) -> object:
             if (listener := listener_of(call)) is None:
                 raise MobError("that turn is not being driven", code="not_driven")
             return await listener.answer(call)
 
-        def notice(call: p.AnyCall) -> None:
-            if isinstance(call, p.Live) and (listener := listener_of(call)):
+        def notice(call: protocol.AnyCall) -> None:
+            if isinstance(call, protocol.Live) and (listener := listener_of(call)):
                 listener.notice(call)
 
         def follow_restart(epoch: int) -> bool:
@@ -188,8 +192,15 @@ class Controller:
 
         broker = await self._broker(binding.nats)
         await broker.listen(host, caller, f"out.{caller}", on_message)
-        seals = Seal(binding.key, "to-host", caller), Seal(binding.key, "to-controller", caller)
-        peer = Peer(f"host {host}", broker, f"mobpack.{host}.in.{caller}", seals, answer, notice)
+        peer = Peer(
+            f"host {host}",
+            broker=broker,
+            subject=f"mobpack.{host}.in.{caller}",
+            sending=Seal(binding.key, "to-host", caller),
+            receiving=Seal(binding.key, "to-controller", caller),
+            handler=answer,
+            notice=notice,
+        )
         peer.epoch = binding.epoch
         peer.admits_epoch = follow_restart
         self._watcher = self._watcher or asyncio.create_task(self._watch_bindings())
@@ -225,11 +236,11 @@ def _unbound(host: str) -> MobError:
     return MobError(f"no host {host!a} is bound; see `mobpack hosts list`", code="host_not_bound")
 
 
-def _parse(fields: dict[str, Any]) -> p.Descriptor:
-    if fields.get("format_version", p.VERSION) != p.VERSION:
+def _parse(fields: dict[str, Any]) -> protocol.Descriptor:
+    if fields.get("format_version", protocol.VERSION) != protocol.VERSION:
         raise InputError("the descriptor comes from another version of mobpack; use the same one")
     try:
-        descriptor = msgspec.convert(fields, p.Descriptor)
+        descriptor = msgspec.convert(fields, protocol.Descriptor)
         sizes = {len(descriptor.public_key), len(descriptor.token)}
         if sizes != {32} or not any(descriptor.public_key):
             raise msgspec.ValidationError("its keys are damaged")

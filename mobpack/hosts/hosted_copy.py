@@ -6,7 +6,7 @@ from types import NoneType
 import msgspec
 from msgspec import Struct
 
-from mobpack.hosts import protocol as p
+from mobpack.hosts import protocol
 from mobpack.hosts.controller import Controller
 from mobpack.hosts.routing import REGISTRATIONS
 from mobpack_runtime.errors import MobpackError
@@ -53,9 +53,9 @@ class HostedCopy:
         messages: list[Message] = []
         while True:
             wanted = min(limit - len(messages), MAX_PAGE)
-            call = p.History(name, session_id, start + len(messages), wanted)
+            call = protocol.History(name, session_id, start + len(messages), wanted)
             page, total = await peer.ask(call, tuple[list[Message], int], BRIEF_SILENCE_SECONDS)
-            messages += [p.unnumbered(message, native=True) for message in page]
+            messages += [protocol.unnumbered(message, native=True) for message in page]
             if not page or len(messages) >= min(limit, total - start):
                 return messages, total
 
@@ -63,4 +63,4 @@ class HostedCopy:
         with suppress(MobpackError):  # a host that is away keeps its transcripts
             peer = await self._controller.peer(self._host)
             name = (await self._registration()).name
-            await peer.ask(p.Erase(name), NoneType, BRIEF_SILENCE_SECONDS)
+            await peer.ask(protocol.Erase(name), NoneType, BRIEF_SILENCE_SECONDS)

@@ -12,7 +12,7 @@ from pathlib import Path
 import msgspec
 from msgspec import Struct
 
-from mobpack.hosts import protocol as p
+from mobpack.hosts import protocol
 from mobpack.hosts.peer import Peer
 from mobpack.packs.opening import open_pack
 from mobpack.platform.atomic import atomic_file
@@ -33,9 +33,9 @@ class HostedMob(Struct):
     mob: Mob
     version: str
     tools: dict[str, list[Tool]] = {}  # by role
-    sessions: dict[str, p.Session] = {}  # as each was last opened
+    sessions: dict[str, protocol.Session] = {}  # as each was last opened
 
-    async def own_tools(self, session: p.Session) -> list[Tool]:
+    async def own_tools(self, session: protocol.Session) -> list[Tool]:
         """Raises MobError if the member would have less here than its controller gave it."""
         mob = self.mob
         role = session.role
@@ -55,7 +55,7 @@ class HostedMob(Struct):
 
     async def open(
         self,
-        session: p.Session,
+        session: protocol.Session,
         *,
         new: bool = False,
         seed: Sequence[Message] = (),
@@ -90,7 +90,7 @@ class HostedMobs:
         self._open: dict[str, HostedMob] = {}
         self._opening = asyncio.Lock()
 
-    async def get(self, ref: p.MobRef, peer: Peer, busy: Iterable[str]) -> HostedMob:
+    async def get(self, ref: protocol.MobRef, peer: Peer, busy: Iterable[str]) -> HostedMob:
         """`busy` names the mobs with a turn under way. Raises MobpackError."""
         if hosted := self._usable(ref):
             return hosted
@@ -101,7 +101,10 @@ class HostedMobs:
             idle = [name for name in self._open if name not in in_use]
             for name in {ref.name, *idle[: -limits.MOBS_KEPT_OPEN]}:
                 await self._close(name)
-            team = await (self._packed_team if ref.digest else self._plain_team)(ref, peer)
+            if ref.digest:
+                team = await self._packed_team(ref, peer)
+            else:
+                team = await self._plain_team(ref, peer)
             try:
                 mob = await self._runtime.open_mob(team, ref.name)
             except BaseException:
@@ -111,7 +114,7 @@ class HostedMobs:
             self._open[ref.name] = HostedMob(mob, ref.version)
             return self._open[ref.name]
 
-    def _usable(self, ref: p.MobRef) -> HostedMob | None:
+    def _usable(self, ref: protocol.MobRef) -> HostedMob | None:
         hosted = self._open.get(ref.name)
         if hosted and hosted.version == ref.version and not hosted.mob.closed:
             return hosted
@@ -132,7 +135,7 @@ class HostedMobs:
             await self._close(name)
             await self._runtime.store.erase(mob_prefix(name))
 
-    async def _plain_team(self, ref: p.MobRef, peer: Peer) -> Team:
+    async def _plain_team(self, ref: protocol.MobRef, peer: Peer) -> Team:
         if self._trust.policy != "permissive":
             raise RefusedError(
                 "a definition without a pack has no signature; build and sign it, or start the "
@@ -140,11 +143,10 @@ class HostedMobs:
                 code="unsigned",
             )
         data = b"".join([piece async for piece in _pieces(ref, peer)])
-        return team_from_definition(
-            *msgspec.json.decode(data, type=tuple[Definition, dict[str, str]])
-        )
+        definition, skills = msgspec.json.decode(data, type=tuple[Definition, dict[str, str]])
+        return team_from_definition(definition, skills)
 
-    async def _packed_team(self, ref: p.MobRef, peer: Peer) -> Team:
+    async def _packed_team(self, ref: protocol.MobRef, peer: Peer) -> Team:
         if not (ref.version.isascii() and ref.version.isalnum()):
             raise InputError("that is no digest")
         path = self._downloads / f"{ref.version}.mobpack"
@@ -161,7 +163,7 @@ class HostedMobs:
             error.args = (str(error).replace(str(path), f"pack {ref.version[:12]}"),)
             raise
 
-    async def _verified(self, path: Path, ref: p.MobRef) -> Team:
+    async def _verified(self, path: Path, ref: protocol.MobRef) -> Team:
         pack = await open_pack(path, self._trust)
         try:
             if pack.digest != ref.digest:
@@ -172,8 +174,10 @@ class HostedMobs:
             raise
 
 
-async def _pieces(ref: p.MobRef, peer: Peer) -> AsyncIterator[bytes]:
+async def _pieces(ref: protocol.MobRef, peer: Peer) -> AsyncIterator[bytes]:
     offset = 0
-    while piece := await peer.ask(p.ReadTeam(ref.name, offset), bytes, limits.LONG_SILENCE_SECONDS):
+    while piece := await peer.ask(
+        protocol.ReadTeam(ref.name, offset), bytes, limits.LONG_SILENCE_SECONDS
+    ):
         offset += len(piece)
         yield piece

@@ -11,7 +11,7 @@ from typing import Any, Literal
 import msgspec
 from msgspec import Struct
 
-from mobpack.hosts import protocol as p
+from mobpack.hosts import protocol
 from mobpack.hosts.peer import Peer
 from mobpack_runtime.agent.service import TurnRequest, TurnStatus
 from mobpack_runtime.agent.tools import CallContext, Tool, ToolError
@@ -29,20 +29,20 @@ class _Progress(Struct, array_like=True):
     turn: int
     heard: int = 0
     reported: int = 0
-    unreported: list[tuple[Usage, list[str]]] = []
+    unreported: list[protocol.Charge] = []
 
 
 _PROGRESS = msgspec.json.Decoder(_Progress)
 
 
 class HostedTurn:
-    def __init__(self, mob: MobContext, call: p.RunTurn, peer: Peer) -> None:
+    def __init__(self, mob: MobContext, call: protocol.RunTurn, peer: Peer) -> None:
         self._mob = mob
         self._journal = mob.log.journal
         self._key = f"{mob.log.prefix}turn/{call.session.id}"
         self._progress = _Progress(call.turn)
         self._standing = call.standing
-        self._is_fresh = False  # whether `_standing` is as good as asking
+        self._is_fresh = False  # `_standing` came with the turn, so there is no need to ask
         self._interrupted: TurnStatus | None = None
         self._questions: set[asyncio.Task[Any]] = set()
         self._live: list[tuple[DeltaKind | Literal["message"], str | Message]] = []
@@ -51,10 +51,11 @@ class HostedTurn:
         self._permitted: Collection[str] = ()
         self.call = call
         self.peer = peer
-        self.task: asyncio.Task[p.Outcome]
+        self.task: asyncio.Task[protocol.Outcome]
 
-    def take_over(self, call: p.RunTurn, peer: Peer) -> None:
-        self.call, self.peer = call, peer
+    def take_over(self, call: protocol.RunTurn, peer: Peer) -> None:
+        self.call = call
+        self.peer = peer
         for question in self._questions:
             question.cancel()
         self._send_live(always=True)
@@ -63,9 +64,10 @@ class HostedTurn:
         self._interrupted = status
         await self._mob.sessions.interrupt(self.call.session.id, str(self.call.turn))
 
-    async def run(self, own_tools: Sequence[Tool]) -> p.Outcome:
+    async def run(self, own_tools: Sequence[Tool]) -> protocol.Outcome:
         """Raises MobpackError."""
-        call, inputs = self.call, self.call.standing.inputs
+        call = self.call
+        inputs = self.call.standing.inputs
         stored = await self._journal.store.get(self._key)
         progress = decode(_PROGRESS, stored, self._key) if stored else _Progress(0)
         if progress.turn > call.turn:
@@ -73,7 +75,8 @@ class HostedTurn:
         if progress.turn == call.turn:
             self._progress = progress
         else:
-            self._is_fresh, self._progress.heard = True, len(inputs)
+            self._is_fresh = True
+            self._progress.heard = len(inputs)
         request = TurnRequest(
             session_id=call.session.id,
             turn_id=str(call.turn),
@@ -94,16 +97,16 @@ class HostedTurn:
             await self._journal.sync()
         finally:
             self._send_live()
-        reply = result.reply and p.unnumbered(result.reply)
-        return p.Outcome(result.status, reply, result.error, self._spent())
+        reply = result.reply and protocol.unnumbered(result.reply)
+        return protocol.Outcome(result.status, reply, result.error, self._spent())
 
-    def _spent(self) -> p.Spent:
-        return p.Spent(self._progress.reported, list(self._progress.unreported))
+    def _spent(self) -> protocol.Spent:
+        return protocol.Spent(self._progress.reported, list(self._progress.unreported))
 
     def _save(self) -> None:
         self._journal.put(self._key, encode(self._progress))
 
-    async def _ask(self, kind: type[p.InTurn], answer: Any, *fields: object) -> Any:
+    async def _ask(self, kind: type[protocol.InTurn], answer: Any, *fields: object) -> Any:
         """Waits for a controller that is away, until the host lets go of the turn."""
         await self._journal.sync()
         while True:
@@ -128,14 +131,14 @@ class HostedTurn:
                 self._progress.reported += done
             return question.result()
 
-    def _proxy(self, shared: p.SharedTool) -> Tool:
+    def _proxy(self, shared: protocol.SharedTool) -> Tool:
         """The controller runs it at most once for each key, so it is safe to repeat."""
         spec = shared.spec
 
         async def run(arguments: msgspec.Raw, context: CallContext) -> str:
             call = ToolCall("", spec.name, bytes(arguments).decode())
             result: ToolResult = await self._ask(
-                p.UseTool, ToolResult, context.key, call, sorted(context.permitted)
+                protocol.UseTool, ToolResult, context.key, call, sorted(context.permitted)
             )
             if result.is_error:
                 failure = msgspec.json.decode(result.content, type=dict[str, str])
@@ -164,7 +167,9 @@ class HostedTurn:
             return ()
         if self._interrupted:
             return ()
-        self._standing = await self._ask(p.Boundary, p.Standing, self._progress.heard, listening)
+        self._standing = await self._ask(
+            protocol.Boundary, protocol.Standing, self._progress.heard, listening
+        )
         inputs: list[Message] = self._standing.inputs
         if inputs:
             self._progress.heard += len(inputs)
@@ -180,16 +185,15 @@ class HostedTurn:
         return self._standing.tool_calls_left
 
     def spend(self, usage: Usage, calls: Sequence[ToolCall]) -> None:
-        self._progress.unreported.append(
-            (usage, [c.name if c.name in self._permitted else "" for c in calls])
-        )
+        names = [call.name if call.name in self._permitted else "" for call in calls]
+        self._progress.unreported.append(protocol.Charge(usage, names))
         self._save()
 
     def calls_allowed(self) -> int:
         return 0 if self._progress.unreported else self._standing.calls_allowed
 
     async def approval(self, key: str, call: ToolCall) -> str | None:
-        refusal: str | None = await self._ask(p.AskApproval, str | None, key, call)
+        refusal: str | None = await self._ask(protocol.AskApproval, str | None, key, call)
         return refusal
 
     def waiting(self, is_waiting: bool) -> None:
@@ -201,7 +205,7 @@ class HostedTurn:
         self._show(kind, text)
 
     def message(self, message: Message) -> None:
-        self._show("message", p.unnumbered(message))
+        self._show("message", protocol.unnumbered(message))
 
     def _show(self, kind: DeltaKind | Literal["message"], item: str | Message) -> None:
         self._live.append((kind, item))
@@ -214,5 +218,8 @@ class HostedTurn:
             self._live_timer.cancel()
             self._live_timer = None
         if self._live or always:
-            items, self._live = self._live, []
-            self.peer.tell(p.Live(self.call.session.id, self.call.turn, items, self._waiting))
+            items = self._live
+            self._live = []
+            self.peer.tell(
+                protocol.Live(self.call.session.id, self.call.turn, items, self._waiting)
+            )

@@ -14,8 +14,7 @@ import msgspec
 from msgspec import Struct
 
 from mobpack.api.mobs import Host, open_runtime
-from mobpack.hosts import protocol as p
-from mobpack.hosts import sealing
+from mobpack.hosts import protocol, sealing
 from mobpack.hosts.hosted_mobs import HostedMob, HostedMobs
 from mobpack.hosts.hosted_turn import HostedTurn
 from mobpack.hosts.peer import Peer
@@ -63,7 +62,7 @@ class MemberHost:
         self._me = me
         self._peers: dict[str, Peer] = {}  # one for each of the controller's processes
         self._turns: dict[str, HostedTurn] = {}  # by session
-        self._early_interrupts: dict[str, p.Interrupt] = {}
+        self._early_interrupts: dict[str, protocol.Interrupt] = {}
         self._key = self._binding_key(me.controller)
         self.id = me.host_id
         self.stopped: asyncio.Future[str] = asyncio.get_running_loop().create_future()
@@ -74,7 +73,9 @@ class MemberHost:
         if self._me.controller is not None:
             return None
         public = sealing.public_key(self._me.private_key)
-        descriptor = p.Descriptor(p.VERSION, self.id, self._broker.url, public, self._me.token)
+        descriptor = protocol.Descriptor(
+            protocol.VERSION, self.id, self._broker.url, public, self._me.token
+        )
         fields: dict[str, object] = msgspec.to_builtins(descriptor)
         return fields
 
@@ -96,22 +97,19 @@ class MemberHost:
         if controller is None or me.controller not in (None, controller):
             await message.respond(b"refused")
             return
-        self._key, me.controller = self._binding_key(controller), controller
+        self._key = self._binding_key(controller)
+        me.controller = controller
         await self._save()
-        capabilities = dict.fromkeys(
-            (
-                "approval_forwarding",
-                "autonomous_members",
-                "durable_sessions",
-                "hard_cancel_member",
-                "memory_store",
-            ),
-            True,
-        ) | {
+        capabilities = {
+            "approval_forwarding": True,
+            "autonomous_members": True,
+            "durable_sessions": True,
+            "hard_cancel_member": True,
+            "memory_store": True,
             "mcp": find_spec("mcp") is not None,
             "engine_version": version("mobpack"),
-            "protocol_min": p.VERSION,
-            "protocol_max": p.VERSION,
+            "protocol_min": protocol.VERSION,
+            "protocol_max": protocol.VERSION,
         }
         assert self._key is not None
         answer = sealing.Seal(self._key, "bound", self.id).close(encode((me.epoch, capabilities)))
@@ -127,17 +125,21 @@ class MemberHost:
         receiving = sealing.Seal(self._key, "to-host", caller)
         if receiving.open(message.data) is None:
             return
-        seals = sealing.Seal(self._key, "to-controller", caller), receiving
-        subject = f"mobpack.{self.id}.out.{caller}"
-        peer = self._peers[caller] = Peer(
-            "the controller", self._broker, subject, seals, self._answer
+        peer = Peer(
+            "the controller",
+            broker=self._broker,
+            subject=f"mobpack.{self.id}.out.{caller}",
+            sending=sealing.Seal(self._key, "to-controller", caller),
+            receiving=receiving,
+            handler=self._answer,
         )
+        self._peers[caller] = peer
         peer.epoch = self._me.epoch
         peer.admits_epoch = self._is_own_epoch
         peer.receive(message.data)
 
     def _is_own_epoch(self, epoch: int) -> bool:
-        """A controller that knows another has worked with another copy, so this one is stale."""
+        """An unknown epoch means that the controller has met a newer copy of this host."""
         if epoch not in self._me.epochs:
             self._stop("another copy of this host has taken its place; see --rebind")
         return not self.stopped.done()
@@ -160,19 +162,20 @@ class MemberHost:
         self._stop("it was closed")
         turns = [turn.task for turn in self._turns.values()]
         while self._peers:
-            await self._peers.popitem()[1].close(MobError("the host is stopping"))
+            _, peer = self._peers.popitem()
+            await peer.close(MobError("the host is stopping"))
         await asyncio.gather(*turns, return_exceptions=True)
 
-    async def _shadow(self, ref: p.MobRef, peer: Peer) -> HostedMob:
+    async def _hosted_mob(self, ref: protocol.MobRef, peer: Peer) -> HostedMob:
         busy = (turn.call.mob.name for turn in self._turns.values())
         return await self._hosted_mobs.get(ref, peer, busy)
 
-    async def _answer(self, peer: Peer, call: p.AnyCall) -> object:
+    async def _answer(self, peer: Peer, call: protocol.AnyCall) -> object:
         match call:
-            case p.RunTurn():
+            case protocol.RunTurn():
                 return await self._run_turn(call, peer)
-            case p.Open():
-                hosted = await self._shadow(call.mob, peer)
+            case protocol.Open():
+                hosted = await self._hosted_mob(call.mob, peer)
                 await hosted.own_tools(call.session)
                 await hosted.open(
                     call.session,
@@ -181,7 +184,7 @@ class MemberHost:
                     resume_from_role=call.resume_from_role,
                 )
                 await hosted.mob.context.log.journal.sync()
-            case p.Interrupt():
+            case protocol.Interrupt():
                 turn = self._turns.get(call.session)
                 if turn is not None and turn.call.turn == call.turn:
                     await turn.interrupt(call.status)
@@ -189,22 +192,25 @@ class MemberHost:
                     self._early_interrupts[call.session] = call
                     if len(self._early_interrupts) > limits.SESSIONS_REMEMBERED:
                         del self._early_interrupts[next(iter(self._early_interrupts))]
-            case p.History():
+            case protocol.History():
                 mob = await self._runtime.look_at(call.mob)
                 return await mob.session_history(
                     call.session, call.start, min(call.limit, MAX_PAGE)
                 )
-            case p.Erase():
+            case protocol.Erase():
                 await self._hosted_mobs.erase(call.mob)
-            case p.Revoke():
-                self._key, self._me.controller, self._me.token = None, None, os.urandom(32)
+            case protocol.Revoke():
+                self._key = None
+                self._me.controller = None
+                self._me.token = os.urandom(32)
                 await self._save()
                 reason = "its controller has revoked it; start it again for a new descriptor"
                 asyncio.get_running_loop().call_later(limits.LIVE_SECONDS, self._stop, reason)
         return None
 
-    async def _run_turn(self, call: p.RunTurn, peer: Peer) -> p.Outcome:
-        hosted, session = await self._shadow(call.mob, peer), call.session
+    async def _run_turn(self, call: protocol.RunTurn, peer: Peer) -> protocol.Outcome:
+        hosted = await self._hosted_mob(call.mob, peer)
+        session = call.session
         tools = await hosted.own_tools(session)
         if hosted.sessions.get(session.id) != session:
             await hosted.open(session)
@@ -261,7 +267,8 @@ async def member_host(
         if stored:
             me = decode(_IDENTITY, stored, _IDENTITY_KEY)
         if rebind:
-            me.controller, me.token = None, os.urandom(32)
+            me.controller = None
+            me.token = os.urandom(32)
         me.epochs = [*me.epochs[-limits.EPOCHS_REMEMBERED :], me.epoch + 1 + secrets.randbits(20)]
         # A host that has served before waits for a broker that is away, as after a power cut.
         await broker.connect(patient=me.controller is not None)

@@ -29,6 +29,8 @@ log = logging.getLogger("mobpack")
 T = TypeVar("T")
 Handler = Callable[["Peer", AnyCall], Awaitable[object]]
 
+_ITEMS_PER_FRAME = 256
+
 
 class _Item(Struct, tag=True, array_like=True, gc=False):
     pass
@@ -88,19 +90,22 @@ class Peer:
     def __init__(
         self,
         name: str,
+        *,
         broker: "Broker",
         subject: str,
-        seals: tuple[Seal, Seal],
+        sending: Seal,
+        receiving: Seal,
         handler: Handler,
         notice: Callable[[AnyCall], None] = lambda call: None,
     ) -> None:
-        """`seals` are for sending and receiving. `notice` gets what is told, not asked."""
+        """`handler` answers what the other side asks, and `notice` gets what it only tells."""
         self.name = name
         self.epoch = 0
         self.admits_epoch: Callable[[int], bool]
         self._broker = broker
         self._subject = subject
-        self._sending, self._receiving = seals
+        self._sending = sending
+        self._receiving = receiving
         self._handler = handler
         self._notice = notice
         self._loop = asyncio.get_running_loop()
@@ -148,8 +153,10 @@ class Peer:
         """All that was sent in one pass of the loop travels together."""
         try:
             while self._outbox:
-                items, self._outbox = self._outbox[:256], self._outbox[256:]
-                data, frame = encode(items), next(self._ids)
+                items = self._outbox[:_ITEMS_PER_FRAME]
+                del self._outbox[:_ITEMS_PER_FRAME]
+                data = encode(items)
+                frame = next(self._ids)
                 for number, start in enumerate(range(0, len(data), limits.PIECE_BYTES)):
                     end = start + limits.PIECE_BYTES
                     piece = _Piece(self.epoch, frame, number, end >= len(data), data[start:end])
@@ -183,7 +190,8 @@ class Peer:
             self._pieces.append(piece)
         if not piece.last:
             return None
-        pieces, self._pieces = self._pieces, []
+        pieces = self._pieces
+        self._pieces = []
         return b"".join([part.data for part in pieces])
 
     def _take(self, item: _Item) -> None:
@@ -225,7 +233,8 @@ class Peer:
                 del self._serving[ask.id]
 
     def _probe(self) -> None:
-        now, overdue = self._loop.time(), []
+        now = self._loop.time()
+        overdue = []
         self._prober = self._loop.call_later(limits.PROBE_SECONDS, self._probe)
         for id, pending in self._open.items():
             if now - max(pending.since, self.heard_at) > pending.patience:

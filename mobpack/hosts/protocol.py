@@ -56,9 +56,16 @@ class Standing(Struct, frozen=True, array_like=True):
     inputs: list[Message]  # those that the host has not heard
 
 
+class Charge(Struct, frozen=True, array_like=True):
+    """One reply of the model."""
+
+    usage: Usage
+    tools: list[str]  # the names of those that it called
+
+
 class Spent(Struct, frozen=True, array_like=True):
     first: int  # how many of the turn's charges come before these
-    charges: list[tuple[Usage, list[str]]]  # each with the names of the tools that it called
+    charges: list[Charge]
 
 
 class SharedTool(Struct, frozen=True, array_like=True):

@@ -8,7 +8,7 @@ from types import NoneType
 import msgspec
 from msgspec import Struct, structs
 
-from mobpack.hosts import protocol as p
+from mobpack.hosts import protocol
 from mobpack.hosts.controller import Controller
 from mobpack.hosts.hosted_copy import HostedCopy
 from mobpack_runtime.agent.service import SessionSpec, TurnLink, TurnRequest, TurnResult
@@ -17,7 +17,7 @@ from mobpack_runtime.engine.content import read_image
 from mobpack_runtime.engine.sessions import ControllingMob
 from mobpack_runtime.errors import MobError
 from mobpack_runtime.limits import hosts as limits
-from mobpack_runtime.messages import Image, Message, ToolCall, ToolResult
+from mobpack_runtime.messages import Image, Message, ToolCall, ToolResult, Usage
 from mobpack_runtime.state.mob_state import Member
 from mobpack_runtime.store.blobs import BLOB_SCHEME
 from mobpack_runtime.store.journal import decode, encode
@@ -43,13 +43,13 @@ class RemoteSessions:
         self._controller = controller
         self._host = host
         self._copy = HostedCopy(mob.log, controller, host)
-        self._ref: p.MobRef | None = None
+        self._ref: protocol.MobRef | None = None
         self._registering = asyncio.Lock()
-        self._sessions: dict[str, p.Session] = {}
+        self._sessions: dict[str, protocol.Session] = {}
         self._driven: dict[str, _Driven] = {}
         self._definition = b"" if mob.team.pack else encode((mob.team.definition, mob.team.skills))
 
-    async def _mob_ref(self) -> p.MobRef:
+    async def _mob_ref(self) -> protocol.MobRef:
         async with self._registering:
             if self._ref is None:
                 pack = self._mob.team.pack
@@ -57,7 +57,7 @@ class RemoteSessions:
                 name = registration.name
                 digest = pack.digest if pack else None
                 version = digest or hashlib.sha256(self._definition).hexdigest()
-                self._ref = p.MobRef(name, digest, version, registration.fence_token)
+                self._ref = protocol.MobRef(name, digest, version, registration.fence_token)
                 self._controller.listeners[self._host, name] = self
                 self._mob.closed.add_done_callback(lambda _: self._forget(name))
         return self._ref
@@ -67,21 +67,23 @@ class RemoteSessions:
             del self._controller.listeners[self._host, name]
 
     async def open(self, spec: SessionSpec) -> None:
-        session = p.Session(
-            spec.session_id,
-            spec.identity,
-            spec.role,
-            spec.model,
-            spec.params,
-            tuple(spec.resume_overrides),
-            tuple(spec.host_tools),
+        session = protocol.Session(
+            id=spec.session_id,
+            identity=spec.identity,
+            role=spec.role,
+            model=spec.model,
+            params=spec.params,
+            resume_overrides=tuple(spec.resume_overrides),
+            host_tools=tuple(spec.host_tools),
             model_is_chosen=spec.model_is_chosen,
         )
         # Each turn carries the session's settings, so a revival need not wait for the host.
         if not spec.reviving:
             peer = await self._controller.peer(self._host)
             seed = [await self._portable(message) for message in spec.seed]
-            call = p.Open(await self._mob_ref(), session, spec.new, seed, spec.resume_from_role)
+            call = protocol.Open(
+                await self._mob_ref(), session, spec.new, seed, spec.resume_from_role
+            )
             await peer.ask(call, NoneType, limits.BRIEF_SILENCE_SECONDS)
         self._sessions[spec.session_id] = session
 
@@ -105,61 +107,63 @@ class RemoteSessions:
                 self._controller.listeners[self._host, session.id] = self
                 outcome = await self._ask_for_turn(session, turn)
         except TimeoutError:
-            outcome = p.Outcome(link.halted() or "canceled", None, "", p.Spent(0, []))
+            outcome = protocol.Outcome(link.halted() or "canceled", None, "", protocol.Spent(0, []))
         finally:
-            del self._driven[session.id], self._controller.listeners[self._host, session.id]
+            del self._driven[session.id]
+            del self._controller.listeners[self._host, session.id]
             for task in turn.tools.values():
                 task.cancel()
         self._charge(turn, outcome.spent)
         for key in turn.tools:
             self._journal.put(self._result_key(key), None)
-        reply = outcome.reply and p.unnumbered(outcome.reply)
+        reply = outcome.reply and protocol.unnumbered(outcome.reply)
         return TurnResult(outcome.status, reply, outcome.error)
 
-    async def _ask_for_turn(self, session: p.Session, turn: _Driven) -> p.Outcome:
-        request, ref = turn.request, self._ref or await self._mob_ref()
+    async def _ask_for_turn(self, session: protocol.Session, turn: _Driven) -> protocol.Outcome:
+        request = turn.request
+        ref = self._ref or await self._mob_ref()
         peer = await self._controller.peer(self._host, patient=True)
         shared = [
-            p.SharedTool(spec, tool.read_only, tool.approval, tool.delegates)
+            protocol.SharedTool(spec, tool.read_only, tool.approval, tool.delegates)
             for spec, tool in zip(
                 request.toolbox.listed, request.toolbox.tools.values(), strict=True
             )
             if spec.name not in session.host_tools
         ]
-        call = p.RunTurn(
-            ref,
-            session,
-            int(request.turn_id),
-            await self._standing(turn, 0, listening=False, before_call=True),
-            request.system,
-            shared,
-            request.toolbox.policy,
-            request.model,
-            request.output_schema,
-            request.max_output_tokens,
-            request.compaction,
-            request.limits,
+        call = protocol.RunTurn(
+            mob=ref,
+            session=session,
+            turn=int(request.turn_id),
+            standing=await self._standing(turn, 0, listening=False, before_call=True),
+            system=request.system,
+            shared_tools=shared,
+            policy=request.toolbox.policy,
+            model=request.model,
+            output_schema=request.output_schema,
+            max_output_tokens=request.max_output_tokens,
+            compaction=request.compaction,
+            limits=request.limits,
             owes_answer=request.owes_answer,
             answering_tools=tuple(request.answering_tools),
         )
-        return await peer.ask(call, p.Outcome, limits.LONG_SILENCE_SECONDS)
+        return await peer.ask(call, protocol.Outcome, limits.LONG_SILENCE_SECONDS)
 
     async def _standing(
         self, turn: _Driven, heard: int, *, listening: bool, before_call: bool
-    ) -> p.Standing:
+    ) -> protocol.Standing:
         link = turn.link
         turn.inputs += await link.boundary(listening)
         inputs = [await self._portable(m) for m in turn.inputs[heard:]] if before_call else []
         await self._journal.sync()
         halted = link.admit_call() if before_call else link.halted()
-        return p.Standing(halted, link.tool_calls_left(), link.calls_allowed(), inputs)
+        return protocol.Standing(halted, link.tool_calls_left(), link.calls_allowed(), inputs)
 
     async def interrupt(self, session_id: str, turn_id: str) -> None:
         turn = self._driven.get(session_id)
         if turn is None or turn.request.turn_id != turn_id or turn.scope.when() is not None:
             return
         turn.scope.reschedule(asyncio.get_running_loop().time() + limits.INTERRUPT_SECONDS)
-        call = p.Interrupt(session_id, int(turn_id), turn.link.halted() or "canceled")
+        call = protocol.Interrupt(session_id, int(turn_id), turn.link.halted() or "canceled")
         await (await self._controller.peer(self._host)).ask(
             call, NoneType, limits.INTERRUPT_SECONDS
         )
@@ -172,7 +176,7 @@ class RemoteSessions:
 
     # What the host asks
 
-    def notice(self, call: p.Live) -> None:
+    def notice(self, call: protocol.Live) -> None:
         turn = self._driven.get(call.session)
         if turn is None or turn.request.turn_id != str(call.turn):
             return
@@ -183,23 +187,23 @@ class RemoteSessions:
             elif kind != "message":
                 turn.link.delta(kind, item)
 
-    async def answer(self, call: p.AnyCall) -> object:
-        if isinstance(call, p.ReadTeam):
+    async def answer(self, call: protocol.AnyCall) -> object:
+        if isinstance(call, protocol.ReadTeam):
             return await self._read_team(call.offset)
-        assert isinstance(call, p.InTurn)
+        assert isinstance(call, protocol.InTurn)
         turn = self._driven.get(call.session)
         if turn is None or turn.request.turn_id != str(call.turn):
             raise MobError("that turn is not being driven", code="not_driven")
         self._charge(turn, call.spent)
         answer: object
-        if isinstance(call, p.Boundary):
+        if isinstance(call, protocol.Boundary):
             listening = call.listening
             return await self._standing(
                 turn, call.heard, listening=listening, before_call=listening
             )
         if not call.key.startswith(call.session + "."):
             raise MobError("a call's key must name its session", code="invalid_call")
-        if isinstance(call, p.AskApproval):
+        if isinstance(call, protocol.AskApproval):
             answer = await self._once(turn, "?" + call.key, turn.link.approval, call.key, call.call)
         else:
             answer = await self._once(turn, call.key, self._use_tool, turn, call)
@@ -215,25 +219,29 @@ class RemoteSessions:
         return await asyncio.shield(turn.tools[key])
 
     async def _read_team(self, offset: int) -> bytes:
-        pack, size = self._mob.team.pack, limits.PIECE_BYTES // 2
+        pack = self._mob.team.pack
+        size = limits.PIECE_BYTES // 2
         if pack is None:
             return self._definition[offset : offset + size]
         return await pack.source.read(offset, max(min(size, pack.source.size - offset), 0))
 
-    def _charge(self, turn: _Driven, spent: p.Spent) -> None:
-        for usage, names in spent.charges[max(turn.member.charges - spent.first, 0) :]:
-            counts = [max(count, 0) for count in structs.astuple(usage)]
-            turn.link.spend(type(usage)(*counts), [ToolCall("", name, "") for name in names])
+    def _charge(self, turn: _Driven, spent: protocol.Spent) -> None:
+        already_charged = max(turn.member.charges - spent.first, 0)
+        for charge in spent.charges[already_charged:]:
+            counts = [max(count, 0) for count in structs.astuple(charge.usage)]
+            turn.link.spend(Usage(*counts), [ToolCall("", name, "") for name in charge.tools])
 
     def _result_key(self, key: str) -> str:
         return f"{self._mob.log.prefix}remote-call/{key}"
 
-    async def _use_tool(self, turn: _Driven, use: p.UseTool) -> ToolResult:
+    async def _use_tool(self, turn: _Driven, use: protocol.UseTool) -> ToolResult:
         """The result is stored with the effect, so a repeated call gets it and does nothing."""
-        toolbox, key = turn.request.toolbox, self._result_key(use.key)
+        toolbox = turn.request.toolbox
+        key = self._result_key(use.key)
         if stored := await self._journal.store.get(key):
             return decode(_RESULT, stored, key)
-        tool, session = toolbox.tools.get(use.call.name), self._sessions[use.session]
+        tool = toolbox.tools.get(use.call.name)
+        session = self._sessions[use.session]
         if tool is None or tool.name not in toolbox.permitted or tool.name in session.host_tools:
             return failed(use.call, "access_denied", "you may not use this tool")
         if tool.approval and await turn.link.approval(use.key, use.call) is not None:
