@@ -27,7 +27,8 @@ class Book:
 
     async def load(self) -> None:
         if not self.is_loaded:
-            store, key = self._journal.store, self._prefix + "count"
+            store = self._journal.store
+            key = self._prefix + "count"
             self.count = decode(_COUNT, await store.get(key) or b"0", key)
             stored = await store.scan(self._live_prefix)
             for key, data in sorted(stored, key=lambda document: len(document[0])):
@@ -73,7 +74,8 @@ class Book:
     async def occurrences(self, schedule: Schedule, limit: int) -> list[Occurrence]:
         """The last `limit`, oldest first."""
         await self._journal.catch_up()
-        name, after = self._log_of(schedule.schedule_id), max(schedule.occurrences - limit, 0)
+        name = self._log_of(schedule.schedule_id)
+        after = max(schedule.occurrences - limit, 0)
         rows = read_rows(self._journal.store, name, _OCCURRENCES, after)
         return [occurrence async for _, batch in rows for occurrence in batch][:limit]
 

@@ -73,7 +73,8 @@ def check_trigger(trigger: Trigger) -> None:
 
 def first_due(trigger: Trigger, now: datetime, last_due: datetime | None) -> datetime:
     """A start that has only just passed still counts. Raises InputError if nothing lies ahead."""
-    start, after = trigger.due_at_utc or trigger.start_at_utc, now
+    start = trigger.due_at_utc or trigger.start_at_utc
+    after = now
     if start and now - GRACE <= start <= now:
         after = start - timedelta.resolution
     if due := next_due(trigger, max(after, last_due or after)):
@@ -86,7 +87,8 @@ def next_due(trigger: Trigger, after: datetime) -> datetime | None:
     if trigger.due_at_utc:
         return trigger.due_at_utc.astimezone(UTC) if trigger.due_at_utc > after else None
     if trigger.start_at_utc and trigger.every_seconds:
-        start, step = trigger.start_at_utc, timedelta(seconds=trigger.every_seconds)
+        start = trigger.start_at_utc
+        step = timedelta(seconds=trigger.every_seconds)
         due = start + max((after - start) // step + 1, 0) * step
         return None if trigger.end_at_utc and due > trigger.end_at_utc else due.astimezone(UTC)
     return _next_on_calendar(trigger, after)
@@ -157,7 +159,8 @@ def _moments(day: date, hours: set[int], minutes: set[int], zone: tzinfo) -> lis
     for hour in hours:
         for minute in minutes:
             local = datetime(day.year, day.month, day.day, hour, minute, tzinfo=zone)
-            first, second = local.astimezone(UTC), local.replace(fold=1).astimezone(UTC)
+            first = local.astimezone(UTC)
+            second = local.replace(fold=1).astimezone(UTC)
             if len(hours) < 24:
                 moments.append(first)
             elif first <= second:  # else the clocks skipped it

@@ -30,6 +30,7 @@ from mobpack_runtime.services.workgraph.records import (
     Snapshot,
     Status,
 )
+from mobpack_runtime.state.ids import root_id
 from mobpack_runtime.state.log import MobLog
 from mobpack_runtime.store.journal import Journal, encode
 
@@ -139,7 +140,8 @@ class WorkGraph:
         limit: int = DEFAULT_PAGE,
     ) -> list[Item]:
         """Items with all these labels: live ones by priority and age, then the newest closed."""
-        wanted, ledger = checked(statuses, set[Status]), await self._read()
+        wanted = checked(statuses, set[Status])
+        ledger = await self._read()
         found = {item.id: item for item in _in_order(await ledger.live_items())}
         if include_terminal or wanted & {*get_args(Outcome)}:
             found |= {item.id: item for item in await ledger.closed_items(MAX_PAGE)}
@@ -291,7 +293,8 @@ class WorkGraph:
 
     async def reassign(self, binding_id: str, expected_revision: int, target: str) -> Binding:
         """Supersede an active binding in coordinate mode, and return the target's new one."""
-        key, caller = await self._owner_key(target), self._caller
+        key = await self._owner_key(target)
+        caller = self._caller
 
         async def reassign(ledger: Ledger) -> Binding:
             if caller and caller.binding_id != binding_id:
@@ -324,7 +327,7 @@ class WorkGraph:
     async def _owner_of_session(self, session_id: str) -> str:
         """From the store, because another process may be driving the mob."""
         unused = Journal(self._store, lambda _: None)
-        family = [self._mob_id.partition("+")[0]]
+        family = [root_id(self._mob_id)]
         for mob_id in family:
             state = (await MobLog.open(unused, self._clock, mob_id)).state
             family += state.children

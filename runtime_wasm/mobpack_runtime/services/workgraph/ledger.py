@@ -20,7 +20,7 @@ from mobpack_runtime.limits import services as limits
 from mobpack_runtime.ports import Row, Store
 from mobpack_runtime.services.values import checked
 from mobpack_runtime.services.workgraph.records import Binding, Event, Item
-from mobpack_runtime.state.ids import mob_prefix
+from mobpack_runtime.state.ids import mob_prefix, root_id
 from mobpack_runtime.store.journal import decode, encode
 
 T = TypeVar("T")
@@ -51,7 +51,7 @@ _TEXT = msgspec.json.Decoder(str)
 
 def namespace_key(mob_id: str) -> str:
     """This document names the mob's shared namespace, or "" for its own. Children use it too."""
-    return mob_prefix(mob_id.partition("+")[0]) + "workgraph"
+    return mob_prefix(root_id(mob_id)) + "workgraph"
 
 
 @asynccontextmanager
@@ -127,14 +127,24 @@ class Ledger:
     async def commit(self) -> None:
         if self._documents:
             self._put("head", self.head)
-            rows, documents, self._rows, self._documents = self._rows, self._documents, [], {}
+            rows = self._rows
+            documents = self._documents
+            self._rows = []
+            self._documents = {}
             await self._store.commit(rows, documents)
 
     # Events and calls
 
     def note(self, kind: str, item_id: str, binding_id: str | None = None) -> None:
         self.head.events += 1
-        event = Event(self.head.events, self.now, kind, item_id, self.actor, binding_id)
+        event = Event(
+            seq=self.head.events,
+            at=self.now,
+            kind=kind,
+            item_id=item_id,
+            actor=self.actor,
+            binding_id=binding_id,
+        )
         self._rows.append((self.prefix + "events", event.seq, encode(event)))
 
     async def events(self, after: int, limit: int) -> list[Event]:

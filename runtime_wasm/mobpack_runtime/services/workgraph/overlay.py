@@ -31,7 +31,8 @@ async def overlay(graph: WorkGraph, binding: Binding) -> str:
         *(f"{role}: {_heading(each)}" for role, each in shown),
         *(f"About {each.id}: {_quoted(each.description)}" for _, each in shown if each.description),
     ]
-    text, room = "\n".join(lines), MAX_OVERLAY_CHARS - len(_END)
+    text = "\n".join(lines)
+    room = MAX_OVERLAY_CHARS - len(_END)
     return (text if len(text) <= room else text[: room - 2] + '…"') + _END
 
 

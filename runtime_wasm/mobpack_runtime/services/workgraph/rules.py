@@ -90,7 +90,8 @@ async def close(ledger: Ledger, item: Item, status: Outcome) -> Item:
 
 async def link(ledger: Ledger, new: Link) -> Item:
     new = checked(new, Link)
-    source, target = await ledger.item(new.from_id), await ledger.item(new.to_id)
+    source = await ledger.item(new.from_id)
+    target = await ledger.item(new.to_id)
     if new in source.links:
         return target
     if source.id == target.id or (new.makes_wait and await _leads_to(ledger, target, source.id)):
@@ -112,7 +113,8 @@ def _waiters(item: Item) -> set[str]:
 
 
 async def _leads_to(ledger: Ledger, start: Item, goal: str) -> bool:
-    seen, ahead = set[str](), _waiters(start)
+    seen = set[str]()
+    ahead = _waiters(start)
     while ahead and goal not in ahead:
         seen.add(item_id := ahead.pop())
         ahead |= _waiters(await ledger.item(item_id)) - seen

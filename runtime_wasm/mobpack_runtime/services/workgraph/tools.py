@@ -33,7 +33,8 @@ class WorkGraphTools(Feature):
         self._attending: dict[str, str] = {}  # the binding that each member's turn began with
 
     async def start(self) -> None:
-        journal, key = self._mob.log.journal, namespace_key(self._mob.id)
+        journal = self._mob.log.journal
+        key = namespace_key(self._mob.id)
         if await journal.store.get(key) is None:
             journal.put(key, encode(""))
             await journal.sync()

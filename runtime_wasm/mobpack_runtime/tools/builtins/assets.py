@@ -47,7 +47,8 @@ class Assets:
 
     async def list_assets(self, args: ListAssets, call: CallContext) -> object:
         """List the team's reference files, or those whose path starts with `prefix`."""
-        prefix, files = _plain(args.prefix), self._pack.files
+        prefix = _plain(args.prefix)
+        files = self._pack.files
         paths = sorted(
             path for plain, path in self._library().paths.items() if plain.startswith(prefix)
         )

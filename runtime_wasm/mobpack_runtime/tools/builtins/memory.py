@@ -69,7 +69,8 @@ class Memory(Feature):
         return f"{self._log.prefix}memory/{call.identity.encode().hex()}/{name.encode().hex()}"
 
     async def _notes(self, call: CallContext) -> dict[str, str]:
-        journal, prefix = self._log.journal, self._key(call, "")
+        journal = self._log.journal
+        prefix = self._key(call, "")
         await journal.sync()
         return {
             bytes.fromhex(key.removeprefix(prefix)).decode(): text.decode()

@@ -94,8 +94,14 @@ class TaskList(Feature):
         if len(self._tasks) >= MAX_TASKS:
             raise ToolError(f"the list is full at {MAX_TASKS} tasks", code="limit_reached")
         blockers = tuple(self._find(other).id for other in sorted({*args.blocked_by}))
-        number = len(self._tasks) + 1
-        return self._keep(Task(number, args.subject, "pending", args.description, "", blockers))
+        task = Task(
+            id=len(self._tasks) + 1,
+            subject=args.subject,
+            status="pending",
+            description=args.description,
+            blocked_by=blockers,
+        )
+        return self._keep(task)
 
     async def task_update(self, args: Update, call: CallContext) -> object:
         """Change a task. `in_progress` takes it for you, and `pending` frees it for anyone."""
