@@ -24,7 +24,7 @@ def test_an_endpoint_without_cors_gives_an_error_that_names_cors_and_the_proxy(
     load_mob(page, bare_url, using(enter(ModelServer("Unseen.", cors=None))))
     message = page.evaluate(RUN)["error"]["message"]
     assert "CORS" in message
-    assert "web serve --proxy" in message
+    assert "with its proxy" in message
 
 
 def test_a_stream_that_breaks_is_tried_again(bare_url, page, enter):
@@ -112,7 +112,7 @@ def test_the_policy_binds_the_worker_until_the_author_names_the_endpoint(
     load_mob(page, bare_url, using(elsewhere))
     message = page.evaluate(RUN)["error"]["message"]
     assert "Content-Security-Policy" in message
-    assert f"--endpoint {elsewhere.removesuffix('/v1')}" in message
+    assert f"does not allow {elsewhere.removesuffix('/v1')}" in message
     assert server.connections == 0
 
     site = author.site(starter_pack, "--template", bare_template, "--endpoint", elsewhere)

@@ -9,7 +9,12 @@ listed twice here: in a table for Python, and as an import for type checkers.
 
 from importlib import import_module
 
+from mobpack_signing.errors import ADVISERS
+
 TYPE_CHECKING = False  # which saves importing `typing`
+
+# A traceback says what to do about an error, in this package's functions and arguments.
+ADVISERS.append(lambda error: import_module("mobpack.api.remedies").remedy_for(error))
 
 _MODULE_OF = {
     "Host": "mobpack.api.mobs",

@@ -50,22 +50,6 @@ COMMANDS = {
 }
 _NAMES = [name for section in COMMANDS.values() for name in section]
 
-# What the runtime cannot say, because it also serves pages and programs.
-_HINTS = {
-    "not_granted": "For a signed pack, `mobpack allow add PACK POWER` stores the grant.",
-    "run_not_found": "`mobpack runs` lists them.",
-}
-
-
-def _hint(failure: MobpackError, command: str | None) -> str | None:
-    from mobpack.platform.home import is_denied_user_folder
-
-    if is_denied_user_folder(failure.__cause__ or failure.__context__):
-        return "To keep mobpack's files elsewhere, set MOBPACK_HOME to a folder that you can write."
-    if command == "web":  # a site takes no stored grant
-        return None
-    return _HINTS.get(failure.code)
-
 
 class _Commands(click.Group):
     def list_commands(self, ctx: click.Context) -> list[str]:
@@ -110,10 +94,13 @@ class _Commands(click.Group):
         except (KeyboardInterrupt, click.Abort):
             note("Interrupted.")
             sys.exit(130)
+        from mobpack.cli.remedies import explain, hint_for
+
+        message = explain(failure)
         if wants_json:
-            print_json({"error": {"code": failure.code, "message": str(failure)}})
-        note(f"error: {failure}")
-        if hint := _hint(failure, ctx.invoked_subcommand):
+            print_json({"error": {**failure.facts, "code": failure.code, "message": message}})
+        note(f"error: {message}")
+        if hint := hint_for(failure, ctx.invoked_subcommand):
             note(hint)
         sys.exit(failure.exit_status)
 

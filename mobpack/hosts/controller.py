@@ -81,8 +81,7 @@ class Controller:
             answer = sealing.Seal(key, "bound", host).open(reply.data)
             if answer is None:
                 raise RefusedError(
-                    f"host {host} refused the descriptor: it serves once. Start the host with "
-                    "--rebind for a new one",
+                    f"host {host} refused the descriptor: it serves once",
                     code="descriptor_used",
                 )
         if answer is None:
@@ -233,7 +232,7 @@ class Controller:
 
 
 def _unbound(host: str) -> MobError:
-    return MobError(f"no host {host!a} is bound; see `mobpack hosts list`", code="host_not_bound")
+    return MobError(f"no host {host!a} is bound", code="host_not_bound")
 
 
 def _parse(fields: dict[str, Any]) -> protocol.Descriptor:
@@ -248,6 +247,6 @@ def _parse(fields: dict[str, Any]) -> protocol.Descriptor:
             raise msgspec.ValidationError("its host_id is damaged")
     except msgspec.ValidationError as error:
         raise InputError(
-            f"not a descriptor from `mobpack host --descriptor-out`: {error}"
+            f"not a descriptor that a host wrote: {error}", case="not_a_descriptor"
         ) from None
     return descriptor

@@ -138,9 +138,9 @@ class HostedMobs:
     async def _plain_team(self, ref: protocol.MobRef, peer: Peer) -> Team:
         if self._trust.policy != "permissive":
             raise RefusedError(
-                "a definition without a pack has no signature; build and sign it, or start the "
-                "host with --trust-policy permissive",
+                "a definition without a pack has no signature, and the host demands one",
                 code="unsigned",
+                case="unsigned_on_host",
             )
         data = b"".join([piece async for piece in _pieces(ref, peer)])
         definition, skills = msgspec.json.decode(data, type=tuple[Definition, dict[str, str]])

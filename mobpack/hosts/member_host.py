@@ -141,7 +141,7 @@ class MemberHost:
     def _is_own_epoch(self, epoch: int) -> bool:
         """An unknown epoch means that the controller has met a newer copy of this host."""
         if epoch not in self._me.epochs:
-            self._stop("another copy of this host has taken its place; see --rebind")
+            self._stop("another copy of this host has taken its place")
         return not self.stopped.done()
 
     def _stop(self, reason: str) -> None:

@@ -51,6 +51,7 @@ class _Failure(_Item):
     code: str
     message: str
     refused: bool
+    facts: dict[str, object] = {}
 
 
 class _Withdraw(_Item):
@@ -208,9 +209,9 @@ class Peer:
                     pending.answer.set_result(item.value)
                 else:
                     kind = RefusedError if item.refused else MobError
-                    pending.answer.set_exception(
-                        kind(f"{self.name}: {item.message}", code=item.code)
-                    )
+                    error = kind(f"{self.name}: {item.message}", code=item.code)
+                    error.facts = item.facts
+                    pending.answer.set_exception(error)
             case _Withdraw() if task := self._serving.pop(item.id, None):
                 task.cancel()
             case _Probe():
@@ -224,7 +225,8 @@ class Peer:
         try:
             self._send(_Answer(ask.id, Raw(encode(await self._handler(self, ask.call)))))
         except MobpackError as error:
-            self._send(_Failure(ask.id, error.code, str(error), isinstance(error, RefusedError)))
+            refused = isinstance(error, RefusedError)
+            self._send(_Failure(ask.id, error.code, str(error), refused, facts=error.facts))
         except Exception:
             log.exception("a call from %s failed", self.name)
             self._send(_Failure(ask.id, "internal", "internal error", False))

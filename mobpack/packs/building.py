@@ -64,7 +64,7 @@ def build(
     if format not in ("mobpack", "meerkat"):
         raise InputError(f"the format must be mobpack or meerkat, not {format!r}.")
     if sign is None and (signer or expires):
-        raise InputError("--signer and --expires describe a signature. Add `--sign KEY`.")
+        raise InputError("a signer and an expiry need a key to sign with", case="no_signing_key")
     check_replaceable(output)
     # Meerkat's form has no dependencies, and is refused below if there are any.
     source = read_source(folder) if format == "meerkat" else read_locked_source(folder)
@@ -134,7 +134,7 @@ def check_replaceable(output: Path) -> None:
             start = file.read(2)
         if start not in (b"", b"\x28\xb5", b"\x1f\x8b"):
             raise InputError(
-                f"{output} exists and is not a pack. Choose another -o.", code="exists"
+                f"{output} exists and is not a pack", code="exists", case="other_output"
             )
 
 
@@ -142,9 +142,9 @@ def _check_fits_meerkat(source: Source, key: PackSigner | None) -> None:
     if obstacles := meerkat_obstacles(source):
         raise InputError(
             "Meerkat would ignore what this team relies on:\n"
-            + "".join(f"  {obstacle}\n" for obstacle in obstacles)
-            + "Remove these, or leave out `--format meerkat`.",
+            + "\n".join(f"  {obstacle}" for obstacle in obstacles),
             code="not_for_meerkat",
+            case="meerkat_ignores",
         )
     if key:
         key.check_fits_meerkat()

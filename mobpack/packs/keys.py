@@ -88,7 +88,9 @@ def load_private_key(reference: KeyReference, passphrase: Passphrase = None) -> 
     try:
         return parse_private_key(read_key(reference), get_passphrase)
     except BadKeyError as error:
-        raise BadKeyError(f"cannot sign with {reference}: {error}.") from None
+        raise BadKeyError(
+            f"cannot sign with {reference}: {error}.", code=error.code, **error.facts
+        ) from None
 
 
 def load_public_key(reference: KeyReference) -> str:
@@ -101,12 +103,15 @@ def load_public_key(reference: KeyReference) -> str:
         if _HEX_KEY.fullmatch(data) and "pub" not in Path(reference).name.lower():
             raise BadKeyError(
                 "hex could be a public key or Meerkat's private seed. If it is public, put `pub` "
-                f"in its name. If it is a seed, run `mobpack keygen --from {reference} -o KEY` "
-                "and use KEY.pub"
+                "in its name",
+                case="maybe_a_seed",
+                path=str(reference),
             )
         return parse_public_key(data)
     except BadKeyError as error:
-        raise BadKeyError(f"cannot use {reference}: {error}.") from None
+        raise BadKeyError(
+            f"cannot use {reference}: {error}.", code=error.code, **error.facts
+        ) from None
 
 
 def keygen(

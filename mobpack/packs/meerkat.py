@@ -41,8 +41,9 @@ class GzipTar:
         if not fits:
             raise InputError(
                 "the content is too large, or too repetitive to tell from a decompression bomb, "
-                "for Meerkat's format. Leave out `--format meerkat`.",
+                "for Meerkat's format",
                 code="too_large",
+                case="too_large_for_meerkat",
             )
 
     def finish(self, signature: bytes | None) -> None:

@@ -24,11 +24,14 @@ class PackSigner:
         self.fingerprint = fingerprint(self.public_key)
         self.name = key_name(key) if name is None else name
         if not (self.name.strip() and self.name.isprintable() and len(self.name) <= MAX_NAME_CHARS):
-            raise InputError(f"--signer must have 1 to {MAX_NAME_CHARS} printable characters.")
+            raise InputError(
+                f"a signer's name must have 1 to {MAX_NAME_CHARS} printable characters",
+                case="bad_signer_name",
+            )
         self._now = datetime.now(UTC).replace(microsecond=0)
         self.expires = expires.astimezone(UTC).replace(microsecond=0) if expires else None
         if self.expires and self.expires <= self._now:
-            raise InputError(f"--expires {self.expires} has passed. Give a later time.")
+            raise InputError(f"the expiry {self.expires} has passed", case="expiry_passed")
 
     def envelope(self, subject: Subject) -> Envelope:
         return seal(
@@ -42,8 +45,9 @@ class PackSigner:
     def check_fits_meerkat(self) -> None:
         if self.expires:
             raise InputError(
-                "a signature in Meerkat's format cannot expire. Leave out --expires.",
+                "a signature in Meerkat's format cannot expire",
                 code="not_for_meerkat",
+                case="meerkat_expiry",
             )
 
     def meerkat_file(self, digest: str) -> bytes:

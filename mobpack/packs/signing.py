@@ -70,8 +70,9 @@ def check_is_not_folder(reference: Reference) -> None:
     """Raises InputError."""
     if not is_remote(reference) and Path(reference).is_dir():
         raise InputError(
-            f"{reference} is a folder, and this needs a pack. "
-            f"Make one with `mobpack build {reference} -o PACK`."
+            f"{reference} is a folder, and this needs a pack",
+            case="needs_a_pack",
+            path=str(reference),
         )
 
 
@@ -100,7 +101,7 @@ def sign(
     Raises RefusedError or InputError. However it ends, the earlier file stays whole.
     """
     if is_remote(pack):
-        raise InputError("only a file can be signed. Download it first with `mobpack pull`.")
+        raise InputError("only a file can be signed", case="needs_a_file")
     check_is_not_folder(pack)
     signing = PackSigner(key, signer, expires, passphrase)
     opened = open_unverified_now(pack)
@@ -187,9 +188,9 @@ def _sign_meerkat(pack: UnverifiedPack, signing: PackSigner, out: BinaryIO) -> i
     signing.check_fits_meerkat()
     if others := [s for s in pack.signatures if s.fingerprint != signing.fingerprint]:
         raise InputError(
-            f"Meerkat's format holds one signature, and {others[0].fingerprint} has made it. "
-            "To sign the same content, `mobpack unpack` it and `mobpack build --sign` the folder.",
+            f"Meerkat's format holds one signature, and {others[0].fingerprint} has made it",
             code="not_for_meerkat",
+            case="meerkat_signed",
         )
     archive = GzipTar(out)
     complete(pack.check_all(lambda entry: archive.begin(entry.path, entry.size, entry.exec)))

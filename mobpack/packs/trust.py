@@ -109,7 +109,9 @@ def keys_in(reference: KeyReference) -> list[TrustedKey]:
         try:
             keys.append(TrustedKey(name, parse_public_key(text.encode())))
         except BadKeyError as error:
-            raise BadKeyError(f"{reference}: signers.{name}: {error}.") from None
+            raise BadKeyError(
+                f"{reference}: signers.{name}: {error}.", code=error.code, **error.facts
+            ) from None
     return keys
 
 
@@ -118,16 +120,12 @@ def _find(reference: KeyReference) -> list[TrustedKey]:
     stored = _load("trusted")
     if named := [key for key in stored if reference in (key.name, fingerprint(key.public_key))]:
         if len(named) > 1:
-            raise InputError(
-                f"{len(named)} keys are called {reference}. Give a fingerprint from "
-                "`mobpack trust list`."
-            )
+            raise InputError(f"{len(named)} keys are called {reference}", case="ambiguous_key")
         return named
     check_is_not_key_text(reference)
     if not (os.fspath(reference).startswith("env:") or key_path(reference).exists()):
         raise InputError(
-            f"{reference} is not a key file, nor a trusted name or fingerprint. "
-            "See `mobpack trust list`."
+            f"{reference} is not a key file, nor a trusted name or fingerprint", case="no_such_key"
         )
     known = {key.public_key: key for key in stored}
     return [known.get(key.public_key, key) for key in keys_in(reference)]
@@ -147,9 +145,11 @@ def add_key(
     """
     keys = keys_in(key)
     if name is not None and len(keys) > 1:
-        raise InputError(f"{key} names its {len(keys)} signers itself. Leave out --name.")
+        raise InputError(f"{key} names its {len(keys)} signers itself", case="keys_are_named")
     if name is not None and not (name.strip() and len(name) <= MAX_NAME_CHARS):
-        raise InputError(f"--name must have 1 to {MAX_NAME_CHARS} characters.")
+        raise InputError(
+            f"a key's name must have 1 to {MAX_NAME_CHARS} characters", case="bad_key_name"
+        )
     revoked = {each.public_key for each in _load("revoked")}
     for each in keys:
         if each.public_key in revoked:
@@ -181,7 +181,7 @@ def remove_key(key: KeyReference) -> list[ListedKey]:
     """Stop trusting a key without revoking it. Raises InputError if it was not trusted."""
     found = [each for each in _find(key) if _file(each.public_key, "trusted").exists()]
     if not found:
-        raise InputError(f"{key} is not trusted. See `mobpack trust list`.")
+        raise InputError(f"{key} is not trusted", case="no_such_key")
     for each in found:
         _file(each.public_key, "trusted").unlink()
     return [_listed(each, "trusted") for each in found]

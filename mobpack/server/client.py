@@ -43,11 +43,12 @@ async def server_of(mob_id: str, url: str | None) -> Server | None:
     if url is not None:
         if not is_http_url(url) or "@" in urlsplit(url).netloc:
             raise InputError(
-                "--url takes an address like https://mobs.example.com, with no user or password"
+                "a server needs an address like https://mobs.example.com, with no user or password",
+                case="bad_url",
             )
         token = os.environ.get("MOBPACK_TOKEN", "").strip()
         if not (token.isascii() and token.isprintable() and token):
-            raise InputError("--url needs the server's token in MOBPACK_TOKEN")
+            raise InputError("the server's token must be in MOBPACK_TOKEN", case="no_token")
         return Server(url.partition("#")[0].rstrip("/"), token)
     store = SqliteStore(default_store_path())
     try:
@@ -58,8 +59,7 @@ async def server_of(mob_id: str, url: str | None) -> Server | None:
     if team is None:
         served = "".join(f"; '{found.mob_id}' is being served" for found in servers)
         raise MobError(
-            f"there is no mob {mob_id!a}. `serve` and `run --mob NAME` make one{served}",
-            code="mob_not_found",
+            f"there is no mob {mob_id!a}{served}", code="mob_not_found", case="no_stored_mob"
         )
     serving = {s.mob_id: Server(s.url, s.token) for s in servers if s.team == team}
     if root not in serving and len(serving) > 1:
@@ -160,12 +160,16 @@ def _result_of(frame: bytes) -> Any:
     try:
         answer = msgspec.json.decode(frame, type=_Answer)
     except msgspec.DecodeError:
-        raise MobpackError("that is not a mobpack server; check --url") from None
+        raise MobpackError("that is not a mobpack server", case="bad_url") from None
     if answer.error is None:
         return answer.result
-    code = str(answer.error.data.get("code"))
+    facts = dict(answer.error.data)
+    code = str(facts.pop("code", None))
     plain = InputError if answer.error.code == INVALID_PARAMS else MobpackError
-    raise (RefusedError if code in _REFUSALS else plain)(answer.error.message, code=code)
+    kind = RefusedError if code in _REFUSALS else plain
+    error = kind(answer.error.message, code=code)
+    error.facts = facts
+    raise error
 
 
 class _Held:

@@ -129,8 +129,8 @@ class Guard:
         name = host[1:].partition(b"]")[0] if host.startswith(b"[") else host.partition(b":")[0]
         if name not in self._hosts:
             raise RefusedError(
-                "the server does not go by the name in the Host header; start it with "
-                "--allow-host NAME",
+                "the server does not go by the name in the Host header; its operator can "
+                "allow that name",
                 code="wrong_host",
             )
         if origin is not None and origin.lower() not in (b"http://" + host, b"https://" + host):

@@ -47,8 +47,7 @@ def listen(options: Listening) -> socket.socket:
         listener = socket.create_server((options.host, options.port), family=family)
     except OSError as error:
         raise InputError(
-            f"cannot listen on {options.host} port {options.port}: {error.strerror}; "
-            "give another --port or --host",
+            f"cannot listen on {options.host} port {options.port}: {error.strerror}",
             code="cannot_listen",
         ) from None
     listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)  # each connection inherits it

@@ -26,12 +26,18 @@ class Service:
     """The run store is the user's, so it also holds other packs' mobs. Those stay out of reach."""
 
     def __init__(
-        self, runtime: Runtime, team: Team, mob_id: str, say: Callable[[str], None]
+        self,
+        runtime: Runtime,
+        team: Team,
+        mob_id: str,
+        say: Callable[[str], None],
+        explain: Callable[[MobpackError], str] = str,
     ) -> None:
         self.runtime = runtime
         self.team = team
         self.mob_id = mob_id
         self.say = say
+        self.explain = explain
         self.draining = False
         self.stopped: asyncio.Future[None] = asyncio.get_running_loop().create_future()
         self.kept = {mob_id}  # and the mobs that its clients have created
@@ -87,7 +93,8 @@ class Service:
                 await self._open_scheduled_mobs()
             except MobpackError as error:
                 if str(error) != complaint:
-                    self.say(f"warning: {(complaint := str(error))}")
+                    complaint = str(error)
+                    self.say(f"warning: {self.explain(error)}")
             spent = time.process_time() - began
             await asyncio.sleep(
                 min(max(limits.WATCH_SECONDS, spent / limits.WATCH_SHARE), limits.WATCH_MAX_SECONDS)
@@ -117,7 +124,7 @@ class Service:
         except MobpackError as error:
             if error.code != "mob_busy":  # then a terminal has it, for now
                 self._given_up.add(key)
-                self.say(f"warning: cannot carry on with {what}: {error}")
+                self.say(f"warning: cannot carry on with {what}: {self.explain(error)}")
         else:
             self._delayed.discard(key)
             self.say(f"Carrying on with {what}")

@@ -57,9 +57,9 @@ def load_case(path: CasePath) -> Case:
     except (ValueError, RecursionError) as error:
         reason = "it is not UTF-8 text" if isinstance(error, UnicodeError) else error
         raise InputError(
-            f"{path} is not a recorded case: {reason}. Correct it, or record it again with "
-            "`mobpack run --record FILE`",
+            f"{path} is not a recorded case: {reason}",
             code="bad_recording",
+            case="not_a_case",
         ) from None
 
 

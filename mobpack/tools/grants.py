@@ -77,9 +77,9 @@ def remove_grant(pack: str, powers: Collection[str] = ()) -> list[Grant]:
     """
     grants = [grant for grant in list_grants() if grant.pack == pack]
     if not grants:
-        raise InputError(f"no grant names the pack {pack!r}. See `mobpack allow list`.")
+        raise InputError(f"no grant names the pack {pack!r}", case="no_such_grant")
     if absent := {*powers}.difference(*(grant.powers for grant in grants)):
-        raise InputError(f"{pack} was not granted {min(absent)!r}. See `mobpack allow list`.")
+        raise InputError(f"{pack} was not granted {min(absent)!r}", case="no_such_grant")
     left = []
     for grant in grants:
         kept = tuple(power for power in grant.powers if powers and power not in powers)
@@ -100,14 +100,14 @@ def _choose_signer(team: Team, wanted: str | None) -> Signature:
     signers = [each for each in signers if each.fingerprint not in revoked]
     if not signers:
         raise RefusedError(
-            f"a stored grant names a key, and no trusted key has signed {team.name}. Sign the "
-            "pack and trust its key, or pass --allow to each run.",
+            f"a stored grant names a key, and no trusted key has signed {team.name}",
             code="unsigned",
+            case="grant_needs_signer",
         )
     chosen = [each for each in signers if wanted in (None, each.name, each.fingerprint)]
     if len(chosen) != 1:
         keys = ", ".join(f"{each.name} ({each.fingerprint})" for each in signers)
-        raise InputError(f"choose the key that the grant names with --signer: {keys}")
+        raise InputError(f"choose the key that the grant names: {keys}", case="several_signers")
     return chosen[0]
 
 
@@ -142,8 +142,7 @@ def _load(path: Path) -> Grant | None:
         return None
     except ValueError as error:
         raise InputError(
-            f"{path} is damaged ({error}). Delete it and run `mobpack allow add` again.",
-            code="bad_grant",
+            f"{path} is damaged ({error})", code="bad_grant", case="damaged_grant"
         ) from None
     return grant
 

@@ -175,7 +175,5 @@ def _download(command: list[str], folder: Path, names: str) -> None:
     except (subprocess.CalledProcessError, subprocess.TimeoutExpired) as error:
         said = (error.stderr or b"no answer").decode(errors="replace").strip()[-600:]
         raise MobpackError(
-            f"cannot download {names}; without a registry, give --pyodide a copy of another "
-            f"machine's download cache.\n{said}",
-            code="download_failed",
+            f"cannot download {names}.\n{said}", code="download_failed", case="no_registry"
         ) from None

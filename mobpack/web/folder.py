@@ -45,7 +45,7 @@ def check_output(output: Path, names: list[str]) -> None:
     if marker.is_file() and b'"mobpack_site"' in marker.read_bytes():
         return
     if output.exists() and not output.is_dir():
-        raise InputError(f"{output} is a file; -o takes a folder")
+        raise InputError(f"{output} is a file, and a site needs a folder", case="other_output")
     if taken := [name for name in [HASHED, *names] if (output / name).exists()]:
         raise InputError(
             f"{output} is not a mobpack site, and has its own {taken[0]}; choose another folder"

@@ -28,8 +28,9 @@ def origin_of(url: str) -> str:
         origin = ""
     if not _ORIGIN.fullmatch(origin):
         raise InputError(
-            "--endpoint takes a URL like https://llm.example.com, with a host name or IPv4 "
-            "address and no user or password"
+            "an endpoint is a URL like https://llm.example.com, with a host name or IPv4 "
+            "address and no user or password",
+            case="bad_endpoint",
         )
     return origin
 

@@ -31,7 +31,10 @@ class Proxy:
         """Raises InputError if there is no provider to forward to."""
         if not endpoints:
             variables = dict.fromkeys(provider.key_variables[0] for provider in PROVIDERS.values())
-            raise InputError(f"--proxy has no provider to serve; set one of {', '.join(variables)}")
+            raise InputError(
+                f"the proxy has no provider to serve; set one of {', '.join(variables)}",
+                case="idle_proxy",
+            )
         self.endpoints = endpoints
         self.token = secrets.token_urlsafe(24)
         self.http = HttpClient()

@@ -38,19 +38,21 @@ async def serve_site(
     port: int | None = None,
     proxy: Mapping[str, Endpoint] | None = None,
     progress: Callable[[str], None] = lambda _: None,
+    explain: Callable[[MobpackError], str] = str,
     **options: Unpack[SiteOptions],
 ) -> AsyncIterator[str]:
     """Serve a built site while the block lasts, and give its URL. Raises MobpackError.
 
     A pack or source folder is built with `options` first, and again when a page is loaded after a
     change. `proxy` holds the providers to forward to, and only a browser that has opened the URL
-    gets the site. With no `port`, it is 8000 or any free one.
+    gets the site. With no `port`, it is 8000 or any free one. `explain` words the error of a
+    rebuild that fails.
     """
     path = Path(path)
     app = web.Application(middlewares=[_only_loopback], client_max_size=MAX_PROXY_REQUEST_BYTES)
     async with AsyncExitStack() as stack:
         listener = stack.enter_context(_listen(port))
-        site = _Site(path)
+        site = _Site(path, explain)
         port = listener.getsockname()[1]
         url = f"http://127.0.0.1:{port}/"
         if proxy is not None:
@@ -66,7 +68,7 @@ async def serve_site(
             site.rebuilder = _Rebuilder(path, site.folder, options, progress)
             await site.rebuilder.refresh()
         elif any(options.values()):
-            raise InputError(f"{path} is built already; give those options to `mobpack web build`")
+            raise InputError(f"{path} is built already", case="site_is_built")
         app.router.add_get("/{path:.*}", site.answer)
         runner = web.AppRunner(
             app, access_log=None, handler_cancellation=True, shutdown_timeout=0.1
@@ -108,7 +110,7 @@ def _only_invited(cookie: str, secret: str) -> Middleware:
             return response
         if request.method == "POST" or is_secret(request.cookies.get(cookie, "")):
             return await handler(request)  # the proxy checks a POST's token
-        raise web.HTTPForbidden(text="Open the link that `mobpack web serve` printed.")
+        raise web.HTTPForbidden(text="Open the link that the server printed as it started.")
 
     return check
 
@@ -153,8 +155,9 @@ def _stamps(path: Path) -> list[_Stamp]:
 
 
 class _Site:
-    def __init__(self, folder: Path) -> None:
+    def __init__(self, folder: Path, explain: Callable[[MobpackError], str]) -> None:
         self.folder = folder
+        self.explain = explain
         self.proxy: ProxyAccess | None = None
         self.rebuilder: _Rebuilder | None = None
 
@@ -172,7 +175,8 @@ class _Site:
             try:
                 await asyncio.shield(self.rebuilder.refresh())
             except (MobpackError, OSError) as error:
-                text = f"The site cannot be built. Mend this, then reload.\n\n{error}"
+                problem = self.explain(error) if isinstance(error, MobpackError) else error
+                text = f"The site cannot be built. Mend this, then reload.\n\n{problem}"
                 return web.Response(status=500, text=text, headers=headers)
 
         root = self.folder.resolve()

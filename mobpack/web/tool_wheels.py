@@ -176,8 +176,9 @@ class ToolWheels:
         except (OSError, ValueError, http.client.HTTPException) as error:
             raise MobpackError(
                 f"cannot download {wheel.file_name} from Pyodide's distribution ({error}); "
-                f"set {MIRROR_VARIABLE} to a mirror, or put the file in the --pyodide folder",
+                f"set {MIRROR_VARIABLE} to a mirror",
                 code="download_failed",
+                case="no_distribution",
             ) from None
         self._keep(wheel.file_name, wheel.sha256, data)
         return data

@@ -12,7 +12,7 @@ from mobpack_signing.errors import InputError
 
 _HEX_KEY = re.compile(rb"[0-9a-fA-F]{64}")
 _KEY_START = re.compile(rb"-----BEGIN |^[ \t]*(?:ssh|ecdsa|sk)-", re.MULTILINE)
-_NOT_ED25519 = "it is not an Ed25519 key. Make one with `mobpack keygen -o KEY`"
+_NOT_ED25519 = "it is not an Ed25519 key"
 
 
 class BadKeyError(InputError):
@@ -69,9 +69,9 @@ def parse_private_key(data: bytes, passphrase: Callable[[], str]) -> PrivateKey:
     except (ValueError, TypeError):
         raise BadKeyError(problem) from None
     except UnsupportedAlgorithm:
-        raise BadKeyError(_NOT_ED25519) from None
+        raise BadKeyError(_NOT_ED25519, case="not_ed25519") from None
     if not isinstance(key, Ed25519PrivateKey):
-        raise BadKeyError(_NOT_ED25519)
+        raise BadKeyError(_NOT_ED25519, case="not_ed25519")
     return PrivateKey(key)
 
 
@@ -93,7 +93,7 @@ def parse_public_key(data: bytes) -> str:
         except (ValueError, UnsupportedAlgorithm):
             raise BadKeyError("it is not a public key in PEM, OpenSSH or hex form") from None
         if not isinstance(key, Ed25519PublicKey):
-            raise BadKeyError(_NOT_ED25519)
+            raise BadKeyError(_NOT_ED25519, case="not_ed25519")
         point = key.public_bytes_raw()
     if not is_strong_point(point):
         raise BadKeyError("it is a weak key, for which anyone could sign")

@@ -120,24 +120,18 @@ def decide(signatures: Sequence[Signature], trust: TrustPolicy) -> list[str]:
 
     problems = [describe_fault(fault) for fault in faults]
     if worst in ("invalid", "revoked", "wrong_key"):
-        raise TrustError(f"{problems[0]}. {_FAULTS[worst].remedy}", code=_FAULTS[worst].code)
+        raise TrustError(problems[0], code=_FAULTS[worst].code)
     if count:
         problems.insert(0, f"{trust.threshold} trusted keys must sign the pack, and {count} did")
         code = "threshold_not_met"
-        remedy = "Have another key sign it, or lower --threshold."
     elif worst:
         code = _FAULTS[worst].code
-        remedy = _FAULTS[worst].remedy
     else:
         problems = ["the pack is not signed"]
         code = "unsigned"
-        remedy = (
-            "Sign it with `mobpack sign PACK --key KEY`, "
-            "or accept it unsigned with `--trust-policy permissive`."
-        )
     if trust.policy == "permissive":
         return problems
-    raise TrustError(f"{'; '.join(problems)}. {remedy}", code=code)
+    raise TrustError("; ".join(problems), code=code)
 
 
 def describe_fault(signature: Signature) -> str:
@@ -152,46 +146,39 @@ def describe_fault(signature: Signature) -> str:
 class _Fault(Struct):
     code: str
     problem: str
-    remedy: str
 
 
 # The gravest comes first.
 _FAULTS: dict[Status, _Fault] = {
     "invalid": _Fault(
         code="bad_signature",
-        problem="the pack was altered after signing: the signature of {who} does not match it",
-        remedy="Get a fresh copy from its publisher.",
+        problem="the pack was altered after signing: the signature of {who} does not match it. "
+        "Get a fresh copy from its publisher.",
     ),
     "revoked": _Fault(
         code="revoked",
-        problem="the pack is signed by a revoked key, {who}",
-        remedy="No option overrides a revocation: get a copy signed with another key.",
+        problem="the pack is signed by a revoked key, {who}. "
+        "No option overrides a revocation: get a copy signed with another key.",
     ),
     "wrong_key": _Fault(
         code="wrong_key",
         problem="the signature names {claimed!r}, but {who} is not the key that you trust "
         "under that name",
-        remedy="If that signer has a new key, add it with `mobpack trust add KEY.pub`.",
     ),
     "expired": _Fault(
         code="expired",
         problem="the signature of {who} expired at {expires}",
-        remedy="Ask for a newly signed copy, or accept it with `--trust-policy permissive`.",
     ),
     "too_old": _Fault(
         code="too_old",
-        problem="the signature of {who} is not dated after that key's --signed-after limit",
-        remedy="Get a newer release, or accept this one with `--key KEY.pub`.",
+        problem="the signature of {who} is not dated after the time from which that key is trusted",
     ),
     "wrong_pack": _Fault(
         code="wrong_pack",
         problem="{who} is trusted only for packs of other names",
-        remedy="Widen that with `mobpack trust add KEY.pub --pack NAME`.",
     ),
     "unknown": _Fault(
         code="unknown_signer",
         problem="the pack is signed by an unknown key, {who}, which calls itself {claimed!r}",
-        remedy="Get the public key from its owner, then run `mobpack trust add KEY.pub` "
-        "or pass `--key KEY.pub`.",
     ),
 }

@@ -90,7 +90,7 @@ async def test_a_runtime_without_hosts_refuses_placement_by_type():
 async def test_a_host_needs_its_own_grants_and_a_signature(world):
     crew = team({"w": profile(tools={"shell": True})})
     mob = await world.open(crew, grants=["shell"])
-    with pytest.raises(mobpack.RefusedError, match="--allow shell"):
+    with pytest.raises(mobpack.RefusedError, match=r"allow=\['shell'\]"):
         await mob.ensure_member("a", "w")
     await world.stop(hosts_too=True)
     world.trust = TrustPolicy()

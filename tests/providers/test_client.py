@@ -245,7 +245,7 @@ async def test_the_gate_loses_no_place_to_cancelled_waiters():
     ],
 )
 def test_a_missing_key_names_its_variable_and_the_rehearsal(model, variable):
-    with pytest.raises(InputError, match=f"{variable}.*--model rehearsal"):
+    with pytest.raises(InputError, match=f"(?s){variable}.*model='rehearsal'"):
         ModelRouter(HttpClient(), {}).check(model)
 
 

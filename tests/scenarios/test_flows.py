@@ -340,15 +340,15 @@ async def test_a_run_that_cannot_work_is_refused_before_any_call(world):
     steps = {"a": step(), "b": step(message="{{ params.zone }}", after="a")}
     mob = await world.open(team(flows={"x": {"steps": steps}, "y": {"steps": steps}}))
     for arguments, remedy in (
-        ({}, "--flow"),
+        ({}, "no flow is named main.*x, y"),
         ({"flow": "z"}, "x, y"),
-        ({"flow": "x"}, "--param zone="),
+        ({"flow": "x"}, "needs .*params.zone"),
     ):
         with pytest.raises(InputError, match=remedy):
             await mob.run(**arguments)
     assert (mob.list_members(), await world.runtime.runs.summaries()) == ([], [])
     root = {"nodes": {"l": loop("l", {"a": node("a"), "b": node("b", "a")}, eq("steps.b"))}}
-    with pytest.raises(InputError, match="--param zone="):
+    with pytest.raises(InputError, match="needs .*params.zone"):
         await world.run(flow_team(steps, root=root))
 
 

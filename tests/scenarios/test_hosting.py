@@ -129,7 +129,7 @@ async def test_the_orchestrator_can_be_told_of_a_resume(world):
 
 
 async def test_a_power_needs_a_grant_and_the_refusal_says_which(world):
-    with pytest.raises(RefusedError, match="--allow shell"):
+    with pytest.raises(RefusedError, match="not granted: shell"):
         await world.open(team({"w": profile(tools={"shell": True})}))
 
 

@@ -46,7 +46,7 @@ async def test_an_update_by_the_same_key_keeps_the_grant_and_a_new_power_needs_o
     update = pack(SHELL + 'instructions = "New."')
     (answer,), _ = await play(update, tool_call("shell", command="echo hi"))
     assert answer["output"] == "hi\n"
-    with pytest.raises(mobpack.RefusedError, match=r"add: --allow mcp:docs$"):
+    with pytest.raises(mobpack.RefusedError, match=r"pass allow=\['mcp:docs'\]$"):
         await play(pack(SHELL + BY_COMMAND))
 
 
@@ -88,7 +88,7 @@ async def test_a_grant_needs_one_key_and_powers_that_mean_something(pack, tmp_pa
     with pytest.raises(mobpack.InputError, match=r"no use for 'shel'\. Choose from: shell, "):
         add_grant(await team_of(pack()), ["shel"])
     sign(both := pack(), tmp_path / "bob")
-    with pytest.raises(mobpack.InputError, match="--signer"):
+    with pytest.raises(mobpack.InputError, match="signer="):
         add_grant(await team_of(both), ["shell"])
     assert list_grants() == []
 

@@ -57,7 +57,7 @@ async def test_a_command_gives_its_exit_code_and_both_streams():
 
 
 async def test_the_shell_needs_the_profile_and_the_grant():
-    with pytest.raises(mobpack.RefusedError, match=r"add: --allow shell$"):
+    with pytest.raises(mobpack.RefusedError, match=r"pass allow=\['shell'\]$"):
         await play(solo(shell=True), allow=["shell:unattended"])
     assert "shell" not in offered((await play(solo(), allow=UNATTENDED))[1])
 

@@ -36,7 +36,7 @@ def test_an_endpoint_becomes_an_origin(typed, origin):
     ["", "llm.example.com", "https://*", "https://a; script-src *", "https://u:pw@a", "https://["],
 )
 def test_an_endpoint_cannot_widen_the_policy_or_publish_a_password(typed):
-    with pytest.raises(InputError, match="--endpoint takes a URL"):
+    with pytest.raises(InputError, match="an endpoint is a URL"):
         origin_of(typed)
 
 

@@ -50,7 +50,9 @@ def host_command(
                     file.write(msgspec.json.encode(descriptor) + b"\n")
                 note(f"Host {host.id} is ready. Next: mobpack hosts bind {descriptor_out}")
             reason = await asyncio.shield(host.stopped)
-            raise MobpackError(f"host {host.id} has stopped: {reason}", code="host_stopped")
+            raise MobpackError(
+                f"host {host.id} has stopped: {reason}; see --rebind", code="host_stopped"
+            )
 
     interrupt_on_signals()
     asyncio.run(serve())

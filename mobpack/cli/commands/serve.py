@@ -12,6 +12,7 @@ import click
 from mobpack.api.mobs import Host, open_runtime, open_team
 from mobpack.cli.options import PATH, trust_options
 from mobpack.cli.output import note
+from mobpack.cli.remedies import explain
 from mobpack.cli.run_options import allow_option, limit_option
 from mobpack.platform.extras import require_extra
 from mobpack.server.service import Service
@@ -114,8 +115,8 @@ async def _serve(
         try:
             runtime.setup.check_models(team, team.definition.profiles, settings.options.model)
         except InputError as error:  # a run may name another model, or have its members on hosts
-            note(f"warning: {error}")
-        await serve(Service(runtime, team, mob or default_mob_name(team), _log))
+            note(f"warning: {explain(error)}")
+        await serve(Service(runtime, team, mob or default_mob_name(team), _log, explain))
     try:
         sys.stderr.flush()
     except OSError:  # Python would try again as it ends, and then exit with 120

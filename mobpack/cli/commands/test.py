@@ -10,6 +10,7 @@ from mobpack.api.forms import wait_for
 from mobpack.api.mobs import open_team
 from mobpack.cli.options import LOCAL_PATH, PATH, trust_options
 from mobpack.cli.output import json_option, print_json, say
+from mobpack.cli.remedies import explain
 from mobpack.cli.run_options import allow_option
 from mobpack.testing import CaseResult, find_cases, run_case_async
 from mobpack_runtime.errors import InputError
@@ -54,7 +55,7 @@ def test_command(
                 try:
                     result = await run_case_async(opened, path, allow=allow)
                 except InputError as error:  # one bad case does not hide the others
-                    result = CaseResult(str(path), [str(error)], [])
+                    result = CaseResult(str(path), [explain(error)], [])
                 results.append(result)
                 if not as_json:
                     _show(result, passed(result))

@@ -10,6 +10,7 @@ import click
 
 from mobpack.cli.options import LOCAL_PATH, PATH, trust_options
 from mobpack.cli.output import json_option, note, path_argument, print_json, print_table, say
+from mobpack.cli.remedies import explain
 from mobpack.packs.trust import trust_policy
 from mobpack.web.building import SiteOptions, SiteReport, build_site
 from mobpack.web.folder import PublicFile
@@ -138,7 +139,10 @@ def serve(path: Path, port: int | None, proxy: bool, **options: Unpack[SiteOptio
         options["trust"] = None  # so that each rebuild reads the store again
 
     async def forever() -> None:
-        async with serve_site(path, port=port, proxy=providers, progress=note, **options) as url:
+        serving = serve_site(
+            path, port=port, proxy=providers, progress=note, explain=explain, **options
+        )
+        async with serving as url:
             if providers:
                 note(f"Holding the keys for {', '.join(providers)}")
             say(f"Serving {url}")

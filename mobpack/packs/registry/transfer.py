@@ -69,7 +69,7 @@ def pull(
         complete(opened.check_all())
         path = Path(output or _file_name(opened))
         if output is None and os.path.lexists(path):
-            raise InputError(f"{path} exists. To replace it, add `-o {path}`.", code="exists")
+            raise InputError(f"{path} exists", code="exists", case="would_replace", path=str(path))
         with atomic_file(path, sync=False) as out:
             shutil.copyfileobj(_file_of(opened), out)
     return Transfer(report_on(opened), str(path))

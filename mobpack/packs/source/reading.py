@@ -119,9 +119,9 @@ def _form_of(folder: Path) -> str:
         )
     if not forms and not (folder / MANIFEST).exists():
         raise InputError(
-            f"{folder} holds no {MOBPACK_TOML}, {MOB_TOML}, or {MANIFEST} with {DEFINITION}; "
-            "start a team with `mobpack init`.",
+            f"{folder} holds no {MOBPACK_TOML}, {MOB_TOML}, or {MANIFEST} with {DEFINITION}",
             code="not_a_source",
+            case="no_team",
         )
     return forms[0] if forms else DEFINITION
 

@@ -110,7 +110,6 @@ def resolve(
     import tomli_w
 
     earlier = [{"name": package.name, "version": package.version} for package in preferred]
-    remedy = "" if run_builds else " For one that has only source, use `lock DIR --allow python`."
     with scratch_folder() as scratch:
         output = Path(scratch, "pylock.toml")
         start = {"lock-version": "1.0", "created-by": "mobpack", "packages": earlier}
@@ -118,8 +117,14 @@ def resolve(
         Path(scratch, "dependencies.in").write_bytes("\n".join(needed).encode())
         command = [*_uv("compile"), "dependencies.in", "--universal", "--output-file", output.name]
         command += ["--python-version", _OLDEST_PYTHON, *([] if run_builds else ["--no-build"])]
-        problem = f"cannot lock the dependencies.{remedy}"
-        run_installer(command, Path(scratch), problem, "cannot_lock", stop=stop)
+        try:
+            run_installer(
+                command, Path(scratch), "cannot lock the dependencies.", "cannot_lock", stop=stop
+            )
+        except MobpackError as error:
+            if not run_builds:
+                error.facts["case"] = "wheels_only"
+            raise
         return tuple(map(_locked, tomllib.loads(output.read_text("utf-8")).get("packages", ())))
 
 

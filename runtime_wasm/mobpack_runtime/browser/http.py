@@ -81,7 +81,7 @@ class FetchHttp:
         if origin in self._forbidden:
             return NetworkError(
                 f"this page's Content-Security-Policy does not allow {origin}; its author can "
-                f"allow it with `mobpack web build --endpoint {origin}`",
+                "name that endpoint when building the site",
                 code="blocked",
             )
         if origin in self._answered or not await _is_reachable(url):
@@ -91,8 +91,8 @@ class FetchHttp:
         self._unreadable.add(origin)
         return NetworkError(
             f"{origin} answers, but its CORS rules do not let this page read the answer. Some "
-            "servers do that for a wrong key. Otherwise allow this page's origin there, or use "
-            "`mobpack web serve --proxy`",
+            "servers do that for a wrong key. Otherwise allow this page's origin there, or "
+            "serve the site with its proxy",
             code=code,
         )
 

@@ -83,7 +83,7 @@ class SiteModel:
     def check(self, model: str, params: ProviderParams | None = None) -> None:
         if model.partition("/")[0] == REPLAY:
             if self._site.replay is None:
-                raise InputError("this site has no recording; add one with `web build --replay`")
+                raise InputError("this site has no recording; its author can add one")
         elif model == PAGE:
             if not self._has_function:
                 raise InputError("this needs the page's model: pass its function as `model`")

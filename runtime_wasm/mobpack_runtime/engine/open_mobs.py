@@ -32,13 +32,10 @@ class NotGrantedError(RefusedError):
     code = "not_granted"
 
     def __init__(self, team: Team, powers: Sequence[str]) -> None:
-        import shlex
-
         self.powers = powers
-        flags = " ".join(f"--allow {shlex.quote(power)}" for power in powers)
         super().__init__(
-            f"{team.name} needs powers that you have not granted: {', '.join(powers)}. "
-            f"If you accept that, add: {flags}"
+            f"{team.name} needs powers that you have not granted: {', '.join(powers)}",
+            powers=list(powers),
         )
 
 

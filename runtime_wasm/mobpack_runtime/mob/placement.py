@@ -42,7 +42,7 @@ async def reachable_hosts(runtime: Runtime) -> list[str]:
     if found := await _answering(runtime):
         return found
     problem = "no bound host answers" if await directory(runtime).bound() else "no host is bound"
-    raise MobError(f"{problem}; see `mobpack hosts list`", code="host_unavailable")
+    raise MobError(problem, code="host_unavailable", case="no_hosts")
 
 
 async def revoke_host(runtime: Runtime, host_id: str) -> list[str]:

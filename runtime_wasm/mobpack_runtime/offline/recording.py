@@ -68,8 +68,7 @@ class Recording(Struct, kw_only=True):
             return msgspec.json.decode(data, type=cls)
         except (ValueError, RecursionError) as error:
             raise InputError(
-                f"{name} is not a recording ({error}); make one with `mobpack run --record FILE`",
-                code="bad_recording",
+                f"{name} is not a recording ({error})", code="bad_recording", case="not_a_recording"
             ) from None
 
 

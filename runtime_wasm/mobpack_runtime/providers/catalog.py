@@ -81,7 +81,8 @@ def split_model(model: str) -> tuple[str, str]:
         raise InputError(
             f"the model {model!r} is not PROVIDER/NAME with a provider among "
             f"{', '.join(PROVIDERS)}. For any compatible server, set OPENAI_BASE_URL and use "
-            f"openai/NAME; to try the team with no model, use --model {REHEARSAL}",
+            "openai/NAME",
             code="unknown_model",
+            case="no_provider",
         )
     return provider, name

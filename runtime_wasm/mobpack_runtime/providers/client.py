@@ -14,7 +14,7 @@ from msgspec import structs
 from mobpack_runtime.errors import InputError, ModelError
 from mobpack_runtime.limits import models as limits
 from mobpack_runtime.ports import Http, HttpResponse, NetworkError
-from mobpack_runtime.providers.catalog import PROVIDERS, REHEARSAL, Endpoint, Provider
+from mobpack_runtime.providers.catalog import PROVIDERS, Endpoint, Provider
 from mobpack_runtime.providers.codec import Call, Codec, StreamDecoder, Target
 from mobpack_runtime.providers.failures import Failure, asked_wait, failure_from
 from mobpack_runtime.providers.gate import Gate
@@ -46,11 +46,7 @@ class ProviderClient:
         self._base_url = url.rstrip("/")
         variable = provider.key_variables[0]
         if provider.needs_key and not self._key and self._host in provider.base_url.split("/"):
-            raise InputError(
-                f"no key for {provider.account}: set {variable}, or try the team without a model "
-                f"with --model {REHEARSAL}",
-                code="missing_key",
-            )
+            raise InputError(f"no key for {provider.account}: set {variable}", code="missing_key")
         if not (self._key.isascii() and self._key.isprintable()):
             raise InputError(f"{variable} holds a character that no key has; paste the key again")
         self._gate = Gate(endpoint.concurrency or provider.concurrency)

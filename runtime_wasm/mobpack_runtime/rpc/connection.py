@@ -127,7 +127,7 @@ def no_such_method(name: str) -> InputError:
 
 
 def fault_of(error: MobpackError) -> Fault:
-    data: dict[str, Any] = {"code": error.code}
+    data: dict[str, Any] = {**error.facts, "code": error.code}
     if isinstance(error, ScopeDeniedError):
         data.update(required=error.required, presented=error.presented)
     elif isinstance(error, StaleCursorError):

@@ -39,14 +39,14 @@ def plan_run(
     values = _storable(({} if prompt is None else {"prompt": prompt}) | dict(params or {}), limits)
     if team.input_schema is not None and (problems := schema_errors(team.input_schema, values)):
         raise InputError(
-            f"the input does not fit schemas/main-input.json: {'; '.join(problems)}. "
-            "Give --prompt or --param NAME=VALUE",
+            f"the input does not fit schemas/main-input.json: {'; '.join(problems)}",
             code="invalid_params",
+            case="input_misfit",
         )
     flow_id = _choose_flow(team, flow)
     if flow_id is None:
         if not str(values.get("prompt", "")).strip() and not values.keys() - {"prompt"}:
-            raise InputError("this team needs a prompt; give --prompt", code="invalid_params")
+            raise InputError("this team needs a prompt", code="invalid_params", case="no_prompt")
         return RunPlan(None, values, sorted(definition.profiles), _lead_role(team))
     if definition.topology is not None and definition.orchestrator is None:
         raise InputError("a definition with a topology needs an orchestrator to start a flow")
@@ -75,8 +75,10 @@ def _choose_flow(team: Team, asked: str | None) -> str | None:
     if asked is None and (team.default_flow or not flows):
         return team.default_flow
     problem = "no flow is named main" if asked is None else f"there is no flow '{asked}'"
-    remedy = f"give --flow with one of: {', '.join(flows)}" if flows else "leave out --flow"
-    raise InputError(f"{problem}; {remedy}", code="flow_not_found")
+    if flows:
+        problem += f"; the flows are {', '.join(flows)}"
+    case = "other_flows" if flows else "no_flows"
+    raise InputError(problem, code="flow_not_found", case=case, flows=list(flows))
 
 
 def _lead_role(team: Team) -> str:
@@ -104,8 +106,10 @@ def _check_required_params(flow: Flow, values: dict[str, Any]) -> None:
     for name in _unconditional(flow, FramePlan(flow.frame())) if missing else ():
         if part := missing.get(name):
             key = part.keys[0]
-            option = "--prompt TEXT" if key == "prompt" else f"--param {key}=VALUE"
-            raise InputError(f"the flow needs {part.text}; give {option}", code="invalid_params")
+            case = "no_prompt" if key == "prompt" else "no_param"
+            raise InputError(
+                f"the flow needs {part.text}", code="invalid_params", case=case, name=key
+            )
 
 
 def _unconditional(flow: Flow, plan: FramePlan) -> Iterator[str]:

@@ -96,15 +96,24 @@ export class Shown {
   }
 }
 
+/** @type {Record<string, string>} What a visitor can do, by the error's code. */
+const REMEDIES = {
+  not_granted: "Only whoever put this team here can grant them.",
+  unsigned: "Ask for a signed copy.",
+  unknown_signer: "Only whoever put this team here can trust that key.",
+  expired: "Ask for a newly signed copy.",
+};
+
 /**
- * The runtime's words as a sentence, without its advice for a terminal.
+ * The runtime's words as a sentence, and then the remedy.
  * @param {Failure} error
  */
 export function explain(error) {
-  let text = String(error.message).replace(/[.;] give --(prompt|param|flow)\b.*$/i, "");
-  text = text.replace(/\(check [A-Z_]+_KEY\)/, "(check the key)");
+  let text = String(error.message).replace(/\(check [A-Z_]+_KEY\)/, "(check the key)");
   text = text.replace(/^[a-z]+(?= )/, (word) => word[0].toUpperCase() + word.slice(1));
-  return /[.!?]$/.test(text) ? text : `${text}.`;
+  if (!/[.!?]$/.test(text)) text += ".";
+  const remedy = REMEDIES[String(error.code)];
+  return typeof remedy === "string" ? `${text} ${remedy}` : text;
 }
 
 const compact = new Intl.NumberFormat("en", { notation: "compact", maximumFractionDigits: 1 });

@@ -76,7 +76,7 @@ def test_versions_stay_until_an_upgrade_which_diff_shows(folder, index, tmp_path
 def test_looking_at_a_folder_resolves_nothing_and_a_granted_run_needs_no_lock(folder, index):
     assert mobpack.validate(folder).valid
     assert mobpack.inspect(folder)["locked"] is None
-    with pytest.raises(MobpackError, match="--allow python"):
+    with pytest.raises(MobpackError, match="run_builds=True"):
         mobpack.run(folder, "go", model="rehearsal")
     assert not index.requests
     assert versions(folder) == ["1.0", "1.0"]
@@ -107,7 +107,7 @@ def test_a_build_script_runs_only_when_allowed_and_sees_no_key(
     index.files |= source_archive("delta", "3.0", trace := tmp_path / "ran")
     code = CODE.replace("beta", "delta")
     team(folder, code, dependencies=["alpha", "delta"])
-    with pytest.raises(MobpackError, match="--allow python"):
+    with pytest.raises(MobpackError, match="run_builds=True"):
         mobpack.build(folder, tmp_path / "a.mobpack")
     assert not trace.exists()
     assert CliRunner().invoke(main, ["lock", str(folder), "--allow", "python"]).exit_code == 0

@@ -12,7 +12,7 @@ import click
 from mobpack.api.mobs import Host
 from mobpack.cli.options import parse_expiry, trust_options
 from mobpack.cli.output import json_option, note, print_json, print_table, print_text
-from mobpack.cli.run_options import allow_option
+from mobpack.cli.run_options import allow_option, split_pairs
 from mobpack.server.client import Call, line_to
 from mobpack_runtime.engine.setup import MobOptions
 from mobpack_runtime.errors import InputError, MobpackError
@@ -107,12 +107,10 @@ async def spawn(
 
     Example: mobpack mob spawn release-triage ana --profile analyst --label shift=night
     """
-    if not all("=" in label for label in labels):
-        raise InputError("--label takes NAME=VALUE")
     spec = {
         "identity": identity,
         "profile": profile,
-        "labels": dict(label.split("=", 1) for label in labels),
+        "labels": split_pairs("--label", labels),
         "initial_message": message,
         "placement": placement,
     }
@@ -180,18 +178,13 @@ async def send(
     """
     if text == "-":
         text = sys.stdin.buffer.read().decode("utf-8-sig", errors="surrogateescape")
-    try:
-        sent = await call(
-            "mob/send",
-            identity=identity,
-            content=text,
-            handling_mode="steer" if steer else "queue",
-            origin="internal" if internal else "external",
-        )
-    except InputError as error:
-        if error.code == "not_externally_addressable":
-            error.args = (f"{error}, or add --internal",)
-        raise
+    sent = await call(
+        "mob/send",
+        identity=identity,
+        content=text,
+        handling_mode="steer" if steer else "queue",
+        origin="internal" if internal else "external",
+    )
     if not wait:
         return sent, f"Queued as {sent['work_ref']}."
     done = await call("mob/wait_work", **sent)

@@ -91,7 +91,7 @@ def _check_model(written: str, model: str | None, at: Location, report: Report) 
         remedy = f"write PROVIDER/MODEL, where PROVIDER is one of {', '.join(PREFIXES)}"
         report.error("unknown_model", at, f"{quote(written)} names no provider; {remedy}")
     elif model != REHEARSAL and model.partition("/")[0] not in PREFIXES:
-        remedy = "run it with --model openai/NAME and OPENAI_BASE_URL"
+        remedy = "run it with the model openai/NAME and OPENAI_BASE_URL"
         report.warning("hosted_model", at, f"{quote(model)} is its host's to supply; {remedy}")
 
 
