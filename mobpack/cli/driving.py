@@ -3,11 +3,12 @@
 import shlex
 import sys
 from collections import deque
-from collections.abc import Callable, Coroutine
+from collections.abc import Callable, Coroutine, Iterator
 from typing import Any, NoReturn
 
 from mobpack.api import runs as running
 from mobpack.api.forms import wait_for
+from mobpack.api.mobs import default_store_path
 from mobpack.cli.events import describe_call
 from mobpack.cli.output import (
     note,
@@ -16,8 +17,12 @@ from mobpack.cli.output import (
 )
 from mobpack.cli.progress import progress_display
 from mobpack.cli.signals import interrupt_on_signals
+from mobpack.platform.sqlite_store import SqliteStore
 from mobpack_runtime.errors import ModelError, StoreError
 from mobpack_runtime.runs.reports import RunReport
+from mobpack_runtime.services import scheduled_mobs
+from mobpack_runtime.state.ids import is_unnamed, is_within, root_id
+from mobpack_runtime.state.summaries import RunError
 
 # Given again to `resume`, because they belong to the process and not to the run.
 _REPEATED_OPTIONS = ("--key", "--trust-policy", "--threshold", "--allow", "--limit")
@@ -56,12 +61,12 @@ def drive(
         print_json(report.result)
     for warning in report.warnings:
         note(f"warning: {warning.message}")
+    if not is_unnamed(report.mob_id):
+        _mention_schedules(report.mob_id)
     if report.status != "completed" or not quiet:
         note(closing_line(report))
     if report.status == "failed" and report.error:
-        raise_limit = " --limit NAME=N" if report.error.cause in _CAUSES_OF_LIMITS else ""
-        retry = _command_line("retry", report.run_id)
-        note(f"To go on from what failed: {retry}{raise_limit}")
+        note(f"To go on from what failed: {_retry_command_line(report.run_id, report.error)}")
     if report.status == "parked":
         for approval in report.approvals:
             note(f"  {approval.call_id}  {describe_call(approval)}")
@@ -70,17 +75,48 @@ def drive(
     sys.exit(_EXIT_STATUS.get(report.status, 1))
 
 
+def _mention_schedules(mob_id: str) -> None:
+    async def find_scheduled() -> list[str]:
+        store = SqliteStore(default_store_path())
+        try:
+            return await scheduled_mobs(store)
+        finally:
+            await store.close()
+
+    if any(is_within(found, mob_id) for found in wait_for(find_scheduled())):
+        note(
+            f"Mob {mob_id} has a schedule, which fires only while the mob is served or open. "
+            f"To serve it: mobpack serve PACK --mob {root_id(mob_id)}"
+        )
+
+
 def resume_command_line(run_id: str) -> str:
-    return _command_line("resume", run_id)
-
-
-def _command_line(command: str, run_id: str) -> str:
-    words = ["mobpack", command, run_id]
-    given = sys.argv[1:]
-    for position, word in enumerate(given):
-        if word.partition("=")[0] in _REPEATED_OPTIONS:
-            words += given[position : position + (1 if "=" in word else 2)]
+    words = ["mobpack", "resume", run_id]
+    for option, value in _repeated_options():
+        words += [option, value]
     return shlex.join(words)
+
+
+def _retry_command_line(run_id: str, error: RunError) -> str:
+    met_a_limit = error.cause in _CAUSES_OF_LIMITS
+    words = ["mobpack", "retry", run_id]
+    for option, value in _repeated_options():
+        name = value.partition("=")[0].replace("-", "_")
+        is_spent = met_a_limit and option == "--limit" and name in error.message
+        if not is_spent:
+            words += [option, value]
+    if met_a_limit:
+        words += ["--limit", "NAME=N"]
+    return shlex.join(words)
+
+
+def _repeated_options() -> Iterator[tuple[str, str]]:
+    """Each with its value, as this command was given them."""
+    given = iter(sys.argv[1:])
+    for word in given:
+        option, equals, value = word.partition("=")
+        if option in _REPEATED_OPTIONS:
+            yield option, value if equals else next(given, "")
 
 
 def closing_line(report: RunReport) -> str:

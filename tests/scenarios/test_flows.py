@@ -348,7 +348,7 @@ async def test_a_run_that_cannot_work_is_refused_before_any_call(world):
             await mob.run(**arguments)
     assert (mob.list_members(), await world.runtime.runs.summaries()) == ([], [])
     root = {"nodes": {"l": loop("l", {"a": node("a"), "b": node("b", "a")}, eq("steps.b"))}}
-    with pytest.raises(InputError, match="needs .*params.zone"):
+    with pytest.raises(InputError, match=r"needs .*params.zone"):
         await world.run(flow_team(steps, root=root))
 
 

@@ -213,7 +213,7 @@ def test_a_servers_stray_output_does_not_reach_the_terminal(tmp_path):
 
 async def test_a_secret_needs_its_grant_and_a_value(monkeypatch):
     crew = solo(mcp_servers=[odd_command(env={"TOKEN": "${WIKI_TOKEN}"})])
-    with pytest.raises(mobpack.RefusedError, match="allow=.*'secret:WIKI_TOKEN'"):
+    with pytest.raises(mobpack.RefusedError, match=r"allow=.*'secret:WIKI_TOKEN'"):
         await play(crew, allow=["mcp:odd"])
     with pytest.raises(mobpack.InputError, match="environment variable WIKI_TOKEN"):
         await play(crew, allow=["mcp:odd", "secret:WIKI_TOKEN"])
@@ -313,13 +313,13 @@ async def test_a_pack_gets_only_the_host_servers_that_it_was_granted(home):
     assert servers_of((await play(solo()))[1]) == set()
     assert servers_of((await play(solo(), allow=["mcp:mail"]))[1]) == set()
     assert servers_of((await play(solo(), allow=["host-mcp:wiki"]))[1]) == {"wiki"}
-    with pytest.raises(mobpack.RefusedError, match="allow=.*'host-mcp:mail'"):
+    with pytest.raises(mobpack.RefusedError, match=r"allow=.*'host-mcp:mail'"):
         await play(solo(mcp=["mail"]), allow=["host-mcp:wiki"])
 
 
 async def test_a_grant_for_a_host_server_does_not_let_a_pack_start_its_own(home):
     host_file(home, odd_command("wiki"))
-    with pytest.raises(mobpack.RefusedError, match="allow=.*'mcp:wiki'"):
+    with pytest.raises(mobpack.RefusedError, match=r"allow=.*'mcp:wiki'"):
         await play(solo(mcp_servers=[odd_command("wiki")]), allow=["host-mcp:wiki"])
 
 
