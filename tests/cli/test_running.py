@@ -180,8 +180,7 @@ async def test_a_bootstrap_spec_is_ephemeral_or_persistent(folder, tmp_path):
     with pytest.raises(api.InputError, match="allow_ephemeral_sessions"):
         async with api.open_mob(api.MobBootstrapSpec.persistent(folder, volatile)):
             pass
-    with pytest.raises(api.InputError, match="run_async"):
-        api.run(folder, "x")
+    assert api.run(folder, "x", model=ScriptedModel("ok")).result == "ok"  # inside this loop
 
 
 def test_a_named_mob_is_not_handed_to_a_strangers_pack_of_the_same_name(tmp_path):

@@ -9,7 +9,6 @@ from mobpack_runtime.documents import Place, extract, media_type_of
 from mobpack_runtime.errors import InputError
 from tests.documents.samples import OLE, PICTURE, cell, docx, paragraph, pdf, xlsx, zipped
 
-
 pytestmark = pytest.mark.filterwarnings("ignore:::openpyxl.styles.stylesheet")
 
 
