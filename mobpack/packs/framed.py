@@ -5,7 +5,7 @@ import threading
 from collections import deque
 from collections.abc import Callable, Iterable, Sequence
 from hashlib import sha256
-from typing import TYPE_CHECKING, BinaryIO
+from typing import TYPE_CHECKING, BinaryIO, NamedTuple
 
 import msgspec
 import zstandard
@@ -62,6 +62,11 @@ def in_pack_order(files: Iterable[SourceFile]) -> list[SourceFile]:
     )
 
 
+class _Writing(NamedTuple):
+    future: "Future[None]"
+    buffer: memoryview
+
+
 class _Frames:
     """Cuts a stream into frames, which other threads compress and write in order."""
 
@@ -73,7 +78,7 @@ class _Frames:
         self._used = 0
         self._threads = min(os.cpu_count() or 1, _MAX_THREADS)
         self._pool: ThreadPoolExecutor | None = None
-        self._pending: deque[tuple[Future[None], memoryview]] = deque()
+        self._pending: deque[_Writing] = deque()
 
     def add(self, data: bytes | memoryview) -> None:
         self.position += len(data)
@@ -94,15 +99,17 @@ class _Frames:
         data = self._buffer[: self._used]
         self._used = 0
         if data and self._pool:
-            before = self._pending[-1][0] if self._pending else None
-            self._pending.append((self._pool.submit(self._write, data, before), self._buffer))
+            before = self._pending[-1].future if self._pending else None
+            self._pending.append(
+                _Writing(self._pool.submit(self._write, data, before), self._buffer)
+            )
             self._buffer = self._free_buffer()
         elif data:
             self._write(data, None)
 
     def _free_buffer(self) -> memoryview:
         """Buffers go round, because the kernel would have to clear every new one."""
-        if len(self._pending) < self._threads + 3 and not self._pending[0][0].done():
+        if len(self._pending) < self._threads + 3 and not self._pending[0].future.done():
             return memoryview(bytearray(_FRAME_BYTES))
         future, buffer = self._pending.popleft()
         future.result()

@@ -42,8 +42,9 @@ def validate(reference: Reference, trust: TrustPolicy | None = None) -> Validati
             digest = pack.digest
             for warning in pack.warnings:
                 report.warning("trust", ("",), warning)
-    for feature in team.unsupported if team.definition.profiles else ():
-        report.warning("unsupported", ("",), f"mobpack cannot run a team with {feature}")
+    if team.definition.profiles:
+        for feature in team.unsupported:
+            report.warning("unsupported", ("",), f"mobpack cannot run a team with {feature}")
     return Validation(
         valid=not report.failed,
         name=team.name,

@@ -1,6 +1,7 @@
 """Replaying a case and checking what it expects."""
 
 import os
+from collections import Counter
 from collections.abc import Collection, Iterator, Sequence
 from pathlib import Path
 from typing import Any
@@ -79,9 +80,7 @@ async def run_case_async(
         *_check_values(case.expect, report, replay),
         *_check_calls(case.expect, played.recording),
     ]
-    unasked: dict[str, int] = {}
-    for exchange in replay.unused:
-        unasked[exchange.member] = unasked.get(exchange.member, 0) + 1
+    unasked = Counter(exchange.member for exchange in replay.unused)
     drifts = [Drift(name, f"recorded calls not made: {n}") for name, n in unasked.items()]
     return CaseResult(os.fspath(path), failures, replay.drifts + drifts)
 

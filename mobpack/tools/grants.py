@@ -39,7 +39,8 @@ def stored_powers(team: Team) -> set[str]:
     grants = [grant for s in signers if (grant := _load(_file(team.name, s.fingerprint)))]
     if not grants:
         return set()
-    revoked, commands = _revoked(), _mcp_commands(team)
+    revoked = _revoked()
+    commands = _mcp_commands(team)
     return {
         power
         for grant in grants

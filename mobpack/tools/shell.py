@@ -116,7 +116,8 @@ class _Child(asyncio.SubprocessProtocol):
         self.closed.set_result(None)
 
     def output(self) -> str:
-        kept, half = self._kept, limits.SHELL_OUTPUT_BYTES // 2
+        kept = self._kept
+        half = limits.SHELL_OUTPUT_BYTES // 2
         if dropped := self._size - len(kept):
             kept = kept[:half] + b"\n[%d bytes left out]\n" % dropped + kept[half:]
         return kept.decode(locale.getpreferredencoding(False), errors="replace")

@@ -235,7 +235,7 @@ async def test_a_run_is_spread_over_the_hosts(world):
     run = await world.runtime.runs.start(mob.team, request)
     assert len((await run.wait()).result) == 4
     hosts = await placement.list_hosts(world.runtime)
-    assert [host.materialized_member_count for host in hosts] == [2, 2]
+    assert [host["materialized_member_count"] for host in hosts] == [2, 2]
 
 
 async def test_a_replaced_host_is_not_heard_when_it_is_restarted(world, nats_url):

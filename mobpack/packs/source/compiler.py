@@ -37,11 +37,9 @@ from mobpack_runtime.team.definition.types import (
     Definition,
     Flow,
     InlineSkill,
-    LoopNode,
     PathSkill,
     Profile,
     Step,
-    StepNode,
     Tools,
     recast,
 )
@@ -262,10 +260,10 @@ def _last_step(flow: Flow) -> str | None:
     frame = flow.frame()
     while True:
         awaited = {other for node in frame.nodes.values() for other in node.depends_on}
-        match [node for name, node in frame.nodes.items() if name not in awaited]:
-            case [LoopNode(body=body)]:
-                frame = body
-            case [StepNode(step_id=step_id)]:
-                return step_id if step_id in flow.steps else None
-            case _:
-                return None
+        ends = [node for name, node in frame.nodes.items() if name not in awaited]
+        if len(ends) != 1:
+            return None
+        (last,) = ends
+        if last.body is None:
+            return last.id if last.id in flow.steps else None
+        frame = last.body

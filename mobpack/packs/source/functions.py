@@ -41,11 +41,12 @@ def describe_tools(
             homes[name] = modules.add_tool(path, (MOBPACK_TOML, "tools", name, "function"))
         tools[name] = tool
     modules.follow_imports()
-    for name, module in homes.items() if len(tools) <= MAX_TOOLS else ():
-        at = (MOBPACK_TOML, "tools", name, "function")
-        if module and (function := _find(module, tools[name].name, at, report)):
-            description, schema = _describe(function, module, Annotations(modules), report)
-            tools[name] = replace(tools[name], description=description, input_schema=schema)
+    if len(tools) <= MAX_TOOLS:
+        for name, module in homes.items():
+            at = (MOBPACK_TOML, "tools", name, "function")
+            if module and (function := _find(module, tools[name].name, at, report)):
+                description, schema = _describe(function, module, Annotations(modules), report)
+                tools[name] = replace(tools[name], description=description, input_schema=schema)
     return tools
 
 

@@ -12,7 +12,7 @@ from mobpack_runtime.team.definition.layout import DEFINITION, INPUT_SCHEMA, MOB
 from mobpack_runtime.team.definition.models import split_model
 from mobpack_runtime.team.definition.references import parse_template
 from mobpack_runtime.team.definition.team_checks import NAME_PATTERN
-from mobpack_runtime.team.definition.types import Flow, Node, PathSkill, Step, StepNode
+from mobpack_runtime.team.definition.types import Flow, Node, PathSkill, Step
 from mobpack_runtime.team.definition.walking import frames_of, steps_of
 from mobpack_runtime.team.files import is_inline
 
@@ -51,7 +51,7 @@ def meerkat_obstacles(source: Source) -> list[str]:
             for step in extras.reply_schemas
         ]
         # Meerkat's result holds every output of the root frame, so any other is lost.
-        at_root = {n.step_id for n in flow.frame().nodes.values() if isinstance(n, StepNode)}
+        at_root = {node.id for node in flow.frame().nodes.values() if node.body is None}
         if extras.result is not None and extras.result not in at_root:
             found.append(f"{at}.result: Meerkat leaves steps inside a loop out of a run's result")
         if _longest_chain(flow) > _LONGEST_CHAIN:

@@ -12,7 +12,7 @@ from mobpack_runtime.errors import InputError, StoreError
 from mobpack_runtime.model_router import Endpoint
 from mobpack_runtime.ports import Store
 from mobpack_runtime.providers.catalog import PROVIDERS
-from mobpack_runtime.state.ids import mob_prefix
+from mobpack_runtime.state.ids import mob_prefix, root_id
 from mobpack_runtime.store.journal import decode, encode
 
 PROXY = "proxy"
@@ -116,12 +116,12 @@ class AddressBook:
         self._opening: str | None = None
 
     async def find(self, mob_id: str) -> Addresses | None:
-        root = _root(mob_id)
+        root = root_id(mob_id)
         return self._known.get(root) or await self.read(root)
 
     async def read(self, mob_id: str) -> Addresses | None:
         """From the store, where another tab may have changed them."""
-        root = _root(mob_id)
+        root = root_id(mob_id)
         before = self._known.get(root)
         data = await self._store.get(_key(root))
         known = self._known.get(root)
@@ -137,7 +137,7 @@ class AddressBook:
 
     async def settle(self, mob_id: str, addresses: Addresses) -> Addresses:
         """The mob's addresses. One that has none gets `addresses`."""
-        root = _root(mob_id)
+        root = root_id(mob_id)
         if root in self._known and root != self._opening:
             return self._known[root]
         async with self._writing:
@@ -163,10 +163,6 @@ class AddressBook:
 
 def _public(addresses: Addresses) -> dict[str, Address]:
     return {name: address.public() for name, address in addresses.items()}
-
-
-def _root(mob_id: str) -> str:
-    return mob_id.partition("+")[0]
 
 
 def _key(root: str) -> str:

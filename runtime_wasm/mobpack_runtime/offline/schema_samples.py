@@ -234,22 +234,25 @@ def _without(node: Json, *names: str) -> Json:
 def _merge(first: Any, second: Any) -> Json:
     """Roughly, the schema of what fits both."""
     merged: Json = dict(first) if isinstance(first, dict) else {}
-    for keyword, value in second.items() if isinstance(second, dict) else ():
-        if keyword not in merged:
-            merged[keyword] = value
-        elif keyword in ("required", "allOf"):
-            merged[keyword] = [*merged[keyword], *value]
-        elif keyword == "properties":
-            both = {n: {"allOf": [s, value[n]]} for n, s in merged[keyword].items() if n in value}
-            merged[keyword] = merged[keyword] | value | both
-        elif keyword == "items" and isinstance(value, dict):
-            merged[keyword] = {"allOf": [merged[keyword], value]}
-        elif keyword in ("anyOf", "oneOf"):
-            merged[keyword] = [{"allOf": [one, {keyword: value}]} for one in merged[keyword]]
-        elif keyword.startswith(("min", "exclusiveMin")):
-            merged[keyword] = max(merged[keyword], value)
-        elif keyword.startswith(("max", "exclusiveMax")):
-            merged[keyword] = min(merged[keyword], value)
-        elif keyword == "type" and (merged[keyword] == "number" or isinstance(value, str)):
-            merged[keyword] = "integer" if merged[keyword] == "integer" else value
+    if isinstance(second, dict):
+        for keyword, value in second.items():
+            if keyword not in merged:
+                merged[keyword] = value
+            elif keyword in ("required", "allOf"):
+                merged[keyword] = [*merged[keyword], *value]
+            elif keyword == "properties":
+                both = {
+                    n: {"allOf": [s, value[n]]} for n, s in merged[keyword].items() if n in value
+                }
+                merged[keyword] = merged[keyword] | value | both
+            elif keyword == "items" and isinstance(value, dict):
+                merged[keyword] = {"allOf": [merged[keyword], value]}
+            elif keyword in ("anyOf", "oneOf"):
+                merged[keyword] = [{"allOf": [one, {keyword: value}]} for one in merged[keyword]]
+            elif keyword.startswith(("min", "exclusiveMin")):
+                merged[keyword] = max(merged[keyword], value)
+            elif keyword.startswith(("max", "exclusiveMax")):
+                merged[keyword] = min(merged[keyword], value)
+            elif keyword == "type" and (merged[keyword] == "number" or isinstance(value, str)):
+                merged[keyword] = "integer" if merged[keyword] == "integer" else value
     return merged

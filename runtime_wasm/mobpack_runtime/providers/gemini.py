@@ -226,8 +226,9 @@ class Decoder(StreamDecoder):
         if not chunk.candidates:
             return
         candidate = chunk.candidates[0]
-        for raw in candidate.content.parts if candidate.content else ():
-            self._add(raw)
+        if candidate.content:
+            for raw in candidate.content.parts:
+                self._add(raw)
         if candidate.finish_reason:
             self._end(candidate.finish_reason, candidate.finish_message)
 

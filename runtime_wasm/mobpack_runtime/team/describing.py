@@ -5,7 +5,7 @@ from typing import Any
 import msgspec
 
 from mobpack_runtime.team.definition.extension import FlowExtras
-from mobpack_runtime.team.definition.types import Flow, LoopNode, Node, Tools
+from mobpack_runtime.team.definition.types import Flow, LoopNode, Tools
 from mobpack_runtime.team.definition.walking import frames_of
 from mobpack_runtime.team.model import Team
 
@@ -62,10 +62,6 @@ def _tool_names(tools: Tools, python: tuple[str, ...]) -> list[str]:
     ]
 
 
-def _item_id(node: Node) -> str:
-    return node.loop_id if isinstance(node, LoopNode) else node.step_id
-
-
 def _describe_flow(flow: Flow, extras: FlowExtras) -> dict[str, Any]:
     steps: dict[str, Any] = {}
     loops: dict[str, Any] = {}
@@ -73,7 +69,7 @@ def _describe_flow(flow: Flow, extras: FlowExtras) -> dict[str, Any]:
         nodes = placed.frame.nodes
         for node in nodes.values():
             place = {
-                "depends_on": [_item_id(nodes[name]) for name in node.depends_on if name in nodes],
+                "depends_on": [nodes[name].id for name in node.depends_on if name in nodes],
                 "loop": placed.loops[-1] if placed.loops else None,
             }
             if isinstance(node, LoopNode):

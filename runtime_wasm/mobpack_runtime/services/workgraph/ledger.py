@@ -161,9 +161,10 @@ class Ledger:
 
     async def item(self, item_id: str) -> Item:
         """Raises MobError."""
-        for folder in ("live/", "closed/") if _is_id(item_id) else ():
-            if item := await self._get(folder + item_id, _ITEM):
-                return item
+        if _is_id(item_id):
+            for folder in ("live/", "closed/"):
+                if item := await self._get(folder + item_id, _ITEM):
+                    return item
         raise MobError(f"there is no work item {item_id[:80]!a}", code="item_not_found")
 
     async def live_items(self) -> list[Item]:

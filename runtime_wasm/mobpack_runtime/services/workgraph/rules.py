@@ -82,9 +82,11 @@ async def close(ledger: Ledger, item: Item, status: Outcome) -> Item:
         binding = await ledger.binding_on(target)
         assert binding is not None
         await ledger.revise_binding(binding, "attention_stopped", status="stopped")
-    for waiter_id in _waiters(item) if status == "completed" else ():
-        waiter = await ledger.item(waiter_id)
-        ledger.put(waiter, waiting_on=[other for other in waiter.waiting_on if other != item.id])
+    if status == "completed":
+        for waiter_id in _waiters(item):
+            waiter = await ledger.item(waiter_id)
+            others = [other for other in waiter.waiting_on if other != item.id]
+            ledger.put(waiter, waiting_on=others)
     return ledger.revise(item, "closed", status=status, claim=None, attended_by=())
 
 
@@ -116,7 +118,8 @@ async def _leads_to(ledger: Ledger, start: Item, goal: str) -> bool:
     seen = set[str]()
     ahead = _waiters(start)
     while ahead and goal not in ahead:
-        seen.add(item_id := ahead.pop())
+        item_id = ahead.pop()
+        seen.add(item_id)
         ahead |= _waiters(await ledger.item(item_id)) - seen
     return bool(ahead)
 

@@ -4,25 +4,31 @@ Recursion is safe here: documents come through `plain_table`, which limits their
 """
 
 from functools import cache
-from typing import Any
+from typing import Any, NamedTuple
 
 from msgspec import inspect as types
 
 from mobpack_runtime.team.definition.diagnostics import Location, Report, quote
 
 _MISFIT = object()
-# For each kind of type: the values that it takes, and its name in a message.
-_KINDS: dict[type[types.Type], tuple[tuple[type, ...], str]] = {
-    types.StrType: ((str,), "text in quotes"),
-    types.LiteralType: ((str,), ""),
-    types.BoolType: ((bool,), "true or false"),
-    types.IntType: ((int,), "a whole number"),
-    types.FloatType: ((float, int), "a number"),
-    types.ListType: ((list, tuple), "a list, written [...]"),
-    types.VarTupleType: ((list, tuple), "a list, written [...]"),
-    types.DictType: ((dict,), "a table"),
-    types.StructType: ((dict,), "a table"),
-    types.NoneType: ((type(None),), ""),
+
+
+class _Kind(NamedTuple):
+    takes: tuple[type, ...]
+    name: str  # in a message
+
+
+_KINDS: dict[type[types.Type], _Kind] = {
+    types.StrType: _Kind((str,), "text in quotes"),
+    types.LiteralType: _Kind((str,), ""),
+    types.BoolType: _Kind((bool,), "true or false"),
+    types.IntType: _Kind((int,), "a whole number"),
+    types.FloatType: _Kind((float, int), "a number"),
+    types.ListType: _Kind((list, tuple), "a list, written [...]"),
+    types.VarTupleType: _Kind((list, tuple), "a list, written [...]"),
+    types.DictType: _Kind((dict,), "a table"),
+    types.StructType: _Kind((dict,), "a table"),
+    types.NoneType: _Kind((type(None),), ""),
 }
 _type_info = cache(types.type_info)
 
@@ -52,7 +58,7 @@ def _name(kind: types.Type) -> str:
     if isinstance(kind, types.IntType) and kind.ge is not None:
         span = f"{kind.ge} or more" if kind.le is None else f"from {kind.ge} to {kind.le}"
         return f"a whole number, {span}"
-    return _KINDS[type(kind)][1] if type(kind) in _KINDS else "a value"
+    return _KINDS[type(kind)].name if type(kind) in _KINDS else "a value"
 
 
 def _expected(kind: types.Type) -> str:
@@ -81,7 +87,7 @@ def _blank(kind: types.Type) -> object:
             return first.ge or 0
         case types.AnyType():
             return None
-    return _KINDS[type(first)][0][0]()
+    return _KINDS[type(first)].takes[0]()
 
 
 class _Walk:
@@ -102,7 +108,7 @@ class _Walk:
         options = _options(kind)
         if isinstance(options[0], types.AnyType):
             return value
-        fitting = [option for option in options if type(value) in _KINDS[type(option)][0]]
+        fitting = [option for option in options if type(value) in _KINDS[type(option)].takes]
         match fitting[0] if fitting else None:
             case None:
                 code = "invalid_type"

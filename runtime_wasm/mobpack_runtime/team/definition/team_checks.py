@@ -118,22 +118,22 @@ def mcp_fault(server: McpServer) -> str | None:
 
 
 def _check_roles(definition: Definition, report: Report) -> None:
-    def check(role: str, code: str, *keys: str | int) -> None:
+    def check(role: str, code: str, keys: Location) -> None:
         check_known(
             "profile", role, definition.profiles, code=code, at=(DEFINITION, *keys), report=report
         )
 
     if definition.orchestrator:
-        check(definition.orchestrator.profile, "missing_orchestrator_profile", "orchestrator")
+        check(definition.orchestrator.profile, "missing_orchestrator_profile", ("orchestrator",))
     if definition.supervisor:
-        check(definition.supervisor.role, "flow_unknown_role", "supervisor", "role")
+        check(definition.supervisor.role, "flow_unknown_role", ("supervisor", "role"))
     for number, pair in enumerate(definition.wiring.role_wiring):
         for key, role in (("a", pair.a), ("b", pair.b)):
-            check(role, "invalid_wiring_profile", "wiring", "role_wiring", number, key)
+            check(role, "invalid_wiring_profile", ("wiring", "role_wiring", number, key))
     for number, rule in enumerate(definition.topology.rules if definition.topology else ()):
         for key, role in (("from_role", rule.from_role), ("to_role", rule.to_role)):
             if role != "*":
-                check(role, "topology_unknown_role", "topology", "rules", number, key)
+                check(role, "topology_unknown_role", ("topology", "rules", number, key))
     if definition.topology and definition.flows and not definition.orchestrator:
         report.doubt(
             "topology_without_orchestrator",

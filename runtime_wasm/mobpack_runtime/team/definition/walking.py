@@ -13,7 +13,6 @@ from mobpack_runtime.team.definition.types import (
     Definition,
     Flow,
     Frame,
-    LoopNode,
     Not,
     Or,
     Step,
@@ -35,11 +34,11 @@ def frames_of(flow: Flow, at: Location = ()) -> list[PlacedFrame]:
             PlacedFrame(
                 node.body,
                 (*outer.at, name, "body", "nodes"),
-                (*outer.loops, node.loop_id),
+                (*outer.loops, node.id),
                 name if outer.top is None else outer.top,
             )
             for name, node in outer.frame.nodes.items()
-            if isinstance(node, LoopNode)
+            if node.body is not None
         ]
     return frames
 

@@ -51,7 +51,8 @@ class McpTools(Feature):
         environment: Mapping[str, str],
     ) -> None:
         """The team gets only the secrets among its powers."""
-        self._log, team = mob.log, mob.team
+        self._log = mob.log
+        team = mob.team
         granted = {k: v for k, v in environment.items() if f"secret:{k}" in team.powers}
         made: dict[bytes, Server] = {}
 

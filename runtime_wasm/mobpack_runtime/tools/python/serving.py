@@ -96,18 +96,20 @@ class Server:
     def _error(self, error: BaseException) -> str:
         text = "".join(traceback.format_exception_only(error)).strip()
         text = text[: self._max_answer_bytes // 16]  # so that it fits, however it is escaped
-        frames = [
-            (Path(f.f_code.co_filename), n) for f, n in traceback.walk_tb(error.__traceback__)
-        ]
-        for file, number in [frame for frame in frames if frame[0].is_relative_to(self._root)][-1:]:
-            text += f" ({file.relative_to(self._root).as_posix()}, line {number})"
+        place = ""  # the innermost one in the pack's own code
+        for frame, number in traceback.walk_tb(error.__traceback__):
+            file = Path(frame.f_code.co_filename)
+            if file.is_relative_to(self._root):
+                place = f" ({file.relative_to(self._root).as_posix()}, line {number})"
+        text += place
         return json.dumps({"error": text.encode(errors="replace").decode()})
 
 
 def typed(value: Any, hint: Any) -> Any:
     """JSON that fits a hint's schema, as the hinted type. Raises TypeError or ValueError."""
     hint = getattr(hint, "__value__", hint)  # of a `type` statement
-    kind, inner = typing.get_origin(hint) or hint, typing.get_args(hint)
+    kind = typing.get_origin(hint) or hint
+    inner = typing.get_args(hint)
     if kind in (Any, object):
         return value
     if kind is typing.Annotated:
