@@ -17,8 +17,8 @@ from mobpack_runtime.engine.hooks import Hooks
 from mobpack_runtime.engine.open_mobs import NotGrantedError
 from mobpack_runtime.engine.setup import MobOptions
 from mobpack_runtime.errors import InputError, MobError, MobpackError, RefusedError
+from mobpack_runtime.jsonrpc import Fault, answer_frame, no_such_method
 from mobpack_runtime.rpc import Connection
-from mobpack_runtime.rpc.connection import Fault, answer_frame, no_such_method
 from mobpack_runtime.tasks import BackgroundTasks
 
 Json = dict[str, Any]

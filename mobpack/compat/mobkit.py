@@ -4,6 +4,7 @@ import asyncio
 from contextlib import suppress
 from typing import Any
 
+import msgspec
 from msgspec import Struct, to_builtins
 
 from mobpack.compat.dialect import (
@@ -23,9 +24,9 @@ from mobpack.compat.mobkit_http import MobKitHttp
 from mobpack.compat.stdio import Peer
 from mobpack_runtime.engine.members import MemberSpec
 from mobpack_runtime.errors import InputError, MobError, MobpackError, StoreError
+from mobpack_runtime.jsonrpc import Fault, fault_of, no_such_method
 from mobpack_runtime.limits import server as limits
 from mobpack_runtime.limits.runs import MAX_PAGE
-from mobpack_runtime.rpc.connection import Fault, fault_of, no_such_method
 
 CONTRACT_VERSION = "0.5.0"
 _STALE_CURSOR = -32010
@@ -51,15 +52,14 @@ class MobKit(Dialect):
         return await super().dispatch(rest, params)
 
     def fault(self, error: MobpackError) -> Fault:
-        number, data = fault_of(error)
+        fault = fault_of(error)
         if error.code == "stale_cursor":
-            return _STALE_CURSOR, {
-                "after_cursor": data["requested"],
-                "latest_cursor": data["watermark"],
-            }
+            facts = error.facts
+            cursors = {"after_cursor": facts["requested"], "latest_cursor": facts["watermark"]}
+            return Fault(_STALE_CURSOR, fault.message, cursors)
         if isinstance(error, StoreError):
-            return _BUSY, data
-        return _NUMBERS.get(error.code, number), data
+            return Fault(_BUSY, fault.message, fault.data)
+        return Fault(_NUMBERS.get(error.code, fault.number), fault.message, fault.data)
 
     async def of_mob(self, method: str, /, **params: object) -> Any:
         if self.mob_id is None:
@@ -111,8 +111,7 @@ async def init(gateway: MobKit, given: Given) -> object:
         try:
             outcome = {"outcome": "ready", **await starting}
         except MobpackError as error:
-            number, data = gateway.fault(error)
-            outcome = {"outcome": "failed", "code": number, "message": str(error), "data": data}
+            outcome = {"outcome": "failed", **msgspec.to_builtins(gateway.fault(error))}
         await gateway.peer.notify("mobkit/init_settled", {"init_id": given["init_id"], **outcome})
 
     if gateway.boot is not None:

@@ -13,8 +13,8 @@ from typing import TYPE_CHECKING
 from mobpack.compat.agent_events import AgentStream
 from mobpack.compat.dialect import Dialect, Json
 from mobpack_runtime.errors import MobpackError
+from mobpack_runtime.jsonrpc import answer_frame, no_such_method
 from mobpack_runtime.limits.server import REQUEST_SECONDS, SEND_SECONDS
-from mobpack_runtime.rpc.connection import answer_frame, no_such_method
 from mobpack_runtime.store.journal import encode
 
 if TYPE_CHECKING:

@@ -8,33 +8,30 @@ from collections.abc import Awaitable, Callable
 from concurrent.futures import CancelledError
 from contextlib import suppress
 from itertools import count
-from typing import Any, BinaryIO, TypeVar
+from typing import BinaryIO, TypeVar
 
 import msgspec
-from msgspec import Raw, Struct
 
 from mobpack_runtime.errors import MobpackError
+from mobpack_runtime.jsonrpc import (
+    FAILED,
+    Fault,
+    Frame,
+    error_frame,
+    notification_frame,
+    read_frame,
+    request_frame,
+)
 from mobpack_runtime.limits import server as limits
 from mobpack_runtime.limits.runs import MAX_RPC_FRAME_BYTES
-from mobpack_runtime.rpc.connection import FAILED, error_frame
-from mobpack_runtime.store.journal import encode
 from mobpack_runtime.tasks import BackgroundTasks
 
 T = TypeVar("T")
 Answer = Callable[[bytes], Awaitable[bytes]]
 
-_NULL = Raw(b"null")
-
 
 class CallbackError(MobpackError):
     code = "callback_failed"
-
-
-class _Frame(Struct):
-    id: int | str | None = None
-    method: Raw = _NULL
-    result: Raw = _NULL
-    error: dict[str, Any] | None = None
 
 
 class Peer:
@@ -51,7 +48,7 @@ class Peer:
         self._unsent = 0
         self._written = asyncio.Event()
         self._requests = BackgroundTasks()
-        self._callbacks: dict[int | str | None, asyncio.Future[_Frame | None]] = {}
+        self._callbacks: dict[int | str | None, asyncio.Future[Frame | None]] = {}
         self._numbers = count(1)
 
     async def serve(self, answer: Answer) -> None:
@@ -77,13 +74,13 @@ class Peer:
                 await self._unsent_at_most(0)
 
     async def notify(self, method: str, params: object) -> None:
-        await self._send(encode({"jsonrpc": "2.0", "method": method, "params": params}))
+        await self._send(notification_frame(method, params))
 
     async def ask(self, method: str, params: object, shape: type[T]) -> T:
         """Call the client. Raises CallbackError."""
         name = f"gateway-{next(self._numbers)}"
         reply = None
-        request = encode({"jsonrpc": "2.0", "id": name, "method": method, "params": params})
+        request = request_frame(name, method, params)
         waiting = self._callbacks[name] = self._loop.create_future()
         try:
             if not self._gone.is_set():
@@ -97,7 +94,7 @@ class Peer:
         if reply is None:
             raise CallbackError(f"the client left before it answered {method}")
         if reply.error is not None:
-            raise CallbackError(f"{method}: {reply.error.get('message')}")
+            raise CallbackError(f"{method}: {reply.error.message}")
         try:
             return msgspec.json.decode(reply.result, type=shape)
         except (msgspec.DecodeError, RecursionError, UnicodeError) as error:
@@ -114,16 +111,14 @@ class Peer:
             await self._written.wait()
 
     async def _receive(self, line: bytes, answer: Answer) -> None:
-        try:
-            frame = msgspec.json.decode(line, type=_Frame)
-        except (msgspec.DecodeError, RecursionError, UnicodeError):
-            frame = _Frame()  # `answer` says what is wrong with it
-        if frame.method == _NULL and str(frame.id).startswith("gateway-"):
+        frame = read_frame(line)  # if it is unreadable, `answer` says why
+        if frame.method is None and str(frame.id).startswith("gateway-"):
             if (waiting := self._callbacks.get(frame.id)) and not waiting.done():
                 waiting.set_result(frame)
         elif len(self._requests) >= limits.MAX_OPEN_REQUESTS:
             busy = f"{limits.MAX_OPEN_REQUESTS} requests are under way; wait for some answers"
-            await self._send(error_frame(frame.id, busy, (FAILED, {"code": "too_many_requests"})))
+            fault = Fault(FAILED, busy, {"code": "too_many_requests"})
+            await self._send(error_frame(frame.id, fault))
         elif not self._gone.is_set():
             self._requests.start(self._respond(line, answer))
 

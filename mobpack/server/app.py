@@ -17,7 +17,7 @@ from mobpack.server.events import EventStream, event_texts
 from mobpack.server.guard import JSON, Guard, client_of, read_body, refusal
 from mobpack.server.service import Service
 from mobpack_runtime.errors import InputError, MobpackError
-from mobpack_runtime.rpc.connection import answer_frame
+from mobpack_runtime.jsonrpc import answer_frame
 from mobpack_runtime.store.journal import encode
 
 

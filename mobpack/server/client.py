@@ -17,11 +17,11 @@ from mobpack.server.address import live_servers
 from mobpack_runtime.agent.service import SessionService, TurnLink, TurnRequest, TurnResult
 from mobpack_runtime.engine.hooks import Hooks
 from mobpack_runtime.errors import InputError, MobError, MobpackError, RefusedError
+from mobpack_runtime.jsonrpc import INVALID_PARAMS, read_frame, request_frame
 from mobpack_runtime.limits.runs import POLL_SECONDS
 from mobpack_runtime.limits.server import REQUEST_SECONDS
 from mobpack_runtime.providers.scripted import ScriptedModel
 from mobpack_runtime.rpc import Connection
-from mobpack_runtime.rpc.connection import INVALID_PARAMS
 from mobpack_runtime.rpc.defining import team_name_of
 from mobpack_runtime.urls import is_http_url
 
@@ -133,7 +133,7 @@ async def _post(
     session: "aiohttp.ClientSession", server: Server, method: str, params: dict[str, object]
 ) -> Any:
     try:
-        body = msgspec.json.encode({"jsonrpc": "2.0", "id": 1, "method": method, "params": params})
+        body = request_frame(1, method, params)
     except UnicodeError:
         raise InputError("the text is not valid Unicode; send it as UTF-8") from None
     headers = {"Content-Type": "application/json"}
@@ -143,31 +143,19 @@ async def _post(
         return _result_of(await answer.read())
 
 
-class _Fault(msgspec.Struct):
-    code: int
-    message: str
-    data: dict[str, Any] = {}
-
-
-class _Answer(msgspec.Struct):
-    jsonrpc: str
-    result: Any = None
-    error: _Fault | None = None
-
-
-def _result_of(frame: bytes) -> Any:
+def _result_of(text: bytes) -> Any:
     """Raises the MobpackError that the frame holds, if any."""
-    try:
-        answer = msgspec.json.decode(frame, type=_Answer)
-    except msgspec.DecodeError:
-        raise MobpackError("that is not a mobpack server", case="bad_url") from None
-    if answer.error is None:
-        return answer.result
-    facts = dict(answer.error.data)
+    answer = read_frame(text)
+    if answer.jsonrpc is None:
+        raise MobpackError("that is not a mobpack server", case="bad_url")
+    fault = answer.error
+    if fault is None:
+        return msgspec.json.decode(answer.result)
+    facts = fault.data if isinstance(fault.data, dict) else {}
     code = str(facts.pop("code", None))
-    plain = InputError if answer.error.code == INVALID_PARAMS else MobpackError
+    plain = InputError if fault.number == INVALID_PARAMS else MobpackError
     kind = RefusedError if code in _REFUSALS else plain
-    error = kind(answer.error.message, code=code)
+    error = kind(str(fault.message), code=code)
     error.facts = facts
     raise error
 

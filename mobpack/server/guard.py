@@ -11,9 +11,9 @@ from starlette.types import ASGIApp, Receive, Scope, Send
 from mobpack.server.callers import Client, Clients
 from mobpack.server.protocol import ARRIVED
 from mobpack_runtime.errors import InputError, MobError, MobpackError, RefusedError
+from mobpack_runtime.jsonrpc import error_frame, fault_of
 from mobpack_runtime.limits.runs import MAX_RPC_FRAME_BYTES
 from mobpack_runtime.limits.server import REQUEST_SECONDS
-from mobpack_runtime.rpc.connection import error_frame, fault_of
 from mobpack_runtime.store.journal import encode
 
 LOOPBACK_NAMES = ("localhost", "127.0.0.1", "::1")
@@ -45,11 +45,11 @@ def status_of(error: MobpackError) -> int:
 
 
 def refusal(error: MobpackError, path: str = "") -> Response:
-    number, data = fault_of(error)
+    fault = fault_of(error)
     if path == "/rpc":
-        body = error_frame(None, str(error), (number, data))
+        body = error_frame(None, fault)
     else:
-        body = encode({"error": {**data, "message": str(error)}})
+        body = encode({"error": {**fault.data, "message": fault.message}})
     status = status_of(error)
     return Response(body, status, headers=_HEADERS.get(status), media_type=JSON)
 

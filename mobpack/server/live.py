@@ -8,10 +8,9 @@ from starlette.websockets import WebSocket, WebSocketDisconnect
 
 from mobpack.server.guard import client_of, refusal
 from mobpack_runtime.errors import MobpackError
+from mobpack_runtime.jsonrpc import answer_frame, no_such_method, notification_frame
 from mobpack_runtime.limits.server import KEEP_ALIVE_SECONDS, SEND_SECONDS
-from mobpack_runtime.rpc.connection import answer_frame, no_such_method
 from mobpack_runtime.state.feed import Subscription
-from mobpack_runtime.store.journal import encode
 
 _METHODS = ("live/attach", "live/steer", "live/interrupt", "mob/hard_cancel")
 _TEXT_ONLY, _NOT_ALLOWED = 1003, 1008
@@ -76,7 +75,7 @@ class _Attachment:
         return await self._client.rpc.call(name, {**params, **self._member})
 
     async def _notify(self, method: str, params: object) -> None:
-        await self._send(encode({"jsonrpc": "2.0", "method": method, "params": params}))
+        await self._send(notification_frame(method, params))
 
     async def _send(self, frame: bytes) -> None:
         async with asyncio.timeout(SEND_SECONDS):

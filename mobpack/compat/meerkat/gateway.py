@@ -15,7 +15,7 @@ from mobpack_runtime.agent.tools import Tool
 from mobpack_runtime.engine.hooks import Hooks, MemberBuild
 from mobpack_runtime.engine.setup import MobOptions
 from mobpack_runtime.errors import InputError, MobpackError, RefusedError
-from mobpack_runtime.rpc.connection import Fault, fault_of
+from mobpack_runtime.jsonrpc import Fault, fault_of
 from mobpack_runtime.rpc.defining import DEFINED_PREFIX
 
 _TYPED_ERRORS = (-32025, -32026, -32027, -32028)
@@ -47,10 +47,10 @@ class Gateway(Dialect):
         return await super().dispatch(name, params)
 
     def fault(self, error: MobpackError) -> Fault:
-        number, data = fault_of(error)
-        if number in _TYPED_ERRORS:
-            del data["code"]
-        return number, data
+        fault = fault_of(error)
+        if fault.number in _TYPED_ERRORS:
+            del fault.data["code"]
+        return fault
 
     async def of_member(self, method: str, given: Given, **more: object) -> Any:
         return await self.call(

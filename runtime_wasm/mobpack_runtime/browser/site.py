@@ -19,10 +19,11 @@ from mobpack_runtime.browser.site_file import SITE_FORMAT, SiteFile
 from mobpack_runtime.browser.store import IndexedStore
 from mobpack_runtime.engine.setup import MobOptions
 from mobpack_runtime.errors import InputError, MobpackError
+from mobpack_runtime.jsonrpc import answer_frame
 from mobpack_runtime.mob.runtime import Runtime
 from mobpack_runtime.ports import Store
 from mobpack_runtime.providers.catalog import PROVIDERS
-from mobpack_runtime.rpc.connection import Connection, answer_frame
+from mobpack_runtime.rpc.connection import Connection
 from mobpack_runtime.store.memory import MemoryStore
 from mobpack_runtime.team import describe_team, load_team
 

@@ -12,10 +12,13 @@ class StaleFenceError(MobError):
 
     def __init__(self, member: Member, presented: int) -> None:
         spawn = member.spawn
-        self.runtime_id = f"{spawn.agent_identity}:{spawn.generation}"
-        self.expected = spawn.fence_token
-        self.actual = presented
-        super().__init__(f"{self.runtime_id} has fence token {self.expected}, not {presented}")
+        runtime_id = f"{spawn.agent_identity}:{spawn.generation}"
+        super().__init__(
+            f"{runtime_id} has fence token {spawn.fence_token}, not {presented}",
+            runtime_id=runtime_id,
+            expected=spawn.fence_token,
+            actual=presented,
+        )
 
 
 def is_delegate(member: Member) -> bool:

@@ -1,4 +1,4 @@
-"""The methods that describe a team."""
+"""The method that describes the loaded pack."""
 
 from typing import Any
 
@@ -6,7 +6,6 @@ import msgspec
 from msgspec import UNSET, Struct, UnsetType
 
 from mobpack_runtime.rpc.connection import Connection
-from mobpack_runtime.rpc.params import OfMob
 from mobpack_runtime.rpc.table import Params, Result, method
 from mobpack_runtime.team import describe_team
 from mobpack_signing.trust import Signature
@@ -64,9 +63,3 @@ class PackInfo(Result):
 async def pack_info(c: Connection, _: Params) -> PackInfo:
     """The loaded pack: its team, flows, signers and powers."""
     return msgspec.convert(describe_team(c.require_team()), PackInfo)
-
-
-@method("mob/info", "list")
-async def mob_info(c: Connection, p: OfMob) -> PackInfo:
-    """A mob's team, as `pack/info` gives it."""
-    return msgspec.convert(describe_team((await c.runtime.mob(p.mob_id)).team), PackInfo)

@@ -2,16 +2,20 @@
 
 from typing import Any, Literal
 
+import msgspec
+
 from mobpack_runtime.engine.members import Failure, MemberSnapshot, MemberSpec, ReconcileReport
 from mobpack_runtime.errors import RefusedError
 from mobpack_runtime.limits.runs import KICKOFF_SECONDS
 from mobpack_runtime.rpc.connection import Connection
 from mobpack_runtime.rpc.defining import DEFINED_PREFIX, define_mob
 from mobpack_runtime.rpc.mobs import CreateMob, MobSummary
+from mobpack_runtime.rpc.packs import PackInfo
 from mobpack_runtime.rpc.params import OfMob, Seconds
 from mobpack_runtime.rpc.roster import MemberList, Spawn
 from mobpack_runtime.rpc.table import RPC_ONLY, Result, method
 from mobpack_runtime.state.events import Edge
+from mobpack_runtime.team import describe_team
 
 
 class DefineMob(CreateMob, frozen=True, kw_only=True):
@@ -121,3 +125,9 @@ async def wait_kickoff(c: Connection, p: WaitKickoff) -> MemberList:
 async def wire_many(c: Connection, p: Pairs) -> Wired:
     """Add several edges, all or none."""
     return Wired(await (await c.runtime.mob(p.mob_id)).wire_many(p.edges))
+
+
+@method("mob/info", "list")
+async def mob_info(c: Connection, p: OfMob) -> PackInfo:
+    """A mob's team, as `pack/info` gives it."""
+    return msgspec.convert(describe_team((await c.runtime.mob(p.mob_id)).team), PackInfo)

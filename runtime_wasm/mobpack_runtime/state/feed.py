@@ -31,9 +31,8 @@ class StaleCursorError(MobError):
     code = "stale_cursor"
 
     def __init__(self, requested: int, latest: int) -> None:
-        super().__init__(f"cursor {requested} is past the newest event, {latest}")
-        self.requested = requested
-        self.latest = latest
+        message = f"cursor {requested} is past the newest event, {latest}"
+        super().__init__(message, watermark=latest, requested=requested)
 
 
 def timestamp(milliseconds: int) -> str:

@@ -6,12 +6,14 @@ import threading
 from contextlib import suppress
 from typing import Any
 
+import msgspec
 from aiohttp import WSCloseCode, WSMsgType
 
 from mobpack.api.mobs import Host
 from mobpack.cli.output import note, print_text
 from mobpack.server.client import line_to, live_socket, server_of
 from mobpack_runtime.errors import InputError, MobpackError, RefusedError
+from mobpack_runtime.jsonrpc import read_frame, request_frame
 from mobpack_runtime.limits.server import MAX_LIVE_FRAME_BYTES
 
 
@@ -29,15 +31,16 @@ async def follow(mob_id: str, identity: str, url: str | None) -> None:
             typed = os.fdopen(os.dup(0), encoding="utf-8-sig", errors="replace")
             with suppress(RuntimeError):  # the loop has ended
                 for text in filter(None, map(str.strip, typed)):
-                    asyncio.run_coroutine_threadsafe(socket.send_json(_request(text)), loop)
+                    asyncio.run_coroutine_threadsafe(socket.send_str(_request(text)), loop)
 
         note(f"Attached to {identity}. A line steers it, /interrupt ends its turn, Ctrl-C leaves.")
         threading.Thread(target=speak, daemon=True).start()
         while (message := await socket.receive()).type == WSMsgType.TEXT:
-            if (frame := message.json()).get("method") == "live/event":
-                print_text(_shown(frame["params"]["kind"]), end="")
-            elif "error" in frame:
-                note(f"error: {frame['error']['message']}")
+            frame = read_frame(message.data)
+            if frame.method == "live/event":
+                print_text(_shown(msgspec.json.decode(frame.params)["kind"]), end="")
+            elif frame.error:
+                note(f"error: {frame.error.message}")
     code = message.data if message.type == WSMsgType.CLOSE else None
     if code == WSCloseCode.POLICY_VIOLATION:
         raise RefusedError(f"{message.extra}; ask for a new one", code="unauthorized")
@@ -48,10 +51,10 @@ async def follow(mob_id: str, identity: str, url: str | None) -> None:
     note("The server has ended live control.")
 
 
-def _request(text: str) -> dict[str, Any]:
+def _request(text: str) -> str:
     if text == "/interrupt":
-        return {"jsonrpc": "2.0", "id": 1, "method": "live/interrupt"}
-    return {"jsonrpc": "2.0", "id": 1, "method": "live/steer", "params": {"text": text}}
+        return request_frame(1, "live/interrupt", {}).decode()
+    return request_frame(1, "live/steer", {"text": text}).decode()
 
 
 def _shown(kind: dict[str, Any]) -> str:

@@ -10,30 +10,23 @@ from itertools import count
 from typing import Any
 
 import msgspec
-from msgspec import Struct
 
 from mobpack_runtime.countdown import time_limit
+from mobpack_runtime.jsonrpc import (
+    Frame,
+    notification_frame,
+    read_frame,
+    request_frame,
+    result_frame,
+)
 from mobpack_runtime.limits.tools import MAX_MCP_REPLY_BYTES, MCP_CANCEL_SECONDS
 from mobpack_runtime.ports import Http, HttpResponse, NetworkError
 from mobpack_runtime.providers.sse import SseDecoder
-from mobpack_runtime.store.journal import encode
 from mobpack_runtime.team.definition.types import McpServer
 from mobpack_runtime.tools.mcp.server import Refusal, Request
 
 _VERSIONS = ("2025-11-25", "2025-06-18", "2025-03-26")
 _HEADERS = {"content-type": "application/json", "accept": "application/json, text/event-stream"}
-
-
-class _Error(Struct):
-    code: int
-    message: str = ""
-
-
-class _Message(Struct):
-    id: int | str | None = None
-    method: str | None = None
-    result: Any = None
-    error: _Error | None = None
 
 
 @asynccontextmanager
@@ -59,7 +52,7 @@ class _Client:
                 self._headers["mcp-protocol-version"] = version
             case _:
                 raise NetworkError(f"it speaks none of the versions {', '.join(_VERSIONS)}")
-        await self._tell(method="notifications/initialized")
+        await self._tell(notification_frame("notifications/initialized", {}))
 
     async def request(self, method: str, params: dict[str, Any]) -> Any:
         number = next(self._numbers)
@@ -68,15 +61,16 @@ class _Client:
         except asyncio.CancelledError:  # a server takes a dropped connection for an accident
             with suppress(NetworkError, TimeoutError):
                 async with time_limit(MCP_CANCEL_SECONDS):
-                    await self._tell(method="notifications/cancelled", params={"requestId": number})
+                    cancelled = notification_frame("notifications/cancelled", {"requestId": number})
+                    await self._tell(cancelled)
             raise
 
-    async def _tell(self, **message: object) -> None:
-        async with self._http.post(self._url, self._headers, encode({"jsonrpc": "2.0", **message})):
+    async def _tell(self, frame: bytes) -> None:
+        async with self._http.post(self._url, self._headers, frame):
             pass
 
     async def _exchange(self, number: int, method: str, params: dict[str, Any]) -> Any:
-        body = encode({"jsonrpc": "2.0", "id": number, "method": method, "params": params})
+        body = request_frame(number, method, params)
         async with (
             self._http.post(self._url, self._headers, body) as response,
             aclosing(_messages(response)) as messages,
@@ -85,15 +79,15 @@ class _Client:
                 self._headers["mcp-session-id"] = session
             async for message in messages:
                 if message.method == "ping":
-                    await self._tell(id=message.id, result={})
+                    await self._tell(result_frame(message.id, {}))
                 elif message.error is not None and message.id in (number, None):
-                    raise Refusal(message.error.code, message.error.message)
+                    raise Refusal(message.error.number, str(message.error.message))
                 elif message.method is None and message.id == number:
-                    return message.result
+                    return _result_of(message)
             raise NetworkError(f"HTTP {response.status} came without an MCP answer")
 
 
-async def _messages(response: HttpResponse) -> AsyncGenerator[_Message, None]:
+async def _messages(response: HttpResponse) -> AsyncGenerator[Frame, None]:
     is_stream = (response.header("content-type") or "").lower().startswith("text/event-stream")
     events = SseDecoder()
     body = bytearray()
@@ -104,15 +98,14 @@ async def _messages(response: HttpResponse) -> AsyncGenerator[_Message, None]:
             raise NetworkError(f"its answer is over {MAX_MCP_REPLY_BYTES >> 20} MiB")
         if is_stream:
             for _, data in events.feed(chunk):
-                yield _parse(data)
+                yield read_frame(data)
         else:
             body += chunk
-    yield _parse(bytes(body))
+    yield read_frame(bytes(body))
 
 
-def _parse(data: bytes) -> _Message:
-    """What is no message, such as an empty event or an error page, answers nothing."""
+def _result_of(answer: Frame) -> Any:
     try:
-        return msgspec.json.decode(data, type=_Message)
-    except (ValueError, RecursionError):
-        return _Message()
+        return msgspec.json.decode(answer.result)
+    except (ValueError, RecursionError) as error:
+        raise NetworkError(f"its answer cannot be read: {error}") from None
