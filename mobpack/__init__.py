@@ -33,6 +33,14 @@ _MODULE_OF = {
     "unpack_async": "mobpack.api.packs",
     "validate_async": "mobpack.api.packs",
     "verify_async": "mobpack.api.packs",
+    "mob_destroy": "mobpack.api.removing",
+    "mob_destroy_async": "mobpack.api.removing",
+    "mob_list": "mobpack.api.removing",
+    "mob_list_async": "mobpack.api.removing",
+    "prune": "mobpack.api.removing",
+    "prune_async": "mobpack.api.removing",
+    "rm": "mobpack.api.removing",
+    "rm_async": "mobpack.api.removing",
     "cancel": "mobpack.api.runs",
     "cancel_async": "mobpack.api.runs",
     "get_run": "mobpack.api.runs",
@@ -108,6 +116,8 @@ _MODULE_OF = {
     "Store": "mobpack_runtime.ports",
     "Model": "mobpack_runtime.providers.model",
     "ScriptedModel": "mobpack_runtime.providers.scripted",
+    "ListedMob": "mobpack_runtime.runs.removal",
+    "Removed": "mobpack_runtime.runs.removal",
     "RunReport": "mobpack_runtime.runs.reports",
     "RunWarning": "mobpack_runtime.runs.warnings",
     "Schedules": "mobpack_runtime.services.schedules.service",
@@ -135,6 +145,14 @@ if TYPE_CHECKING:
     from mobpack.api.packs import unpack_async as unpack_async
     from mobpack.api.packs import validate_async as validate_async
     from mobpack.api.packs import verify_async as verify_async
+    from mobpack.api.removing import mob_destroy as mob_destroy
+    from mobpack.api.removing import mob_destroy_async as mob_destroy_async
+    from mobpack.api.removing import mob_list as mob_list
+    from mobpack.api.removing import mob_list_async as mob_list_async
+    from mobpack.api.removing import prune as prune
+    from mobpack.api.removing import prune_async as prune_async
+    from mobpack.api.removing import rm as rm
+    from mobpack.api.removing import rm_async as rm_async
     from mobpack.api.runs import cancel as cancel
     from mobpack.api.runs import cancel_async as cancel_async
     from mobpack.api.runs import get_run as get_run
@@ -210,6 +228,8 @@ if TYPE_CHECKING:
     from mobpack_runtime.ports import Store as Store
     from mobpack_runtime.providers.model import Model as Model
     from mobpack_runtime.providers.scripted import ScriptedModel as ScriptedModel
+    from mobpack_runtime.runs.removal import ListedMob as ListedMob
+    from mobpack_runtime.runs.removal import Removed as Removed
     from mobpack_runtime.runs.reports import RunReport as RunReport
     from mobpack_runtime.runs.warnings import RunWarning as RunWarning
     from mobpack_runtime.services.schedules.service import Schedules as Schedules

@@ -29,6 +29,7 @@ from mobpack_runtime.offline.drift import Drift
 from mobpack_runtime.offline.recording import Exchange, RecordedError
 from mobpack_runtime.providers.catalog import Endpoint
 from mobpack_runtime.providers.model import ModelReply, ModelRequest, ToolSpec
+from mobpack_runtime.runs.removal import Removal
 from mobpack_runtime.services.schedules.records import (
     Action,
     MisfirePolicy,
@@ -89,6 +90,7 @@ __all__ = [
     "Reasoning",
     "ReconcileReport",
     "RecordedError",
+    "Removal",
     "ResumeOptions",
     "RunError",
     "RunOptions",

@@ -17,6 +17,9 @@ REMEDIES: RemedyTable = {
     "no_provider": "To try the team with no model, pass model='rehearsal'.",
     "missing_key": "Or try the team without a model with model='rehearsal'.",
     "not_a_case": "Correct it, or record it again.",
+    # Removing
+    "cancel_first": lambda facts: f"Call mobpack.cancel({facts['run_id']!r}).",
+    "shared_mob": lambda facts: f"Call mobpack.mob_destroy({facts['mob_id']!r}).",
     # Trust and grants
     "unsigned": f"Sign it with mobpack.sign(PACK, KEY), or accept it unsigned with {_PERMISSIVE}.",
     "unknown_signer": "Get the public key from its owner, then call mobpack.add_key('KEY.pub') "

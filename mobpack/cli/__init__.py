@@ -40,10 +40,12 @@ COMMANDS = {
         "retry": "Go on with a failed run.",
         "cancel": "End a run for good.",
         "logs": "Show or follow a run's events.",
+        "rm": "Remove runs that have ended.",
+        "prune": "Remove old runs, and trim the caches.",
     },
     "Host it": {
         "serve": "Serve a pack over HTTP, or as an MCP server.",
-        "mob": "Manage a served or stored mob's members.",
+        "mob": "List or destroy mobs, and manage their members.",
         "host": "Run members for a mob on another machine.",
         "hosts": "Bind, list or revoke member hosts.",
     },

@@ -10,11 +10,16 @@ from typing import Any
 
 import click
 
+_SPAN = re.compile(r"(\d{1,5}) ?([shdw])")
 _UNITS = {"s": "seconds", "h": "hours", "d": "days", "w": "weeks"}
 
 # Text that is usually a path: the shell completes it as one, and the command checks it.
 PATH = click.Path(readable=False)
 LOCAL_PATH = click.Path(readable=False, path_type=Path)
+
+url_option = click.option(
+    "--url", metavar="URL", help="A server on another machine, with its token in MOBPACK_TOKEN."
+)
 
 
 def trust_options(command: Callable[..., Any]) -> Callable[..., Any]:
@@ -63,9 +68,15 @@ def parse_time(text: str) -> datetime:
         raise ValueError(f"{text!r} is not a time like 2030-01-31 or 2030-01-31T12:00Z") from None
 
 
+def parse_span(text: str) -> timedelta:
+    if span := _SPAN.fullmatch(text):
+        return timedelta(**{_UNITS[span[2]]: int(span[1])})
+    raise ValueError(f"{text!r} is not a span like 12h, 30d or 4w")
+
+
 def parse_expiry(text: str) -> datetime:
-    if span := re.fullmatch(r"(\d{1,5}) ?([shdw])", text):
-        return datetime.now(UTC) + timedelta(**{_UNITS[span[2]]: int(span[1])})
+    if _SPAN.fullmatch(text):
+        return datetime.now(UTC) + parse_span(text)
     try:
         return parse_time(text)
     except ValueError as error:

@@ -33,6 +33,9 @@ REMEDIES: RemedyTable = {
     "missing_key": "Or try the team without a model with --model rehearsal.",
     "not_a_recording": "Make one with `mobpack run --record FILE`.",
     "not_a_case": "Correct it, or record it again with `mobpack run --record FILE`.",
+    # Removing
+    "cancel_first": lambda facts: f"Use `mobpack cancel {shlex.quote(facts['run_id'])}`.",
+    "shared_mob": lambda facts: f"Use `mobpack mob destroy {shlex.quote(facts['mob_id'])}`.",
     # Trust and grants
     "unsigned": "Sign it with `mobpack sign PACK --key KEY`, "
     "or accept it unsigned with `--trust-policy permissive`.",

@@ -1,5 +1,6 @@
 """Members on other machines. Nothing heavy is imported until a host is used."""
 
+from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
 from mobpack.hosts.routing import REGISTRATIONS, RoutedSessions
@@ -7,7 +8,9 @@ from mobpack_runtime.agent.service import SessionService
 from mobpack_runtime.engine.sessions import ControllingMob
 from mobpack_runtime.messages import Message
 from mobpack_runtime.ports import Store
+from mobpack_runtime.state.ids import mob_prefix
 from mobpack_runtime.state.log import MobLog
+from mobpack_runtime.state.summaries import stored_family
 
 if TYPE_CHECKING:
     from mobpack.hosts.controller import Controller
@@ -52,9 +55,17 @@ class Placement:
 
         return await HostedCopy(log, self.controller, host_id).history(session_id, start, limit)
 
-    async def erase(self, log: MobLog) -> None:
-        prefix = log.prefix + REGISTRATIONS
-        for key, _ in await log.journal.store.scan(prefix):
-            from mobpack.hosts.hosted_copy import HostedCopy
+    async def erase(self, mob_ids: Sequence[str]) -> dict[str, str]:
+        copies: dict[str, list[tuple[str, bytes]]] = {}  # each host's mobs and their registrations
+        for mob_id in mob_ids:
+            for relative in await stored_family(self._store, mob_id):
+                prefix = mob_prefix(relative) + REGISTRATIONS
+                for key, registration in await self._store.scan(prefix):
+                    copies.setdefault(key.removeprefix(prefix), []).append((mob_id, registration))
+        left: dict[str, str] = {}
+        for host, held in copies.items():
+            from mobpack.hosts.hosted_copy import erase_copies
 
-            await HostedCopy(log, self.controller, key.removeprefix(prefix)).erase()
+            if not await erase_copies(self.controller, host, [stored for _, stored in held]):
+                left |= {mob_id: host for mob_id, _ in held}
+        return left

@@ -59,8 +59,18 @@ class HostedCopy:
             if not page or len(messages) >= min(limit, total - start):
                 return messages, total
 
-    async def erase(self) -> None:
-        with suppress(MobpackError):  # a host that is away keeps its transcripts
-            peer = await self._controller.peer(self._host)
-            name = (await self._registration()).name
-            await peer.ask(protocol.Erase(name), NoneType, BRIEF_SILENCE_SECONDS)
+
+async def erase_copies(controller: Controller, host: str, registrations: list[bytes]) -> bool:
+    """Whether the host has erased them all, or is revoked and so cannot be asked."""
+    names = []
+    for stored in registrations:
+        with suppress(msgspec.DecodeError):  # a damaged one names nothing to erase
+            names.append(_REGISTRATION.decode(stored).name)
+    try:
+        peer = await controller.peer(host)
+        for name in names:
+            call = protocol.Erase(name, compact=name == names[-1])
+            await peer.ask(call, NoneType, BRIEF_SILENCE_SECONDS)
+    except MobpackError as error:
+        return error.code == "host_not_bound"
+    return True

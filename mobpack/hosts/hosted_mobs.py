@@ -130,10 +130,10 @@ class HostedMobs:
         for name in list(self._open):
             await self._close(name)
 
-    async def erase(self, name: str) -> None:
+    async def erase(self, name: str, *, compact: bool) -> None:
         async with self._opening:
             await self._close(name)
-            await self._runtime.store.erase(mob_prefix(name))
+            await self._runtime.store.erase(mob_prefix(name), compact=compact)
 
     async def _plain_team(self, ref: protocol.MobRef, peer: Peer) -> Team:
         if self._trust.policy != "permissive":

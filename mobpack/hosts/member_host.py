@@ -198,7 +198,7 @@ class MemberHost:
                     call.session, call.start, min(call.limit, MAX_PAGE)
                 )
             case protocol.Erase():
-                await self._hosted_mobs.erase(call.mob)
+                await self._hosted_mobs.erase(call.mob, compact=call.compact)
             case protocol.Revoke():
                 self._key = None
                 self._me.controller = None

@@ -132,6 +132,7 @@ class History(Call, frozen=True):
 
 class Erase(Call, frozen=True):
     mob: str
+    compact: bool = True  # False while more are to come
 
 
 # From a host to a controller.

@@ -41,11 +41,11 @@ class ServedConnection(Connection):
         match subject:
             case "mob":
                 mob_id = params.mob_id
-                if mob_id != self._service.mob_id and not await self._reaches(mob_id):
+                if mob_id != self._service.mob_id and not await self.reaches(mob_id):
                     raise MobError(f"there is no mob {mob_id[:80]!a}", code="mob_not_found")
             case "run":
                 run = await stored_summary(self.runtime.store, params.run_id)
-                if not await self._reaches(run.mob_id, run.name):
+                if not await self.reaches(run.mob_id, run.name):
                     missing = f"there is no run {params.run_id!a}; list the runs"
                     raise InputError(missing, code="run_not_found")
             case "new_mob":
@@ -60,12 +60,12 @@ class ServedConnection(Connection):
             case "pack":
                 result.served = Served(self._service.mob_id)
             case "run_list":
-                result.runs = [r for r in result.runs if await self._reaches(r.mob_id, r.name)]
+                result.runs = [r for r in result.runs if await self.reaches(r.mob_id, r.name)]
             case "mob_list":
-                result.mobs = [mob for mob in result.mobs if await self._reaches(mob.mob_id)]
+                result.mobs = [mob for mob in result.mobs if await self.reaches(mob.mob_id)]
         return result
 
-    async def _reaches(self, mob_id: str, team: str | None = None) -> bool:
+    async def reaches(self, mob_id: str, team: str | None = None) -> bool:
         return await self._service.reaches(mob_id, owner=self.scopes is None, team=team)
 
     def _check_name(self, name: str | None) -> None:

@@ -9,9 +9,10 @@ from mobpack_runtime.errors import MobError, MobpackError, StoreError
 from mobpack_runtime.limits import server as limits
 from mobpack_runtime.mob.handle import Mob
 from mobpack_runtime.mob.runtime import Runtime
-from mobpack_runtime.rpc.defining import DEFINED_PREFIX, team_name_of
+from mobpack_runtime.rpc.defining import team_name_of
 from mobpack_runtime.services import scheduled_mobs
 from mobpack_runtime.state.ids import is_unnamed, root_id
+from mobpack_runtime.state.marks import DEFINED_PREFIX
 from mobpack_runtime.team import Team
 
 

@@ -17,7 +17,7 @@ EXPORTS = [
 ]
 # A program passes these on. What is inside them belongs to the engine.
 OPAQUE = (types.Team, types.Definition, types.TurnRequest)
-FOR_THE_ENGINE = {"Runtime.journal", "Runtime.setup"}
+FOR_THE_ENGINE = {"Runtime.journal", "Runtime.setup", "Subscription.read_from"}
 STAND_INS = {"HasContext"}  # which is a Mob
 
 
@@ -32,7 +32,9 @@ def classes_in(hint):
 
 
 def hints_of(thing):
-    return typing.get_type_hints(thing, localns={"MobContext": mobpack.MobContext})
+    return typing.get_type_hints(
+        thing, localns={"MobContext": mobpack.MobContext, "Removal": types.Removal}
+    )
 
 
 def signatures(export):
@@ -71,8 +73,11 @@ def test_type_checkers_see_the_names_that_python_does():
 
 
 def test_importing_the_package_imports_none_of_its_parts():
-    code = "import mobpack, sys; print([name for name in sys.modules if 'mobpack' in name])"
-    assert subprocess.check_output([sys.executable, "-c", code], text=True) == "['mobpack']\n"
+    code = "import mobpack, sys\n"
+    code += (
+        "print([name for name in sys.modules if name.startswith(('mobpack.', 'mobpack_runtime'))])"
+    )
+    assert subprocess.check_output([sys.executable, "-c", code], text=True) == "[]\n"
 
 
 def test_a_function_has_both_forms_unless_it_only_touches_a_few_small_files():

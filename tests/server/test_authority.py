@@ -40,6 +40,8 @@ TABLE = [
     ("cancel", RPC, "mob/hard_cancel"),
     ("retire", ALL, "mob/{lifecycle,retire,respawn}"),
     ("retire", ALL, "identity/{reconcile,respawn,reset,retire,delete}"),
+    ("retire", OPERATORS, "run/{rm,prune} mob/destroy"),
+    ("list", OPERATORS, "mob/list_stored"),
     ("wire_topology", ALL, "mob/{wire,wire_many,unwire}"),
     ("live", OPERATORS, "live/{attach,steer,interrupt} approval/decide"),
     ("admin_host", OPERATORS, "host/{bind,revoke}"),

@@ -11,16 +11,12 @@ from typing import Literal
 import click
 
 from mobpack.cli.options import PATH, ask_passphrase, signature_options
-from mobpack.cli.output import json_option, note, path_argument, print_json, say
+from mobpack.cli.output import json_option, note, path_argument, print_json, say, size_text
 from mobpack.cli.signals import interrupt_on_signals
 
 _QUIET_SECONDS = 0.5
 _LOG_SECONDS = 2.0
 _LISTED = 20
-
-
-def _size(size: int) -> str:
-    return f"{size / 1e6:,.1f} MB" if size >= 1e6 else f"{size / 1e3:.1f} KB"
 
 
 @contextmanager
@@ -48,7 +44,7 @@ def _progress() -> Iterator[Callable[[int, int], None]]:
             draw = draw or start_bar(total)
             draw(done)
         else:
-            note(f"packing: {_size(done)} of {_size(total)}")
+            note(f"packing: {size_text(done)} of {size_text(total)}")
         due = now + (0.1 if on_terminal else _LOG_SECONDS)
 
     with ExitStack() as stack:
@@ -116,7 +112,7 @@ def build_command(
     if as_json:
         print_json(report)
         return
-    summary = f"{report.name} {report.version}, {report.files:,} files, {_size(report.size)}"
+    summary = f"{report.name} {report.version}, {report.files:,} files, {size_text(report.size)}"
     say(f"Built {report.path}: {summary}")
     say(f"digest  {report.digest}")
     if report.signed_by:

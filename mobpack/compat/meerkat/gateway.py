@@ -16,7 +16,7 @@ from mobpack_runtime.engine.hooks import Hooks, MemberBuild
 from mobpack_runtime.engine.setup import MobOptions
 from mobpack_runtime.errors import InputError, MobpackError, RefusedError
 from mobpack_runtime.jsonrpc import Fault, fault_of
-from mobpack_runtime.rpc.defining import DEFINED_PREFIX
+from mobpack_runtime.state.marks import DEFINED_PREFIX
 
 _TYPED_ERRORS = (-32025, -32026, -32027, -32028)
 

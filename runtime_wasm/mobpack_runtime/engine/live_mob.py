@@ -368,7 +368,7 @@ class LiveMob:
         for feature in self.features:
             await feature.erase()
         if self.setup.hosts is not None:
-            await self.setup.hosts.erase(self.log)
+            await self.setup.hosts.erase([self.id])  # a host that is away keeps its transcripts
         await erase_mob(self.log.journal, self.id)
 
     async def _clear(self) -> None:

@@ -18,6 +18,7 @@ from mobpack_runtime.ports import Store
 from mobpack_runtime.signals import Signal
 from mobpack_runtime.state.ids import lock_name, root_id
 from mobpack_runtime.state.log import MobLog
+from mobpack_runtime.state.marks import RELEASE_PREFIX
 from mobpack_runtime.state.summaries import erase_mob
 from mobpack_runtime.store.journal import Journal, check_format
 from mobpack_runtime.tasks import BackgroundTasks
@@ -63,7 +64,7 @@ class OpenMobs:
         self.store = store
         self.setup = setup
         self.opened = Signal[[LiveMob]]()  # just before the mob begins to work
-        self._kept_packs = kept_packs
+        self.kept_packs = kept_packs
         self._stored_grants = stored_grants
         self._journal: Journal | None = None
         self._has_todays_format = False
@@ -71,6 +72,7 @@ class OpenMobs:
         self._borrowed: dict[str, None] = {}  # nobody holds these, so they close once quiet
         self._opening = asyncio.Lock()
         self._closing = BackgroundTasks()
+        self._release_poll: asyncio.TimerHandle | None = None
 
     # The journal
 
@@ -135,9 +137,9 @@ class OpenMobs:
         """The team that the mob was last run with. Trust is checked again."""
         if log.state.digest is None:
             return await stored_definition(self.store, log.mob_id)
-        if self._kept_packs is None:
+        if self.kept_packs is None:
             raise MobError(f"open mob {log.mob_id} with its pack", code="pack_not_kept")
-        return await load_team(await self._kept_packs.reopen(log.state.digest))
+        return await load_team(await self.kept_packs.reopen(log.state.digest))
 
     def check_team(self, team: Team) -> None:
         """Raises InputError for what cannot run, and RefusedError for what may not."""
@@ -209,6 +211,7 @@ class OpenMobs:
                 raise log.journal.failure
             self._roots[mob_id] = mob
             self._borrowed[mob_id] = None
+            self._plan_release_poll()
             self.opened.emit(mob)
             await mob.activate()
             if is_revival:
@@ -231,6 +234,37 @@ class OpenMobs:
         release()
         self._roots.pop(mob_id, None)
         self._borrowed.pop(mob_id, None)
+        if self._release_poll is not None and not self._borrowed:
+            self._release_poll.cancel()
+            self._release_poll = None
+
+    def _plan_release_poll(self) -> None:
+        if self._release_poll is None and self._borrowed:
+            loop = asyncio.get_running_loop()
+            self._release_poll = loop.call_later(limits.RELEASE_POLL_SECONDS, self._poll_releases)
+
+    def _poll_releases(self) -> None:
+        self._release_poll = None
+        self._plan_release_poll()
+        self._closing.start(self._obey_releases())
+
+    async def _obey_releases(self) -> None:
+        """A process that wants to remove a mob leaves its request in the store."""
+        for key, _ in await self.store.scan(RELEASE_PREFIX):
+            if (mob_id := key.removeprefix(RELEASE_PREFIX)) in self._borrowed:
+                async with self._opening:
+                    await self._close_if_spare(mob_id)
+                await self.store.commit([], {key: None})
+
+    async def _close_if_spare(self, mob_id: str) -> None:
+        if mob_id in self._borrowed and self._roots[mob_id].is_quiet():
+            await self._roots[mob_id].close()
+
+    async def take_over(self, mob_id: str) -> Release | None:
+        """Lock a root mob, closing it first if it is only kept open here. None if it is in use."""
+        async with self._opening:
+            await self._close_if_spare(mob_id)
+            return await self.lock(mob_id, patience=0)
 
     async def lock(self, mob_id: str, patience: float) -> Release | None:
         """None if another process keeps it for `patience` seconds."""
@@ -267,8 +301,8 @@ class OpenMobs:
         elif state.status != "Creating":
             await check_successor(log, team)
         self.check_team(team)
-        if team.pack is not None and self._kept_packs is not None:
-            await self._kept_packs.keep(team.pack)
+        if team.pack is not None and self.kept_packs is not None:
+            await self.kept_packs.keep(team.pack)
         return team
 
     async def _close_spare_mobs(self) -> None:

@@ -1,6 +1,7 @@
 """Where a mob's sessions live, as far as the mob needs to know."""
 
 import asyncio
+from collections.abc import Sequence
 from typing import Any, Protocol
 
 from msgspec import Struct
@@ -47,5 +48,8 @@ class MemberHosts(Protocol):
     ) -> tuple[list[Message], int]:
         """A page of a placed session, for a reader that does not drive its mob."""
 
-    async def erase(self, log: MobLog) -> None:
-        """Have the hosts erase what they hold of this mob."""
+    async def erase(self, mob_ids: Sequence[str]) -> dict[str, str]:
+        """Have the hosts erase what they hold of these mobs and their children.
+
+        Returns each mob of which a host that is still bound may hold something, with that host.
+        """

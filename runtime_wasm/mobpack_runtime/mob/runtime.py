@@ -35,6 +35,9 @@ from mobpack_runtime.tools.peers import PeerTools
 if TYPE_CHECKING:
     from mobpack_runtime.engine.followers import Followers
 
+if TYPE_CHECKING:
+    from mobpack_runtime.runs.removal import Removal
+
 _OWN_FEATURES: tuple[FeatureFactory, ...] = (
     MobRuns,
     PeerTools,
@@ -101,6 +104,13 @@ class Runtime:
     @property
     def setup(self) -> MobSetup:
         return self._mobs.setup
+
+    @property
+    def removal(self) -> "Removal":
+        """Removes runs and mobs."""
+        from mobpack_runtime.runs.removal import Removal
+
+        return Removal(self._mobs)
 
     def set_options(self, options: MobOptions) -> None:
         """For the mobs that are opened from here on."""

@@ -43,6 +43,10 @@ class Connection:
         self.scopes = scopes
         self.streams: dict[str, Subscription] = {}
 
+    async def reaches(self, mob_id: str) -> bool:
+        """A host that narrows what its clients reach overrides this, and `perform`."""
+        return True
+
     def require_team(self) -> Team:
         if self.team is None:
             raise InputError("no pack is loaded", code="no_pack")

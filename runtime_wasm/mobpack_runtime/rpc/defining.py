@@ -9,9 +9,8 @@ from mobpack_runtime.ports import Store
 from mobpack_runtime.rpc.connection import Connection
 from mobpack_runtime.state.events import MobCreated
 from mobpack_runtime.state.log import read_entries
+from mobpack_runtime.state.marks import DEFINED_PREFIX
 from mobpack_runtime.team import team_from_definition
-
-DEFINED_PREFIX = "defined/"  # a document for each mob that `mob/define` made
 
 
 async def team_name_of(store: Store, mob_id: str) -> str | None:

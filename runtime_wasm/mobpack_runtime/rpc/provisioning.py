@@ -8,7 +8,7 @@ from mobpack_runtime.engine.members import Failure, MemberSnapshot, MemberSpec, 
 from mobpack_runtime.errors import RefusedError
 from mobpack_runtime.limits.runs import KICKOFF_SECONDS
 from mobpack_runtime.rpc.connection import Connection
-from mobpack_runtime.rpc.defining import DEFINED_PREFIX, define_mob
+from mobpack_runtime.rpc.defining import define_mob
 from mobpack_runtime.rpc.mobs import CreateMob, MobSummary
 from mobpack_runtime.rpc.packs import PackInfo
 from mobpack_runtime.rpc.params import OfMob, Seconds
@@ -85,10 +85,6 @@ async def mob_lifecycle(c: Connection, p: Lifecycle) -> MobSummary:
     """Stop, resume, complete, reset or destroy a mob."""
     mob = await c.runtime.mob(p.mob_id)
     await getattr(mob, p.action)()
-    if p.action == "destroy":
-        journal = await c.runtime.journal()
-        journal.put(DEFINED_PREFIX + mob.id, None)
-        await journal.sync()
     return MobSummary(mob_id=mob.id, status=mob.status)
 
 

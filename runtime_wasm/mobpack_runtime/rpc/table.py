@@ -60,8 +60,8 @@ _METHODS: dict[str, Method] = {}
 # method is found, so that a page does not download the later ones for a plain run.
 _MODULES = {
     "pack": ["packs"],
-    "run": ["runs"],
-    "mob": ["mobs", "work", "roster", "provisioning"],
+    "run": ["runs", "removing"],
+    "mob": ["mobs", "work", "roster", "provisioning", "removing"],
     "approval": ["work"],
     "stream": ["streams"],
     "member": ["members"],

@@ -38,8 +38,11 @@ class RunReport(RunSummary, frozen=True, kw_only=True):
 _DETAIL = msgspec.json.Decoder(tuple[RunState, Budget])
 
 
+DETAILS = "run/"  # under a mob's prefix
+
+
 def detail_key(log: MobLog, run_id: str) -> str:
-    return f"{log.prefix}run/{run_id}"
+    return f"{log.prefix}{DETAILS}{run_id}"
 
 
 def end_run(log: MobLog, run: RunState, error: RunError | None) -> RunSummary:

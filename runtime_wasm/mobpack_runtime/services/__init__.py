@@ -6,8 +6,8 @@ from mobpack_runtime.agent.tools import Tool
 from mobpack_runtime.engine.context import MobContext
 from mobpack_runtime.engine.features import Feature, FeatureFactory
 from mobpack_runtime.ports import Store
-from mobpack_runtime.services.keys import SCHEDULED_PREFIX
 from mobpack_runtime.services.scheduling import ScheduleFeature
+from mobpack_runtime.state.marks import SCHEDULED_PREFIX
 
 
 async def scheduled_mobs(store: Store) -> list[str]:

@@ -4,7 +4,7 @@ from typing import TYPE_CHECKING
 
 from mobpack_runtime.engine.context import MobContext
 from mobpack_runtime.engine.features import Feature
-from mobpack_runtime.services.keys import LIVE_SCHEDULES
+from mobpack_runtime.state.marks import LIVE_SCHEDULES
 
 if TYPE_CHECKING:
     from mobpack_runtime.services.schedules.driver import Driver

@@ -10,6 +10,7 @@ from mobpack_runtime.ports import Store
 from mobpack_runtime.state.feed import timestamp
 from mobpack_runtime.state.ids import descendants_prefix, is_within, mob_prefix, root_id
 from mobpack_runtime.state.log import MobLog
+from mobpack_runtime.state.marks import mark_keys
 from mobpack_runtime.state.mob_state import RunState
 from mobpack_runtime.store.journal import Journal, decode, encode
 
@@ -72,11 +73,15 @@ def save_summary(journal: Journal, summary: RunSummary) -> None:
     journal.put(RUN_PREFIX + summary.run_id, encode(summary))
 
 
+def no_such_run(run_id: str) -> InputError:
+    return InputError(f"there is no run {run_id!a}; list the runs", code="run_not_found")
+
+
 async def stored_summary(store: Store, run_id: str) -> RunSummary:
     """Raises InputError if there is no such run, and StoreError."""
     stored = await store.get(RUN_PREFIX + run_id) if run_id.isascii() else None
     if stored is None:
-        raise InputError(f"there is no run {run_id!a}; list the runs", code="run_not_found")
+        raise no_such_run(run_id)
     return decode(_SUMMARY, stored, RUN_PREFIX + run_id)
 
 
@@ -105,12 +110,20 @@ def _read_or_name(key: str, stored: bytes) -> RunSummary:
         )
 
 
+async def stored_family(store: Store, mob_id: str) -> list[str]:
+    """The mob's id, and those of the stored mobs that descend from it."""
+    prefix = descendants_prefix(mob_id)
+    return [mob_id, *(prefix.removeprefix("mob/") + rest for rest in await store.folders(prefix))]
+
+
 async def erase_mob(journal: Journal, mob_id: str) -> None:
     """Its runs go first, so that an erasing that was cut short can be seen."""
     for run in await stored_summaries(journal.store):
         if is_within(run.mob_id, mob_id):
             journal.put(RUN_PREFIX + run.run_id, None)
             journal.put(CANCEL_PREFIX + run.run_id, None)
+    for key in mark_keys(mob_id):
+        journal.put(key, None)
     await journal.sync()
     # A member may destroy many child mobs. Their traces go when the store is next compacted.
     is_root = root_id(mob_id) == mob_id

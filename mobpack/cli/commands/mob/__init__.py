@@ -10,7 +10,8 @@ from typing import Any, get_args
 import click
 
 from mobpack.api.mobs import Host
-from mobpack.cli.options import parse_expiry, trust_options
+from mobpack.cli.commands.mob.stored import destroy_command, list_command
+from mobpack.cli.options import parse_expiry, trust_options, url_option
 from mobpack.cli.output import json_option, note, print_json, print_table, print_text
 from mobpack.cli.run_options import allow_option, split_pairs
 from mobpack.server.client import Call, line_to
@@ -23,9 +24,6 @@ from mobpack_signing.trust import TrustPolicy
 # What --json prints, and else a line or a table.
 Outcome = tuple[object, str | list[tuple[object, ...]]]
 
-url_option = click.option(
-    "--url", metavar="URL", help="A server on another machine, with its token in MOBPACK_TOKEN."
-)
 scope_option = functools.partial(
     click.option, "--scope", "scopes", multiple=True, type=click.Choice(get_args(Scope))
 )
@@ -33,13 +31,17 @@ scope_option = functools.partial(
 
 @click.group()
 def mob_command() -> None:
-    """Manage a mob's members: through its server if it has one, or else in the run store.
+    """Manage a mob and its members: through its server if it has one, or else in the run store.
 
     \b
     Example:
       mobpack mob spawn release-triage ana --profile analyst
       mobpack mob members release-triage
     """
+
+
+mob_command.add_command(list_command)
+mob_command.add_command(destroy_command)
 
 
 def operation(action: Callable[..., Awaitable[Outcome]]) -> click.Command:

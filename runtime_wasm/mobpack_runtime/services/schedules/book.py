@@ -3,9 +3,9 @@
 import msgspec
 
 from mobpack_runtime.errors import MobError
-from mobpack_runtime.services.keys import LIVE_SCHEDULES
 from mobpack_runtime.services.schedules.records import Entry, Occurrence, Schedule
 from mobpack_runtime.state.log import MobLog
+from mobpack_runtime.state.marks import LIVE_SCHEDULES
 from mobpack_runtime.store.journal import Stream, decode, encode, read_rows
 
 _ENTRY = msgspec.json.Decoder(Entry)

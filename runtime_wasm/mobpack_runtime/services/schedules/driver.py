@@ -13,13 +13,13 @@ from msgspec import structs
 from mobpack_runtime.engine.context import MobContext
 from mobpack_runtime.errors import InputError, MobpackError, StoreError
 from mobpack_runtime.limits import services as limits
-from mobpack_runtime.services.keys import SCHEDULED_PREFIX
 from mobpack_runtime.services.schedules import targets
 from mobpack_runtime.services.schedules.allowances import renewed
 from mobpack_runtime.services.schedules.book import Book
 from mobpack_runtime.services.schedules.records import Entry, Occurrence, OccurrenceStatus
 from mobpack_runtime.services.schedules.triggers import moved_back, next_due
 from mobpack_runtime.services.values import now
+from mobpack_runtime.state.marks import SCHEDULED_PREFIX
 
 _MINUTE = timedelta(minutes=1)
 
