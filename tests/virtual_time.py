@@ -132,12 +132,13 @@ def wall_clock():
 
 async def settle():
     """Wait until the loop has nothing left to do. No time passes."""
+    assert is_virtual(), "only a test on virtual time can tell that"
     await asyncio.get_running_loop().clock.idle_with(lambda: True)
 
 
 async def pass_time(seconds):
     """Move the clock on, and let all happen that is due by then."""
-    assert is_virtual()
+    assert is_virtual(), "only a test on virtual time can move the clock"
     await asyncio.sleep(seconds)
     await settle()
 

@@ -6,7 +6,7 @@ from mobpack_runtime.engine.roster import Roster
 from tests.hosts.brokers import broker
 from tests.hosts.placed_world import PlacedWorld
 from tests.hosts.traffic import watch_traffic
-from tests.virtual_time import VirtualLoop, is_virtual
+from tests.virtual_time import VirtualLoop, is_virtual, next_pass, settle
 
 
 def pytest_asyncio_loop_factories(item):
@@ -36,5 +36,5 @@ async def world(nats_url, monkeypatch):
     monkeypatch.setattr(Roster, "spawn", spawn_placed)
     yield world
     await world.stop(hosts_too=True)
-    await world.settle()
+    await (settle() if is_virtual() else next_pass())
     assert asyncio.all_tasks() == {asyncio.current_task()}, "a closed host left a task"

@@ -12,7 +12,7 @@ from mobpack_runtime.mob.runtime import Runtime
 from mobpack_runtime.store.memory import MemoryStore
 from mobpack_signing.trust import TrustPolicy
 from tests.scenarios.world import Gate, World, tool
-from tests.virtual_time import wall_clock
+from tests.virtual_time import is_virtual, wall_clock
 
 # What the scenarios' hooks add. A host takes a member only if it has such a tool too.
 HOOK_TOOLS = [tool(name, Gate()) for name in ("extra", "once", "saw", "v1", "v2", "v3")]
@@ -87,7 +87,8 @@ class PlacedWorld(World):
         if self.placement is not None:
             await self.placement.close()
             self.placement = None
-            await self.settle()
+            if is_virtual():  # so that the hosts hear what the controller said last
+                await self.settle()
         if hosts_too:
             await self._hosting.aclose()
             self.hosts = []

@@ -7,16 +7,10 @@ import pytest
 
 from mobpack_runtime.errors import InputError, ModelError
 from mobpack_runtime.messages import Image, Message, Text, ToolResult
-from mobpack_runtime.offline import replay as replay_module
 from mobpack_runtime.offline.replay import Recording, RecordingModel, ReplayModel
 from mobpack_runtime.providers.scripted import ScriptedModel, tool_call
 from tests.providers.helpers import ask, ignore
 from tests.virtual_time import on_virtual_time, pass_time
-
-
-@pytest.fixture(autouse=True)
-def little_patience(monkeypatch):
-    monkeypatch.setattr(replay_module, "REPLAY_STALL_SECONDS", 0.05)
 
 
 def saved(recorder):
@@ -34,6 +28,7 @@ async def said(model, request):
     return (await model.complete(request, ignore)).message.text
 
 
+@on_virtual_time
 async def test_calls_are_matched_by_what_they_ask_in_any_order():
     requests = [ask("from a", member="m"), ask("from b", member="m"), ask("from a", member="n")]
     model = await recorded(["1", "2", "3"], *requests)
@@ -56,6 +51,7 @@ async def test_concurrent_calls_finish_in_their_recorded_order():
     assert await finishing_order(saved(recorder), "bac") == order == [*"cab"]
 
 
+@on_virtual_time
 async def test_the_order_of_a_fan_in_or_of_waiting_messages_is_no_drift():
     def request(names):
         outputs = json.dumps([{"output": [name, "]"], "target": name} for name in names])
@@ -65,12 +61,14 @@ async def test_the_order_of_a_fan_in_or_of_waiting_messages_is_no_drift():
     assert await said(model, request("ba")) == "ok" and not model.drifts
 
 
+@on_virtual_time
 async def test_work_may_fall_to_another_member_of_the_role():
     model = await recorded("ok", ask(member="w-1", role="w", system="You are w-1."))
     assert await said(model, ask(member="w-2", role="w", system="You are w-2.")) == "ok"
     assert not model.drifts
 
 
+@on_virtual_time
 async def test_a_reply_quotes_the_id_that_this_runs_tool_gave():
     def after_start(run_id):
         return ask(messages=[Message("tool", (ToolResult("c", "start", f'{{"id":"{run_id}"}}'),))])
@@ -90,6 +88,7 @@ async def test_a_reply_quotes_the_id_that_this_runs_tool_gave():
         (ask("Review 00aa11bb22cc", system="Be kind.\nBe brief."), ["+Review 00aa11bb22cc"]),
     ],
 )
+@on_virtual_time
 async def test_a_changed_prompt_is_answered_and_shown_as_a_diff(changed, lines):
     model = await recorded("ok", ask("Review 3f9a1c07be42", system="Be kind.\nBe brief."))
     assert await said(model, changed) == "ok"
@@ -99,6 +98,7 @@ async def test_a_changed_prompt_is_answered_and_shown_as_a_diff(changed, lines):
         await said(model, changed)
 
 
+@on_virtual_time
 async def test_an_error_is_replayed_with_its_code():
     recorder = RecordingModel(ScriptedModel(ModelError("too long", code="context_overflow")))
     with pytest.raises(ModelError):
@@ -108,6 +108,7 @@ async def test_an_error_is_replayed_with_its_code():
     assert caught.value.code == "context_overflow"
 
 
+@on_virtual_time
 async def test_a_recording_grows_in_step_with_the_conversation():
     recorder, sizes = RecordingModel(ScriptedModel("Noted.")), []
     picture = Message("user", (Text("Look"), Image("image/png", "A" * 100_000)))

@@ -19,7 +19,7 @@ from mobpack_runtime.state.log import MobLog
 from mobpack_runtime.store.memory import MemoryStore
 from mobpack_runtime.team import team_from_definition
 from tests.polling import poll_until
-from tests.virtual_time import is_virtual, next_pass, settle, wall_clock
+from tests.virtual_time import is_virtual, settle, wall_clock
 
 
 def profile(**fields):
@@ -160,11 +160,8 @@ class World:
         return await self.mob.run(prompt, params=params)
 
     async def settle(self):
-        """Wait until nothing more can happen unless time passes.
-
-        A real loop cannot tell that, and only takes one pass.
-        """
-        await (settle() if is_virtual() else next_pass())
+        """Wait until nothing more can happen unless time passes. It needs virtual time."""
+        await settle()
 
     async def stop(self, hosts_too=False):
         """Every scenario also checks that the journal replays to the live state."""

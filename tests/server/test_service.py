@@ -7,10 +7,12 @@ from mobpack.server.connection import ServedConnection
 from mobpack.server.service import Service
 from mobpack_runtime.limits import server as limits
 from tests.scenarios.world import Gate, UnsteadyStore, World, flow_team, step, until
+from tests.virtual_time import on_virtual_time
 
 
+@on_virtual_time
 async def test_every_run_carries_on_once_a_full_store_has_room(monkeypatch):
-    monkeypatch.setattr(limits, "WATCH_MAX_SECONDS", 0)
+    monkeypatch.setattr(limits, "WATCH_MAX_SECONDS", 0.1)
     world, turn, said = World(store := UnsteadyStore()), Gate(), []
     crew = flow_team({"s": step()})
     await world.open(crew, turn)
@@ -28,6 +30,7 @@ async def test_every_run_carries_on_once_a_full_store_has_room(monkeypatch):
     await world.stop()
 
 
+@on_virtual_time
 async def test_a_full_store_does_not_spoil_a_stop():
     store = UnsteadyStore()
     async with announced(store, Address("m", "crew", "http://127.0.0.1:1", "token")):
@@ -35,6 +38,7 @@ async def test_a_full_store_does_not_spoil_a_stop():
     assert await live_servers(store) == []
 
 
+@on_virtual_time
 async def test_a_drain_ends_only_after_a_finished_run_is_stored_and_answered(monkeypatch):
     monkeypatch.setattr(limits, "COALESCE_SECONDS", 0)
     monkeypatch.setattr(limits, "LAST_ANSWERS_SECONDS", 600)
@@ -55,6 +59,7 @@ async def test_a_drain_ends_only_after_a_finished_run_is_stored_and_answered(mon
     await world.stop()
 
 
+@on_virtual_time
 async def test_a_call_that_meets_the_release_of_a_named_mob_opens_it_again():
     world, crew = World(store := UnsteadyStore()), flow_team({"s": step()})
     await world.open(crew)
