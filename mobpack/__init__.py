@@ -87,6 +87,7 @@ _MODULE_OF = {
     "ToolError": "mobpack_runtime.agent.tools",
     "Approval": "mobpack_runtime.engine.approvals",
     "Decision": "mobpack_runtime.engine.approvals",
+    "Question": "mobpack_runtime.engine.questions",
     "MobContext": "mobpack_runtime.engine.context",
     "IdentityHooks": "mobpack_runtime.engine.continuity",
     "Feature": "mobpack_runtime.engine.features",
@@ -211,6 +212,7 @@ if TYPE_CHECKING:
     from mobpack_runtime.engine.members import MemberSpec as MemberSpec
     from mobpack_runtime.engine.members import SpawnSpec as SpawnSpec
     from mobpack_runtime.engine.members import WorkResult as WorkResult
+    from mobpack_runtime.engine.questions import Question as Question
     from mobpack_runtime.engine.setup import MobOptions as MobOptions
     from mobpack_runtime.errors import InputError as InputError
     from mobpack_runtime.errors import MobError as MobError

@@ -21,7 +21,7 @@ from mobpack_runtime.errors import InputError
 from mobpack_runtime.limits.runs import Limits
 from mobpack_runtime.mob.placement import reachable_hosts
 from mobpack_runtime.providers.model import Model
-from mobpack_runtime.runs.handle import Approver, RunHandle
+from mobpack_runtime.runs.handle import Answerer, Approver, RunHandle
 from mobpack_runtime.runs.reports import RunReport
 from mobpack_runtime.runs.service import RunRequest
 from mobpack_runtime.state.feed import PublicEvent, Subscription
@@ -44,6 +44,7 @@ class ResumeOptions(TypedDict, total=False):
     storage: Storage | None
     on_event: OnEvent | None
     approve: Approver | None  # without one, a run that needs an approval is parked
+    ask: Answerer | None  # and without this, one that has a question
     on_start: Callable[[str], None]  # gets the run's id once the run is stored
 
 
@@ -98,15 +99,20 @@ async def _relayed(events: Subscription | None, on_event: OnEvent | None) -> Asy
 
 
 async def _see_through(
-    run: RunHandle, options: ResumeOptions, decisions: Decisions | None = None
+    run: RunHandle,
+    options: ResumeOptions,
+    decisions: Decisions | None = None,
+    answers: Mapping[str, object] | None = None,
 ) -> RunReport:
     async with _relayed(run.events, options.get("on_event")):
         for call_id, decision in (decisions or {}).items():
             whole = decision if isinstance(decision, Decision) else Decision(decision)
             await run.decide(call_id, whole)
+        for question_id, value in (answers or {}).items():
+            await run.answer(question_id, value)
         if on_start := options.get("on_start"):
             on_start(run.run_id)
-        return await run.wait_or_park(options.get("approve"))
+        return await run.wait_or_park(options.get("approve"), options.get("ask"))
 
 
 async def run_async(
@@ -135,18 +141,22 @@ async def run_async(
 
 
 async def resume_async(
-    run_id: str, decisions: Decisions | None = None, **options: Unpack[ResumeOptions]
+    run_id: str,
+    decisions: Decisions | None = None,
+    answers: Mapping[str, object] | None = None,
+    **options: Unpack[ResumeOptions],
 ) -> RunReport:
     """Carry on with a run, on the pack and model that it began with. Trust is checked again.
 
-    `decisions` approves or denies waiting tool calls, by call id.
+    `decisions` approves or denies waiting tool calls, by call id, and `answers` answers
+    questions, by theirs.
     """
     _check_resume_options(options)
     async with open_runtime(_host(options)) as runtime:
         run = await runtime.runs.resume(run_id, subscribe=_is_watched(options))
         if run is None:
             return await runtime.runs.get(run_id)
-        return await _see_through(run, options, decisions)
+        return await _see_through(run, options, decisions, answers)
 
 
 async def retry_async(run_id: str, **options: Unpack[ResumeOptions]) -> RunReport:

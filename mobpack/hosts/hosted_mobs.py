@@ -24,8 +24,8 @@ from mobpack_runtime.messages import Message
 from mobpack_runtime.mob.handle import Mob
 from mobpack_runtime.mob.runtime import Runtime
 from mobpack_runtime.state.ids import mob_prefix
-from mobpack_runtime.team import Team, load_team, team_from_definition
-from mobpack_runtime.team.definition.types import Definition
+from mobpack_runtime.team import Team, load_team
+from mobpack_runtime.team.loading import PlainTeam
 from mobpack_signing.trust import TrustPolicy
 
 
@@ -143,8 +143,7 @@ class HostedMobs:
                 case="unsigned_on_host",
             )
         data = b"".join([piece async for piece in _pieces(ref, peer)])
-        definition, skills = msgspec.json.decode(data, type=tuple[Definition, dict[str, str]])
-        return team_from_definition(definition, skills)
+        return msgspec.json.decode(data, type=PlainTeam).checked()
 
     async def _packed_team(self, ref: protocol.MobRef, peer: Peer) -> Team:
         if not (ref.version.isascii() and ref.version.isalnum()):

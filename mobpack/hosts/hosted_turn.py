@@ -88,6 +88,7 @@ class HostedTurn:
             max_output_tokens=call.max_output_tokens,
             compaction=call.compaction,
             limits=call.limits,
+            fresh=call.fresh,
             owes_answer=call.owes_answer,
             answering_tools=call.answering_tools,
         )

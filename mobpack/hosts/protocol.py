@@ -113,6 +113,7 @@ class RunTurn(Call, frozen=True):
     limits: Limits
     owes_answer: bool = False
     answering_tools: tuple[str, ...] = ()
+    fresh: bool = False
 
 
 class Interrupt(Call, frozen=True):

@@ -21,6 +21,7 @@ from mobpack_runtime.messages import Image, Message, ToolCall, ToolResult, Usage
 from mobpack_runtime.state.mob_state import Member
 from mobpack_runtime.store.blobs import BLOB_SCHEME
 from mobpack_runtime.store.journal import decode, encode
+from mobpack_runtime.team.loading import PlainTeam
 
 _RESULT = msgspec.json.Decoder(ToolResult)
 
@@ -47,7 +48,7 @@ class RemoteSessions:
         self._registering = asyncio.Lock()
         self._sessions: dict[str, protocol.Session] = {}
         self._driven: dict[str, _Driven] = {}
-        self._definition = b"" if mob.team.pack else encode((mob.team.definition, mob.team.skills))
+        self._definition = b"" if mob.team.pack else encode(PlainTeam.of(mob.team))
 
     async def _mob_ref(self) -> protocol.MobRef:
         async with self._registering:
@@ -143,6 +144,7 @@ class RemoteSessions:
             max_output_tokens=request.max_output_tokens,
             compaction=request.compaction,
             limits=request.limits,
+            fresh=request.fresh,
             owes_answer=request.owes_answer,
             answering_tools=tuple(request.answering_tools),
         )

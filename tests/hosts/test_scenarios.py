@@ -10,8 +10,10 @@ from tests.scenarios.test_flows import *  # noqa: F403
 from tests.scenarios.test_helpers import *  # noqa: F403
 from tests.scenarios.test_hosting import *  # noqa: F403
 from tests.scenarios.test_identities import *  # noqa: F403
+from tests.scenarios.test_maps import *  # noqa: F403
 from tests.scenarios.test_new_versions import *  # noqa: F403
 from tests.scenarios.test_owed_answers import *  # noqa: F403
+from tests.scenarios.test_questions import *  # noqa: F403
 from tests.scenarios.test_reading import *  # noqa: F403
 from tests.scenarios.test_recovery import *  # noqa: F403
 from tests.scenarios.test_replies import *  # noqa: F403

@@ -11,6 +11,7 @@ from tests.scenarios.world import (
     flow_team,
     heard,
     kinds,
+    parked,
     profile,
     said,
     step,
@@ -262,7 +263,7 @@ async def test_waiting_for_a_person_does_not_time_a_step_out(world):
     crew = flow_team({"a": step(timeout_ms=1500)}, limits={"max_flow_duration_ms": 1600})
     mob = await world.open(crew, [tool_call("pay"), "end"], tools=[tool("pay", pay, approval=True)])
     run_id = await mob.start_run()
-    await mob.context.wait_parked()
+    await parked(mob)
     await pass_time(60)
     await mob.decide(mob.approvals()[0].call_id, True)
     assert (await mob.wait_run(run_id)).result == "end"

@@ -6,7 +6,7 @@ from mobpack_runtime.messages import Image, Text, ToolResult
 from mobpack_runtime.providers.scripted import reply, tool_call
 from mobpack_runtime.state.events import ToolAccess
 from tests.scenarios.test_roster import ask, refused
-from tests.scenarios.world import Gate, heard, profile, results, said, team, tool, until
+from tests.scenarios.world import Gate, heard, parked, profile, results, said, team, tool, until
 
 
 async def one_member(world, model, crew=None, **options):
@@ -243,9 +243,9 @@ async def test_approvals_are_decided_one_by_one_and_outlive_the_process(world):
     await mob.decide(first.call_id, False, "too much")
     await refused("approval_not_found", mob.decide(first.call_id, True))
     await until(lambda: ran)
-    await mob.context.wait_parked()
+    await parked(mob)
     mob = await world.open(team(), ["end"], tools=tools)
-    await mob.context.wait_parked()
+    await parked(mob)
     assert (ran, mob.approvals()) == ([3], [second])
     await mob.decide(second.call_id, True)
     assert (await mob.wait_work(work)).output == "end"

@@ -85,6 +85,10 @@ async def quiet(mob):
     await until(lambda: not any(log.state.open_work for log in mob.context.family.logs))
 
 
+async def parked(mob):
+    await until(mob.context.is_parked)
+
+
 async def kinds(mob, *wanted):
     events = [event["kind"] for event in await mob.events()]
     return [kind for kind in events if not wanted or kind["type"] in wanted]

@@ -27,6 +27,8 @@ TABLE = [
     ("read_history", ALL, "run/get mob/wait_work mob/history member/status approval/list"),
     ("read_history", ALL, "schedule/{get,list,occurrences} workgraph/attention/{get,list}"),
     ("read_history", ALL, "workgraph/{get,list,ready,snapshot,events}"),
+    ("read_history", ALL, "question/list"),
+    ("send_command", ALL, "question/answer"),
     ("subscribe_events", ALL, "mob/events"),
     ("subscribe_events", RPC, "stream/{open,next,close}"),
     ("send_command", ALL, "run/{start,resume,retry,wait} member/{append_context,ask_helper}"),

@@ -265,7 +265,7 @@ def test_an_unknown_key_is_a_warning_in_meerkats_forms(tmp_path, files):
         ("config/defaults.toml", {"max_tokens": -1}, "invalid_value", "max_tokens"),
         ("schemas/main-input.json", {"required": "prompt"}, "invalid_schema", ""),
         ("schemas/main-input.json", "[]", "invalid_type", ""),
-        ("mobpack.json", {"format_version": 2, "new": 1}, "newer_format", "format_version"),
+        ("mobpack.json", {"format_version": 3, "new": 1}, "newer_format", "format_version"),
         ("mobpack.json", {}, "missing_key", "format_version"),
         ("mobpack.json", {"format_version": 1, "flows": {"x": {}}}, "unknown_flow", "flows.x"),
         ("definition.json", '{"id": "a", "id": "b"}', "invalid_syntax", ""),

@@ -10,12 +10,14 @@ from msgspec.structs import replace
 from mobpack.packs.source.conditions import compile_condition
 from mobpack.packs.source.folder import FolderFiles
 from mobpack.packs.source.loops import compile_loops
+from mobpack.packs.source.step_kinds import step_extras
 from mobpack.packs.source.syntax import FlowTable, MobpackToml, ProfileTable, StepTable
 from mobpack_runtime.team.definition.defaults import Defaults
 from mobpack_runtime.team.definition.diagnostics import Location, Report
 from mobpack_runtime.team.definition.documents import read_document, read_text
 from mobpack_runtime.team.definition.extension import (
     FORMAT_VERSION,
+    PLAIN_STEP,
     Extension,
     FlowExtras,
     ProfileExtras,
@@ -89,22 +91,19 @@ class Compiler:
         if written.input_schema is not None:
             self._report.origins[INPUT_SCHEMA,] = (MOBPACK_TOML, "input_schema")
         settings: dict[str, Any] = {"budget": written.budget, "compaction": written.compaction}
+        extension = Extension(
+            format_version=FORMAT_VERSION,
+            profiles={
+                name: extras for name, (_, extras) in profiles.items() if extras != ProfileExtras()
+            },
+            flows={name: extras for name, (_, extras) in flows.items() if extras != FlowExtras()},
+            tools=self._tools(),
+            dependencies=tuple(needed.strip() for needed in written.mobpack.dependencies),
+        )
         return Draft(
             manifest=manifest,
             definition=definition,
-            extension=Extension(
-                format_version=FORMAT_VERSION,
-                profiles={
-                    name: extras
-                    for name, (_, extras) in profiles.items()
-                    if extras != ProfileExtras()
-                },
-                flows={
-                    name: extras for name, (_, extras) in flows.items() if extras != FlowExtras()
-                },
-                tools=self._tools(),
-                dependencies=tuple(needed.strip() for needed in written.mobpack.dependencies),
-            ),
+            extension=replace(extension, format_version=extension.oldest_format()),
             defaults=Defaults(**{key: table for key, table in settings.items() if table}),
             input_schema=self._schema(written.input_schema, (MOBPACK_TOML, "input_schema")),
         )
@@ -157,7 +156,7 @@ class Compiler:
                 self._report.error("invalid_value", (*at, "instructions"), clash)
             self._skills[skills[-1]] = InlineSkill(table.instructions)
         profile = recast(table, Profile, skills=tuple(skills), tools=recast(table.tools, Tools))
-        extras = ProfileExtras(table.count, python=table.tools.python)
+        extras = ProfileExtras(table.count, python=table.tools.python, ask=table.tools.ask)
         self._report.origins[EXTENSION, "profiles", name, "python"] = (*at, "tools", "python")
 
         prefix, bare = split_model(table.model)
@@ -194,8 +193,15 @@ class Compiler:
         at = (MOBPACK_TOML, "flows", name)
         steps = {}
         schemas = {}
+        kinds = {}
         for step_id, step in table.steps.items():
-            steps[step_id] = self._step(step, (*at, "steps", step_id))
+            step_at = (*at, "steps", step_id)
+            extras = step_extras(step, step_at, self._report)
+            if extras != PLAIN_STEP:
+                kinds[step_id] = extras
+            if extras.kind == "ask":
+                self._report.origins[DEFINITION, *step_at[1:], "message"] = (*step_at, "ask")
+            steps[step_id] = self._step(step, step_at)
             schema_at = (*at, "steps", step_id, "schema")
             if (schema := self._schema(step.schema, schema_at)) is not None:
                 schemas[step_id] = schema
@@ -211,7 +217,8 @@ class Compiler:
                 own = tuple(other for other in compiled.depends_on if other in steps)
                 steps[step_id] = replace(compiled, depends_on=own)
         flow = Flow(table.description, steps, root)
-        return flow, FlowExtras(_last_step(flow) if table.result is None else table.result, schemas)
+        result = _last_step(flow) if table.result is None else table.result
+        return flow, FlowExtras(result, schemas, kinds)
 
     def _step(self, table: StepTable, at: Location) -> Step:
         mode = table.dispatch_mode
@@ -219,7 +226,8 @@ class Compiler:
         profile = self._written.profiles.get(table.role)
         count = profile.count if profile else 1
         if mode is None:
-            mode = "one_to_one" if count == 1 and policy is None else "fan_out"
+            has_one_target = count == 1 or table.for_each is not None
+            mode = "one_to_one" if has_one_target and policy is None else "fan_out"
         policy = policy or CollectionPolicy("any" if mode == "one_to_one" else "all")
         if profile and policy.type == "quorum" and (policy.n or 0) > count:
             self._report.warning(
@@ -230,7 +238,7 @@ class Compiler:
         condition = table.condition
         if condition is not None:
             condition = compile_condition(condition, (*at, "condition"), self._report)
-        message = table.message
+        message = table.message or table.ask or ""
         return recast(
             table,
             Step,

@@ -10,7 +10,7 @@ from mobpack_runtime.team.definition.defaults import Compaction
 from mobpack_runtime.team.definition.diagnostics import spell
 from mobpack_runtime.team.definition.layout import DEFINITION, INPUT_SCHEMA, MOBPACK_TOML
 from mobpack_runtime.team.definition.models import split_model
-from mobpack_runtime.team.definition.references import parse_template
+from mobpack_runtime.team.definition.references import has_quoted_text, parse_template
 from mobpack_runtime.team.definition.team_checks import NAME_PATTERN
 from mobpack_runtime.team.definition.types import Flow, Node, PathSkill, Step
 from mobpack_runtime.team.definition.walking import frames_of, steps_of
@@ -50,6 +50,13 @@ def meerkat_obstacles(source: Source) -> list[str]:
             f"{spell(('flows', name, 'steps', step, 'schema'))}: Meerkat would not check replies"
             for step in extras.reply_schemas
         ]
+        for step_id, step in extras.steps.items():
+            step_at = spell(("flows", name, "steps", step_id))
+            if step.kind != "turn":
+                key = "tool" if step.kind == "code" else "ask"
+                found.append(f"{step_at}.{key}: Meerkat has only steps that members answer")
+            if step.for_each is not None:
+                found.append(f"{step_at}.for_each: Meerkat runs a step once")
         # Meerkat's result holds every output of the root frame, so any other is lost.
         at_root = {node.id for node in flow.frame().nodes.values() if node.body is None}
         if extras.result is not None and extras.result not in at_root:
@@ -86,6 +93,8 @@ def _in_profiles(team: Team) -> Iterator[str]:
         extras = team.extension.profile(name)
         if extras.count > 1:
             yield f"{at}.count: Meerkat starts one member of each role"
+        if extras.ask:
+            yield f"{at}.tools.ask: Meerkat has no tool ask_user"
         if extras.provider:
             yield f"{at}.model: Meerkat has no provider {extras.provider}"
         elif re.fullmatch(_CATALOGUE, profile.model):
@@ -106,7 +115,9 @@ def _in_steps(team: Team) -> Iterator[str]:
             yield f"{at}.message: Meerkat takes an image as inline data, not by its path"
         texts = [block["text"] for block in blocks if block.get("type", "text") == "text"]
         parts = [part for text in texts for part in parse_template(text)]
-        if any(isinstance(part, str) and "}}" in part for part in parts):
+        if any(map(has_quoted_text, texts)):
+            yield f"{at}.message: Meerkat takes only a path in a placeholder, not quoted text"
+        elif any(isinstance(part, str) and "}}" in part for part in parts):
             yield f"{at}.message: Meerkat refuses a }}}} that closes no placeholder"
 
 

@@ -8,7 +8,7 @@ from typing import Annotated, Any, Literal
 from msgspec import Meta, field
 
 from mobpack_runtime.team.definition.defaults import Budget, Compaction
-from mobpack_runtime.team.definition.extension import MemberCount, ToolSettings
+from mobpack_runtime.team.definition.extension import Concurrency, MemberCount, ToolSettings
 from mobpack_runtime.team.definition.manifest import Identity, Requires
 from mobpack_runtime.team.definition.types import (
     CollectionPolicy,
@@ -52,6 +52,7 @@ class ToolsTable(Tools, frozen=True):
 
     comms: bool = True
     python: Annotated[tuple[str, ...], Meta(description="Names in [tools].")] = ()
+    ask: Annotated[bool, Meta(description="The tool ask_user, to ask a person.")] = False
 
 
 class ToolTable(ToolSettings, frozen=True):
@@ -73,8 +74,20 @@ class ProfileTable(Profile, frozen=True):
 
 
 class StepTable(Step, frozen=True):
-    """One message to the members of a role."""
+    """A message to the members of a role, a call to a Python tool, or a question to a person."""
 
+    role: str = ""
+    message: str | list[dict[str, Any]] | None = None  # type: ignore[assignment]
+    tool: Annotated[str | None, Meta(description="A name in [tools], called with no model.")] = None
+    arguments: Annotated[
+        dict[str, Any] | None,
+        Meta(description="The tool's arguments; they may hold placeholders."),
+    ] = None
+    ask: Annotated[str | None, Meta(description="A question for the person who runs this.")] = None
+    for_each: Annotated[
+        str | None, Meta(description="The path of a list. The step runs once for each item.")
+    ] = None
+    concurrency: Annotated[Concurrency | None, Meta(description="How many items at once.")] = None
     # None leaves these two to the role's count.
     dispatch_mode: Literal["fan_out", "one_to_one", "fan_in"] | None = None  # type: ignore[assignment]
     collection_policy: CollectionPolicy | None = None  # type: ignore[assignment]

@@ -69,6 +69,7 @@ class TurnRequest(Struct, kw_only=True):
     # Someone waits for the reply, so an empty one is asked for again. A schema implies this.
     owes_answer: bool = False
     answering_tools: Collection[str] = ()  # a successful call to one of these is an answer too
+    fresh: bool = False  # the model sees nothing of the session's earlier turns
 
 
 class TurnResult(Struct, frozen=True):

@@ -57,10 +57,16 @@ class Opened(_Event, tag="opened", frozen=True):
         state.model_is_chosen = self.model_is_chosen
 
 
-class TurnBegan(_Event, tag="began", frozen=True):
+class TurnBegan(_Event, tag="began", frozen=True, omit_defaults=True):
     turn: str
+    fresh: bool = False
 
     def apply(self, state: SessionState) -> None:
+        if self.fresh:
+            state.context = []
+            state.turn_starts = []
+            state.tokens = 0
+            state.was_rejected = False
         state.turn = self.turn
         state.last_word = 0
         state.repairs = 0

@@ -36,8 +36,8 @@ class Tool(Struct, frozen=True):
     A call that was under way at a crash is made again only if the tool is `read_only` or
     `idempotent`. With `approval`, each call first waits for a person. A `journaled` tool has no
     effect but on the mob's journal, so its effect and its result share a commit. One that
-    `delegates` only waits for another member. With `arguments_type`, `run` gets that type instead
-    of a dict.
+    `delegates` only waits for another member or a person. With `arguments_type`, `run` gets that
+    type instead of a dict.
     """
 
     name: str

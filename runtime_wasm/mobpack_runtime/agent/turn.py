@@ -56,8 +56,11 @@ class Turn:
             if state.turn != turn_id:
                 if state.asking:
                     await self._calls().close()
-                self._withdraw_unfinished()
-                session.record(TurnBegan(turn_id))
+                if self.request.fresh:
+                    session.last_context = []
+                else:
+                    self._withdraw_unfinished()
+                session.record(TurnBegan(turn_id, self.request.fresh))
                 self._hear(self.request.inputs)
             outcome = await self._attempt()
             if state.asking:

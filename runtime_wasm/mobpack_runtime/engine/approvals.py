@@ -1,22 +1,18 @@
 """Tool calls that wait, durably, for a person's decision."""
 
-import asyncio
-from contextlib import suppress
+from collections.abc import Iterable
 
 from msgspec import Struct
 
-from mobpack_runtime.countdown import time_limit
-from mobpack_runtime.engine.budgets import Budgets
-from mobpack_runtime.engine.family import Family
+from mobpack_runtime.engine.people import People
 from mobpack_runtime.errors import MobError
-from mobpack_runtime.messages import ToolCall
 from mobpack_runtime.state import events as ev
 from mobpack_runtime.state.log import MobLog
 
 
 class Approval(Struct, frozen=True):
     call_id: str
-    identity: str
+    identity: str  # a member's, or the id of a code step
     tool: str
     arguments: str  # JSON
 
@@ -28,81 +24,49 @@ class Decision(Struct, frozen=True):
     reason: str = ""
 
 
-def pending_approvals(log: MobLog) -> list[Approval]:
+def pending_approvals(logs: Iterable[MobLog]) -> list[Approval]:
     return [
         Approval(asked.call_id, asked.agent_identity, asked.tool, asked.arguments)
+        for log in logs
         for asked, decided in log.state.approvals.values()
         if decided is None
     ]
 
 
-async def stored_approvals(log: MobLog) -> list[Approval]:
-    """This mob's and its children's, for a reader that does not drive them."""
-    found = pending_approvals(log)
-    for child in list(log.state.children):
-        found += await stored_approvals(await MobLog.open(log.journal, log.clock, child))
-    return found
-
-
 class Approvals:
-    """One for a mob and its children, so that a decision can be given to any of them."""
+    """A decision can be given to any mob of the family."""
 
-    def __init__(self, family: Family, budgets: Budgets) -> None:
-        self._family = family
-        self._budgets = budgets
-        self._undecided: dict[str, asyncio.Event] = {}  # by call id
-        self._loop = asyncio.get_running_loop()
-        self._seconds_waited = 0.0
-        self._waiting_since = 0.0
-
-    def working_time(self) -> float:
-        """A clock that stands while any call awaits a person, for timing turns and runs."""
-        now = self._waiting_since if self._undecided else self._loop.time()
-        return now - self._seconds_waited
+    def __init__(self, people: People) -> None:
+        self._people = people
+        self._logs = people.family.logs
 
     def pending(self) -> list[Approval]:
-        return [approval for log in self._family.logs for approval in pending_approvals(log)]
+        return pending_approvals(self._logs)
 
     async def ask(
-        self, log: MobLog, identity: str, call_id: str, call: ToolCall, patience: float
+        self, log: MobLog, request: ev.ApprovalRequested, patience: float
     ) -> ev.ApprovalDecided:
         """A call that nobody decides on within `patience` seconds is denied."""
         approvals = log.state.approvals
+        call_id = request.call_id
         if call_id not in approvals:
-            log.record(ev.ApprovalRequested(identity, call_id, call.name, call.arguments))
+            log.record(request)
         _, decided = approvals[call_id]
         if decided is None:
-            await self._wait_for_decision(call_id, patience)
+            await self._people.wait(call_id, patience)
             _, decided = approvals[call_id]
         return decided or self.decide(call_id, approve=False, reason="nobody decided in time")
 
-    async def _wait_for_decision(self, call_id: str, patience: float) -> None:
-        if not self._undecided:
-            self._waiting_since = self._loop.time()
-        self._undecided[call_id] = asyncio.Event()
-        self._family.changed()
-        try:
-            with suppress(TimeoutError):
-                async with time_limit(patience):
-                    await self._undecided[call_id].wait()
-        finally:
-            del self._undecided[call_id]
-            if not self._undecided:
-                self._seconds_waited += self._loop.time() - self._waiting_since
-
     def decide(self, call_id: str, *, approve: bool, reason: str) -> ev.ApprovalDecided:
         """Repeating a decision does nothing. Raises MobError."""
-        for log in self._family.logs:
+        for log in self._logs:
             asked, decided = log.state.approvals.get(call_id, (None, None))
             if decided is not None and decided.approved == approve:
                 return decided
             if asked is not None and decided is None:
                 decided = ev.ApprovalDecided(asked.agent_identity, call_id, approve, reason)
                 log.record(decided)
-                if lead := log.state.members[asked.agent_identity].lead:
-                    self._budgets.excuse_wait(lead.budget)
-                if call_id in self._undecided:
-                    self._undecided[call_id].set()
+                self._people.heard(log, call_id, asked)
                 return decided
         waiting = ", ".join(approval.call_id for approval in self.pending()) or "none"
         raise MobError(

@@ -1,5 +1,6 @@
 """What tools, services and runs get of their mob. The rest of the engine is closed to them."""
 
+import asyncio
 from collections.abc import Awaitable, Coroutine
 from typing import TYPE_CHECKING, Any, Protocol, TypeVar
 
@@ -30,7 +31,9 @@ class MobContext:
 
         self.members = MemberControl(mob)
         self.budgets = mob.budgets
+        self.people = mob.people
         self.approvals = mob.approvals
+        self.questions = mob.questions
         self.family = mob.family
         self.features = mob.features
         self.sessions = mob.sessions
@@ -51,17 +54,17 @@ class MobContext:
     def require_running(self, action: str) -> None:
         self._mob.require_running(action)
 
-    def in_background(self, work: Coroutine[Any, Any, object]) -> None:
+    def in_background(self, work: Coroutine[Any, Any, T]) -> "asyncio.Task[T]":
         """It ends with the mob."""
-        self._mob.background.start(work)
+        return self._mob.background.start(work)
 
     async def until(self, awaitable: Awaitable[T], timeout: float | None, what: str) -> T:
         """Wait, but no longer than `timeout` or the mob stays open, and then commit."""
         return await self._mob.until(awaitable, timeout, what)
 
-    async def wait_parked(self) -> None:
-        """Wait until nothing in the whole family can go on without a person's decision."""
-        await self._mob.wait_parked()
+    def is_parked(self) -> bool:
+        """Whether nothing in the whole family can go on without a person."""
+        return self._mob.is_parked()
 
     def find(self, mob_id: str) -> "MobContext | None":
         """This mob, or one that descends from it."""

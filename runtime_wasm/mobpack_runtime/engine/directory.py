@@ -25,6 +25,11 @@ def is_delegate(member: Member) -> bool:
     return bool(member.spawn.lineage and member.spawn.lineage.delegation)
 
 
+def is_temporary(member: Member) -> bool:
+    """Whether it is there for one task or one map, and so is neither addressed nor wired."""
+    return member.spawn.serves_map or is_delegate(member)
+
+
 class Directory:
     def __init__(self, state: MobState) -> None:
         self._members = state.members
@@ -48,7 +53,7 @@ class Directory:
             for member in members
             if not member.retiring
             and member.spawn.agent_identity not in self.broken
-            and not is_delegate(member)
+            and not is_temporary(member)
         ]
 
     def holder_of(self, work_ref: str) -> Member | None:

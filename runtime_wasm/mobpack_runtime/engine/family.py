@@ -9,6 +9,7 @@ from mobpack_runtime.state.log import MobLog
 class Family:
     def __init__(self) -> None:
         self.logs: list[MobLog] = []  # the root's comes first
+        self.calls_outside_turns = 0  # what steps are doing by themselves, such as a tool call
         self._on_quiet: dict[str, Callable[[], None]] = {}
         self._next_change: asyncio.Event | None = None
 

@@ -24,6 +24,10 @@ class Feature:
         """Asked once for each role, when its first member is built. An error fails that spawn."""
         return ()
 
+    async def tool_for_step(self, name: str) -> Tool | None:
+        """The pack's tool of this name, for a code step, if this feature has it."""
+        return None
+
     def guidance(self, role: str) -> str:
         """Text for the end of the role's system prompt."""
         return ""

@@ -11,12 +11,12 @@ from contextlib import suppress
 
 from mobpack_runtime.agent.service import TurnResult
 from mobpack_runtime.engine import notices
-from mobpack_runtime.engine.approvals import pending_approvals
 from mobpack_runtime.engine.budgets import BUDGET_EXHAUSTED, Budgets
 from mobpack_runtime.engine.directory import is_delegate
 from mobpack_runtime.engine.family import Family
 from mobpack_runtime.engine.lane_tasks import LaneTasks
 from mobpack_runtime.engine.leases import Leases
+from mobpack_runtime.engine.people import unanswered
 from mobpack_runtime.engine.turn_runner import TurnRunner
 from mobpack_runtime.errors import MobError, MobpackError
 from mobpack_runtime.limits.runs import MAX_ACTIVE_TURNS
@@ -145,7 +145,7 @@ class Lanes:
         if len(links) != len(self._tasks) or not all(link.is_waiting for link in links.values()):
             return False
         # A turn says that it waits until it next runs, which is after its wait has ended.
-        have_cause = {approval.identity for approval in pending_approvals(self._log)}
+        have_cause = {asked.agent_identity for asked in unanswered(self._log.state)}
         for identity in links:
             member = self._members[identity]
             if member.spawn.lineage and is_delegate(member):

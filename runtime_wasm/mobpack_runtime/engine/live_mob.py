@@ -18,6 +18,8 @@ from mobpack_runtime.engine.identities import IdentityPlane
 from mobpack_runtime.engine.lane_tasks import LaneTasks
 from mobpack_runtime.engine.lanes import Lanes
 from mobpack_runtime.engine.leases import Leases
+from mobpack_runtime.engine.people import People
+from mobpack_runtime.engine.questions import Questions
 from mobpack_runtime.engine.revival import LiveAgents
 from mobpack_runtime.engine.roster import Roster
 from mobpack_runtime.engine.sessions import ControllingMob
@@ -79,9 +81,9 @@ class LiveMob:
         limits = lowered(setup.options.limits, team.defaults.budget)
         self.family: Family = parent.family if parent else Family()
         self.budgets: Budgets = parent.budgets if parent else Budgets(self.family, limits)
-        self.approvals: Approvals = (
-            parent.approvals if parent else Approvals(self.family, self.budgets)
-        )
+        self.people: People = parent.people if parent else People(self.family, self.budgets)
+        self.approvals = Approvals(self.people)
+        self.questions = Questions(self.people, self.budgets.default_limits)
 
         self.directory = Directory(log.state)
         builder = AgentBuilder(team, setup.hooks, self.sessions, self.features, setup.tools)
@@ -89,7 +91,7 @@ class LiveMob:
         self.turns = TurnRunner(
             setup=setup,
             feed=self.feed,
-            family=self.family,
+            people=self.people,
             budgets=self.budgets,
             approvals=self.approvals,
             sessions=self.sessions,
@@ -219,10 +221,10 @@ class LiveMob:
         return bool(self.feed.subscriptions) or any(f.keeps_mob_open() for f in self.features)
 
     def is_parked(self) -> bool:
-        """Whether nothing in the whole family can go on without a person's decision."""
+        """Whether nothing in the whole family can go on without a person."""
         if self.parent is not None:
             return self.parent.is_parked()
-        if not self.approvals.pending():
+        if not self.people.are_awaited() or self.family.calls_outside_turns:
             return False
         return all(
             mob.lanes.only_waiting() and not mob.roster.is_changing()
@@ -237,13 +239,6 @@ class LiveMob:
 
     async def wait_idle(self) -> None:
         await self.family.wait_until(lambda: not self.is_working())
-
-    async def wait_parked(self) -> None:
-        while True:
-            await self.family.wait_until(self.is_parked)
-            await self.log.journal.sync()  # a turn that had just been answered goes on meanwhile
-            if self.is_parked():
-                return
 
     async def until(self, awaitable: Awaitable[T], timeout: float | None, what: str) -> T:
         """Wait, but no longer than `timeout` or the mob stays open, and then commit."""

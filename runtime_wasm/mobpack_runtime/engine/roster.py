@@ -12,7 +12,7 @@ from msgspec import structs
 from mobpack_runtime.agent.service import SessionService
 from mobpack_runtime.engine.agents import Agent
 from mobpack_runtime.engine.budgets import Budgets
-from mobpack_runtime.engine.directory import Directory, is_delegate
+from mobpack_runtime.engine.directory import Directory, is_delegate, is_temporary
 from mobpack_runtime.engine.family import Family
 from mobpack_runtime.engine.lanes import Lanes
 from mobpack_runtime.engine.members import IDLE_RETIRE_LABEL, MemberSnapshot, MemberSpec, SpawnSpec
@@ -74,6 +74,7 @@ class Roster:
         kickoff: bool = True,
         durable: bool = False,
         generation: int = 0,
+        serves_map: bool = False,
         exist_ok: bool = False,
     ) -> Member:
         """Raises MobpackError."""
@@ -104,6 +105,7 @@ class Roster:
                 lineage=lineage,
                 durable=durable,
                 host=spec.placement,
+                serves_map=serves_map,
             )
             from_program = spec if isinstance(spec, SpawnSpec) else None
             agent, spawn = await self._agents.builder.build(
@@ -168,7 +170,7 @@ class Roster:
         member = self._members[identity]
         self._agents.add(spawn, agent)
         peers = list(peers)
-        if not is_delegate(member):
+        if not is_temporary(member):
             for role in self._wired_roles.get(spawn.role, ()):
                 peers += [other.spawn.agent_identity for other in self._directory.runnable(role)]
         if peers:

@@ -8,10 +8,10 @@ from mobpack_runtime.state import events as ev
 from mobpack_runtime.state.ids import mob_prefix
 from mobpack_runtime.state.log import MobLog
 from mobpack_runtime.store.journal import decode, encode
-from mobpack_runtime.team import Team, team_from_definition
-from mobpack_runtime.team.definition.types import Definition
+from mobpack_runtime.team import Team
+from mobpack_runtime.team.loading import PlainTeam
 
-_STORED_TEAM = msgspec.json.Decoder(tuple[Definition, dict[str, str]])
+_STORED_TEAM = msgspec.json.Decoder(PlainTeam)
 
 
 def signers_of(team: Team) -> tuple[str, ...]:
@@ -24,7 +24,7 @@ def digest_of(team: Team) -> str | None:
 
 def is_same_version(a: Team, b: Team) -> bool:
     if a.pack is None and b.pack is None:
-        return a.definition == b.definition and a.skills == b.skills
+        return PlainTeam.of(a) == PlainTeam.of(b)
     return digest_of(a) == digest_of(b)
 
 
@@ -38,14 +38,17 @@ def record_team(log: MobLog, team: Team) -> None:
     elif digest != state.digest or (signers and signers != state.signers):
         log.record(ev.DefinitionChanged(digest, signers))
     if digest is None:
-        log.journal.put(log.prefix + "definition", encode((team.definition, team.skills)))
+        log.journal.put(log.prefix + "definition", encode(PlainTeam.of(team)))
 
 
 async def stored_definition(store: Store, mob_id: str) -> Team:
     """The team of a mob that has no pack. Raises MobpackError."""
+    return (await _stored_plain_team(store, mob_id)).checked()
+
+
+async def _stored_plain_team(store: Store, mob_id: str) -> PlainTeam:
     key = mob_prefix(mob_id) + "definition"
-    definition, skills = decode(_STORED_TEAM, await store.get(key) or b"", key)
-    return team_from_definition(definition, skills)
+    return decode(_STORED_TEAM, await store.get(key) or b"", key)
 
 
 async def check_successor(log: MobLog, team: Team) -> None:
@@ -79,4 +82,4 @@ def _has_other_signers(log: MobLog, team: Team) -> bool:
 async def _is_stored_version(log: MobLog, team: Team) -> bool:
     if team.pack is not None or log.state.digest is not None:
         return digest_of(team) == log.state.digest
-    return is_same_version(team, await stored_definition(log.journal.store, log.mob_id))
+    return PlainTeam.of(team) == await _stored_plain_team(log.journal.store, log.mob_id)

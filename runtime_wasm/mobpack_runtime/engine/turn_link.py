@@ -109,7 +109,8 @@ class MemberLink:
 
     async def approval(self, key: str, call: ToolCall) -> str | None:
         patience = self._budgets.limits(self.chain).approval_seconds
-        decided = await self._approvals.ask(self._feed.log, self._identity, key, call, patience)
+        request = ev.ApprovalRequested(self._identity, key, call.name, call.arguments)
+        decided = await self._approvals.ask(self._feed.log, request, patience)
         return None if decided.approved else decided.reason
 
     def waiting(self, is_waiting: bool) -> None:

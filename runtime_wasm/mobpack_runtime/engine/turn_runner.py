@@ -7,7 +7,7 @@ from mobpack_runtime.agent.service import SessionService, TurnResult
 from mobpack_runtime.countdown import Countdown
 from mobpack_runtime.engine.approvals import Approvals
 from mobpack_runtime.engine.budgets import Budgets
-from mobpack_runtime.engine.family import Family
+from mobpack_runtime.engine.people import People
 from mobpack_runtime.engine.revival import LiveAgents
 from mobpack_runtime.engine.setup import MobSetup
 from mobpack_runtime.engine.turn_link import MemberLink
@@ -24,7 +24,7 @@ class TurnRunner:
         *,
         setup: MobSetup,
         feed: Feed,
-        family: Family,
+        people: People,
         budgets: Budgets,
         approvals: Approvals,
         sessions: SessionService,
@@ -35,7 +35,7 @@ class TurnRunner:
         self._adapter = setup.hooks.runtime_adapter
         self._tracer = setup.tracer
         self._feed = feed
-        self._family = family
+        self._people = people
         self._budgets = budgets
         self._approvals = approvals
         self._sessions = sessions
@@ -55,7 +55,7 @@ class TurnRunner:
             member,
             lead.budget,
             request.toolbox,
-            family=self._family,
+            family=self._people.family,
             budgets=self._budgets,
             approvals=self._approvals,
             feed=self._feed,
@@ -65,7 +65,7 @@ class TurnRunner:
         timeout_ms = lead.options.timeout_ms if lead.options else None
         seconds = request.limits.max_seconds if timeout_ms is None else timeout_ms / 1000
         time_out = partial(self._time_out, member, link)
-        countdown = Countdown(seconds, time_out, clock=self._approvals.working_time)
+        countdown = Countdown(seconds, time_out, clock=self._people.working_time)
         try:
             adapted = link if self._adapter is None else self._adapter(identity, link)
             running: Awaitable[TurnResult] = self._sessions.run_turn(request, adapted)

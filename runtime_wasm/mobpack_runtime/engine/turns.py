@@ -97,6 +97,7 @@ class TurnPlanner:
             or (custom.max_output_tokens if custom else None),
             compaction=self._compaction.get(spawn.role) or self._compaction_of(spawn.role),
             limits=limits,
+            fresh=options.fresh,
             owes_answer=self._owes_answer(lead),
             # A step's output is its reply, so no tool can stand in for that.
             answering_tools=() if lead.kind == "step" else _ANSWERING_TOOLS,

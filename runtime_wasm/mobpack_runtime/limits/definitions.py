@@ -22,3 +22,6 @@ MAX_SCHEMA_ERROR_CHARS = 300
 # A longer prompt is shown as changed, without its lines.
 MAX_DIFF_LINES = 5_000
 MAX_DIFF_CHARS = 1 << 20
+
+DEFAULT_CONCURRENCY = 8  # of a map
+MAX_CONCURRENCY = 1_024

@@ -31,6 +31,8 @@ class Limits(Struct, frozen=True, omit_defaults=True, forbid_unknown_fields=True
 
 MAX_IDENTITY_CHARS = 200
 MAX_ACTIVE_TURNS = 2_048  # in one mob; the other members wait, and their timeouts with them
+MAX_MAP_ITEMS = 1_000_000
+MAP_FAILURES_IN_A_ROW = 20  # after these a map starts no further item
 MAX_LABELS = 100
 MAX_SPEC_BYTES = 4 << 20  # a member's labels, instructions, context and first message
 MAX_JSON_DEPTH = 100  # of parameters, a member's context and a JSON reply

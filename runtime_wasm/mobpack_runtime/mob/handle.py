@@ -15,11 +15,12 @@ from mobpack_runtime.engine.members import (
     WorkResult,
     check_spec,
 )
+from mobpack_runtime.engine.questions import Question
 from mobpack_runtime.errors import MobError, MobpackError, StoreError
 from mobpack_runtime.limits import runs as limits
 from mobpack_runtime.messages import Block, Message
 from mobpack_runtime.mob.view import MobView
-from mobpack_runtime.runs.handle import decide
+from mobpack_runtime.runs.handle import answer, decide
 from mobpack_runtime.runs.mob_runs import MobRuns
 from mobpack_runtime.runs.planning import plan_run
 from mobpack_runtime.runs.reports import RunReport
@@ -329,6 +330,14 @@ class Mob:
 
     async def decide(self, call_id: str, approve: bool, reason: str = "") -> None:
         await decide(self.context, call_id, Decision(approve, reason))
+
+    def questions(self) -> list[Question]:
+        """The questions that wait for an answer, here and in child mobs."""
+        return self._live.questions.pending()
+
+    async def answer(self, question_id: str, value: object) -> None:
+        """The value must fit the question's schema, or be text if it has none."""
+        await answer(self.context, question_id, value)
 
     # Runs
 

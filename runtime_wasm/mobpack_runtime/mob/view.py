@@ -4,10 +4,12 @@ from collections.abc import Mapping
 
 from msgspec import Struct
 
-from mobpack_runtime.engine.approvals import Approval, stored_approvals
+from mobpack_runtime.engine.approvals import Approval, pending_approvals
 from mobpack_runtime.engine.directory import Directory
 from mobpack_runtime.engine.live_mob import LiveMob
 from mobpack_runtime.engine.members import MemberSnapshot
+from mobpack_runtime.engine.people import stored_family
+from mobpack_runtime.engine.questions import Question, pending_questions
 from mobpack_runtime.engine.setup import MobSetup
 from mobpack_runtime.limits.runs import MAX_PAGE
 from mobpack_runtime.limits.server import PREVIEW_CHARS
@@ -110,6 +112,11 @@ class MobView:
 
     async def approvals(self) -> list[Approval]:
         """The tool calls that wait for a decision, here and in child mobs."""
-        if self._live is not None:
-            return self._live.approvals.pending()
-        return await stored_approvals(self._log)
+        return pending_approvals(await self._family())
+
+    async def questions(self) -> list[Question]:
+        """The questions that wait for an answer, here and in child mobs."""
+        return pending_questions(await self._family())
+
+    async def _family(self) -> list[MobLog]:
+        return self._live.family.logs if self._live else await stored_family(self._log)

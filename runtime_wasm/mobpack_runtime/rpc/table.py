@@ -63,6 +63,7 @@ _MODULES = {
     "run": ["runs", "removing"],
     "mob": ["mobs", "work", "roster", "provisioning", "removing"],
     "approval": ["work"],
+    "question": ["work"],
     "stream": ["streams"],
     "member": ["members"],
     "live": ["members"],

@@ -1,9 +1,10 @@
 """The methods that give a member work, and follow, approve or cancel it."""
 
-from typing import Literal
+from typing import Any, Literal
 
 from mobpack_runtime.engine.approvals import Approval
 from mobpack_runtime.engine.members import WorkResult
+from mobpack_runtime.engine.questions import Question
 from mobpack_runtime.limits.runs import MAX_PAGE
 from mobpack_runtime.messages import Block, Image, Text
 from mobpack_runtime.rpc.connection import Connection
@@ -54,6 +55,15 @@ class ShownMessage(Result):
 class HistoryPage(Result):
     messages: list[ShownMessage]
     total: int
+
+
+class Answer(OfMob, frozen=True):
+    question_id: str
+    value: Any
+
+
+class QuestionList(Result):
+    questions: list[Question]
 
 
 class ApprovalList(Result):
@@ -139,4 +149,19 @@ async def decide(c: Connection, p: Decide) -> Done:
     """Let one waiting call run, or refuse it."""
     mob = await c.runtime.mob(p.mob_id, guarded=True)
     await mob.decide(p.call_id, p.approve, p.reason)
+    return Done()
+
+
+@method("question/list", "read_history")
+async def questions(c: Connection, p: OfMob) -> QuestionList:
+    """The questions that wait for an answer."""
+    mob = await c.runtime.look_at(p.mob_id)
+    return QuestionList(await mob.questions())
+
+
+@method("question/answer", "send_command")
+async def answer(c: Connection, p: Answer) -> Done:
+    """Answer a waiting question. `value` fits its schema, or is text if it has none."""
+    mob = await c.runtime.mob(p.mob_id, guarded=True)
+    await mob.answer(p.question_id, p.value)
     return Done()

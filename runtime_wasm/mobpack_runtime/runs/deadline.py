@@ -27,7 +27,7 @@ class Deadline:
         self._countdown = Countdown(
             self._seconds - self._journal_ms() / 1000,
             partial(mob.budgets.stop, start.run_id, cause, reason),
-            clock=mob.approvals.working_time,
+            clock=mob.people.working_time,
             on_slice=self.correct_journal,
         )
 
@@ -43,5 +43,5 @@ class Deadline:
         """The journal goes by the wall clock, which runs on while a laptop is closed."""
         counted_ms = int((self._seconds - self._countdown.seconds_left) * 1000)
         has_drifted = self._journal_ms() - counted_ms > _TOLERATED_DRIFT_MS
-        if has_drifted and not self._mob.approvals.pending():  # a decision excuses its own wait
+        if has_drifted and not self._mob.people.are_awaited():  # an answer excuses its own wait
             self._mob.log.record(ev.TimeCorrected(self._run_id, counted_ms))

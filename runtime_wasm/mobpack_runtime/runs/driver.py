@@ -34,10 +34,12 @@ class RunDriver:
         self._open_span()
         self._deadline = Deadline(mob, state.start)
         self._verdict: Verdict | None = None
+        self._flow: FlowRun | None = None
         if state.start.flow_id is None:
             self._verdict = "completed"  # a conversation only has to fall quiet
         else:
-            Scheduler(FlowRun(mob, state, texts)).start(self._root_ended)
+            self._flow = FlowRun(mob, state, texts)
+            Scheduler(self._flow).start(self._root_ended)
         self._check()
 
     def _open_span(self) -> None:
@@ -66,9 +68,11 @@ class RunDriver:
         if self._detached:
             return
         stop = self._mob.budgets.stop_of(self.id)
-        if (stop or self._verdict) and self._mob.family.is_quiet(self.id):
+        is_cut_off = stop is not None and stop.cause != BUDGET_EXHAUSTED
+        awaits_calls = self._flow is not None and self._flow.calls_under_way and not is_cut_off
+        if (stop or self._verdict) and self._mob.family.is_quiet(self.id) and not awaits_calls:
             self._end()
-        elif stop and stop.cause != BUDGET_EXHAUSTED and self._grace is None:
+        elif is_cut_off and self._grace is None:
             self._grace = self._loop.call_later(self._grace_seconds(), self._end)
 
     def _grace_seconds(self) -> float:
@@ -90,6 +94,8 @@ class RunDriver:
         self._detached = True
         self._deadline.correct_journal()
         self._deadline.cancel()
+        if self._flow is not None:
+            self._flow.cancel_background()
         if self._grace is not None:
             self._grace.cancel()
         self._mob.family.unwatch_quiet(self.id)

@@ -143,7 +143,8 @@ class MobRuns(Feature):
             check_retryable(summary)
             run, budget = await reports.stored_detail(self._log, run_id)
             start = run.start
-            retrying.reopen(run, budget, self._frames_for_retry(summary, run))
+            extras = mob.team.extension.flow(start.flow_id or "")
+            retrying.reopen(run, budget, self._frames_for_retry(summary, run), extras)
             budget.limits = self._limits_now(run, budget.limits, limits)
             texts = await reply_texts(run, self._log.messages)
             plan = plan_run(mob.team, start.flow_id, None, start.params, budget.limits)

@@ -12,12 +12,19 @@ from mobpack_runtime.store.messages import MessageLog
 async def reply_texts(run: RunState, messages: MessageLog) -> dict[int, str]:
     """By message number, where 0 stands for no reply."""
     replies = [reply for step in run.steps.values() for reply in step.replies.values()]
+    for step in run.steps.values():
+        if step.items is not None:
+            replies += step.items.replies.values()
     numbers = [number for number in (*replies, run.last_word) if number]
     found = await messages.fetch(numbers)
     return {0: ""} | {number: reply.text for number, reply in zip(numbers, found, strict=True)}
 
 
 def step_output(step: StepState, ended: ev.StepCompleted, texts: Mapping[int, str]) -> Any:
+    if (items := step.items) is not None:
+        in_order = [texts[items.replies[index]] for index in range(items.begun.count)]
+        outputs = list(map(parse_json_reply, in_order)) if ended.is_json else in_order
+        return outputs if ended.shape == "items" else outputs[0]
     values = {
         identity: parse_json_reply(texts[reply]) if ended.is_json else texts[reply]
         for identity, reply in step.replies.items()

@@ -51,7 +51,9 @@ def plan_run(
     if definition.topology is not None and definition.orchestrator is None:
         raise InputError("a definition with a topology needs an orchestrator to start a flow")
     _check_required_params(definition.flows[flow_id], values)
-    roles = {step.role for step in definition.flows[flow_id].steps.values()}
+    extras = team.extension.flow(flow_id)
+    steps = definition.flows[flow_id].steps.items()
+    roles = {step.role for name, step in steps if extras.step(name).kind == "turn"}
     if definition.supervisor and definition.supervisor.escalation_threshold:
         roles.add(definition.supervisor.role)
     return RunPlan(flow_id, values, sorted(roles), None)

@@ -6,8 +6,10 @@ from typing import Any
 import msgspec
 from msgspec import structs
 
-from mobpack_runtime.engine.approvals import Approval, stored_approvals
+from mobpack_runtime.engine.approvals import Approval, pending_approvals
 from mobpack_runtime.engine.budgets import BUDGET_EXHAUSTED, CANCEL_REQUESTED, CONCLUDED
+from mobpack_runtime.engine.people import stored_family
+from mobpack_runtime.engine.questions import Question, pending_questions
 from mobpack_runtime.errors import InputError
 from mobpack_runtime.runs.outputs import reply_texts, step_output
 from mobpack_runtime.runs.warnings import RunWarning, warnings_of
@@ -32,6 +34,7 @@ class RunReport(RunSummary, frozen=True, kw_only=True):
     outputs: dict[str, Any]
     accounting: dict[str, Any]
     approvals: list[Approval] = []
+    questions: list[Question] = []
     warnings: list[RunWarning] = []
 
 
@@ -125,13 +128,18 @@ async def report_of(log: MobLog, run_id: str) -> RunReport:
     if run := log.state.runs.get(run_id):
         budget = log.state.budgets[run_id]
         report = await make_report(summarise(log, run), run, budget, log.messages)
-        return structs.replace(report, approvals=await stored_approvals(log))
+        return with_what_waits(report, await stored_family(log))
     summary = await summary_in(log, run_id)
     if summary.status == "running":  # it ended just now
         await log.journal.sync()
         summary = await summary_in(log, run_id)
     run, budget = await stored_detail(log, run_id)
     return await make_report(summary, run, budget, log.messages)
+
+
+def with_what_waits(report: RunReport, family: list[MobLog]) -> RunReport:
+    approvals = pending_approvals(family)
+    return structs.replace(report, approvals=approvals, questions=pending_questions(family))
 
 
 async def summary_in(log: MobLog, run_id: str) -> RunSummary:

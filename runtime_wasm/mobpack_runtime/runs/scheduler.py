@@ -10,11 +10,13 @@ from collections.abc import Callable
 from functools import partial
 from heapq import heappop, heappush
 from itertools import count
+from typing import Any
 
 from mobpack_runtime.runs.flow_run import FlowRun
 from mobpack_runtime.runs.plan import Choice, FramePlan
-from mobpack_runtime.runs.steps import KINDS
-from mobpack_runtime.runs.steps.kind import NodeStatus, Verdict, Visit
+from mobpack_runtime.runs.steps import kind_of
+from mobpack_runtime.runs.steps.kind import NodeKind, NodeStatus, Verdict, Visit
+from mobpack_runtime.team.definition.types import Node
 
 Action = Callable[[], None]
 
@@ -52,7 +54,7 @@ class Scheduler:
     def __init__(self, run: FlowRun) -> None:
         self._run = run
         self._limits = run.flow_limits
-        self._kinds = {declared: kind(run, self) for declared, kind in KINDS.items()}
+        self._kinds: dict[type[NodeKind[Any]], NodeKind[Any]] = {}
         self._serials = count()
         self._agenda: deque[Action] = deque()
         self._ready: list[tuple[int, int, str, _Frame]] = []  # a heap: by frame, then by rank
@@ -74,6 +76,12 @@ class Scheduler:
 
         self._active_bodies += 1
         self._do(partial(self._open_frame, body, place, body_ended))
+
+    def _kind_of(self, node: Node) -> NodeKind[Any]:
+        kind = kind_of(node, self._run.extras)
+        if kind not in self._kinds:
+            self._kinds[kind] = kind(self._run, self)
+        return self._kinds[kind]
 
     def _do(self, action: Action) -> None:
         """Run actions from a queue, so that a long chain of skips needs no deep stack."""
@@ -113,7 +121,7 @@ class Scheduler:
     def _make_ready(self, frame: _Frame, name: str) -> None:
         frame.waiting.pop(name, None)
         node = frame.plan.nodes[name]
-        if self._kinds[type(node)].is_recorded(node, frame.place):
+        if self._kind_of(node).is_recorded(node, frame.place):
             self._begin(frame, name)
         else:
             self._queue(frame, name)
@@ -134,7 +142,7 @@ class Scheduler:
         frame.begun.add(name)
         frame.waiting.pop(name, None)
         node = frame.plan.nodes[name]
-        kind = self._kinds[type(node)]
+        kind = self._kind_of(node)
         if kind.counts_as_active:
             self._active_steps += 1
         on_end = partial(self._node_ended, frame, name, kind.counts_as_active)

@@ -10,10 +10,10 @@ from typing import Any
 
 from msgspec import Struct, structs
 
-from mobpack_runtime.engine.approvals import stored_approvals
 from mobpack_runtime.engine.budgets import CANCEL_REQUESTED
 from mobpack_runtime.engine.live_mob import LiveMob
 from mobpack_runtime.engine.open_mobs import OpenMobs
+from mobpack_runtime.engine.people import stored_family, unanswered
 from mobpack_runtime.errors import MobError, StoreError
 from mobpack_runtime.limits.runs import MAX_PAGE, POLL_SECONDS, STORE_BUSY_SECONDS
 from mobpack_runtime.runs import reports
@@ -181,7 +181,8 @@ class RunService:
         run = await stored_summary(self._store, run.run_id)  # it may have ended just now
         if run.status != "running":
             return run
-        is_parked = await stored_approvals(await self._mobs.read_log(run.mob_id))
+        family = await stored_family(await self._mobs.read_log(run.mob_id))
+        is_parked = any(unanswered(log.state) for log in family)
         return structs.replace(run, status="parked" if is_parked else "interrupted")
 
     async def get(self, run_id: str) -> RunReport:

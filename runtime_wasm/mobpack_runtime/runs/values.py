@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from typing import Any, Final
 
 import msgspec
+from msgspec import Struct
 
 from mobpack_runtime.errors import InputError
 from mobpack_runtime.team.definition import types as d
@@ -19,6 +20,13 @@ ABSENT: Final = object()
 _compact_json = msgspec.json.Encoder(order="sorted").encode
 
 
+class Item(Struct, frozen=True, gc=False):
+    """One element of the list that a map goes through."""
+
+    index: int
+    value: Any
+
+
 class Values:
     """The parameters of a run and its outputs so far. Lookups raise InputError."""
 
@@ -26,10 +34,13 @@ class Values:
         self._params = params
         self._loops_around = loops_around
         self._outputs: dict[str, Any] = {}
+        self._templates: dict[str, list[str | Reference]] = {}
+        self.count = 0  # of the outputs that were added
         # For each loop: where it last ran, and the outputs of each iteration that has any.
         self._loops: dict[str, tuple[list[str], dict[int, dict[str, Any]]]] = {}
 
     def add(self, step: str, place: str, output: Any) -> None:
+        self.count += 1
         loops = self._loops_around[step]
         if not loops:
             self._outputs[step] = output
@@ -39,7 +50,9 @@ class Values:
                 self._loops[loop] = numbers[:depth], {}
             self._loops[loop][1].setdefault(int(numbers[depth]), {})[step] = output
 
-    def _start_of(self, path: Reference) -> Any:
+    def _start_of(self, path: Reference, item: Item | None) -> Any:
+        if item is not None and path.root in ("item", "index"):
+            return item.value if path.root == "item" else item.index
         if path.root == "params":
             return self._params
         if path.root == "loops":
@@ -51,8 +64,8 @@ class Values:
             return newest.get(path.step, ABSENT)
         return self._outputs.get(path.step, ABSENT)
 
-    def resolve(self, path: Reference) -> Any:
-        value = self._start_of(path)
+    def resolve(self, path: Reference, item: Item | None = None) -> Any:
+        value = self._start_of(path, item)
         if value is ABSENT:
             return value
         for key in path.keys:
@@ -66,10 +79,11 @@ class Values:
                 raise InputError(f"{path.text}: there is no '{key}'{has}", code="missing_value")
         return value
 
-    def render(self, template: str, max_chars: int) -> str:
-        parts, size = [], 0
-        for part in parse_template(template):
-            value = part if isinstance(part, str) else self.resolve(part)
+    def render(self, template: str, max_chars: int, item: Item | None = None) -> str:
+        parts = []
+        size = 0
+        for part in self._parsed(template):
+            value = part if isinstance(part, str) else self.resolve(part, item)
             if not isinstance(value, str):
                 value = "null" if value is ABSENT else _compact_json(value).decode()
             parts.append(value)
@@ -77,6 +91,25 @@ class Values:
             if size > max_chars:
                 raise InputError(f"the message exceeds {max_chars} characters (max_message_chars)")
         return "".join(parts)
+
+    def fill(self, arguments: Any, max_chars: int, item: Item | None = None) -> Any:
+        """Render each string within. One that is a single placeholder keeps its value's type."""
+        if isinstance(arguments, dict):
+            return {key: self.fill(part, max_chars, item) for key, part in arguments.items()}
+        if isinstance(arguments, list):
+            return [self.fill(part, max_chars, item) for part in arguments]
+        if not isinstance(arguments, str):
+            return arguments
+        match self._parsed(arguments):
+            case ["", Reference() as only, ""]:
+                value = self.resolve(only, item)
+                return None if value is ABSENT else value
+        return self.render(arguments, max_chars, item)
+
+    def _parsed(self, template: str) -> list[str | Reference]:
+        if template not in self._templates:
+            self._templates[template] = parse_template(template)
+        return self._templates[template]
 
     def holds(self, condition: d.Condition) -> bool:
         match condition:
@@ -93,13 +126,15 @@ class Values:
             return any(_equal(found, value) for value in condition.values)
         if isinstance(condition, d.Eq):
             return _equal(found, condition.value)
-        pair = found, condition.value
-        if {type(value) for value in pair} - {int, float} and {*map(type, pair)} != {str}:
+        types = {type(found), type(condition.value)}
+        if not (types <= {int, float} or types == {str}):
             raise InputError(
                 f"{condition.path} is {_compact_json(found).decode()[:60]}, which cannot be "
                 f"ordered against {_compact_json(condition.value).decode()[:60]}"
             )
-        return bool(found > pair[1] if isinstance(condition, d.Gt) else found < pair[1])
+        return bool(
+            found > condition.value if isinstance(condition, d.Gt) else found < condition.value
+        )
 
 
 def _equal(a: Any, b: Any) -> bool:

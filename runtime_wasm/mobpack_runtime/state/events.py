@@ -15,7 +15,7 @@ from mobpack_runtime.messages import Usage
 from mobpack_runtime.team.definition.types import RuntimeMode
 
 WorkKind = Literal["host", "kickoff", "peer", "step", "delegate"]
-OutputShape = Literal["bare", "by_target", "list"]
+OutputShape = Literal["bare", "by_target", "list", "only_item", "items"]
 
 
 class ToolAccess(Struct, frozen=True, omit_defaults=True, forbid_unknown_fields=True):
@@ -29,6 +29,7 @@ class TurnOptions(Struct, frozen=True, omit_defaults=True):
     allowed_tools: tuple[str, ...] | None = None
     blocked_tools: tuple[str, ...] | None = None
     is_notice: bool = False  # nobody waits for the reply, so there need be none
+    fresh: bool = False  # the model sees nothing of the member's earlier turns
 
 
 class Target(Struct, frozen=True, gc=False):
@@ -116,6 +117,7 @@ class MemberSpawned(Event, tag="member_spawned", frozen=True):
     lineage: Lineage | None = None
     durable: bool = False
     host: str | None = None
+    serves_map: bool = False  # it takes a map's items, and no step addresses it
 
 
 class MemberRefenced(Event, tag="member_refenced", frozen=True):
@@ -222,6 +224,7 @@ class ApprovalRequested(Event, tag="approval_requested", frozen=True):
     call_id: str
     tool: str
     arguments: str
+    run_id: str = ""  # if a step makes the call; `agent_identity` is then that step's id
 
 
 class ApprovalDecided(Event, tag="approval_decided", frozen=True):
@@ -229,6 +232,20 @@ class ApprovalDecided(Event, tag="approval_decided", frozen=True):
     call_id: str
     approved: bool
     reason: str
+
+
+class QuestionAsked(Event, tag="question_asked", frozen=True):
+    agent_identity: str
+    question_id: str
+    text: str
+    schema: dict[str, Any] | None
+    run_id: str = ""  # if a step asks; `agent_identity` is then that step's id
+
+
+class QuestionAnswered(Event, tag="question_answered", frozen=True):
+    agent_identity: str
+    question_id: str
+    reply: int  # the answer, as JSON
 
 
 class BudgetOpened(Event, tag="budget_opened", frozen=True):
@@ -357,6 +374,35 @@ class StepTargetFailed(StepEvent, tag="step_target_failed", frozen=True):
     retried: bool
 
 
+class ItemsBegun(StepEvent, tag="items_begun", frozen=True):
+    """A map has an item for each of its list. A code step or a question has a single one."""
+
+    count: int
+    is_map: bool
+    outputs_seen: int  # how many steps had completed, whose outputs its templates read
+
+
+class ItemEvent(StepEvent, frozen=True):
+    index: int
+
+
+class ItemStarted(ItemEvent, tag="item_started", frozen=True):
+    attempt: int
+    agent_identity: str = ""  # who takes it, if a member does
+    work_ref: str = ""
+
+
+class ItemCompleted(ItemEvent, tag="item_completed", frozen=True):
+    reply: int
+    done: int  # how many items have completed, with this one
+    count: int
+
+
+class ItemFailed(ItemEvent, tag="item_failed", frozen=True):
+    reason: str
+    retried: bool
+
+
 class StepCompleted(StepEvent, tag="step_completed", frozen=True):
     shape: OutputShape
     is_json: bool
@@ -415,7 +461,8 @@ MobEvent = (
     | WorkQueued | WorkStarted | WorkJoined | WorkCanceling | WorkFinished | WorkDropped
     | ApprovalRequested | ApprovalDecided | WaitExcused | MemberReset
     | BudgetOpened | UsageRecorded | UsageForwarded | HelperCharged | BudgetStopped
-    | TimeCorrected | LimitReached
+    | TimeCorrected | LimitReached | QuestionAsked | QuestionAnswered
+    | ItemsBegun | ItemStarted | ItemCompleted | ItemFailed
     | FlowStarted | FlowResumed | FlowRetried | FlowCompleted | FlowFailed | FlowCanceled
     | StepDispatched | StepTargetCompleted | StepTargetFailed
     | StepCompleted | StepFailed | StepSkipped | StepCanceled | LoopIterated | LoopEnded

@@ -12,6 +12,7 @@ from mobpack_runtime.messages import Usage
 from mobpack_runtime.state import events as ev
 from mobpack_runtime.state.mob_state import (
     Budget,
+    Items,
     Member,
     MobState,
     MobStatus,
@@ -19,6 +20,7 @@ from mobpack_runtime.state.mob_state import (
     Spending,
     StepEnded,
     StepState,
+    item_id,
     node_key,
 )
 
@@ -249,8 +251,8 @@ def _finished(state: MobState, event: ev.WorkFinished, at: int) -> None:
             run.lead_turn = event
         if event.reply and (is_lead or run.start.lead is None):
             run.last_word = event.reply
-    if state.approvals:
-        _forget_approvals(state, event.agent_identity)
+    if state.approvals or state.questions:
+        _forget_asking(state, asker=event.agent_identity)
     member.turn = []
     member.lead = None
     member.canceling = False
@@ -259,10 +261,13 @@ def _finished(state: MobState, event: ev.WorkFinished, at: int) -> None:
     member.turns += 1
 
 
-def _forget_approvals(state: MobState, identity: str) -> None:
-    for call_id, (asked, _) in list(state.approvals.items()):
-        if asked.agent_identity == identity:
-            del state.approvals[call_id]
+def _forget_asking(state: MobState, *, run_id: str = "", asker: str | None = None) -> None:
+    """Drop the approvals and questions of a member, of a run's steps, or of one of those."""
+    tables: tuple[dict[str, Any], ...] = (state.approvals, state.questions)
+    for table in tables:
+        for key, (asked, _) in list(table.items()):
+            if asked.run_id == run_id and asker in (None, asked.agent_identity):
+                del table[key]
 
 
 @_on(ev.WorkDropped)
@@ -281,6 +286,17 @@ def _approval_requested(state: MobState, event: ev.ApprovalRequested, at: int) -
 def _approval_decided(state: MobState, event: ev.ApprovalDecided, at: int) -> None:
     asked, _ = state.approvals[event.call_id]
     state.approvals[event.call_id] = (asked, event)
+
+
+@_on(ev.QuestionAsked)
+def _question_asked(state: MobState, event: ev.QuestionAsked, at: int) -> None:
+    state.questions[event.question_id] = (event, None)
+
+
+@_on(ev.QuestionAnswered)
+def _question_answered(state: MobState, event: ev.QuestionAnswered, at: int) -> None:
+    asked, _ = state.questions[event.question_id]
+    state.questions[event.question_id] = (asked, event)
 
 
 @_on(ev.WaitExcused)
@@ -385,6 +401,7 @@ def _run_ended(
     state: MobState, event: ev.FlowCompleted | ev.FlowFailed | ev.FlowCanceled, at: int
 ) -> None:
     del state.budgets[event.run_id]
+    _forget_asking(state, run_id=event.run_id)
     if parent := state.runs.pop(event.run_id).start.parent_budget:
         _count_open(state, parent, -1)
 
@@ -415,6 +432,36 @@ def _target_failed(state: MobState, event: ev.StepTargetFailed, at: int) -> None
     step.pending.pop(event.target.identity, None)
     if not event.retried:
         step.errors.append(event.reason)
+
+
+@_on(ev.ItemsBegun)
+def _items_begun(state: MobState, event: ev.ItemsBegun, at: int) -> None:
+    _step(state, event).items = Items(event)
+
+
+def _items(state: MobState, event: ev.ItemEvent) -> Items:
+    items = _step(state, event).items
+    assert items is not None
+    return items
+
+
+@_on(ev.ItemStarted)
+def _item_started(state: MobState, event: ev.ItemStarted, at: int) -> None:
+    _items(state, event).under_way[event.index] = event
+
+
+@_on(ev.ItemCompleted, ev.ItemFailed)
+def _item_ended(state: MobState, event: ev.ItemCompleted | ev.ItemFailed, at: int) -> None:
+    items = _items(state, event)
+    items.under_way.pop(event.index, None)
+    if isinstance(event, ev.ItemCompleted):
+        items.replies[event.index] = event.reply
+    elif not event.retried:
+        items.errors[event.index] = event.reason
+    if state.approvals or state.questions:
+        key = item_id(items.begun, event.index)
+        state.approvals.pop(key, None)
+        state.questions.pop(key, None)
 
 
 @_on(ev.StepCompleted, ev.StepFailed, ev.StepSkipped, ev.StepCanceled)

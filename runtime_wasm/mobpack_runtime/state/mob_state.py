@@ -1,5 +1,7 @@
 """A mob's state. Only `fold` changes it, and a snapshot is this, encoded."""
 
+import re
+import zlib
 from typing import Literal
 
 from msgspec import Struct
@@ -10,8 +12,12 @@ from mobpack_runtime.state.events import (
     ApprovalRequested,
     BudgetStopped,
     FlowStarted,
+    ItemsBegun,
+    ItemStarted,
     LoopEnded,
     MemberSpawned,
+    QuestionAnswered,
+    QuestionAsked,
     StepCanceled,
     StepCompleted,
     StepDispatched,
@@ -85,17 +91,27 @@ class Budget(Struct, omit_defaults=True):
     cut_short: dict[str, int] = {}  # how many things each limit has refused or cut
 
 
+class Items(Struct, omit_defaults=True):
+    """Those of one step. Each table is by index."""
+
+    begun: ItemsBegun
+    under_way: dict[int, ItemStarted] = {}
+    replies: dict[int, int] = {}
+    errors: dict[int, str] = {}
+
+
 class StepState(Struct, omit_defaults=True):
     pending: dict[str, StepDispatched] = {}  # by identity
     replies: dict[str, int] = {}  # in finishing order
     errors: list[str] = []
     ended: StepEnded | None = None
     message: int = 0  # what its targets were asked
+    items: Items | None = None
 
     @property
     def awaits_retry(self) -> bool:
         """It failed in an earlier try of its run, and has not begun again."""
-        return self.ended is None and not self.pending
+        return self.ended is None and not self.pending and self.items is None
 
 
 class RunState(Struct, omit_defaults=True):
@@ -118,6 +134,15 @@ def node_key(name: str, place: str) -> str:
     return f"{place}/{name}"
 
 
+def item_id(begun: ItemsBegun, index: int) -> str:
+    """Names an item's tool call or question, in every try. A person may have to type it."""
+    step = begun.step_id
+    if not re.fullmatch(r"[\w-]+", step, re.ASCII):
+        step = f"{zlib.crc32(step.encode()):08x}"
+    parts = [begun.run_id, step, begun.place, str(index) if begun.is_map else ""]
+    return ".".join(filter(None, parts))
+
+
 def name_and_place(key: str) -> tuple[str, str]:
     place, _, name = key.partition("/")
     return name, place
@@ -138,6 +163,7 @@ class MobState(Struct, omit_defaults=True):
     host_work: set[str] = set()  # the refs of open work from outside
     outcomes: dict[str, WorkFinished] = {}  # of the newest work that somebody may ask about
     approvals: dict[str, tuple[ApprovalRequested, ApprovalDecided | None]] = {}  # by call id
+    questions: dict[str, tuple[QuestionAsked, QuestionAnswered | None]] = {}  # by id
     children: dict[str, str] = {}  # each child mob's owner
 
 

@@ -15,7 +15,7 @@ from mobpack_runtime.state.mob_state import RunState
 from mobpack_runtime.store.journal import Journal, decode, encode
 
 # A stored run that says `running` is `interrupted` while no process drives its mob, or `parked` if
-# it then awaits an approval. One that cannot be read is `damaged`.
+# it then awaits a person. One that cannot be read is `damaged`.
 RunStatus = Literal[
     "running", "interrupted", "parked", "completed", "failed", "canceled", "damaged"
 ]

@@ -33,7 +33,7 @@ def assemble(draft: Draft, files: TeamFiles, report: Report, *, must_run: bool) 
         _check_manifest(draft.manifest, report)
     definition = draft.definition or Definition("")
     if draft.definition:
-        if not definition.profiles:
+        if not (definition.profiles or draft.extension.has_steps_without_members()):
             (report.error if must_run else report.warning)(
                 "empty_profiles",
                 (DEFINITION, "profiles"),
@@ -66,7 +66,7 @@ def assemble(draft: Draft, files: TeamFiles, report: Report, *, must_run: bool) 
         input_schema=draft.input_schema,
         schemas=schemas,
         powers=tuple(sorted(powers_of(definition) | python_power(draft.extension))),
-        unsupported=unsupported_in(manifest, definition),
+        unsupported=unsupported_in(manifest, definition, draft.extension),
     )
 
 

@@ -4,7 +4,7 @@ from typing import Any
 
 import msgspec
 
-from mobpack_runtime.team.definition.extension import FlowExtras
+from mobpack_runtime.team.definition.extension import FlowExtras, ProfileExtras
 from mobpack_runtime.team.definition.types import Flow, LoopNode, Tools
 from mobpack_runtime.team.definition.walking import frames_of
 from mobpack_runtime.team.model import Team
@@ -33,7 +33,7 @@ def describe_team(team: Team) -> dict[str, Any]:
                 "model": team.models[name],
                 "description": profile.peer_description,
                 "count": team.extension.profile(name).count,
-                "tools": _tool_names(profile.tools, team.extension.profile(name).python),
+                "tools": _tool_names(profile.tools, team.extension.profile(name)),
             }
             for name, profile in definition.profiles.items()
         },
@@ -53,11 +53,12 @@ def _wiring(team: Team) -> list[list[str]]:
     return list({frozenset(pair): pair for pair in pairs}.values())
 
 
-def _tool_names(tools: Tools, python: tuple[str, ...]) -> list[str]:
+def _tool_names(tools: Tools, extras: ProfileExtras) -> list[str]:
     return [
         *(name for name in tools.__struct_fields__ if getattr(tools, name) is True),
         *(f"mcp:{name}" for name in (*tools.mcp, *(server.name for server in tools.mcp_servers))),
-        *(f"python:{name}" for name in python),
+        *(name for name in extras.__struct_fields__ if getattr(extras, name) is True),
+        *(f"python:{name}" for name in extras.python),
         *tools.rust_bundles,
     ]
 
@@ -75,7 +76,15 @@ def _describe_flow(flow: Flow, extras: FlowExtras) -> dict[str, Any]:
             if isinstance(node, LoopNode):
                 loops[node.loop_id] = place | {"max_iterations": node.max_iterations}
             elif step := flow.steps.get(node.step_id):
-                steps[node.step_id] = {"role": step.role, **place, "branch": node.branch}
+                own = extras.step(node.step_id)
+                steps[node.step_id] = {
+                    "role": step.role,
+                    **place,
+                    "branch": node.branch,
+                    "kind": own.kind,
+                    "tool": own.tool or None,
+                    "for_each": own.for_each,
+                }
     return {
         "description": flow.description or "",
         "result": extras.result,

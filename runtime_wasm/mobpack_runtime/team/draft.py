@@ -8,7 +8,11 @@ from msgspec import Struct
 from mobpack_runtime.team.definition.defaults import Defaults
 from mobpack_runtime.team.definition.diagnostics import Report
 from mobpack_runtime.team.definition.documents import convert, read_as, read_document
-from mobpack_runtime.team.definition.extension import FORMAT_VERSION, Extension
+from mobpack_runtime.team.definition.extension import (
+    FORMAT_VERSION,
+    NEWEST_FORMAT_VERSION,
+    Extension,
+)
 from mobpack_runtime.team.definition.layout import (
     DEFAULTS,
     DEFINITION,
@@ -41,11 +45,12 @@ def read_draft(contents: Mapping[str, bytes], report: Report) -> Draft:
     table = read_document(EXTENSION, contents[EXTENSION], report) if EXTENSION in contents else None
     if table is not None:
         version = table.get("format_version")
-        if isinstance(version, int) and version > FORMAT_VERSION:
+        if isinstance(version, int) and version > NEWEST_FORMAT_VERSION:
             report.error(
                 "newer_format",
                 (EXTENSION, "format_version"),
-                f"is {version}, and this mobpack reads up to {FORMAT_VERSION}; upgrade mobpack",
+                f"is {version}, and this mobpack reads up to {NEWEST_FORMAT_VERSION}; "
+                "upgrade mobpack",
             )
             return draft  # the other files may mean something else too
         draft.extension = convert(table, Extension, (EXTENSION,), report)

@@ -5,6 +5,7 @@ from collections.abc import Mapping
 from functools import cache
 from typing import Any
 
+from msgspec import Struct
 from msgspec.structs import replace
 
 from mobpack_runtime.errors import InputError
@@ -13,6 +14,7 @@ from mobpack_runtime.pack import PackFiles, VerifiedPack
 from mobpack_runtime.team.assembly import assemble
 from mobpack_runtime.team.definition.diagnostics import Report
 from mobpack_runtime.team.definition.documents import convert, parse_toml, plain_table
+from mobpack_runtime.team.definition.extension import FORMAT_VERSION, Extension
 from mobpack_runtime.team.definition.layout import DEFINITION, MANIFEST, MOB_TOML
 from mobpack_runtime.team.definition.mob_toml import compile_mob_toml
 from mobpack_runtime.team.definition.types import Definition, InlineSkill, PathSkill
@@ -53,7 +55,9 @@ async def survey_pack(pack: PackFiles, report: Report, *, must_run: bool = False
 
 
 def team_from_definition(
-    definition: Definition | dict[str, Any] | str, skills: Mapping[str, str] | None = None
+    definition: Definition | dict[str, Any] | str,
+    skills: Mapping[str, str] | None = None,
+    extension: Extension | None = None,
 ) -> Team:
     """A team with no pack. A `str` is the text of a mob.toml.
 
@@ -72,9 +76,27 @@ def team_from_definition(
         parsed = replace(parsed, skills=parsed.skills | inline)
     files = TeamFiles(_refuse_file, lambda _: (), report)
     files.find_named(parsed)
-    team = assemble(Draft(definition=parsed), files, report, must_run=True)
+    draft = Draft(definition=parsed, extension=extension or Extension(FORMAT_VERSION))
+    team = assemble(draft, files, report, must_run=True)
     report.raise_errors()
     return team
+
+
+class PlainTeam(Struct, frozen=True, array_like=True, omit_defaults=True):
+    """A team that has no pack, as it is stored or sent to a host."""
+
+    definition: Definition
+    skills: dict[str, str]
+    extension: Extension | None = None
+
+    @classmethod
+    def of(cls, team: Team) -> "PlainTeam":
+        has_more = team.extension != Extension(FORMAT_VERSION)
+        return cls(team.definition, team.skills, team.extension if has_more else None)
+
+    def checked(self) -> Team:
+        """Raises DefinitionError."""
+        return team_from_definition(self.definition, self.skills, self.extension)
 
 
 def _parse(definition: Definition | dict[str, Any] | str, report: Report) -> Definition | None:

@@ -2,15 +2,19 @@
 
 from functools import partial
 
-import msgspec
-
-from mobpack_runtime.agent.replies import parse_json_reply
 from mobpack_runtime.engine.budgets import BUDGET_EXHAUSTED
-from mobpack_runtime.engine.wiring import topology_allows
-from mobpack_runtime.errors import InputError, MobError, ModelError
-from mobpack_runtime.messages import Block, Image, Message, Text
+from mobpack_runtime.errors import InputError, MobError
+from mobpack_runtime.messages import Message
 from mobpack_runtime.runs.outputs import step_output
 from mobpack_runtime.runs.steps.step import StepKind, StepVisit
+from mobpack_runtime.runs.steps.to_members import (
+    fault_of,
+    render_message,
+    shape_of,
+    topology_admits,
+    turn_options,
+    wants_json,
+)
 from mobpack_runtime.schemas import schema_errors
 from mobpack_runtime.state import events as ev
 from mobpack_runtime.state.mob_state import Member, StepState, node_key
@@ -25,11 +29,11 @@ class TurnSteps(StepKind):
         name = visit.node.step_id
         step = run.flow.steps[name]
         try:
-            message = earlier.message if earlier else self._message(step)
+            message = earlier.message if earlier else render_message(run, run.values, step)
         except InputError as error:
             self.fail(visit, str(error))
             return
-        if not self._topology_admits(step):
+        if not topology_admits(run, step):
             return
         targets = run.mob.members.runnable(step.role)
         policy = step.collection_policy
@@ -42,7 +46,7 @@ class TurnSteps(StepKind):
             return
         self.open_span(visit)
         number = message if isinstance(message, int) else run.mob.log.messages.keep(message)
-        options = self._options(name, step)
+        options = turn_options(run, name)
         if step.dispatch_mode == "one_to_one":
             del targets[1:]
         for member in targets:
@@ -53,49 +57,6 @@ class TurnSteps(StepKind):
     def pick_up(self, visit: StepVisit, step: StepState) -> None:
         for sent in step.pending.values():
             self.run.mob.members.watch(sent.work_ref, partial(self._target_ended, visit, sent))
-
-    def _message(self, step: Step) -> Message:
-        values = self.run.values
-        most = self.run.limits.max_message_chars
-        if isinstance(step.message, str):
-            return Message.user(values.render(step.message, most))
-        blocks: list[Block] = []
-        for block in step.message:
-            try:
-                part = msgspec.convert(block, Text | Image)
-            except msgspec.ValidationError as error:
-                raise InputError(f"a block of the message: {error}") from None
-            blocks.append(Text(values.render(part.text, most)) if type(part) is Text else part)
-        return Message("user", tuple(blocks))
-
-    def _topology_admits(self, step: Step) -> bool:
-        definition = self.run.mob.team.definition
-        if definition.topology is None or definition.orchestrator is None:
-            return True
-        source = definition.orchestrator.profile
-        if topology_allows(definition, source, step.role):
-            return True
-        self.run.record(ev.TopologyViolation(source, step.role))
-        if definition.topology.mode != "strict":
-            return True
-        self.run.abort("topology_violation", f"the topology forbids '{source}' -> '{step.role}'")
-        return False
-
-    def _is_json(self, name: str, step: Step) -> bool:
-        if step.output_format is not None:
-            return step.output_format == "json"
-        return step.expected_schema_ref is not None or name in self.run.extras.reply_schemas
-
-    def _options(self, name: str, step: Step) -> ev.TurnOptions:
-        run = self.run
-        schema = run.extras.reply_schemas.get(name)
-        if schema is None and self._is_json(name, step):
-            schema = {}
-            # A bare aggregate is one reply, so the model can be shown its schema too.
-            if step.expected_schema_ref and _shape(step) == "bare":
-                schema = run.mob.team.schemas[step.expected_schema_ref]
-        timeout_ms = run.limits.step_seconds * 1000 if step.timeout_ms is None else step.timeout_ms
-        return ev.TurnOptions(timeout_ms, schema, step.allowed_tools, step.blocked_tools)
 
     def _dispatch(
         self,
@@ -132,26 +93,15 @@ class TurnSteps(StepKind):
         reply: Message | None,
     ) -> None:
         run = self.run
-        if run.mob.state.runs.get(run.id) is not run.state:
+        if not run.is_open():
             return  # the run gave up waiting
         name = sent.step_id
-        if ended.status == "completed":
-            text = reply.text if reply else ""
-            try:
-                if self._is_json(name, run.flow.steps[name]):
-                    parse_json_reply(text)
-            except ModelError as error:
-                self._target_failed(visit, sent, str(error), may_retry=True)
-            else:
-                run.texts[ended.reply] = text
-                run.record(
-                    ev.StepTargetCompleted(run.id, name, sent.place, sent.target, ended.reply)
-                )
+        text = reply.text if reply else ""
+        if fault := fault_of(ended, text, is_json=wants_json(run, name)):
+            self._target_failed(visit, sent, fault.reason, may_retry=fault.may_pass)
         else:
-            problem = ended.error or ended.status
-            if ended.status == "timed_out":
-                problem += "; give the step a longer timeout_ms"
-            self._target_failed(visit, sent, problem, may_retry=ended.status == "failed")
+            run.texts[ended.reply] = text
+            run.record(ev.StepTargetCompleted(run.id, name, sent.place, sent.target, ended.reply))
         self._collect(visit)
 
     def _target_failed(
@@ -160,11 +110,10 @@ class TurnSteps(StepKind):
         run = self.run
         name = sent.step_id
         member = run.mob.state.members.get(sent.target.identity)
-        retries = min(run.flow_limits.max_step_retries or 0, run.limits.max_step_retries)
-        retry = may_retry and sent.attempt < retries and not run.is_stopped()
+        retry = may_retry and run.may_repeat(sent.attempt)
         run.record(ev.StepTargetFailed(run.id, name, sent.place, sent.target, problem, retry))
         if retry and member is not None:
-            options = self._options(name, run.flow.steps[name])
+            options = turn_options(run, name)
             self._dispatch(visit, member, sent.message, options, attempt=sent.attempt + 1)
 
     def _collect(self, visit: StepVisit) -> None:
@@ -187,7 +136,7 @@ class TurnSteps(StepKind):
     def _complete(self, visit: StepVisit, step: Step, state: StepState) -> None:
         run = self.run
         name = visit.node.step_id
-        done = ev.StepCompleted(run.id, name, visit.place, _shape(step), self._is_json(name, step))
+        done = ev.StepCompleted(run.id, name, visit.place, shape_of(step), wants_json(run, name))
         output = step_output(state, done, run.texts)
         schema_ref = step.expected_schema_ref
         if schema_ref and (problems := schema_errors(run.mob.team.schemas[schema_ref], output)):
@@ -195,12 +144,6 @@ class TurnSteps(StepKind):
         else:
             run.values.add(name, visit.place, output)
             self.end(visit, done)
-
-
-def _shape(step: Step) -> ev.OutputShape:
-    if step.dispatch_mode == "fan_in":
-        return "list"
-    return "bare" if step.collection_policy.type == "any" else "by_target"
 
 
 def _has_enough(step: Step, state: StepState) -> bool:

@@ -1,27 +1,53 @@
 """`mobpack.json`: what a pack says that Meerkat has no field for."""
 
+from collections.abc import Iterator
 from typing import Annotated, Any, Literal
 
 from msgspec import Meta, field
 
-from mobpack_runtime.limits.definitions import MAX_ROLE_MEMBERS
+from mobpack_runtime.limits.definitions import (
+    DEFAULT_CONCURRENCY,
+    MAX_CONCURRENCY,
+    MAX_ROLE_MEMBERS,
+)
 from mobpack_runtime.limits.pack_tools import CALL_MS, MAX_CALL_MS
 from mobpack_runtime.team.definition.types import Part, Positive
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 1  # of a pack that needs no more, so that older runtimes read it
+NEWEST_FORMAT_VERSION = 2
 
 MemberCount = Annotated[int, Meta(ge=1, le=MAX_ROLE_MEMBERS)]
+Concurrency = Annotated[int, Meta(ge=1, le=MAX_CONCURRENCY)]
+StepKind = Literal["turn", "code", "ask"]
 
 
 class ProfileExtras(Part, frozen=True, forbid_unknown_fields=True):
     count: MemberCount = 1
     provider: Literal["openai-responses", "ollama"] | None = None  # Meerkat has no name for these
     python: tuple[str, ...] = ()  # names in `tools`
+    ask: bool = False  # it has the tool `ask_user`
+
+
+class StepExtras(Part, frozen=True, forbid_unknown_fields=True):
+    """A `turn` is a message to members. A step of any other kind has no role."""
+
+    kind: StepKind = "turn"  # the question of an `ask` is the step's message
+    tool: str = ""
+    arguments: dict[str, Any] = field(default_factory=dict)
+    for_each: str | None = None  # the path of a list
+    concurrency: Concurrency = DEFAULT_CONCURRENCY
+
+
+PLAIN_STEP = StepExtras()
 
 
 class FlowExtras(Part, frozen=True, forbid_unknown_fields=True):
     result: str | None = None  # the step whose output is the run's result
     reply_schemas: dict[str, dict[str, Any]] = field(default_factory=dict)  # by step
+    steps: dict[str, StepExtras] = field(default_factory=dict)  # those that are not plain
+
+    def step(self, name: str) -> StepExtras:
+        return self.steps.get(name, PLAIN_STEP)
 
 
 class ToolSettings(Part, frozen=True, forbid_unknown_fields=True):
@@ -59,6 +85,24 @@ class Extension(Part, frozen=True, forbid_unknown_fields=True):
     tools: dict[str, PythonTool] = field(default_factory=dict)
     dependencies: tuple[str, ...] = ()
     locked: tuple[LockedPackage, ...] | None = None  # None until the dependencies are resolved
+
+    def oldest_format(self) -> int:
+        """The lowest `format_version` whose readers know all that this says."""
+        needs_second = any(flow.steps for flow in self.flows.values()) or any(
+            profile.ask for profile in self.profiles.values()
+        )
+        return NEWEST_FORMAT_VERSION if needs_second else FORMAT_VERSION
+
+    def has_steps_without_members(self) -> bool:
+        steps = (step for flow in self.flows.values() for step in flow.steps.values())
+        return any(step.kind != "turn" for step in steps)
+
+    def code_steps(self) -> Iterator[tuple[str, str, StepExtras]]:
+        """Each with its flow's name and its own."""
+        for flow_id, flow in self.flows.items():
+            for step_id, step in flow.steps.items():
+                if step.kind == "code":
+                    yield flow_id, step_id, step
 
     def profile(self, name: str) -> ProfileExtras:
         return self.profiles.get(name) or ProfileExtras()

@@ -7,6 +7,7 @@ from mobpack_runtime.team.definition.diagnostics import Location, Report, quote
 from mobpack_runtime.team.definition.extension import Extension, FlowExtras
 from mobpack_runtime.team.definition.layout import DEFINITION, EXTENSION
 from mobpack_runtime.team.definition.reference_checks import check_references
+from mobpack_runtime.team.definition.step_checks import check_kind
 from mobpack_runtime.team.definition.team_checks import check_known
 from mobpack_runtime.team.definition.types import Definition, Flow, LoopNode, Node, Step
 from mobpack_runtime.team.definition.walking import PlacedFrame, frames_of
@@ -33,15 +34,7 @@ def check_flows(definition: Definition, extension: Extension, report: Report) ->
         for step_id, step in flow.steps.items():
             where_step = (*at, "steps", step_id)
             _check_step(step, step_id in extras.reply_schemas, where_step, report)
-            role_at = (*where_step, "role")
-            check_known(
-                "profile",
-                step.role,
-                definition.profiles,
-                code="flow_unknown_role",
-                at=role_at,
-                report=report,
-            )
+            check_kind(step, extras.step(step_id), definition, extension, where_step, report)
         _check_extras(flow, extras, (EXTENSION, "flows", name), report)
         _check_branches(flow.steps, (*at, "steps"), report)
         orders = [_running_order(placed.frame.nodes, placed.at, report) for placed in frames]
@@ -71,10 +64,9 @@ def _check_extras(flow: Flow, extras: FlowExtras, at: Location, report: Report) 
     code = "flow_unknown_step"
     if extras.result is not None:
         check_known("step", extras.result, flow.steps, code=code, at=(*at, "result"), report=report)
-    for name in extras.reply_schemas:
-        check_known(
-            "step", name, flow.steps, code=code, at=(*at, "reply_schemas", name), report=report
-        )
+    for key, names in (("reply_schemas", extras.reply_schemas), ("steps", extras.steps)):
+        for name in names:
+            check_known("step", name, flow.steps, code=code, at=(*at, key, name), report=report)
 
 
 def _check_branches(steps: Mapping[str, Step], at: Location, report: Report) -> None:

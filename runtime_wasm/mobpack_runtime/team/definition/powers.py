@@ -4,6 +4,7 @@ import re
 from collections.abc import Iterator
 
 from mobpack_runtime.team.definition.diagnostics import spell
+from mobpack_runtime.team.definition.extension import Extension
 from mobpack_runtime.team.definition.manifest import Manifest
 from mobpack_runtime.team.definition.types import Definition, Tools
 from mobpack_runtime.team.definition.walking import blocks_of
@@ -47,12 +48,14 @@ def _uses(tools: Tools) -> Iterator[tuple[str, str]]:
             yield f"secret:{secret}", f"gives it to mcp:{server.name}"
 
 
-def unsupported_in(manifest: Manifest, definition: Definition) -> tuple[str, ...]:
+def unsupported_in(
+    manifest: Manifest, definition: Definition, extension: Extension
+) -> tuple[str, ...]:
     """What it uses that this runtime does not have."""
     found = []
     if manifest.adaptive or "adaptive_flow" in manifest.requires.capabilities:
         found.append("adaptive flows")
-    if not definition.profiles:
+    if not (definition.profiles or extension.has_steps_without_members()):
         found.append("a team without profiles")
     for name, profile in definition.profiles.items():
         if (profile.backend or definition.backend.default) == "external":

@@ -23,12 +23,17 @@ def python_power(extension: Extension) -> dict[str, list[str]]:
         for name in extras.python
         if name in extension.tools
     ]
+    uses += [
+        f"step {step_id} runs {extension.tools[step.tool].function}"
+        for _, step_id, step in extension.code_steps()
+        if step.tool in extension.tools
+    ]
     installs = [f"it installs {needed}" for needed in extension.dependencies]
     return {"python": [*dict.fromkeys(uses), *installs]} if uses else {}
 
 
 def check_python_tools(extension: Extension, report: Report) -> None:
-    used = set()
+    used = {step.tool for _, _, step in extension.code_steps()}
     for role, extras in extension.profiles.items():
         for number, name in enumerate(extras.python):
             at: Location = (EXTENSION, "profiles", role, "python", number)
@@ -44,7 +49,8 @@ def check_python_tools(extension: Extension, report: Report) -> None:
             remedy = "write FILE:NAME, such as tools/logs.py:search"
             report.error("invalid_tool", (*at, "function"), f"is {quote(tool.function)}; {remedy}")
         if name not in used:
-            report.warning("unused_tool", at, "no profile has it; add it to a tools.python list")
+            remedy = "name it in a profile's tools.python or as a step's tool"
+            report.warning("unused_tool", at, f"nothing uses it; {remedy}")
     limits = {"tools": MAX_TOOLS, "dependencies": MAX_PACKAGES, "locked": MAX_PACKAGES}
     for key, limit in limits.items():
         if len(getattr(extension, key) or ()) > limit:

@@ -5,13 +5,19 @@ order, since an earlier iteration may have left an output.
 """
 
 from collections import defaultdict
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from typing import NamedTuple
 
 from mobpack_runtime.errors import InputError
 from mobpack_runtime.team.definition.diagnostics import Location, Report, quote
-from mobpack_runtime.team.definition.extension import FlowExtras
-from mobpack_runtime.team.definition.references import Reference, parse_path, parse_template
+from mobpack_runtime.team.definition.extension import FlowExtras, StepExtras
+from mobpack_runtime.team.definition.references import (
+    Reference,
+    is_index,
+    parse_path,
+    parse_template,
+    templates_in,
+)
 from mobpack_runtime.team.definition.team_checks import check_known
 from mobpack_runtime.team.definition.types import Condition, Flow, LoopNode, Node, Step
 from mobpack_runtime.team.definition.walking import PlacedFrame, paths_of
@@ -54,13 +60,14 @@ def check_references(
                 readers.append((here, _in_condition(node.until, until_at, report)))
             elif step := flow.steps.get(node.step_id):
                 places[node.step_id] = here
-                readers.append((here, _in_step(step, (*at, "steps", node.step_id), report)))
+                step_at = (*at, "steps", node.step_id)
+                readers.append((here, _in_step(step, extras.step(node.step_id), step_at, report)))
 
     direct = {name: set(node.depends_on) for name, node in frames[0].frame.nodes.items()}
     reads: dict[int, list[_Read]] = defaultdict(list)  # by frame, those that need its order
     for here, references in readers:
         for where, reference in references:
-            if reference.root == "params":
+            if not reference.step:
                 continue
             name = reference.step
             check_known(
@@ -84,7 +91,9 @@ def check_references(
             check(its_reads, nodes, _ordering(its_reads, nodes, order), report)
 
 
-def _in_step(step: Step, at: Location, report: Report) -> Iterator[tuple[Location, Reference]]:
+def _in_step(
+    step: Step, extras: StepExtras, at: Location, report: Report
+) -> Iterator[tuple[Location, Reference]]:
     templates: list[tuple[Location, object]] = [((*at, "message"), step.message)]
     if isinstance(step.message, list):
         templates = [
@@ -92,13 +101,22 @@ def _in_step(step: Step, at: Location, report: Report) -> Iterator[tuple[Locatio
             for number, block in enumerate(step.message)
             if block.get("type") == "text"
         ]
+    if extras.arguments:
+        found = templates_in(extras.arguments)
+        templates += [((*at, "arguments", *keys), text) for keys, text in found]
     for where, template in templates:
         try:
             parts = parse_template(template) if isinstance(template, str) else []
         except InputError as error:
             report.error(error.code, where, str(error))
         else:
-            yield from ((where, part) for part in parts if isinstance(part, Reference))
+            for part in parts:
+                if isinstance(part, Reference):
+                    if extras.for_each is None:
+                        _refuse_item(part, where, report)
+                    yield where, part
+    if extras.for_each is not None:
+        yield from _in_paths([((*at, "for_each"), extras.for_each)], report)
     if step.condition is not None:
         yield from _in_condition(step.condition, (*at, "condition"), report)
 
@@ -106,11 +124,26 @@ def _in_step(step: Step, at: Location, report: Report) -> Iterator[tuple[Locatio
 def _in_condition(
     condition: Condition, at: Location, report: Report
 ) -> Iterator[tuple[Location, Reference]]:
-    for where, path in paths_of(condition, at):
+    return _in_paths(paths_of(condition, at), report)
+
+
+def _in_paths(
+    paths: Iterable[tuple[Location, str]], report: Report
+) -> Iterator[tuple[Location, Reference]]:
+    for where, path in paths:
         try:
-            yield where, parse_path(path)
+            reference = parse_path(path)
         except InputError as error:
             report.error(error.code, where, str(error))
+        else:
+            _refuse_item(reference, where, report)
+            yield where, reference
+
+
+def _refuse_item(reference: Reference, at: Location, report: Report) -> None:
+    if reference.root in ("item", "index"):
+        remedy = "it has a value only in the message or arguments of a step with for_each"
+        report.error("invalid_path", at, f"{quote(reference.text)} means nothing here; {remedy}")
 
 
 def _check_iteration(
@@ -140,6 +173,14 @@ def _check_key(
     reference: Reference, step: Step, extras: FlowExtras, at: Location, report: Report
 ) -> None:
     """Where a step yields one bare reply, its format says which keys it has."""
+    own = extras.step(reference.step)
+    if own.for_each is not None:
+        if not is_index(reference.keys[0]):
+            remedy = f"write {quote(f'steps.{reference.step}.0')} for its first item"
+            report.error("unknown_field", at, f"{quote(reference.step)} yields a list; {remedy}")
+        return
+    if own.kind == "code" and reference.step not in extras.reply_schemas:
+        return
     if step.collection_policy.type != "any" or step.dispatch_mode == "fan_in":
         return
     key = reference.keys[0]

@@ -32,4 +32,12 @@ def _memory(mob: MobContext) -> Feature | None:
     return Memory(mob)
 
 
-FEATURES: tuple[FeatureFactory, ...] = (_utilities, _tasks, _memory)
+def _asking(mob: MobContext) -> Feature | None:
+    if not any(profile.ask for profile in mob.team.extension.profiles.values()):
+        return None
+    from mobpack_runtime.tools.builtins.asking import AskTool
+
+    return AskTool(mob)
+
+
+FEATURES: tuple[FeatureFactory, ...] = (_utilities, _tasks, _memory, _asking)

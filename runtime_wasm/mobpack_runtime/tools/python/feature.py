@@ -40,13 +40,17 @@ class PackTools(Feature):
             await self._platform.prepare()
         return [self._tool(name) for name in names]
 
+    async def tool_for_step(self, name: str) -> Tool | None:
+        await self._platform.prepare()
+        return self._tool(name)
+
     async def stop(self) -> None:
         await self._pool.close()
 
     def _tool(self, name: str) -> Tool:
         tool = self._extension.tools[name]
 
-        async def run(arguments: dict[str, Any], call: CallContext) -> str:
+        async def run(arguments: dict[str, Any], call: CallContext) -> object:
             return await self._pool.call(tool.function, arguments, call.key, tool.timeout_ms / 1000)
 
         return Tool(

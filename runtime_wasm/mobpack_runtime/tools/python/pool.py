@@ -73,7 +73,7 @@ class Pool:
     def size(self) -> int:
         return len(self._runners) + self._is_starting
 
-    async def call(self, function: str, arguments: object, key: str, seconds: float) -> str:
+    async def call(self, function: str, arguments: object, key: str, seconds: float) -> object:
         """Raises MobpackError."""
         runner = await self._take()
         try:

@@ -8,7 +8,7 @@ from abc import ABC, abstractmethod
 from typing import Protocol
 
 import msgspec
-from msgspec import Struct
+from msgspec import Raw, Struct
 
 from mobpack_runtime.agent.tools import ToolError
 from mobpack_runtime.limits import pack_tools as limits
@@ -16,6 +16,7 @@ from mobpack_runtime.limits import pack_tools as limits
 
 class _Answer(Struct, forbid_unknown_fields=True):
     text: str = ""
+    is_json: bool = False  # the tool returned something other than a string
     error: str | None = None
 
 
@@ -28,7 +29,7 @@ class Runner(ABC):
     def __init__(self) -> None:
         self.imported: set[str] = set()
         self.ended: str | None = None  # why
-        self._answer: asyncio.Future[str] | None = None
+        self._answer: asyncio.Future[str | Raw] | None = None
 
     @abstractmethod
     def send(self, line: bytes) -> None: ...
@@ -39,13 +40,13 @@ class Runner(ABC):
     def last_words(self) -> str:
         return ""
 
-    async def ask(self, request: object, seconds: float) -> str:
+    async def ask(self, request: object, seconds: float) -> str | Raw:
         """Raises ToolError. A runner that is left without an answer is ended."""
         if self.ended is not None:
             raise ToolError(self.ended, code="tool_crashed")
         line = msgspec.json.encode(request)
         loop = asyncio.get_running_loop()
-        answer: asyncio.Future[str] = loop.create_future()
+        answer: asyncio.Future[str | Raw] = loop.create_future()
         self._answer = answer
         timer = loop.call_later(
             seconds, self.end, f"it was stopped after {seconds:g} s", "timed_out"
@@ -66,7 +67,7 @@ class Runner(ABC):
         if answer is None or self._answer is None or self._answer.done():
             self.end("it wrote to the channel that carries its results")
         elif answer.error is None:
-            self._answer.set_result(answer.text)
+            self._answer.set_result(Raw(answer.text) if answer.is_json else answer.text)
         else:
             self._answer.set_exception(ToolError(answer.error))
 

@@ -4,7 +4,7 @@ The working directory holds the pack's files. Each request is a line of JSON and
 
     {"function": "FILE:NAME"}                               imports it
     {"function": "FILE:NAME", "arguments": {}, "key": ""}   calls it
-    {"text": ""} or {"error": ""}                           the answer to either
+    {"text": "", "is_json": false} or {"error": ""}         the answer to either
 """
 
 import dataclasses
@@ -83,12 +83,13 @@ class Server:
         return self._loaded[reference]
 
     def _text(self, value: object) -> str:
-        if not isinstance(value, str):
+        is_json = not isinstance(value, str)
+        if is_json:
             try:
                 value = _dumps(value)
             except TypeError:  # `default` is not asked about keys; few results need this walk
                 value = _dumps(_with_plain_keys(value))
-        line = json.dumps({"text": value}, ensure_ascii=False)
+        line = json.dumps({"text": value, "is_json": is_json}, ensure_ascii=False)
         if len(line.encode()) > self._max_answer_bytes:
             raise ValueError(f"the result has more than {self._max_answer_bytes:,} bytes")
         return line

@@ -1,0 +1,35 @@
+"""The step that a person answers."""
+
+from mobpack_runtime.errors import InputError
+from mobpack_runtime.runs.steps.items import Batch, ItemSteps
+from mobpack_runtime.state import events as ev
+from mobpack_runtime.state.mob_state import item_id
+
+
+class _Asking(Batch):
+    def open(self) -> None:
+        self.fill()
+
+    def start_item(self, index: int, attempt: int) -> None:
+        self.run.in_background(self._ask(index))
+
+    async def _ask(self, index: int) -> None:
+        run = self.run
+        assert isinstance(self.step.message, str)
+        try:
+            question = ev.QuestionAsked(
+                agent_identity=self.name,
+                question_id=item_id(self.items.begun, index),
+                text=self.values.render(self.step.message, run.limits.max_message_chars),
+                schema=run.extras.reply_schemas.get(self.name),
+                run_id=run.id,
+            )
+            answer = await run.mob.questions.ask(run.mob.log, question, run.limits.approval_seconds)
+        except InputError as error:
+            self.fail(index, 0, str(error), may_pass=False)
+        else:
+            self.complete(index, answer.id or 0, answer.text)
+
+
+class AskSteps(ItemSteps):
+    batch = _Asking
