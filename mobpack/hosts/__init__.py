@@ -3,7 +3,8 @@
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
-from mobpack.hosts.routing import REGISTRATIONS, RoutedSessions
+from mobpack.hosts.documents import REGISTRATIONS
+from mobpack.hosts.routing import RoutedSessions
 from mobpack_runtime.agent.service import SessionService
 from mobpack_runtime.engine.sessions import ControllingMob
 from mobpack_runtime.messages import Message

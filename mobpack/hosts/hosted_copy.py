@@ -8,7 +8,7 @@ from msgspec import Struct
 
 from mobpack.hosts import protocol
 from mobpack.hosts.controller import Controller
-from mobpack.hosts.routing import REGISTRATIONS
+from mobpack.hosts.documents import REGISTRATIONS
 from mobpack_runtime.errors import MobpackError
 from mobpack_runtime.limits.hosts import BRIEF_SILENCE_SECONDS
 from mobpack_runtime.limits.runs import MAX_PAGE

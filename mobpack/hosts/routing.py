@@ -17,8 +17,6 @@ if TYPE_CHECKING:
     from mobpack.hosts.controller import Controller
     from mobpack.hosts.remote import RemoteSessions
 
-REGISTRATIONS = "host/"  # under a mob's prefix: a document for each host that has a copy of it
-
 
 class _Placement(Protocol):
     own_model: bool
