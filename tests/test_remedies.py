@@ -25,6 +25,7 @@ ADVICE = re.compile(rf"(?<![\w-])(--[a-z]|-o\b)|(`|: )mobpack ({NAMES})\b")
 ALLOWED = (
     "`mobpack lock --upgrade` renews it",  # the heading of a lock file
     "A person must approve a tool call",  # only `mobpack serve --mcp` says it
+    "To permit that, add: --allow",  # a line of the log, which no interface rewords
     "`uv tool install",
     " --hash=sha256:",  # a line for pip
 )

@@ -4,6 +4,7 @@ import re
 from collections.abc import Collection, Sequence
 from hashlib import sha256
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import msgspec
 from msgspec import Struct, structs
@@ -14,8 +15,12 @@ from mobpack.platform.home import user_folder
 from mobpack_runtime.engine.context import MobContext
 from mobpack_runtime.errors import InputError, RefusedError
 from mobpack_runtime.team import Team
+from mobpack_runtime.team.definition.powers import UNCONFINED, is_host
 from mobpack_signing.ed25519 import fingerprint
 from mobpack_signing.trust import Signature, TrustPolicy
+
+if TYPE_CHECKING:
+    from mobpack.confinement.policy import Granted
 
 FORMAT_VERSION = 1
 
@@ -55,14 +60,26 @@ def granted_to(mob: MobContext) -> set[str]:
     return {*mob.setup.grants, *stored_powers(mob.root.team)}
 
 
+def granted_to_programs(mob: MobContext) -> "Granted":
+    """Raises InputError."""
+    from mobpack.confinement.policy import Granted
+
+    store = getattr(mob.log.journal.store, "path", None)  # not every store is a file
+    return Granted.of(granted_to(mob), {*mob.team.powers, *mob.root.team.powers}, store)
+
+
 def add_grant(team: Team, powers: Collection[str], signer: str | None = None) -> Grant:
     """Add to the pack's grant. `signer` chooses among several. Raises InputError, RefusedError."""
     key = _choose_signer(team, signer)
-    known = [*team.powers, *([UNATTENDED_SHELL] if "shell" in team.powers else [])]
-    unknown = [p for p in powers if p not in known and not re.fullmatch(f"{HOST_MCP}.+", p)]
+    programs = sorted({"python", "shell"}.intersection(team.powers) | _mcp_commands(team))
+    known = [*team.powers, *(power + UNCONFINED for power in programs)]
+    known += [UNATTENDED_SHELL] if "shell" in team.powers else []
+    forms = [f"{HOST_MCP}NAME", *(["net:HOST", "read:PATH", "write:PATH"] if programs else [])]
+    unknown = [power for power in powers if power not in known and _form_of(power) not in forms]
     if unknown or not powers:
         problem = f"{team.name} has no use for {unknown[0]!r}" if unknown else "name a power"
-        raise InputError(f"{problem}. Choose from: {', '.join([*known, HOST_MCP + 'NAME'])}")
+        raise InputError(f"{problem}. Choose from: {', '.join([*known, *forms])}")
+    powers = list(map(_as_stored, powers))
     old = _load(_file(team.name, key.fingerprint)) or Grant(team.name, key.fingerprint, key.name)
     commands = _mcp_commands(team)
     urls = {power for power in powers if power.startswith("mcp:")} - commands
@@ -93,6 +110,24 @@ def list_grants() -> list[Grant]:
     """Raises InputError."""
     grants = filter(None, map(_load, _folder().glob("[0-9a-f]*.json")))
     return sorted(grants, key=lambda grant: (grant.pack, grant.signer))
+
+
+def _form_of(grant: str) -> str | None:
+    kind, _, value = grant.partition(":")
+    if kind == "net":
+        return "net:HOST" if is_host(value) else None
+    if kind in ("read", "write"):
+        return f"{kind}:PATH"
+    return f"{HOST_MCP}NAME" if re.fullmatch(f"{HOST_MCP}.+", grant) else None
+
+
+def _as_stored(grant: str) -> str:
+    """A path must mean the same from any working directory. Raises InputError."""
+    from mobpack.confinement.policy import PATH_GRANTS, granted_path
+
+    if not grant.startswith(PATH_GRANTS):
+        return grant
+    return f"{grant.partition(':')[0]}:{granted_path(grant).resolve()}"
 
 
 def _choose_signer(team: Team, wanted: str | None) -> Signature:

@@ -12,7 +12,7 @@ from typing import Annotated
 
 from msgspec import Meta, structs
 
-from mobpack.tools.variables import inherited
+from mobpack.confinement.variables import inherited
 from mobpack_runtime.agent.tools import CallContext, Tool, ToolError
 from mobpack_runtime.agent.typed_tools import Arguments, typed_tool
 from mobpack_runtime.engine.features import Feature

@@ -9,9 +9,8 @@ from mobpack.packs.opening import Reference, open_unverified_now
 from mobpack.platform.pack_reading import complete
 from mobpack_runtime.pack import UnverifiedPack
 from mobpack_runtime.team import Team, describe_team
+from mobpack_runtime.team.definition import python_tools
 from mobpack_runtime.team.definition.diagnostics import Diagnostic, Report
-from mobpack_runtime.team.definition.powers import powers_of
-from mobpack_runtime.team.definition.python_tools import python_power
 from mobpack_runtime.team.loading import survey_pack
 
 
@@ -28,7 +27,7 @@ def survey(reference: Reference) -> Survey:
 
 
 def power_uses(team: Team) -> dict[str, list[str]]:
-    return dict(sorted((powers_of(team.definition) | python_power(team.extension)).items()))
+    return python_tools.power_uses(team.definition, team.extension)
 
 
 def inspect(reference: Reference) -> dict[str, Any]:

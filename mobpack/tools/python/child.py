@@ -14,10 +14,12 @@ from types import ModuleType
 from typing import BinaryIO
 
 
-def listen(channel: BinaryIO, requests: "queue.SimpleQueue[bytes]", unpacked: str) -> None:
+def listen(channel: BinaryIO, requests: "queue.SimpleQueue[bytes]", unpacked: str | None) -> None:
     """On a thread of its own, so that even a tool that hangs does not outlive a killed parent."""
     for line in channel:
         requests.put(line)
+    if unpacked is None:  # it is confined, and the launcher does all this
+        return
     shutil.rmtree(unpacked, ignore_errors=True)
     if sys.platform != "win32":
         os.killpg(os.getpid(), signal.SIGKILL)

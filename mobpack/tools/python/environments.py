@@ -17,9 +17,9 @@ from threading import Event
 from typing import Any
 from urllib.parse import unquote, urlsplit
 
+from mobpack.confinement.variables import inherited
 from mobpack.platform.folder_use import FolderUse
 from mobpack.platform.home import user_folder
-from mobpack.tools.variables import inherited
 from mobpack_runtime.errors import InputError, MobpackError
 from mobpack_runtime.limits import pack_tools as limits
 from mobpack_runtime.team import Team

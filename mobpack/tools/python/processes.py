@@ -6,25 +6,28 @@ import os
 import signal
 import sys
 import threading
+from collections.abc import Collection
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
 import msgspec
 
+from mobpack.confinement.policy import Granted
+from mobpack.confinement.python_tools import ToolSandbox, ToolSandboxes
 from mobpack.platform.folder_use import FolderUse
-from mobpack.tools.python.environments import TOOL_VARIABLES, environment_for
+from mobpack.tools.python.environments import environment_for
 from mobpack.tools.python.unpacked import Workspace
-from mobpack.tools.variables import inherited
 from mobpack_runtime.agent.tools import ToolError
 from mobpack_runtime.limits import pack_tools as limits
 from mobpack_runtime.team import Team
 from mobpack_runtime.tools.python import serving
 from mobpack_runtime.tools.python.feature import pack_of, server_arguments
-from mobpack_runtime.tools.python.runners import Runner
+from mobpack_runtime.tools.python.runners import Runner, Scope
 
 # Isolated from PYTHON* variables, without our site-packages, unbuffered, and UTF-8 as in a page.
-_PYTHON = (sys.executable, "-I", "-S", "-B", "-u", "-X", "utf8", "-X", "faulthandler")
+_OPTIONS = ("-I", "-S", "-B", "-u", "-X", "utf8", "-X", "faulthandler")
+_CHILD = Path(__file__).with_name("child.py")
 _log = logging.getLogger("mobpack.tools")
 
 
@@ -32,14 +35,16 @@ class Processes:
     max_runners = limits.MAX_PROCESSES
     max_runners_overall = limits.MAX_PROCESSES_OVERALL
 
-    def __init__(self, team: Team) -> None:
+    def __init__(self, team: Team, granted: Granted) -> None:
         self._team = team
+        self._sandboxes = ToolSandboxes(team, granted, scripts=[_CHILD, Path(serving.__file__)])
         self._preparing = asyncio.Lock()
         self._packages: FolderUse | None = None
         self._workspace: Workspace | None = None
         self._exits: set[asyncio.Future[None]] = set()
 
-    async def prepare(self) -> None:
+    async def prepare(self, scopes: Collection[Scope]) -> None:
+        self._sandboxes.check(scopes)
         async with self._preparing:
             if self._packages is None and self._team.extension.dependencies:
                 # A thread cannot be cancelled, and the process would wait for it to end.
@@ -49,28 +54,31 @@ class Processes:
                 finally:
                     stop.set()
 
-    async def start(self) -> Runner:
-        await self.prepare()
+    async def start(self, scope: Scope) -> Runner:
+        await self.prepare([scope])
+        packages = self._packages.folder if self._packages else None
         try:
             workspace = await self._open_workspace()
+            sandbox = self._sandboxes.open(scope, workspace.path, packages)
+            launch = sandbox.launch([*_OPTIONS, _CHILD], leftovers=workspace.root)
             _, child = await asyncio.get_running_loop().subprocess_exec(
-                _Child,
-                *_PYTHON,
-                Path(__file__).with_name("child.py"),
+                lambda: _Child(sandbox),
+                *launch.command,
                 cwd=workspace.path,
-                env=inherited(TOOL_VARIABLES),
+                env=launch.variables,
                 start_new_session=True,
             )
         except OSError as error:
             raise ToolError(f"its process could not start: {error}", code="tool_crashed") from None
         self._exits.add(child.exited)
         child.exited.add_done_callback(self._exits.discard)
+        may_write_to_links = workspace.has_links and not sandbox.is_confined
         setup = {
             "serving": serving.__file__,
             "arguments": server_arguments(self._team),
-            "packages": str(self._packages.folder) if self._packages else None,
-            "unpacked": str(workspace.root),
-            "shared": str(workspace.shared) if workspace.has_links else None,
+            "packages": packages and str(packages),
+            "unpacked": None if sandbox.is_confined else str(workspace.root),
+            "shared": str(workspace.shared) if may_write_to_links else None,
         }
         child.send(msgspec.json.encode(setup))
         return child
@@ -98,11 +106,15 @@ class Processes:
 
 
 class _Child(Runner, asyncio.SubprocessProtocol):
-    def __init__(self) -> None:
+    def __init__(self, sandbox: ToolSandbox) -> None:
         super().__init__()
+        self._sandbox = sandbox
         self.exited: asyncio.Future[None] = asyncio.get_running_loop().create_future()
         self._line = bytearray()
         self._printed = b""
+
+    async def ask(self, request: object, seconds: float) -> str | msgspec.Raw:
+        return await self._sandbox.screen(super().ask(request, seconds))
 
     def connection_made(self, transport: Any) -> None:
         self._process = transport
@@ -128,7 +140,7 @@ class _Child(Runner, asyncio.SubprocessProtocol):
     def pipe_data_received(self, fd: int, data: Any) -> None:
         if fd == 2:
             self._printed = (self._printed + data)[-limits.OUTPUT_BYTES :]
-            _log.debug("%r", data)
+            _log.debug("%r", self._sandbox.secrets.hide(data.decode(errors="replace")))
             return
         self._line += data
         if data.endswith(b"\n") or len(self._line) > limits.MAX_RESULT_BYTES:

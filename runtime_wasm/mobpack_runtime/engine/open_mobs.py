@@ -23,6 +23,7 @@ from mobpack_runtime.state.summaries import erase_mob
 from mobpack_runtime.store.journal import Journal, check_format
 from mobpack_runtime.tasks import BackgroundTasks
 from mobpack_runtime.team import Team, load_team
+from mobpack_runtime.team.definition.powers import ungranted
 
 Release = Callable[[], None]
 
@@ -144,9 +145,9 @@ class OpenMobs:
     def check_team(self, team: Team) -> None:
         """Raises InputError for what cannot run, and RefusedError for what may not."""
         check_supported(team)
-        missing = set(team.powers).difference(self.setup.grants)
+        missing = ungranted(team.powers, self.setup.grants)
         if missing:
-            missing.difference_update(self._stored_grants(team))
+            missing = ungranted(missing, self._stored_grants(team))
         if missing:
             raise NotGrantedError(team, sorted(missing))
 

@@ -14,8 +14,8 @@ from mobpack_runtime.team.definition.flow_checks import check_flows
 from mobpack_runtime.team.definition.layout import DEFINITION, EXTENSION, INPUT_SCHEMA, MANIFEST
 from mobpack_runtime.team.definition.manifest import Manifest
 from mobpack_runtime.team.definition.models import full_model_id
-from mobpack_runtime.team.definition.powers import powers_of, unsupported_in
-from mobpack_runtime.team.definition.python_tools import check_python_tools, python_power
+from mobpack_runtime.team.definition.powers import unsupported_in
+from mobpack_runtime.team.definition.python_tools import check_python_tools, power_uses
 from mobpack_runtime.team.definition.team_checks import check_team
 from mobpack_runtime.team.definition.types import Definition, InlineSkill
 from mobpack_runtime.team.definition.walking import blocks_of, steps_of
@@ -65,7 +65,7 @@ def assemble(draft: Draft, files: TeamFiles, report: Report, *, must_run: bool) 
         },
         input_schema=draft.input_schema,
         schemas=schemas,
-        powers=tuple(sorted(powers_of(definition) | python_power(draft.extension))),
+        powers=tuple(power_uses(definition, draft.extension)),
         unsupported=unsupported_in(manifest, definition, draft.extension),
     )
 

@@ -39,11 +39,11 @@ def parsed(text):
         return text
 
 
-def results(pack, *turns, **options):
+def results(pack, *turns, allow=("python",), **options):
     """What the model gets for its calls. A turn is one call, or a list that is made at once."""
     lines = [reply(*turn) if isinstance(turn, list) else turn for turn in turns]
     model = ScriptedModel([*lines, "done"])
-    report = mobpack.run(pack, "go", model=model, allow=["python"], **options)
+    report = mobpack.run(pack, "go", model=model, allow=allow, **options)
     assert report.status == "completed", report.error
     return results_in(model.requests[-1])
 

@@ -46,7 +46,15 @@ def is_gone(pid):
 
 
 def hang_after_writing(file):
-    return f"Path({str(file)!r}).write_text(f'{{os.getpid()}} {{os.getcwd()}}'), time.sleep(99)"
+    return f"Path({str(file)!r}).write_text(os.getcwd()), time.sleep(99)"
+
+
+def writing(folder):
+    return ["python", f"write:{folder}"]
+
+
+def descendants(pid=None):
+    return [each.pid for each in psutil.Process(pid).children(recursive=True)]
 
 
 def test_arguments_arrive_as_their_types_and_results_leave_as_json(tmp_path):
@@ -174,7 +182,8 @@ async def test_a_slow_import_is_not_on_the_call_s_clock(tmp_path, monkeypatch):
         time.sleep(0.01)
     """
     folder, model = team(tmp_path / "team", RUN + importing), ScriptedModel([run("1"), "done"])
-    running = asyncio.create_task(mobpack.run_async(folder, "go", model=model, allow=["python"]))
+    allow = writing(tmp_path)
+    running = asyncio.create_task(mobpack.run_async(folder, "go", model=model, allow=allow))
     await until(began.exists)
     await skip_ahead(monkeypatch, limits.CALL_MS / 1000 + 1)
     may_end.touch()
@@ -186,7 +195,7 @@ def test_calls_run_side_by_side_and_a_crash_harms_no_other(tmp_path):
     mark = f"Path({str(tmp_path / 'mark')!r})"
     waiting = f"any({mark}.exists() or time.sleep(0.01) for _ in range(3000))"
     calls = [run(waiting), run(waiting), run(f"{mark}.touch(), os._exit(1)")]
-    first, second, crashed = results(team(tmp_path, RUN), calls)
+    first, second, crashed = results(team(tmp_path, RUN), calls, allow=writing(tmp_path))
     assert (first, second, crashed["error"]) == (True, True, "tool_crashed")
 
 
@@ -194,14 +203,16 @@ def test_many_calls_share_a_bounded_number_of_processes(tmp_path, monkeypatch):
     monkeypatch.setattr("mobpack.tools.python.processes.Processes.max_runners", 2)
     (seen := tmp_path / "seen").mkdir()
     meeting = f"""
+    PROCESS = os.urandom(8).hex()
     def meet():
-        Path({str(seen)!r}, str(os.getpid())).touch()
+        Path({str(seen)!r}, PROCESS).touch()
         while len(os.listdir({str(seen)!r})) < 2:
             time.sleep(0.01)
         time.sleep(0.03)  # which would start a third process, if one were allowed
     """
-    calls = [run(f"meet() or [{n}, os.getpid(), call_key]") for n in range(20)]
-    numbers, processes, keys = zip(*results(team(tmp_path, RUN + meeting), calls), strict=True)
+    calls = [run(f"meet() or [{n}, PROCESS, call_key]") for n in range(20)]
+    answers = results(team(tmp_path, RUN + meeting), calls, allow=writing(seen))
+    numbers, processes, keys = zip(*answers, strict=True)
     assert numbers == tuple(range(20))
     assert (len(set(processes)), len(set(keys))) == (2, 20)
 
@@ -210,33 +221,46 @@ def test_an_idle_process_ends_and_is_replaced(tmp_path, monkeypatch):
     monkeypatch.setattr(limits, "IDLE_SECONDS", 0.01)
 
     async def later(request):
-        assert await asyncio.to_thread(is_gone, *results_in(request))
-        return run("os.getpid()")
+        for process in {*descendants()} - before:
+            assert await asyncio.to_thread(is_gone, process)
+        return counting
 
-    first, second = results(team(tmp_path, RUN), run("os.getpid()"), later)
-    assert first != second
+    before = {*descendants()}
+    counting = run("CALLS.append(1) or len(CALLS)")
+    assert results(team(tmp_path, RUN + "\n    CALLS = []"), counting, later) == [1, 1]
 
 
-def test_a_run_leaves_no_process_or_file(tmp_path):
-    started = "[os.getpid(), subprocess.Popen(['sleep', '99']).pid, os.getcwd()]"
-    ((child, grandchild, folder),) = results(team(tmp_path, RUN), run(started))
-    assert is_gone(child)
-    assert is_gone(grandchild)
+@pytest.mark.parametrize("grant", ["python", "python:unconfined"])
+def test_a_run_leaves_no_process_or_file(tmp_path, grant):
+    before = {*descendants()}
+    started = set()
+
+    def look(_):
+        started.update({*descendants()} - before)
+        return run("os.getcwd()")
+
+    starting = run("subprocess.Popen(['sleep', '99']).pid")
+    _, folder = results(team(tmp_path, RUN), starting, look, allow=[grant])
+    assert len(started) >= 2
+    assert all(map(is_gone, started))
     assert not Path(folder).exists()
 
 
-def test_a_hanging_tool_does_not_outlive_a_killed_runtime(tmp_path, monkeypatch):
+@pytest.mark.parametrize("grant", ["python", "python:unconfined"])
+def test_a_hanging_tool_does_not_outlive_a_killed_runtime(tmp_path, monkeypatch, grant):
     note = tmp_path / "note"
     with ModelServer([Answer(calls=[("f", {"code": hang_after_writing(note)})]), "done"]) as server:
         for name, value in server.env.items():
             monkeypatch.setenv(name, value)
-        command = ["run", team(tmp_path / "team", RUN), "-p", "go", "--allow", "python"]
+        command = ["run", team(tmp_path / "team", RUN), "-p", "go", "--allow", grant]
+        command += ["--allow", f"write:{tmp_path}"]
         with subprocess.Popen([sys.executable, "-m", "mobpack", *command]) as runtime:
             wait_until(lambda: runtime.poll() is not None or (note.exists() and note.read_text()))
+            started = descendants(runtime.pid)
             runtime.kill()
-    child, folder = note.read_text().split(" ", 1)
-    assert is_gone(int(child))
-    assert not Path(folder).exists()
+    assert started
+    assert all(map(is_gone, started))
+    assert not Path(note.read_text()).exists()
 
 
 @pytest.mark.parametrize("flag", ["read_only", "idempotent", None])
@@ -245,7 +269,7 @@ async def test_an_interrupted_call_is_repeated_with_its_key_only_if_that_is_safe
     code = f"[call_key, Path({str(note)!r}).read_text()] if Path({str(note)!r}).exists() else "
     code += f"(Path({str(note)!r}).write_text(call_key), time.sleep(99))"
     folder, ids = team(tmp_path / "team", RUN, {"f": {flag: True} if flag else {}}), []
-    options = {"allow": ["python"], "on_start": ids.append}
+    options = {"allow": writing(tmp_path), "on_start": ids.append}
     running = asyncio.create_task(
         mobpack.run_async(folder, "go", model=ScriptedModel(run(code)), **options)
     )
@@ -271,7 +295,8 @@ def test_a_module_may_choose_its_own_directory(tmp_path):
 
 def test_the_pack_s_copy_is_made_again_if_it_was_cleaned_away(tmp_path):
     cleaning = run("__import__('shutil').rmtree(os.getcwd()), os._exit(1)")
-    assert results(team(tmp_path, RUN), cleaning, run("os.listdir('tools')"))[1] == ["kit.py"]
+    calls = cleaning, run("os.listdir('tools')")
+    assert results(team(tmp_path, RUN), *calls, allow=["python:unconfined"])[1] == ["kit.py"]
 
 
 def test_a_tool_can_run_the_pack_s_executable_files(tmp_path):

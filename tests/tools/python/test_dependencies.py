@@ -76,7 +76,7 @@ def test_versions_stay_until_an_upgrade_which_diff_shows(folder, index, tmp_path
 def test_looking_at_a_folder_resolves_nothing_and_a_granted_run_needs_no_lock(folder, index):
     assert mobpack.validate(folder).valid
     assert mobpack.inspect(folder)["locked"] is None
-    with pytest.raises(MobpackError, match="run_builds=True"):
+    with pytest.raises(MobpackError, match="not granted: python"):
         mobpack.run(folder, "go", model="rehearsal")
     assert not index.requests
     assert versions(folder) == ["1.0", "1.0"]

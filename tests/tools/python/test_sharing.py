@@ -39,7 +39,7 @@ def temporary(tmp_path, monkeypatch):
 
 
 @asynccontextmanager
-async def mobs(folder):
+async def mobs(folder, grant="python"):
     """Gives a function that evaluates code in a tool of the named mob."""
     files = {"assets/big": b"b" * SIZE, "assets/small": "small"}
     pack = await open_pack(team(folder / "team", CODE, files=files))
@@ -61,7 +61,7 @@ async def mobs(folder):
         return answers[member]
 
     model = ScriptedModel(script)
-    host = mobpack.Host(storage=MemoryStore(), default_llm_client=model, allow=["python"])
+    host = mobpack.Host(storage=MemoryStore(), default_llm_client=model, allow=[grant])
     async with mobpack.open_runtime(host) as runtime:
         yield evaluate
     pack.close()
@@ -98,7 +98,7 @@ WRITES = [
 
 
 async def test_what_one_mob_writes_no_other_sees(tmp_path, temporary):
-    async with mobs(tmp_path) as evaluate:
+    async with mobs(tmp_path, "python:unconfined") as evaluate:
         await evaluate("bystander", LOOK)
         for number, write in enumerate(WRITES):
             small = "Path('assets/small').write_text('mine'), Path('new').touch()"
@@ -112,13 +112,22 @@ async def test_what_one_mob_writes_no_other_sees(tmp_path, temporary):
         ]
 
 
+async def test_a_confined_tool_cannot_change_a_shared_file(tmp_path):
+    async with mobs(tmp_path) as evaluate:
+        for write in WRITES:
+            await evaluate("writer", f"({write}), 1")
+            await evaluate("writer", "Path('x').unlink(missing_ok=True)")
+        assert await evaluate("writer", LOOK) == [SIZE, "small"]
+        assert await evaluate("bystander", LOOK) == [SIZE, "small"]
+
+
 async def test_code_that_python_cannot_watch_spoils_no_other_mob(tmp_path):
     writes = [
         "__import__('ctypes').CDLL(None).truncate(b'assets/big', 2)",
         "sqlite3.connect('assets/big') and os.stat('assets/big').st_nlink",
         "sqlite3.connect('file:assets/big?mode=ro', uri=True) and os.stat('assets/big').st_nlink",
     ]
-    async with mobs(tmp_path) as evaluate:
+    async with mobs(tmp_path, "python:unconfined") as evaluate:
         await evaluate("bystander", LOOK)
         _, links_if_writable, links_if_not = [
             await evaluate(f"m{number}", write) for number, write in enumerate(writes)

@@ -1,5 +1,7 @@
 """Further workers as the runners of a pack's tools. Only a site that has tools holds this."""
 
+from collections.abc import Collection
+
 import js
 import msgspec
 from pyodide.ffi import create_proxy, to_js
@@ -11,7 +13,7 @@ from mobpack_runtime.limits import pack_tools as limits
 from mobpack_runtime.team import Team
 from mobpack_runtime.tools.python.feature import pack_of, server_arguments
 from mobpack_runtime.tools.python.pages import check_fits_a_page, dependencies_key
-from mobpack_runtime.tools.python.runners import Runner
+from mobpack_runtime.tools.python.runners import Runner, Scope
 
 _SOURCE = """
 import {{ loadPyodide }} from {};
@@ -34,7 +36,7 @@ class Workers:
         )
         self._root = root
 
-    async def prepare(self) -> None:
+    async def prepare(self, scopes: Collection[Scope]) -> None:
         team = self._team
         check_fits_a_page(team)
         if team.extension.dependencies and dependencies_key(team) != self._site.dependencies:
@@ -44,7 +46,7 @@ class Workers:
                 code="unsupported",
             )
 
-    async def start(self) -> Runner:
+    async def start(self, scope: Scope) -> Runner:
         pack = pack_of(self._team)
         site = self._site
         start = options(

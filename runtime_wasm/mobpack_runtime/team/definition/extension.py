@@ -56,6 +56,8 @@ class ToolSettings(Part, frozen=True, forbid_unknown_fields=True):
     idempotent: bool = False
     approval: bool = False
     timeout_ms: Annotated[int, Meta(ge=1, le=MAX_CALL_MS)] = CALL_MS
+    network: Annotated[tuple[str, ...], Meta(description="The hosts that it may reach.")] = ()
+    secrets: Annotated[tuple[str, ...], Meta(description="The variables that it is given.")] = ()
 
     @property
     def path(self) -> str:

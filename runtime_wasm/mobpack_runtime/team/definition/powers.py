@@ -1,7 +1,7 @@
 """What a definition asks of the machine that runs it, read from its content."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 
 from mobpack_runtime.team.definition.diagnostics import spell
 from mobpack_runtime.team.definition.extension import Extension
@@ -9,6 +9,7 @@ from mobpack_runtime.team.definition.manifest import Manifest
 from mobpack_runtime.team.definition.types import Definition, Tools
 from mobpack_runtime.team.definition.walking import blocks_of
 
+UNCONFINED = ":unconfined"  # after a power, in a grant that only an operator gives
 SECRET = r"\$\{([A-Za-z_][A-Za-z0-9_]*)\}"
 # Stricter than a URL parser, so that no client can find a different host in the same text.
 _HOST = r"(?ai)https?://([a-z0-9_.-]+|\[[0-9a-f:.]+\])(?::[0-9]+)?(?:[/?#]|\Z)"
@@ -17,6 +18,16 @@ _HOST = r"(?ai)https?://([a-z0-9_.-]+|\[[0-9a-f:.]+\])(?::[0-9]+)?(?:[/?#]|\Z)"
 def host_of(url: str) -> str | None:
     found = re.match(_HOST, url)
     return found[1].lower() if found else None
+
+
+def is_host(text: str) -> bool:
+    """Whether it is as `net:` spells one."""
+    return host_of(f"http://{text}") == text
+
+
+def ungranted(powers: Collection[str], grants: Collection[str]) -> set[str]:
+    """A grant of `python:unconfined` covers `python`."""
+    return {power for power in powers if power not in grants and power + UNCONFINED not in grants}
 
 
 def powers_of(definition: Definition) -> dict[str, list[str]]:

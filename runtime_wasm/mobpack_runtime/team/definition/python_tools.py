@@ -4,9 +4,11 @@ import re
 
 from mobpack_runtime.limits.pack_tools import MAX_PACKAGES, MAX_REQUIREMENT_CHARS, MAX_TOOLS
 from mobpack_runtime.team.definition.diagnostics import Location, Report, quote
-from mobpack_runtime.team.definition.extension import Extension, LockedPackage
+from mobpack_runtime.team.definition.extension import Extension, LockedPackage, PythonTool
 from mobpack_runtime.team.definition.layout import EXTENSION, canonical_path
+from mobpack_runtime.team.definition.powers import SECRET, is_host, powers_of
 from mobpack_runtime.team.definition.team_checks import check_known
+from mobpack_runtime.team.definition.types import Definition
 
 _TOOL_NAME = r"[A-Za-z_][A-Za-z0-9_-]{0,63}"  # what every model API takes
 # These end up in an installer's input, so none may spell an option, a path or a URL.
@@ -15,8 +17,20 @@ _MARKER = r"(?!.*--)[\w .'\"()<>=!~*+,-]*"
 _REQUIREMENT = rf"(?a){_PACKAGE} *(\[[\w ,.-]*\])? *([(<>=!~][\w .()<>=!~*+,]*)?(;{_MARKER})?"
 
 
-def python_power(extension: Extension) -> dict[str, list[str]]:
-    """As `powers_of` gives the others."""
+def power_uses(definition: Definition, extension: Extension) -> dict[str, list[str]]:
+    """Every power of a team, each with the uses made of it."""
+    powers = powers_of(definition) | _python_power(extension)
+    used = {name for extras in extension.profiles.values() for name in extras.python}
+    used |= {step.tool for _, _, step in extension.code_steps()}
+    for name, tool in extension.tools.items():
+        for host in tool.network if name in used else ():
+            powers.setdefault(f"net:{host}", []).append(f"the tool {name} reaches it")
+        for secret in tool.secrets if name in used else ():
+            powers.setdefault(f"secret:{secret}", []).append(f"the tool {name} is given it")
+    return dict(sorted(powers.items()))
+
+
+def _python_power(extension: Extension) -> dict[str, list[str]]:
     uses = [
         f"{role} runs {extension.tools[name].function}"
         for role, extras in extension.profiles.items()
@@ -48,6 +62,7 @@ def check_python_tools(extension: Extension, report: Report) -> None:
         if not (is_plain and tool.path.endswith(".py") and tool.name.isidentifier()):
             remedy = "write FILE:NAME, such as tools/logs.py:search"
             report.error("invalid_tool", (*at, "function"), f"is {quote(tool.function)}; {remedy}")
+        _check_reach(tool, at, report)
         if name not in used:
             remedy = "name it in a profile's tools.python or as a step's tool"
             report.warning("unused_tool", at, f"nothing uses it; {remedy}")
@@ -56,6 +71,17 @@ def check_python_tools(extension: Extension, report: Report) -> None:
         if len(getattr(extension, key) or ()) > limit:
             report.error("too_large", (EXTENSION, key), f"has more than {limit:,}; drop some")
     _check_dependencies(extension, report)
+
+
+def _check_reach(tool: PythonTool, at: Location, report: Report) -> None:
+    for number, host in enumerate(tool.network):
+        if not is_host(host):
+            remedy = "name one host in lower case, such as api.example.com; no scheme, port or *"
+            report.error("invalid_tool", (*at, "network", number), f"is {quote(host)}; {remedy}")
+    for number, name in enumerate(tool.secrets):
+        if not re.fullmatch(SECRET, f"${{{name}}}"):
+            remedy = "name an environment variable, such as EXAMPLE_TOKEN"
+            report.error("invalid_tool", (*at, "secrets", number), f"is {quote(name)}; {remedy}")
 
 
 def _check_dependencies(extension: Extension, report: Report) -> None:

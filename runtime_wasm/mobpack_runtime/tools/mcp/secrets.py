@@ -2,7 +2,7 @@
 
 import json
 import re
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from typing import Any
 from urllib.parse import quote, quote_plus
 
@@ -14,31 +14,17 @@ from mobpack_runtime.team.definition.types import McpServer
 
 
 class Secrets:
-    def __init__(self, spec: McpServer, available: Mapping[str, str]) -> None:
+    def __init__(self, names: Iterable[str], available: Mapping[str, str], user: str) -> None:
         """Raises InputError for a name that is not available."""
+        self.values: dict[str, str] = {}
         self._marks: dict[str, str] = {}
-
-        def value_of(found: re.Match[str]) -> str:
-            name = found[1]
+        for name in names:
             if not (value := available.get(name, "").strip()):
                 raise InputError(
-                    f"the MCP server '{spec.name}' needs the environment variable {name}; set it",
-                    code="missing_secret",
+                    f"{user} needs the environment variable {name}; set it", code="missing_secret"
                 )
+            self.values[name] = value
             self._marks |= dict.fromkeys(_spellings(value), f"[secret:{name}]")
-            return value
-
-        def fill(text: str) -> str:
-            return re.sub(SECRET, value_of, text)
-
-        self.filled_spec = structs.replace(
-            spec,
-            command=spec.command and fill(spec.command),
-            args=tuple(map(fill, spec.args)),
-            env={name: fill(text) for name, text in spec.env.items()},
-            url=spec.url and fill(spec.url),
-            headers={name: fill(text) for name, text in spec.headers.items()},
-        )
         longest_first = sorted(self._marks, key=len, reverse=True)
         self._pattern = re.compile("|".join(map(re.escape, longest_first)))
 
@@ -52,6 +38,27 @@ class Secrets:
         if isinstance(value, list):
             return list(map(self.hide_within, value))
         return self.hide(value) if isinstance(value, str) else value
+
+
+def secrets_of(spec: McpServer, available: Mapping[str, str]) -> Secrets:
+    """Raises InputError."""
+    texts = spec.command, *spec.args, *spec.env.values(), spec.url, *spec.headers.values()
+    names = re.findall(SECRET, " ".join(filter(None, texts)))
+    return Secrets(names, available, f"the MCP server '{spec.name}'")
+
+
+def filled(spec: McpServer, secrets: Secrets) -> McpServer:
+    def fill(text: str) -> str:
+        return re.sub(SECRET, lambda found: secrets.values[found[1]], text)
+
+    return structs.replace(
+        spec,
+        command=spec.command and fill(spec.command),
+        args=tuple(map(fill, spec.args)),
+        env={name: fill(text) for name, text in spec.env.items()},
+        url=spec.url and fill(spec.url),
+        headers={name: fill(text) for name, text in spec.headers.items()},
+    )
 
 
 def _spellings(value: str) -> set[str]:

@@ -11,7 +11,7 @@ from mobpack_runtime.countdown import Countdown, time_limit
 from mobpack_runtime.errors import MobError, MobpackError
 from mobpack_runtime.limits import tools as limits
 from mobpack_runtime.team.definition.types import McpServer
-from mobpack_runtime.tools.mcp.secrets import Secrets
+from mobpack_runtime.tools.mcp.secrets import Secrets, filled, secrets_of
 
 # From a method (`ping`, `tools/list` or `tools/call`) and its parameters to the result, as JSON.
 # It raises Refusal if the server answers with an error. Anything else means that it did not answer.
@@ -47,7 +47,7 @@ class Server:
     @cached_property
     def secrets(self) -> Secrets:
         """Raises InputError. Only the machine that uses the server needs to have them."""
-        return Secrets(self._spec, self._available)
+        return secrets_of(self._spec, self._available)
 
     async def request(self, method: str, params: dict[str, Any]) -> Any:
         """It is sent at most once. Raises MobpackError."""
@@ -96,7 +96,7 @@ class Server:
         if self.is_stopped:
             raise MobError("the mob has stopped", code="mob_closed")
         opened: asyncio.Future[Request | Exception] = asyncio.get_running_loop().create_future()
-        connection = self._connect(self.secrets.filled_spec)
+        connection = self._connect(filled(self._spec, self.secrets))
         self._holder = asyncio.create_task(self._hold(connection, opened))
         either: list[asyncio.Future[Any]] = [opened, self._holder]
         await asyncio.wait(either, return_when=asyncio.FIRST_COMPLETED)

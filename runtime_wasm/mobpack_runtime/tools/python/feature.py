@@ -9,8 +9,9 @@ from mobpack_runtime.errors import InputError
 from mobpack_runtime.limits.pack_tools import MAX_RESULT_BYTES
 from mobpack_runtime.pack import VerifiedPack
 from mobpack_runtime.team import Team
+from mobpack_runtime.team.definition.extension import PythonTool
 from mobpack_runtime.tools.python.pool import Pool
-from mobpack_runtime.tools.python.runners import Platform
+from mobpack_runtime.tools.python.runners import Platform, Scope
 
 
 def pack_of(team: Team) -> VerifiedPack:
@@ -28,6 +29,10 @@ def server_arguments(team: Team) -> tuple[list[str], int]:
     return [tool.function for tool in team.extension.tools.values()], MAX_RESULT_BYTES
 
 
+def scope_of(tool: PythonTool) -> Scope:
+    return Scope(network=frozenset(tool.network), secrets=frozenset(tool.secrets))
+
+
 class PackTools(Feature):
     def __init__(self, team: Team, platform: Platform) -> None:
         self._extension = team.extension
@@ -37,11 +42,11 @@ class PackTools(Feature):
     async def tools(self, role: str) -> Sequence[Tool]:
         names = self._extension.profile(role).python
         if names:  # now, so that the operator hears of a failure, and not the model
-            await self._platform.prepare()
+            await self._platform.prepare({scope_of(self._extension.tools[name]) for name in names})
         return [self._tool(name) for name in names]
 
     async def tool_for_step(self, name: str) -> Tool | None:
-        await self._platform.prepare()
+        await self._platform.prepare([scope_of(self._extension.tools[name])])
         return self._tool(name)
 
     async def stop(self) -> None:
@@ -49,9 +54,11 @@ class PackTools(Feature):
 
     def _tool(self, name: str) -> Tool:
         tool = self._extension.tools[name]
+        scope = scope_of(tool)
+        seconds = tool.timeout_ms / 1000
 
         async def run(arguments: dict[str, Any], call: CallContext) -> object:
-            return await self._pool.call(tool.function, arguments, call.key, tool.timeout_ms / 1000)
+            return await self._pool.call(tool.function, arguments, call.key, seconds, scope)
 
         return Tool(
             name,

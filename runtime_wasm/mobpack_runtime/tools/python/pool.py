@@ -5,7 +5,7 @@ from contextlib import suppress
 from weakref import WeakKeyDictionary
 
 from mobpack_runtime.limits import pack_tools as limits
-from mobpack_runtime.tools.python.runners import Platform, Runner
+from mobpack_runtime.tools.python.runners import Platform, Runner, Scope
 
 
 class _Places:
@@ -63,7 +63,7 @@ class Pool:
         self._platform = platform
         self._loop = asyncio.get_running_loop()
         self._places = _places.setdefault(self._loop, _Places(platform.max_runners_overall))
-        self._runners: set[Runner] = set()
+        self._runners: dict[Runner, Scope] = {}
         self._idle: dict[Runner, asyncio.TimerHandle] = {}
         self._is_starting = False
         self._queue = asyncio.Lock()
@@ -73,9 +73,11 @@ class Pool:
     def size(self) -> int:
         return len(self._runners) + self._is_starting
 
-    async def call(self, function: str, arguments: object, key: str, seconds: float) -> object:
+    async def call(
+        self, function: str, arguments: object, key: str, seconds: float, scope: Scope
+    ) -> object:
         """Raises MobpackError."""
-        runner = await self._take()
+        runner = await self._take(scope)
         try:
             if function not in runner.imported:  # which is not on the call's clock
                 await runner.ask({"function": function}, limits.START_SECONDS)
@@ -94,7 +96,7 @@ class Pool:
         runner.end("the mob has stopped")
         self._end_idling(runner)
         if runner in self._runners:
-            self._runners.remove(runner)
+            del self._runners[runner]
             self._places.release()
         self.changed.set()
 
@@ -112,30 +114,32 @@ class Pool:
             timer.cancel()
             del self._places.idle[runner]
 
-    def _take_idle(self) -> Runner | None:
-        while self._idle:
-            runner = next(reversed(self._idle))  # the newest, so that spare ones expire
-            self._end_idling(runner)
-            if runner.ended is None:
+    def _take_idle(self, scope: Scope) -> Runner | None:
+        for runner in reversed([*self._idle]):  # the newest, so that spare ones expire
+            if runner.ended is not None:
+                self.drop(runner)
+            elif self._runners[runner] == scope:
+                self._end_idling(runner)
                 return runner
-            self.drop(runner)
+        if self._idle and self.size >= self._platform.max_runners:
+            self.drop(next(iter(self._idle)))  # to make room for this scope
         return None
 
-    async def _take(self) -> Runner:
+    async def _take(self, scope: Scope) -> Runner:
         async with self._queue:
             try:
-                runner = await self._idle_runner_or_place()
+                runner = await self._idle_runner_or_place(scope)
             finally:
                 self._places.withdraw(self)
-        return runner or await self._start()
+        return runner or await self._start(scope)
 
-    async def _idle_runner_or_place(self) -> Runner | None:
+    async def _idle_runner_or_place(self, scope: Scope) -> Runner | None:
         """Grows one runner at a time, and only while none comes free: most calls are quick."""
         is_patient = True
-        while (runner := self._take_idle()) is None:
+        while (runner := self._take_idle(scope)) is None:
             may_grow = not self._is_starting and self.size < self._platform.max_runners
             patience = None
-            if may_grow and self._runners and is_patient:
+            if may_grow and is_patient and scope in self._runners.values():
                 patience = limits.PATIENCE_SECONDS
             elif may_grow and self._places.claim(self):
                 return None
@@ -146,15 +150,15 @@ class Pool:
             is_patient = is_patient and self.changed.is_set()
         return runner
 
-    async def _start(self) -> Runner:
+    async def _start(self, scope: Scope) -> Runner:
         self._is_starting = True
         try:
-            runner = await self._platform.start()
+            runner = await self._platform.start(scope)
         except BaseException:
             self._places.release()
             raise
         finally:
             self._is_starting = False
             self.changed.set()
-        self._runners.add(runner)
+        self._runners[runner] = scope
         return runner

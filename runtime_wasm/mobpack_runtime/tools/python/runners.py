@@ -5,6 +5,7 @@ Each takes one call at a time, so that ending one to stop a call harms no other 
 
 import asyncio
 from abc import ABC, abstractmethod
+from collections.abc import Collection
 from typing import Protocol
 
 import msgspec
@@ -21,6 +22,13 @@ class _Answer(Struct, forbid_unknown_fields=True):
 
 
 _decode = msgspec.json.Decoder(_Answer).decode
+
+
+class Scope(Struct, frozen=True, kw_only=True):
+    """What a runner can reach. It is fixed at the start, so a runner serves calls of one scope."""
+
+    network: frozenset[str] = frozenset()
+    secrets: frozenset[str] = frozenset()
 
 
 class Runner(ABC):
@@ -86,10 +94,10 @@ class Platform(Protocol):
     max_runners: int  # for one mob
     max_runners_overall: int
 
-    async def prepare(self) -> None:
-        """Get the dependencies ready. This may come many times."""
+    async def prepare(self, scopes: Collection[Scope]) -> None:
+        """Get the dependencies ready, and check the scopes. This may come many times."""
 
-    async def start(self) -> Runner: ...
+    async def start(self, scope: Scope) -> Runner: ...
 
     async def close(self) -> None:
         """Every runner has been ended. `start` may still follow."""

@@ -1,0 +1,117 @@
+"""The file system that a confined program sees: each path where it is outside, or not at all."""
+
+import os
+import sys
+import sysconfig
+from collections.abc import Iterable, Iterator
+from contextlib import suppress
+from pathlib import Path
+from typing import Literal, NamedTuple
+
+from mobpack.confinement.policy import Policy, own_folders
+
+# The one behind a virtual environment, whose packages are not a tool's.
+INTERPRETER = Path(getattr(sys, "_base_executable", sys.executable)).resolve()
+TEMPORARY = Path("/tmp")
+
+_SOFTWARE = "bin sbin lib lib32 lib64 libexec include"
+# By name, since /etc and /usr/src also hold secrets, and root owns them all.
+_SETTINGS = """
+    alternatives ca-certificates crypto-policies fonts group hosts ld.so.cache ld.so.conf
+    ld.so.conf.d localtime mime.types nsswitch.conf os-release passwd pki/ca-trust pki/tls/cert.pem
+    pki/tls/certs pki/tls/openssl.cnf protocols services ssl/cert.pem ssl/certs ssl/openssl.cnf
+    timezone
+"""
+_OTHERS = "/usr/share /usr/local/share /nix/store /sys/devices/system/cpu"
+_DEVICES = "null zero full random urandom"
+_MAX_LINKS = 40
+
+Kind = Literal["read", "write", "device", "temporary", "hidden"]
+
+
+class Layout(NamedTuple):
+    mounts: dict[Path, Kind]  # by real path
+    links: dict[Path, str]  # the symbolic links that lead to them
+
+    def kind_at(self, path: Path) -> Kind | None:
+        """Of the mount that holds this real path."""
+        holders = (self.mounts.get(each) for each in (path, *path.parents))
+        return next(filter(None, holders), None)
+
+    def add(self, kind: Kind, paths: Iterable[Path]) -> None:
+        for path in paths:
+            if os.path.exists(path):  # noqa: PTH110 (`Path.exists` raises where it may not look)
+                self.links.update(_links_on(path))
+                self.mounts[path.resolve()] = kind
+
+
+def layout_of(policy: Policy) -> Layout:
+    layout = Layout({TEMPORARY: "temporary", Path("/dev/shm"): "temporary"}, {})
+    layout.add("device", (Path("/dev", name) for name in _DEVICES.split()))
+    layout.add("read", [*_system(), *python_paths(sys.base_prefix), INTERPRETER])
+    layout.add("read", [*policy.read, *policy.granted.read])
+    layout.add("write", [*policy.write, *policy.granted.write])
+    # A program that could change these would run unconfined at the next start.
+    layout.add("read", [path for path in _own_code() if layout.kind_at(path) == "write"])
+    _hide(policy.granted.hidden, layout)
+    if policy.is_workspace:
+        layout.add("temporary", [policy.folder])
+        for entry in policy.folder.iterdir():
+            layout.add("write" if entry.name == "out" else "read", [entry])
+    _pin_parents(layout)
+    return layout
+
+
+def python_paths(prefix: str) -> list[Path]:
+    """Not the whole prefix, which may be the home folder or ~/.local."""
+    names = [*_SOFTWARE.split(), "pyvenv.cfg", "share/zoneinfo", "ssl/cacert.pem", "ssl/cert.pem"]
+    return [Path(prefix, name) for name in names]
+
+
+def _system() -> Iterator[Path]:
+    for prefix in ("/", "/usr", "/usr/local"):
+        yield from (Path(prefix, name) for name in _SOFTWARE.split())
+    yield from (Path("/etc", name) for name in _SETTINGS.split())
+    yield from map(Path, _OTHERS.split())
+
+
+def _own_code() -> list[Path]:
+    names = "mobpack", "mobpack_runtime", "mobpack_signing"
+    packages = [Path(path) for name in names if name in sys.modules for path in _path_of(name)]
+    installed = Path(sysconfig.get_path("purelib"))
+    paths = [*packages, installed, *python_paths(sys.prefix)]
+    return [path.resolve() for path in paths]
+
+
+def _path_of(package: str) -> list[str]:
+    return list(sys.modules[package].__path__)
+
+
+def _hide(paths: Iterable[Path], layout: Layout) -> None:
+    for path in paths:
+        kind = layout.kind_at(path.resolve())
+        if kind == "write" and path in own_folders():
+            with suppress(OSError):  # else the program could make it, with grants of its choice
+                path.mkdir(parents=True, exist_ok=True, mode=0o700)
+        if kind in ("read", "write"):
+            layout.add("hidden", [path])
+
+
+def _pin_parents(layout: Layout) -> None:
+    """A mount point cannot be renamed, and so what is guarded below it cannot be swapped."""
+    for path in list(layout.mounts):
+        for parent in path.parents:
+            if layout.kind_at(parent) == "write":
+                layout.mounts[parent] = "write"
+
+
+def _links_on(path: Path) -> Iterator[tuple[Path, str]]:
+    """Each symbolic link that is followed on the way to `path`, and its text."""
+    for _ in range(_MAX_LINKS):
+        link = next((each for each in reversed([path, *path.parents]) if each.is_symlink()), None)
+        if link is None:
+            return
+        target = link.readlink()
+        place = link.parent.resolve()
+        yield place / link.name, str(target)
+        path = place / target / path.relative_to(link)

@@ -1,0 +1,92 @@
+"""What one confined program may use, and the grants that this comes from."""
+
+from collections.abc import Collection, Mapping
+from pathlib import Path
+from typing import Self
+
+from msgspec import Struct
+
+from mobpack.platform.home import user_folder
+from mobpack_runtime.errors import InputError
+from mobpack_runtime.team.definition.powers import UNCONFINED
+
+PATH_GRANTS = ("read:", "write:")
+
+
+class Granted(Struct, frozen=True, kw_only=True):
+    """What the operator has given to all the programs of one team."""
+
+    read: tuple[Path, ...] = ()
+    write: tuple[Path, ...] = ()
+    hosts: frozenset[str] = frozenset()  # every `net:` grant
+    undeclared_hosts: frozenset[str] = frozenset()  # those that the team did not ask for
+    unconfined: frozenset[str] = frozenset()  # powers, such as `python`
+    hidden: tuple[Path, ...] = ()  # mobpack's own, even inside a granted folder
+
+    @classmethod
+    def of(
+        cls, grants: Collection[str], powers: Collection[str] = (), store: Path | None = None
+    ) -> Self:
+        """`powers` are those that the team asks for. Raises InputError."""
+        # Only these are the operator's own idea: a pack could name a server `x:unconfined`.
+        extra = sorted({*grants} - {*powers})
+        return cls(
+            read=tuple(granted_path(each) for each in extra if each.startswith("read:")),
+            write=tuple(granted_path(each) for each in extra if each.startswith("write:")),
+            hosts=_hosts(grants),
+            undeclared_hosts=_hosts(extra),
+            unconfined=frozenset(
+                each.removesuffix(UNCONFINED) for each in extra if each.endswith(UNCONFINED)
+            ),
+            hidden=(*own_folders(), *_store_files(store)),
+        )
+
+
+class Policy(Struct, frozen=True, kw_only=True):
+    """Beside these, a program gets the system's programs, Python, and temporary files."""
+
+    who: str  # for messages, such as "the shell of desk"
+    power: str  # that it runs under, such as `shell`
+    granted: Granted
+    folder: Path  # its working directory
+    # A workspace is read-only but for `out/`. What is added beside its entries is temporary.
+    is_workspace: bool = False
+    read: tuple[Path, ...] = ()
+    write: tuple[Path, ...] = ()
+    hosts: frozenset[str] = frozenset()
+    variables: Mapping[str, str] = {}
+
+    @property
+    def is_confined(self) -> bool:
+        return self.power not in self.granted.unconfined
+
+
+def granted_path(grant: str) -> Path:
+    """The file or folder of a `read:` or `write:` grant. Raises InputError."""
+    kind, _, name = grant.partition(":")
+    try:
+        path = Path(name).expanduser().absolute()
+        if name and path.exists():
+            return path
+    except (OSError, RuntimeError, ValueError):
+        pass
+    raise InputError(
+        f"the grant {grant!r} names no file or folder; create it, or correct the {kind}:PATH",
+        code="bad_grant",
+    )
+
+
+def own_folders() -> tuple[Path, ...]:
+    return user_folder("config"), user_folder("data"), user_folder("cache")
+
+
+def _store_files(store: Path | None) -> list[Path]:
+    if store is None:
+        return []
+    endings = "", "-wal", "-shm", "-journal", "-locks", "-packs"
+    return [Path(f"{store.absolute()}{ending}") for ending in endings]
+
+
+def _hosts(grants: Collection[str]) -> frozenset[str]:
+    names = (each.removeprefix("net:") for each in grants if each.startswith("net:"))
+    return frozenset(name.lower() for name in names)

@@ -1,0 +1,88 @@
+"""The policy for the processes of a pack's Python tools."""
+
+import os
+import sys
+from collections.abc import Awaitable, Collection, Sequence
+from pathlib import Path
+
+from msgspec import Raw, json
+
+from mobpack.confinement.mounts import INTERPRETER
+from mobpack.confinement.policy import Granted, Policy
+from mobpack.confinement.sandbox import Launch, Sandbox
+from mobpack.confinement.variables import inherited
+from mobpack_runtime.agent.tools import ToolError
+from mobpack_runtime.team import Team
+from mobpack_runtime.tools.mcp.secrets import Secrets
+from mobpack_runtime.tools.python.runners import Scope
+
+
+class ToolSandbox:
+    """For one process."""
+
+    def __init__(self, policy: Policy, secrets: Secrets, told: set[str]) -> None:
+        self._sandbox = Sandbox(policy, told)
+        self.secrets = secrets
+        self.is_confined = policy.is_confined
+
+    def launch(self, arguments: Sequence[str | Path], leftovers: Path) -> Launch:
+        python = INTERPRETER if self.is_confined else sys.executable
+        return self._sandbox.launch([python, *arguments], leftovers)
+
+    async def screen(self, call: Awaitable[str | Raw]) -> str | Raw:
+        """The call's result or error, without secrets, and with its denials explained."""
+        denials = self._sandbox.denials
+        denials.forget()
+        try:
+            return self._without_secrets(await call) if self.secrets.values else await call
+        except ToolError as error:
+            message = self.secrets.hide(str(error))
+            notes = self.secrets.hide(denials.explain(message))
+            raise ToolError(message + notes, code=error.code) from None
+
+    def _without_secrets(self, result: str | Raw) -> str | Raw:
+        text = result if isinstance(result, str) else bytes(result).decode()
+        if (hidden := self.secrets.hide(text)) == text:
+            return result
+        try:
+            json.decode(hidden)
+        except (ValueError, RecursionError):  # it was text, or the secret was a number in it
+            return hidden
+        return hidden if isinstance(result, str) else Raw(hidden)
+
+
+class ToolSandboxes:
+    """For one mob."""
+
+    def __init__(self, team: Team, granted: Granted, scripts: Sequence[Path]) -> None:
+        """`scripts` are the files of mobpack that run inside."""
+        self._who = f"a Python tool of {team.name}"
+        self._granted = granted
+        self._scripts = scripts
+        self._told: set[str] = set()
+
+    def check(self, scopes: Collection[Scope]) -> None:
+        """Raises InputError."""
+        for scope in scopes:
+            self._secrets(scope)
+
+    def open(self, scope: Scope, workspace: Path, packages: Path | None) -> ToolSandbox:
+        """It reads each entry of `workspace`, and writes `out/`. Raises OSError, MobpackError."""
+        secrets = self._secrets(scope)
+        variables = inherited() | secrets.values
+        if packages:
+            variables["PYTHONPATH"] = str(packages)  # for a Python that the tool starts
+        policy = Policy(
+            who=self._who,
+            power="python",
+            granted=self._granted,
+            folder=workspace.resolve(),
+            is_workspace=True,
+            read=(*self._scripts, *filter(None, [packages])),
+            hosts=scope.network,
+            variables=variables,
+        )
+        return ToolSandbox(policy, secrets, self._told)
+
+    def _secrets(self, scope: Scope) -> Secrets:
+        return Secrets(sorted(scope.secrets), os.environ, self._who)

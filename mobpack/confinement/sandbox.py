@@ -1,0 +1,137 @@
+"""Turns a policy and a command into the command that runs it confined."""
+
+import json
+import os
+import subprocess
+import sys
+from collections.abc import Sequence
+from functools import cache
+from importlib.util import find_spec
+from pathlib import Path
+from typing import NamedTuple
+
+from msgspec import structs
+
+from mobpack.confinement import variables
+from mobpack.confinement.denials import Denials
+from mobpack.confinement.linux.plan import PLAN_VARIABLE, Plan
+from mobpack.confinement.mounts import INTERPRETER, Layout, layout_of
+from mobpack.confinement.policy import Granted, Policy
+from mobpack_runtime.errors import RefusedError
+from mobpack_runtime.limits import confinement as limits
+from mobpack_runtime.team.definition.powers import UNCONFINED
+
+# It takes only these two packages from outside the standard library, and not mobpack's `__init__`.
+_LAUNCHER = """
+import os, sys, types
+sys.modules["mobpack"] = types.ModuleType("mobpack")
+sys.modules["mobpack"].__path__ = [sys.argv[2]]
+sys.path.append(os.path.dirname(sys.argv[1]))
+import landlockpy
+sys.path.pop()
+from mobpack.confinement.linux.launcher import main
+main()
+"""
+
+
+class Launch(NamedTuple):
+    """Start it in a session of its own. Killing that group ends all that is confined."""
+
+    command: list[str]
+    variables: dict[str, str]
+
+
+class Sandbox:
+    """For one start of one program."""
+
+    def __init__(self, policy: Policy, told: set[str] | None = None) -> None:
+        """`told` holds the denials that the operator has heard of. Raises OSError."""
+        self._policy = policy
+        self._layout = None
+        if policy.is_confined:
+            require_mechanism(policy.who, policy.power)
+            read = (*policy.read, *variables.certificate_paths())
+            self._layout = layout_of(structs.replace(policy, read=read))
+        self.denials = Denials(policy, self._layout, set() if told is None else told)
+
+    def launch(self, command: Sequence[str | Path], leftovers: Path | None = None) -> Launch:
+        """`command` starts with a full path. `leftovers` is removed if this process is killed."""
+        policy = self._policy
+        words = list(map(str, command))
+        if self._layout is None:
+            return Launch(words, {**variables.for_unconfined(), **policy.variables})
+        from mobpack.confinement.proxy import Proxy
+
+        plan = _plan(self._layout, policy.folder)._replace(
+            command=words,
+            variables={**policy.variables, **variables.for_confined()},
+            proxy=Proxy(policy, self.denials).start(),
+            leftovers=str(leftovers) if leftovers else None,
+        )
+        return _launch_of(plan)
+
+
+def require_mechanism(who: str, power: str) -> None:
+    """Raises RefusedError."""
+    if reason := obstacle():
+        raise cannot_confine(who, power, reason)
+
+
+def cannot_confine(who: str, power: str, reason: str) -> RefusedError:
+    grant = power + UNCONFINED
+    return RefusedError(
+        f"this machine cannot confine {who} ({reason}). The grant {grant} runs it with all your "
+        "rights",
+        code="not_granted",
+        powers=[grant],
+    )
+
+
+@cache
+def obstacle() -> str | None:
+    """Why this system's mechanism cannot be used, if it cannot. It is found out by trying."""
+    if sys.platform != "linux":
+        return "only Linux has the mechanism"
+    if find_spec("landlockpy") is None:
+        return "the package landlockpy is not installed"
+    nothing = Policy(who="", power="", granted=Granted(), folder=Path("/"))
+    launch = _launch_of(_plan(layout_of(nothing), nothing.folder))
+    try:
+        tried = subprocess.run(
+            launch.command,
+            env=launch.variables,
+            stdin=subprocess.DEVNULL,
+            capture_output=True,
+            timeout=limits.START_SECONDS,
+            start_new_session=True,
+        )
+    except (OSError, subprocess.TimeoutExpired) as error:
+        return f"its launcher did not run: {type(error).__name__}"
+    if tried.returncode == 0:
+        return None
+    said = tried.stderr.decode(errors="replace").strip().rpartition("\n")[2]
+    return f"it needs user namespaces and Landlock: {said.removeprefix('mobpack: ')}"
+
+
+def _plan(layout: Layout, folder: Path) -> Plan:
+    return Plan(
+        command=[],
+        variables={},
+        folder=str(folder.resolve()),
+        mounts={str(path): kind for path, kind in sorted(layout.mounts.items())},
+        links={str(path): target for path, target in layout.links.items()},
+        owner=os.getpid(),
+        proxy=None,
+        leftovers=None,
+        memory_bytes=limits.MEMORY_BYTES,
+        max_tasks=limits.MAX_TASKS,
+        max_file_bytes=limits.MAX_FILE_BYTES,
+        watch_seconds=limits.WATCH_SECONDS,
+    )
+
+
+def _launch_of(plan: Plan) -> Launch:
+    specs = filter(None, map(find_spec, ["landlockpy", "mobpack"]))
+    folders = [str(Path(spec.origin or "").parent) for spec in specs]
+    command = [str(INTERPRETER), "-I", "-S", "-X", "utf8", "-c", _LAUNCHER, *folders]
+    return Launch(command, {PLAN_VARIABLE: json.dumps(plan._asdict())})
