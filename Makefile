@@ -1,7 +1,7 @@
 PYTHON ?= python3
 export PATH := $(CURDIR)/.venv/bin:$(PATH):/usr/sbin
 
-.PHONY: test lint soak bench demo pins tools
+.PHONY: test lint soak bench demo generate pins tools
 
 test: .venv/ready tools
 	pytest -n auto --dist loadfile
@@ -22,6 +22,9 @@ bench: .venv/ready tools
 
 demo:
 	PYTHON=$(PYTHON) scripts/demo.sh
+
+generate: .venv/ready
+	python -m scripts.generate
 
 pins: .venv/ready
 	uv pip compile --quiet --universal --python-version 3.11 --no-header --no-annotate \

@@ -124,6 +124,7 @@ _MODULE_OF = {
     "Schedules": "mobpack_runtime.services.schedules.service",
     "WorkGraph": "mobpack_runtime.services.workgraph.graph",
     "ToolAccess": "mobpack_runtime.state.events",
+    "PublicEvent": "mobpack_runtime.state.public_events",
     "RunSummary": "mobpack_runtime.state.summaries",
     "DefinitionError": "mobpack_runtime.team.definition.diagnostics",
     "Diagnostic": "mobpack_runtime.team.definition.diagnostics",
@@ -237,6 +238,7 @@ if TYPE_CHECKING:
     from mobpack_runtime.services.schedules.service import Schedules as Schedules
     from mobpack_runtime.services.workgraph.graph import WorkGraph as WorkGraph
     from mobpack_runtime.state.events import ToolAccess as ToolAccess
+    from mobpack_runtime.state.public_events import PublicEvent as PublicEvent
     from mobpack_runtime.state.summaries import RunSummary as RunSummary
     from mobpack_runtime.team.definition.diagnostics import DefinitionError as DefinitionError
     from mobpack_runtime.team.definition.diagnostics import Diagnostic as Diagnostic

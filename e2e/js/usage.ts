@@ -10,9 +10,18 @@ const mob = await loadMob({
   },
 });
 const run = await mob.start({ prompt: "Hello", signal: AbortSignal.timeout(1000) });
-for await (const { kind } of run.events()) console.log(kind.type.length);
+for await (const { kind } of run.events()) {
+  if (kind.type === "text_delta") console.log(kind.delta.length);
+  if (kind.type === "work_queued") console.log(kind.peer?.sender);
+  // @ts-expect-error only some kinds have a delta
+  console.log(kind.delta);
+}
+(await mob.rpc("run/retry", { run_id: run.runId })).mob_id.trim();
+(await run.wait()).warnings[0].subject.trim();
 (await run.wait()).error?.message.trim();
 
+// @ts-expect-error a method takes only its own parameters
+await mob.rpc("run/get", { runId: run.runId });
 // @ts-expect-error a prompt is text
 await mob.run({ prompt: 7 });
 // @ts-expect-error an option is camelCase

@@ -1,11 +1,15 @@
 """Events as lines of text."""
 
 import re
-from typing import Any
+from collections.abc import Mapping
+from typing import TYPE_CHECKING
 
 from mobpack_runtime.engine.approvals import Approval
 from mobpack_runtime.engine.members import FLOW_PREFIX
 from mobpack_runtime.state.feed import PublicEvent
+
+if TYPE_CHECKING:
+    from mobpack_runtime.state.public_events import StepEvent
 
 _SUBJECTS = ("step_id", "loop_id", "agent_identity", "run_id", "a", "b", "from_role", "to_role")
 _DETAILS = (
@@ -43,9 +47,9 @@ def describe_call(approval: Approval) -> str:
     return f"{member_name(approval.identity)} wants to call {approval.tool} {arguments}"
 
 
-def step_name(kind: dict[str, Any]) -> str:
+def step_name(kind: "StepEvent") -> str:
     rounds = [str(int(number) + 1) for number in kind["place"].split(".") if number]
-    return f"{kind['step_id']} (round {'.'.join(rounds)})" if rounds else str(kind["step_id"])
+    return f"{kind['step_id']} (round {'.'.join(rounds)})" if rounds else kind["step_id"]
 
 
 def log_line(event: PublicEvent) -> str:
@@ -54,13 +58,19 @@ def log_line(event: PublicEvent) -> str:
     if kind["type"] in _BOOKKEEPING:
         return ""
     names = [name for name in _SUBJECTS if name != "run_id" or kind["type"].startswith("flow_")]
-    words = [str(kind[name]) for name in (*names, *_DETAILS) if kind.get(name) not in (None, "")]
-    if "target" in kind:
-        words.insert(1, f"-> {kind['target']['identity']}")
-    if kind["type"] == "usage_recorded":
-        words.append(f"{kind['input_tokens']} in, {kind['output_tokens']} out")
+    fields: Mapping[str, object] = kind
+    shown = [fields.get(name) for name in (*names, *_DETAILS)]
+    words = [str(value) for value in shown if value not in (None, "")]
+    text = None
+    match kind["type"]:
+        case "step_dispatched" | "step_target_completed" | "step_target_failed":
+            words.insert(1, f"-> {kind['target']['identity']}")
+        case "usage_recorded":
+            words.append(f"{kind['input_tokens']} in, {kind['output_tokens']} out")
+        case "work_queued" | "work_finished":
+            text = kind.get("text")
     line = f"{event['timestamp'][11:23]} {kind['type']} {' '.join(words)}".rstrip()
-    return f"{line}\n{_indented(kind['text'])}" if kind.get("text") else line
+    return f"{line}\n{_indented(text)}" if text else line
 
 
 def _indented(text: str) -> str:

@@ -3,9 +3,9 @@
 import asyncio
 import os
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from concurrent.futures import Future
-from typing import Any, Self
+from typing import Self
 
 from rich.console import Console, Group, RenderableType
 from rich.live import Live
@@ -17,6 +17,7 @@ from mobpack.cli.events import describe_call, member_name
 from mobpack.cli.output import printable
 from mobpack_runtime.engine.approvals import Approval, Decision
 from mobpack_runtime.state.feed import PublicEvent
+from mobpack_runtime.state.public_events import EventBlock
 
 _MEMBERS_SHOWN = 6
 _ARGUMENT_CHARS = 200
@@ -81,9 +82,8 @@ class LiveView:
                 self._writing[kind["identity"]] = ""
             case "text_delta":
                 text = self._writing.get(kind["identity"], "") + kind["delta"]
-                self._writing[kind["identity"]] = text[
-                    -self._console.width * self._console.height :
-                ]
+                screenful = self._console.width * self._console.height
+                self._writing[kind["identity"]] = text[-screenful:]
             case "message" if kind["message"]["role"] != "user":
                 self._writing[kind["identity"]] = ""
                 self._print_blocks(member_name(kind["identity"]), kind["message"]["blocks"])
@@ -92,7 +92,7 @@ class LiveView:
         if line := self._milestone(event):
             self._console.print(Text(printable(line), "red" if "failed" in kind["type"] else "dim"))
 
-    def _print_blocks(self, name: str, blocks: list[dict[str, Any]]) -> None:
+    def _print_blocks(self, name: str, blocks: Sequence[EventBlock]) -> None:
         for block in blocks:
             if block["type"] == "text" and block["text"].strip():
                 self._console.print(Text(printable(name), "bold cyan"))

@@ -24,9 +24,9 @@ def milestone(event: PublicEvent) -> str:
         case "step_completed":
             return f"step {step_name(kind)} completed"
         case "step_failed" | "step_skipped":
-            return f"step {step_name(kind)} {kind['type'][5:]}: {kind['reason']}"
-        case "work_queued" if kind["peer"] and kind["peer"][0]:
-            return f"{kind['peer'][0]} wrote to {kind['agent_identity']}"
+            return f"step {step_name(kind)} {kind['type'].removeprefix('step_')}: {kind['reason']}"
+        case "work_queued" if (peer := kind["peer"]) and peer["sender"]:
+            return f"{peer['sender']} wrote to {kind['agent_identity']}"
     return ""
 
 
@@ -40,7 +40,7 @@ class Milestones:
         kind = event["kind"]
         if kind["type"] != "reply_restarted":
             return milestone(event)
-        notice: str = kind["delta"]
+        notice = kind["delta"]
         now = time.monotonic()
         if now - self._said_at.get(notice, -math.inf) < _REPEAT_SECONDS:
             return ""

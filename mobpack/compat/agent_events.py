@@ -1,6 +1,6 @@
 """A mob's events as the agent events of Meerkat, whose "run" is our turn."""
 
-from collections.abc import AsyncIterator, Callable, Iterator
+from collections.abc import AsyncIterator, Callable, Iterator, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 import msgspec
 
 from mobpack.compat.dialect import Dialect, Json, milliseconds
+from mobpack_runtime.state.public_events import EventKind, EventMessage, PublicEvent, WorkFinished
 
 
 @dataclass
@@ -28,7 +29,7 @@ class AgentEvent(NamedTuple):
     payload: Json
 
 
-def arguments_of(call: Json) -> Any:
+def arguments_of(call: Mapping[str, Any]) -> Any:
     """As JSON, if the model wrote that."""
     with suppress(msgspec.DecodeError, RecursionError):
         return msgspec.json.decode(call["arguments"])
@@ -54,7 +55,9 @@ class AgentStream:
         else:
             members = [await self._call("mob/member", mob_id=mob_id, identity=self._only)]
         for member in members:
-            self._meet(member["identity"], member["profile"], member)
+            self._meet(
+                member["identity"], member["profile"], member["generation"], member["session_id"]
+            )
         self.id = (await self._call("stream/open", mob_id=mob_id))["stream_id"]
 
     async def close(self) -> None:
@@ -65,19 +68,19 @@ class AgentStream:
         while not (batch := await self._call("stream/next", stream_id=self.id))["ended"]:
             yield list(self._translate(batch["events"]))
 
-    def _meet(self, identity: str, role: str, member: Json) -> None:
-        session_id = self._session_name(member["session_id"])
-        self._speakers[identity] = Speaker(identity, role, member["generation"], session_id)
+    def _meet(self, identity: str, role: str, generation: int, session_id: str) -> None:
+        session_name = self._session_name(session_id)
+        self._speakers[identity] = Speaker(identity, role, generation, session_name)
 
-    def _translate(self, events: list[Json]) -> Iterator[AgentEvent]:
+    def _translate(self, events: list[PublicEvent]) -> Iterator[AgentEvent]:
         starting: dict[str, tuple[Speaker, int]] = {}
         for event in events:
             kind = event["kind"]
             identity = kind.get("identity") or kind.get("agent_identity")
-            if identity is None or self._only not in (None, identity):
+            if not isinstance(identity, str) or self._only not in (None, identity):
                 continue
             if kind["type"] == "member_spawned":
-                self._meet(identity, kind["role"], kind)
+                self._meet(identity, kind["role"], kind["generation"], kind["session_id"])
             elif kind["type"] == "member_retired":
                 self._speakers.pop(identity, None)
             elif speaker := self._speakers.get(identity):
@@ -101,30 +104,32 @@ def _opening(speaker: Speaker) -> Iterator[Json]:
         yield {"type": "turn_started", "turn_number": speaker.replies}
 
 
-def _payloads(speaker: Speaker, kind: Json) -> Iterator[Json]:
-    match kind:
-        case {"type": "turn_started"}:
+def _payloads(speaker: Speaker, kind: EventKind) -> Iterator[Json]:
+    match kind["type"]:
+        case "turn_started":
             speaker.heard = []
             speaker.replies = 0
             speaker.usage = {}
-        case {"type": "usage_recorded"}:
+        case "usage_recorded":
             for name in "input_tokens", "output_tokens":
                 speaker.usage[name] = speaker.usage.get(name, 0) + kind[name]
-        case {"type": "text_delta", "delta": delta}:
+        case "text_delta":
             yield from _opening(speaker)
-            yield {"type": "text_delta", "delta": delta}
-        case {"type": "message", "message": {"role": role, "blocks": blocks}}:
-            yield from _message(speaker, role, blocks)
-        case {"type": "work_finished"}:
+            yield {"type": "text_delta", "delta": kind["delta"]}
+        case "message":
+            yield from _message(speaker, kind["message"])
+        case "work_finished":
             yield from _ending(speaker, kind)
 
 
-def _message(speaker: Speaker, role: str, blocks: list[Json]) -> Iterator[Json]:
+def _message(speaker: Speaker, message: EventMessage) -> Iterator[Json]:
+    role = message["role"]
+    blocks = message["blocks"]
     text = "".join(block["text"] for block in blocks if block["type"] == "text")
     if role == "user" and speaker.heard is not None:
         speaker.heard.append(text)
     elif role == "tool":
-        for result in blocks:
+        for result in (block for block in blocks if block["type"] == "tool_result"):
             called = {"id": result["call_id"], "name": result["name"]}
             yield {"type": "tool_result_received", **called, "is_error": "is_error" in result}
     elif role == "assistant":
@@ -140,7 +145,7 @@ def _message(speaker: Speaker, role: str, blocks: list[Json]) -> Iterator[Json]:
         yield {"type": "turn_completed", "stop_reason": "tool_use" if calls else "end_turn"}
 
 
-def _ending(speaker: Speaker, kind: Json) -> Iterator[Json]:
+def _ending(speaker: Speaker, kind: WorkFinished) -> Iterator[Json]:
     if speaker.heard is not None:
         yield from _opening(speaker)
     if speaker.asking and kind["status"] == "canceled":

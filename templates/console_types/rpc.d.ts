@@ -1,92 +1,35 @@
-// What the console reads of the RPC table's answers.
+// The console's names for the types that are generated from the RPC table.
 
-type Api = typeof import("../../runtime_wasm/mobpack_runtime/browser/js/mobpack.js");
-type Mob = import("../../runtime_wasm/mobpack_runtime/browser/js/mobpack.js").Mob;
-type MobEvent = import("../../runtime_wasm/mobpack_runtime/browser/js/mobpack.js").MobEvent;
-type Message = import("../../runtime_wasm/mobpack_runtime/browser/js/mobpack.js").Message;
-type Progress = import("../../runtime_wasm/mobpack_runtime/browser/js/mobpack.js").Progress;
-type Block = Message["blocks"][number];
+import type * as api from "../../runtime_wasm/mobpack_runtime/browser/js/mobpack.js";
 
-interface Client {
-  rpc(method: string, params?: object): Promise<any>;
-}
+declare global {
+  type Api = typeof api;
+  type Mob = api.Mob;
+  type Client = Pick<api.Mob, "rpc">;
+  type MobCall = <M extends string>(method: M, params?: Omit<api.ParamsOf<M>, "mob_id">) => Promise<api.ResultOf<M>>;
+  type MobEvent = api.MobEvent;
+  type Message = api.Message;
+  type Block = api.Block;
+  type Progress = api.Progress;
+  type Pack = api.PackInfo;
+  type Flow = api.FlowInfo;
+  type FlowItem = api.StepInfo | api.LoopInfo;
+  type Run = api.RunSummary;
+  type RunReport = api.RunReport;
+  type Approval = api.Approval;
+  type Tokens = Pick<api.UsageRecorded, "input_tokens" | "output_tokens">;
 
-interface Failure {
-  code?: string;
-  message: string;
-}
+  /** As much as events tell of a member, which may since have retired. */
+  interface Member
+    extends Pick<
+      api.Member,
+      "identity" | "profile" | "wired_to" | "generation" | "busy" | "queued" | "tokens_used" | "error" | "host"
+    > {
+    state: api.Member["state"] | "retired";
+  }
 
-interface Pack {
-  name: string;
-  version: string;
-  description: string;
-  digest: string | null;
-  signers: { name: string; fingerprint: string }[];
-  powers: string[];
-  unsupported: string[];
-  input_schema: Record<string, any> | null;
-  default_flow: string | null;
-  orchestrator: string | null;
-  wiring: [string, string][];
-  profiles: Record<string, { model: string; description: string; count: number; tools: string[] }>;
-  flows: Record<string, Flow>;
-  /** Behind `mobpack serve`: the mob that it keeps open. */
-  served?: { mob_id: string };
-}
-
-interface Flow {
-  description: string;
-  steps: Record<string, FlowItem & { role: string; branch: string | null }>;
-  loops: Record<string, FlowItem & { max_iterations: number }>;
-}
-
-interface FlowItem {
-  depends_on: string[];
-  loop: string | null;
-}
-
-interface Run {
-  run_id: string;
-  mob_id: string;
-  flow_id: string | null;
-  status: string;
-  name: string;
-  digest: string | null;
-  title: string;
-  model: string | null;
-  started_at: string;
-  ended_at: string | null;
-  first_cursor: number;
-  error: { cause: string; message: string } | null;
-}
-
-interface RunReport extends Run {
-  result: unknown;
-  outputs: Record<string, unknown>;
-  accounting: { usage_total: Tokens };
-}
-
-interface Tokens {
-  input_tokens: number;
-  output_tokens: number;
-}
-
-interface Member {
-  identity: string;
-  profile: string;
-  state: string;
-  wired_to: string[];
-  generation: number;
-  busy: boolean;
-  queued: number;
-  tokens_used: number;
-  error: string | null;
-  host: string | null;
-}
-
-interface Approval {
-  call_id: string;
-  identity: string;
-  tool: string;
-  arguments: string;
+  interface Failure {
+    code?: string;
+    message: string;
+  }
 }

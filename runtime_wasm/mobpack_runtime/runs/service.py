@@ -6,7 +6,7 @@ Only `start`, `resume`, `retry`, `wait` and `cancel` take a mob's lock. The rest
 import asyncio
 from collections.abc import AsyncIterator, Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from typing import Any
+from typing import Any, cast
 
 from msgspec import Struct, structs
 
@@ -210,12 +210,13 @@ class RunService:
             page = await read_page(self._store, mob_id, messages, cursor, MAX_PAGE)
             for event in page:
                 yield event
-                if event["kind"]["type"] in _FINAL_EVENTS and event["kind"]["run_id"] == run_id:
+                kind = event["kind"]
+                if kind["type"] in _FINAL_EVENTS and kind.get("run_id") == run_id:
                     ends_to_come -= 1
                     if not ends_to_come:
                         return
             if page:
-                cursor = page[-1]["cursor"]
+                cursor = cast(int, page[-1]["cursor"])  # a stored event has one
             elif more_may_come:
                 await self._wait_for_events(mob_id, cursor)
                 summary = await self._as_it_stands(await self._summary(run_id))

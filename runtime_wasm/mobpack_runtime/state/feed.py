@@ -10,7 +10,7 @@ from collections import deque
 from collections.abc import AsyncIterator, Sequence
 from contextlib import aclosing, suppress
 from datetime import UTC, datetime
-from typing import Any
+from typing import TYPE_CHECKING, Annotated, Any
 
 import msgspec
 
@@ -23,7 +23,11 @@ from mobpack_runtime.state.log import MobLog, read_entries
 from mobpack_runtime.store.journal import encode
 from mobpack_runtime.store.messages import MessageLog
 
-PublicEvent = dict[str, Any]
+if TYPE_CHECKING:
+    from mobpack_runtime.state.public_events import PublicEvent as PublicEvent
+else:  # which keeps the declarations out of a page's first download
+    PublicEvent = Annotated[dict[str, Any], "mobpack_runtime.state.public_events:PublicEvent"]
+
 _Item = tuple[int | None, tuple[int, ev.MobEvent | dict[str, Any]]]
 
 
@@ -50,7 +54,7 @@ async def publish(mob_id: str, messages: MessageLog, items: Sequence[_Item]) -> 
     """Give events their public shape, with the text of what was asked and answered."""
     numbers = [number for _, (_, event) in items if (number := _text_number(event))]
     texts = dict(zip(numbers, await messages.fetch(numbers), strict=True))
-    published = []
+    published: list[PublicEvent] = []
     for cursor, (at, event) in items:
         if isinstance(event, dict):
             kind = event
@@ -58,13 +62,15 @@ async def publish(mob_id: str, messages: MessageLog, items: Sequence[_Item]) -> 
             kind = {"type": event.__struct_config__.tag, **msgspec.structs.asdict(event)}
             if number := _text_number(event):
                 kind["text"] = texts[number].text
+            if type(event) is ev.WorkQueued and event.peer is not None:
+                kind["peer"] = msgspec.structs.asdict(event.peer)  # it is stored as an array
             elif type(event) is ev.FlowRetried:
                 del kind["kept"]
             elif type(event) is ev.MemberSpawned:
                 kind["agent_runtime_id"] = ev.Target(event.agent_identity, event.generation)
-        kind = msgspec.to_builtins(kind)
+        plain = msgspec.to_builtins(kind)
         published.append(
-            {"cursor": cursor, "timestamp": timestamp(at), "mob_id": mob_id, "kind": kind}
+            {"cursor": cursor, "timestamp": timestamp(at), "mob_id": mob_id, "kind": plain}
         )
     return published
 
@@ -266,7 +272,7 @@ class Subscription:
     async def _catch_up(self, last: int) -> list[PublicEvent]:
         """Empty if the mob was destroyed."""
         log = self._log
-        items: list[_Item] = []
+        items: list[tuple[int, ev.Entry]] = []
         size = 0
         async with aclosing(read_entries(log.journal.store, log.mob_id, self.cursor)) as entries:
             async for cursor, entry in entries:
@@ -276,7 +282,7 @@ class Subscription:
                 if is_full or cursor == last:
                     break
         batch = await _publish_some(log, items)
-        self.cursor = batch[-1]["cursor"] if batch else last
+        self.cursor = items[len(batch) - 1][0] if batch else last
         self._skip_earlier()
         return batch
 

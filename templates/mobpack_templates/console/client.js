@@ -42,7 +42,7 @@ export class GatewayClient {
   }
 
   /** @type {Client["rpc"]} */
-  async rpc(method, params = {}) {
+  async rpc(method, params) {
     const token = this.#token;
     const sendable = /^[ -~]+$/.test(token);
     const lost = () => {

@@ -42,12 +42,13 @@ export class Conversation {
   }
 
   /** @param {MobEvent["kind"]} event A stored event about its work. */
-  fold({ type, text, status, error }) {
-    if (type === "work_started") this.trouble = "";
-    const role = type === "work_queued" ? "user" : "assistant";
-    if (text) this.#outline.push({ role, blocks: [{ type: "text", text }] });
-    if (type === "work_finished" && status !== "completed")
-      this.trouble = error || STOPS[status] || status;
+  fold(event) {
+    if (event.type === "work_started") this.trouble = "";
+    const role = event.type === "work_queued" ? "user" : "assistant";
+    if ("text" in event && event.text)
+      this.#outline.push({ role, blocks: [{ type: "text", text: event.text }] });
+    if (event.type === "work_finished" && event.status !== "completed")
+      this.trouble = event.error || STOPS[event.status] || event.status;
   }
 
   endTurn() {

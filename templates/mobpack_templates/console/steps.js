@@ -20,31 +20,36 @@ export class Steps {
 
   /** @param {MobEvent["kind"]} event */
   fold(event) {
-    const { type, step_id, loop_id, place } = event;
+    if (!("place" in event)) return;
+    const { type, place } = event;
     if (type === "loop_iteration_started") {
       const body = place ? `${place}.${event.iteration}` : `${event.iteration}`;
-      this.loops.set(loop_id, { state: "running", rounds: event.iteration + 1, place, body });
+      this.loops.set(event.loop_id, { state: "running", rounds: event.iteration + 1, place, body });
     } else if (type === "loop_ended") {
-      this.loops.set(loop_id, {
+      this.loops.set(event.loop_id, {
         rounds: 0,
         body: "",
-        ...this.loops.get(loop_id),
+        ...this.loops.get(event.loop_id),
         place,
         state: event.status,
       });
     } else if (type.startsWith("step_")) {
-      let step = this.steps.get(step_id);
+      let step = this.steps.get(event.step_id);
       if (!step || step.place !== place) {
         this.steps.set(
-          step_id,
+          event.step_id,
           (step = { state: "running", place, targets: new Map(), reason: "" }),
         );
       }
-      if (event.target) step.targets.set(event.target.identity, type !== "step_dispatched");
-      if (type === "step_dispatched") this.#working.add(event.target.identity);
-      else this.#working.delete(event.target?.identity);
+      if ("target" in event) {
+        const { identity } = event.target;
+        step.targets.set(identity, type !== "step_dispatched");
+        if (type === "step_dispatched") this.#working.add(identity);
+        else this.#working.delete(identity);
+      }
       if (ENDS.includes(type)) {
-        Object.assign(step, { state: type.slice("step_".length), reason: event.reason ?? "" });
+        step.state = type.slice("step_".length);
+        step.reason = "reason" in event ? event.reason : "";
         for (const identity of step.targets.keys()) this.#working.delete(identity);
       }
     }

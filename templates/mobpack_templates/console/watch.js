@@ -69,8 +69,9 @@ export class Watch {
     return this.live && !this.run.ended_at ? this.#counted : this.run.accounting.usage_total;
   }
 
-  /** @type {Client["rpc"]} Call a method on this run's mob. */
-  rpc = (method, params) => this.#app.client.rpc(method, { mob_id: this.run.mob_id, ...params });
+  /** @type {MobCall} Call a method on this run's mob. */
+  rpc = (method, params) =>
+    this.#app.client.rpc(method, /** @type {any} */ ({ mob_id: this.run.mob_id, ...params }));
 
   /** @param {string} identity */
   conversation(identity) {
@@ -187,7 +188,7 @@ export class Watch {
   #take(events) {
     for (const { cursor, kind } of events) {
       if (cursor === null) {
-        this.conversation(String(kind.identity)).hear(kind);
+        if ("identity" in kind) this.conversation(kind.identity).hear(kind);
         continue;
       }
       // The stream may repeat what was read in pages, and only it has the deltas in between.
@@ -201,14 +202,15 @@ export class Watch {
 
   /** @param {MobEvent["kind"]} event */
   #fold(event) {
-    const { type, agent_identity: identity } = event;
-    if (event.run_id === this.run.run_id) {
+    const { type } = event;
+    if ("run_id" in event && event.run_id === this.run.run_id) {
       this.steps.fold(event);
       if (type === "flow_started" && event.lead) this.selected = this.lead = event.lead;
       if (!this.picked) this.selected = this.steps.worker(this.selected);
       if (RUN_ENDS.includes(type) && !this.run.ended_at) this.readReport().catch(() => {});
-    } else if (type.startsWith("usage_") && event.budget === this.run.run_id) {
-      const usage = event.usage ?? event;
+    } else if (type === "usage_recorded" || type === "usage_forwarded") {
+      if (event.budget !== this.run.run_id) return;
+      const usage = type === "usage_forwarded" ? event.usage : event;
       this.#counted.input_tokens += usage.input_tokens ?? 0;
       this.#counted.output_tokens += usage.output_tokens ?? 0;
     } else if (type === "member_spawned" || type === "member_retired") {
@@ -221,13 +223,13 @@ export class Watch {
         error: null,
         host: null,
       };
-      const { role: profile, generation } = event;
+      const { agent_identity: identity, role: profile, generation } = event;
       this.members.set(identity, { identity, profile, state, generation, ...idle });
       if (state === "active" && generation > 0) this.#conversations.delete(identity);
-    } else if (type.startsWith("work_")) {
-      this.conversation(identity).fold(event);
+    } else if (type.startsWith("work_") && "agent_identity" in event) {
+      this.conversation(event.agent_identity).fold(event);
     } else if (type === "approval_requested" && this.live) {
-      this.#app.announcement = `${this.nameOf(identity)} needs approval to run ${event.tool}`;
+      this.#app.announcement = `${this.nameOf(event.agent_identity)} needs approval to run ${event.tool}`;
     }
   }
 

@@ -4,7 +4,6 @@ import asyncio
 import os
 import threading
 from contextlib import suppress
-from typing import Any
 
 import msgspec
 from aiohttp import WSCloseCode, WSMsgType
@@ -15,6 +14,7 @@ from mobpack.server.client import line_to, live_socket, server_of
 from mobpack_runtime.errors import InputError, MobpackError, RefusedError
 from mobpack_runtime.jsonrpc import read_frame, request_frame
 from mobpack_runtime.limits.server import MAX_LIVE_FRAME_BYTES
+from mobpack_runtime.state.public_events import EventKind
 
 
 async def follow(mob_id: str, identity: str, url: str | None) -> None:
@@ -57,21 +57,22 @@ def _request(text: str) -> str:
     return request_frame(1, "live/steer", {"text": text}).decode()
 
 
-def _shown(kind: dict[str, Any]) -> str:
-    match kind:
-        case {"type": "text_delta", "delta": str(text)}:
-            return text
-        case {"type": "work_queued", "text": text}:
-            return f"> {text}\n"
-        case {"type": "message", "message": {"blocks": blocks}}:
-            calls = [block for block in blocks if block["type"] == "tool_call"]
+def _shown(kind: EventKind) -> str:
+    match kind["type"]:
+        case "text_delta":
+            return kind["delta"]
+        case "work_queued" if "text" in kind:
+            return f"> {kind['text']}\n"
+        case "message":
+            calls = [block for block in kind["message"]["blocks"] if block["type"] == "tool_call"]
             return "".join(f"\n[{call['name']} {call['arguments']}]\n" for call in calls)
-        case {"type": "member_retired"}:
+        case "member_retired":
             return "[retired]\n"
-        case {"type": "member_spawned"}:
+        case "member_spawned":
             return "[spawned]\n"
-        case {"type": "reply_restarted", "delta": notice}:
-            return f"\n[{notice or 'starting again'}]\n"
-        case {"type": "work_finished", "status": status, "error": error}:
-            return f"\n[{f'{status} {error}'.strip()}]\n"
+        case "reply_restarted":
+            return f"\n[{kind['delta'] or 'starting again'}]\n"
+        case "work_finished":
+            outcome = f"{kind['status']} {kind['error']}".strip()
+            return f"\n[{outcome}]\n"
     return ""

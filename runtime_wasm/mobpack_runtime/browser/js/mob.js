@@ -81,7 +81,7 @@ export class Mob {
     // This stream was opened before the first delta. Later readers get the stored events.
     let unread = started.stream_id;
     const report = this.#wait(runId, signal);
-    report.finally(() => unread && this.#closeStream(takeUnread())).catch(() => {});
+    report.finally(() => unread && this.#closeStream(/** @type {string} */ (takeUnread()))).catch(() => {});
 
     function takeUnread() {
       const stream = unread;
@@ -100,7 +100,7 @@ export class Mob {
         const after = stream ? 0 : (await mob.rpc("run/get", { run_id: runId })).first_cursor - 1;
         for await (const event of stream ? mob.#read(stream, signal) : mob.events(mobId, { after, signal })) {
           yield event;
-          if (RUN_ENDS.includes(event.kind.type) && event.kind.run_id === runId) return;
+          if (RUN_ENDS.includes(event.kind.type) && "run_id" in event.kind && event.kind.run_id === runId) return;
         }
       },
     };
@@ -129,7 +129,7 @@ export class Mob {
 
   /** @type {api.Mob["roster"]} */
   roster(mobId) {
-    /** @type {api.Mob["rpc"]} */
+    /** @type {<M extends string>(method: M, params?: any, options?: api.CallOptions) => Promise<api.ResultOf<`mob/${M}`>>} */
     const call = (method, params, options) => this.rpc(`mob/${method}`, { mob_id: mobId, ...params }, options);
     return {
       mobId,
@@ -150,6 +150,7 @@ export class Mob {
       async history(identity) {
         const messages = [];
         for (;;) {
+          /** @type {api.HistoryPage} */
           const page = await call("history", { identity, start: messages.length });
           messages.push(...page.messages);
           if (!page.messages.length || messages.length >= page.total) return messages;

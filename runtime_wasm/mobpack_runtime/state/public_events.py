@@ -1,0 +1,565 @@
+"""The public shape of events: plain dicts, told apart by `kind["type"]`.
+
+The TypeScript types are generated from these. A new stored event needs its kind here. The
+runtime imports this module only for type checkers, so a page does not download it.
+"""
+
+from collections.abc import Sequence
+from typing import Any, Literal, NotRequired, TypedDict
+
+from mobpack_runtime.agent.service import TurnStatus
+from mobpack_runtime.state.events import OutputShape, WorkKind
+from mobpack_runtime.team.definition.types import RuntimeMode
+
+
+class TextBlock(TypedDict):
+    type: Literal["text", "reasoning"]
+    text: str
+
+
+class ImageBlock(TypedDict):
+    type: Literal["image"]
+    media_type: NotRequired[str]
+    data: NotRequired[str]
+    path: NotRequired[str]
+
+
+class ToolCallBlock(TypedDict):
+    type: Literal["tool_call"]
+    id: str
+    name: str
+    arguments: str
+
+
+class ToolResultBlock(TypedDict):
+    type: Literal["tool_result"]
+    call_id: str
+    name: str
+    content: str
+    is_error: NotRequired[bool]
+
+
+EventBlock = TextBlock | ImageBlock | ToolCallBlock | ToolResultBlock
+
+
+class EventMessage(TypedDict):
+    role: Literal["user", "assistant", "tool"]
+    blocks: Sequence[EventBlock]
+
+
+class TurnStarted(TypedDict):
+    type: Literal["turn_started"]
+    identity: str
+
+
+class Delta(TypedDict):
+    """More of a reply, or why the reply starts again."""
+
+    type: Literal["text_delta", "reasoning_delta", "reply_restarted"]
+    identity: str
+    delta: str
+
+
+class MessageAdded(TypedDict):
+    type: Literal["message"]
+    identity: str
+    message: EventMessage
+
+
+class RuntimeId(TypedDict):
+    identity: str
+    generation: int
+
+
+class EventEdge(TypedDict):
+    a: str
+    b: str
+
+
+class EventToolAccess(TypedDict, total=False):
+    type: Literal["inherit", "allow_list", "deny_list", "read_only"]
+    value: Sequence[str]
+
+
+class Lineage(TypedDict):
+    """Where an agent's helper came from."""
+
+    parent: str
+    depth: int
+    ceiling: Sequence[str]
+    delegation: NotRequired[str]
+
+
+class PeerNote(TypedDict):
+    """Who sent a peer message. A notice from the runtime has an empty `sender`."""
+
+    sender: str
+    hops: int
+    chain: Sequence[str]
+    request: str
+    settles: str
+
+
+class TurnOptions(TypedDict, total=False):
+    timeout_ms: int
+    output_schema: dict[str, Any]
+    allowed_tools: Sequence[str]
+    blocked_tools: Sequence[str]
+    is_notice: bool
+    fresh: bool
+
+
+class Usage(TypedDict, total=False):
+    input_tokens: int
+    output_tokens: int
+    cached_tokens: int
+    reasoning_tokens: int
+
+
+class StepEvent(TypedDict):
+    """`place` is the iteration of each loop around the step, as in "0.2"."""
+
+    run_id: str
+    step_id: str
+    place: str
+
+
+class MobCreated(TypedDict):
+    type: Literal["mob_created"]
+    name: str
+    digest: str | None
+    signers: Sequence[str]
+
+
+class DefinitionChanged(TypedDict):
+    type: Literal["mob_definition_changed"]
+    digest: str | None
+    signers: Sequence[str]
+
+
+class ModelPinned(TypedDict):
+    type: Literal["mob_model_pinned"]
+    model: str
+
+
+class MobStopped(TypedDict):
+    type: Literal["mob_stopped"]
+
+
+class MobResumed(TypedDict):
+    type: Literal["mob_resumed"]
+
+
+class MobCompleted(TypedDict):
+    type: Literal["mob_completed"]
+
+
+class MobReset(TypedDict):
+    type: Literal["mob_reset"]
+
+
+class MobDestroying(TypedDict):
+    type: Literal["mob_destroying"]
+
+
+class ChildCreated(TypedDict):
+    type: Literal["child_mob_created"]
+    child: str
+    owner: str
+
+
+class ChildDestroyed(TypedDict):
+    type: Literal["child_mob_destroyed"]
+    child: str
+
+
+class MemberSpawned(TypedDict):
+    type: Literal["member_spawned"]
+    agent_identity: str
+    role: str
+    generation: int
+    fence_token: int
+    session_id: str
+    runtime_mode: RuntimeMode
+    labels: dict[str, str]
+    instructions: Sequence[str]
+    context: Any
+    model: str | None
+    access: EventToolAccess | None
+    addressable: bool | None
+    lineage: Lineage | None
+    durable: bool
+    host: str | None
+    serves_map: bool
+    agent_runtime_id: RuntimeId
+
+
+class MemberRefenced(TypedDict):
+    type: Literal["member_refenced"]
+    agent_identity: str
+    fence_token: int
+
+
+class MemberUpdated(TypedDict):
+    type: Literal["member_updated"]
+    agent_identity: str
+    labels: dict[str, str]
+    instructions: Sequence[str]
+
+
+class RetirementStarted(TypedDict):
+    type: Literal["member_retirement_started"]
+    agent_identity: str
+    respawn: bool
+
+
+class MemberRetired(TypedDict):
+    type: Literal["member_retired"]
+    agent_identity: str
+    generation: int
+    role: str
+
+
+class MemberReset(TypedDict):
+    type: Literal["member_reset"]
+    agent_identity: str
+    generation: int
+
+
+class KickoffUpdated(TypedDict):
+    type: Literal["member_kickoff_updated"]
+    agent_identity: str
+    phase: str
+
+
+class MembersWired(TypedDict):
+    type: Literal["members_wired"]
+    a: str
+    b: str
+
+
+class MembersWiredBatch(TypedDict):
+    type: Literal["members_wired_batch"]
+    edges: list[EventEdge]
+
+
+class MembersUnwired(TypedDict):
+    type: Literal["members_unwired"]
+    a: str
+    b: str
+
+
+class WorkQueued(TypedDict):
+    type: Literal["work_queued"]
+    agent_identity: str
+    work_ref: str
+    kind: WorkKind
+    message: int
+    budget: str
+    steer: bool
+    peer: PeerNote | None
+    options: TurnOptions | None
+    text: NotRequired[str]
+
+
+class WorkStarted(TypedDict):
+    type: Literal["work_started"]
+    agent_identity: str
+    work_refs: Sequence[str]
+    news: int
+
+
+class WorkJoined(TypedDict):
+    type: Literal["work_joined"]
+    agent_identity: str
+    work_ref: str
+
+
+class WorkCanceling(TypedDict):
+    type: Literal["work_canceling"]
+    agent_identity: str
+
+
+class WorkFinished(TypedDict):
+    type: Literal["work_finished"]
+    agent_identity: str
+    status: TurnStatus
+    reply: int
+    error: str
+    text: NotRequired[str]
+
+
+class WorkDropped(TypedDict):
+    type: Literal["work_dropped"]
+    agent_identity: str
+    work_ref: str
+    reason: str
+
+
+class ApprovalRequested(TypedDict):
+    type: Literal["approval_requested"]
+    agent_identity: str
+    call_id: str
+    tool: str
+    arguments: str
+    run_id: str
+
+
+class ApprovalDecided(TypedDict):
+    type: Literal["approval_decided"]
+    agent_identity: str
+    call_id: str
+    approved: bool
+    reason: str
+
+
+class QuestionAsked(TypedDict):
+    type: Literal["question_asked"]
+    agent_identity: str
+    question_id: str
+    text: str
+    schema: dict[str, Any] | None
+    run_id: str
+
+
+class QuestionAnswered(TypedDict):
+    type: Literal["question_answered"]
+    agent_identity: str
+    question_id: str
+    reply: int
+
+
+class BudgetOpened(TypedDict):
+    type: Literal["budget_opened"]
+    budget: str
+    limits: dict[str, int] | None
+    model: str | None
+
+
+class UsageRecorded(TypedDict):
+    type: Literal["usage_recorded"]
+    agent_identity: str
+    budget: str
+    input_tokens: int
+    output_tokens: int
+    cached_tokens: int
+    reasoning_tokens: int
+    tool_calls: int
+    worked: bool
+
+
+class UsageForwarded(TypedDict):
+    type: Literal["usage_forwarded"]
+    spender: str
+    budget: str
+    usage: Usage
+    tool_calls: int
+
+
+class HelperCharged(TypedDict):
+    type: Literal["helper_charged"]
+    budget: str
+
+
+class WaitExcused(TypedDict):
+    type: Literal["wait_excused"]
+    budget: str
+
+
+class TimeCorrected(TypedDict):
+    type: Literal["time_corrected"]
+    budget: str
+    active_ms: int
+
+
+class LimitReached(TypedDict):
+    type: Literal["limit_reached"]
+    budget: str
+    limit: str
+    count: int
+
+
+class BudgetStopped(TypedDict):
+    type: Literal["budget_stopped"]
+    budget: str
+    cause: str
+    reason: str
+
+
+class FlowStarted(TypedDict):
+    type: Literal["flow_started"]
+    run_id: str
+    flow_id: str | None
+    params: dict[str, Any]
+    lead: str | None
+    result_step: str | None
+    model: str | None
+    limits: dict[str, int]
+    parent_budget: str
+
+
+class FlowResumed(TypedDict):
+    type: Literal["flow_resumed"]
+    run_id: str
+    limits: dict[str, int]
+
+
+class FlowRetried(TypedDict):
+    type: Literal["flow_retried"]
+    run_id: str
+
+
+class FlowCompleted(TypedDict):
+    type: Literal["flow_completed"]
+    run_id: str
+    flow_id: str | None
+
+
+class FlowFailed(TypedDict):
+    type: Literal["flow_failed"]
+    run_id: str
+    flow_id: str | None
+    reason: str
+    cause: str
+
+
+class FlowCanceled(TypedDict):
+    type: Literal["flow_canceled"]
+    run_id: str
+    flow_id: str | None
+    cause: str
+
+
+class StepDispatched(StepEvent):
+    type: Literal["step_dispatched"]
+    target: RuntimeId
+    work_ref: str
+    message: int
+    attempt: int
+
+
+class StepTargetCompleted(StepEvent):
+    type: Literal["step_target_completed"]
+    target: RuntimeId
+    reply: int
+
+
+class StepTargetFailed(StepEvent):
+    type: Literal["step_target_failed"]
+    target: RuntimeId
+    reason: str
+    retried: bool
+
+
+class ItemsBegun(StepEvent):
+    type: Literal["items_begun"]
+    count: int
+    is_map: bool
+    outputs_seen: int
+
+
+class ItemStarted(StepEvent):
+    type: Literal["item_started"]
+    index: int
+    attempt: int
+    agent_identity: str
+    work_ref: str
+
+
+class ItemCompleted(StepEvent):
+    type: Literal["item_completed"]
+    index: int
+    reply: int
+    done: int
+    count: int
+
+
+class ItemFailed(StepEvent):
+    type: Literal["item_failed"]
+    index: int
+    reason: str
+    retried: bool
+
+
+class StepCompleted(StepEvent):
+    type: Literal["step_completed"]
+    shape: OutputShape
+    is_json: bool
+
+
+class StepFailed(StepEvent):
+    type: Literal["step_failed"]
+    reason: str
+
+
+class StepSkipped(StepEvent):
+    type: Literal["step_skipped"]
+    reason: str
+
+
+class StepCanceled(StepEvent):
+    type: Literal["step_canceled"]
+
+
+class LoopIterated(TypedDict):
+    type: Literal["loop_iteration_started"]
+    run_id: str
+    loop_id: str
+    place: str
+    iteration: int
+
+
+class LoopEnded(TypedDict):
+    type: Literal["loop_ended"]
+    run_id: str
+    loop_id: str
+    place: str
+    status: Literal["completed", "failed", "skipped", "canceled"]
+    reason: str
+
+
+class TopologyViolation(TypedDict):
+    type: Literal["topology_violation"]
+    from_role: str
+    to_role: str
+
+
+class SupervisorEscalation(TypedDict):
+    type: Literal["supervisor_escalation"]
+    run_id: str
+    step_id: str
+    escalated_to: str
+    work_ref: str
+
+
+class SupervisorEscalationFailed(TypedDict):
+    type: Literal["supervisor_escalation_failed"]
+    run_id: str
+    step_id: str
+    reason: str
+
+
+LiveKind = TurnStarted | Delta | MessageAdded
+StoredKind = (
+    MobCreated | DefinitionChanged | ModelPinned | MobStopped | MobResumed | MobCompleted | MobReset
+    | MobDestroying | ChildCreated | ChildDestroyed | MemberSpawned | MemberRefenced | MemberUpdated
+    | RetirementStarted | MemberRetired | MemberReset | KickoffUpdated | MembersWired
+    | MembersWiredBatch | MembersUnwired | WorkQueued | WorkStarted | WorkJoined | WorkCanceling
+    | WorkFinished | WorkDropped | ApprovalRequested | ApprovalDecided | BudgetOpened
+    | UsageRecorded | UsageForwarded | HelperCharged | WaitExcused | TimeCorrected | LimitReached
+    | BudgetStopped | FlowStarted | FlowResumed | FlowRetried | FlowCompleted | FlowFailed
+    | FlowCanceled | StepDispatched | StepTargetCompleted | StepTargetFailed | StepCompleted
+    | StepFailed | StepSkipped | StepCanceled | LoopIterated | LoopEnded | TopologyViolation
+    | SupervisorEscalation | SupervisorEscalationFailed
+    | QuestionAsked | QuestionAnswered | ItemsBegun | ItemStarted | ItemCompleted | ItemFailed
+)  # fmt: skip
+EventKind = LiveKind | StoredKind
+
+
+class PublicEvent(TypedDict):
+    """Live activity, such as `text_delta`, is not stored and has no cursor."""
+
+    cursor: int | None
+    timestamp: str
+    mob_id: str
+    kind: EventKind
