@@ -51,6 +51,17 @@ def main():
     row("fan-out to 1,000, s", f"{ours['seconds']:.3f}", f"LangGraph {peer['seconds']:.3f}", ratio)
     row("fan-out to 10,000, s", f"{tenfold['seconds']:.3f}", "", "")
 
+    ours, peer, tenfold = medians(
+        ("ours", "mapping", 5000),
+        ("langgraph_peer", "fan_out", 5000),
+        ("ours", "mapping", 50_000),
+        rounds=3,
+    )
+    ratio = f"{peer['seconds'] / ours['seconds']:.1f}x (10x)"
+    row("map of 5,000, s", f"{ours['seconds']:.3f}", f"LangGraph {peer['seconds']:.3f}", ratio)
+    ratio = f"{tenfold['seconds'] / ours['seconds']:.1f}x as long (12x at most)"
+    row("map of 50,000, s", f"{tenfold['seconds']:.3f}", "", ratio)
+
     ours, peer, usual, floor = medians(
         ("ours", "talk", 4000),
         ("langgraph_peer", "talk", 4000),

@@ -12,9 +12,12 @@ from benchmarks.workloads.common import ANSWER, report
 from mobpack_runtime.messages import Message, Text, ToolCall, Usage
 from mobpack_runtime.providers.model import ModelReply
 from mobpack_runtime.team import team_from_definition
+from mobpack_runtime.team.definition.extension import Extension
 
 USAGE = Usage(50, 50)
-LIFTED = mobpack.Limits(max_hops=10**9, max_tokens=10**12, max_tool_calls=10**9)
+LIFTED = mobpack.Limits(
+    max_hops=10**9, max_tokens=10**12, max_tool_calls=10**9, max_message_chars=10**9
+)
 PROFILE = {"model": "gpt-test", "tools": {"comms": True}, "external_addressable": True}
 BARE = {"dispatch_mode": "one_to_one", "collection_policy": {"type": "any"}}
 
@@ -59,11 +62,11 @@ def spec(crew, path, model=None):
     )
 
 
-def timed_run(crew, path, calls, model=None):
+def timed_run(crew, path, calls, model=None, params=None):
     async def run():
         async with mobpack.open_mob(spec(crew, path, model)) as mob:
             start = time.perf_counter()
-            result = await mob.run(ANSWER)
+            result = await mob.run(ANSWER, params=params)
             seconds = time.perf_counter() - start
         assert result.status == "completed", result.error
         assert result.accounting["usage_total"]["model_calls"] == calls
@@ -96,6 +99,15 @@ def fan_out(size, path):
     }
     crew = team({"w": PROFILE, "lead": PROFILE}, {"w": size}, flows={"main": {"steps": flow}})
     return timed_run(crew, path, size + 1)
+
+
+def mapping(size, path):
+    flow = {"steps": {"each": {"for_each": "params.items", "concurrency": 256}}, "result": "each"}
+    extension = convert({"format_version": 2, "flows": {"main": flow}}, Extension)
+    steps = {"each": {"role": "w", "message": "{{ item }}", **BARE}}
+    definition = {"id": "b", "profiles": {"w": PROFILE}, "flows": {"main": {"steps": steps}}}
+    crew = team_from_definition(definition, extension=extension)
+    return timed_run(crew, path, size, params={"items": [ANSWER] * size})
 
 
 def pair():
@@ -146,4 +158,5 @@ def floor(size, path):
 
 
 if __name__ == "__main__":
-    report({case.__name__: case for case in (chain, steps, fan_out, talk, idle, reopen, floor)})
+    cases = (chain, steps, fan_out, mapping, talk, idle, reopen, floor)
+    report({case.__name__: case for case in cases})
