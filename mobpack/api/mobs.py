@@ -21,7 +21,7 @@ from mobpack.platform.telemetry import tracer_from_environment
 from mobpack.tools import FEATURES, stored_powers
 from mobpack.tools.python import python_tools
 from mobpack_runtime.agent.tools import Tool
-from mobpack_runtime.engine.features import FeatureFactory
+from mobpack_runtime.engine.context import FeatureFactory
 from mobpack_runtime.engine.hooks import Hooks
 from mobpack_runtime.engine.setup import MobOptions
 from mobpack_runtime.errors import InputError, StoreError

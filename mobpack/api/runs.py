@@ -15,7 +15,7 @@ from mobpack.api.forms import plain_form
 from mobpack.api.mobs import Host, Storage, TeamSource, open_runtime, open_team_and_warn
 from mobpack_runtime.agent.tools import Tool
 from mobpack_runtime.engine.approvals import Decision
-from mobpack_runtime.engine.features import FeatureFactory
+from mobpack_runtime.engine.context import FeatureFactory
 from mobpack_runtime.engine.setup import MobOptions
 from mobpack_runtime.errors import InputError
 from mobpack_runtime.limits.runs import Limits

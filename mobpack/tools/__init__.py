@@ -3,8 +3,8 @@
 from collections.abc import Mapping
 
 from mobpack.tools.grants import HOST_MCP, UNATTENDED_SHELL, granted_to, stored_powers
-from mobpack_runtime.engine.context import MobContext
-from mobpack_runtime.engine.features import Feature, FeatureFactory
+from mobpack_runtime.engine.context import FeatureFactory, MobContext
+from mobpack_runtime.engine.features import Feature
 
 __all__ = ["FEATURES", "McpServers", "stored_powers"]
 
@@ -20,7 +20,7 @@ def _shell(mob: MobContext) -> Feature | None:
 def _mcp(mob: MobContext) -> Feature | None:
     from_program = [
         server
-        for factory in mob.setup.features
+        for factory in mob.feature_factories
         if isinstance(factory, McpServers)
         for server in factory.servers
     ]

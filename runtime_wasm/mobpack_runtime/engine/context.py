@@ -1,41 +1,92 @@
 """What tools, services and runs get of their mob. The rest of the engine is closed to them."""
 
 import asyncio
-from collections.abc import Awaitable, Coroutine
-from typing import TYPE_CHECKING, Any, Protocol, TypeVar
+from collections.abc import Awaitable, Callable, Coroutine, Sequence
+from typing import Any, Protocol, Self, TypeVar
 
+from mobpack_runtime.agent.service import SessionService
+from mobpack_runtime.engine.approvals import Approvals
+from mobpack_runtime.engine.budgets import Budgets
+from mobpack_runtime.engine.family import Family
+from mobpack_runtime.engine.features import Feature, Features
 from mobpack_runtime.engine.member_control import MemberControl
+from mobpack_runtime.engine.people import People
+from mobpack_runtime.engine.questions import Questions
+from mobpack_runtime.engine.setup import MobSetup
+from mobpack_runtime.engine.turn_runner import TurnRunner
+from mobpack_runtime.errors import MobpackError
+from mobpack_runtime.state.log import MobLog
+from mobpack_runtime.store.blobs import BlobStore
+from mobpack_runtime.tasks import BackgroundTasks
 from mobpack_runtime.team import Team
 
-if TYPE_CHECKING:
-    from mobpack_runtime.engine.live_mob import LiveMob
-
 T = TypeVar("T")
+
+# Returns None if the mob's team has no use for the feature.
+FeatureFactory = Callable[["MobContext"], Feature | None]
+
+
+class _OpenMob(Protocol):
+    """What a context is made from."""
+
+    id: str
+    team: Team
+    setup: MobSetup
+    feature_factories: Sequence[FeatureFactory]
+    log: MobLog
+    blobs: BlobStore
+    closed: "asyncio.Future[MobpackError]"
+    background: BackgroundTasks
+    members: MemberControl
+    budgets: Budgets
+    people: People
+    approvals: Approvals
+    questions: Questions
+    family: Family
+    features: Features
+    sessions: SessionService
+    turns: TurnRunner
+    context: "MobContext"
+
+    def require_open(self) -> None: ...
+
+    def require_running(self, action: str) -> None: ...
+
+    def is_parked(self) -> bool: ...
+
+    def find(self, mob_id: str) -> Self | None: ...
+
+    async def until(self, awaitable: Awaitable[T], timeout: float | None, what: str) -> T: ...
+
+    async def create_child(self, team: Team, owner: str) -> Self: ...
+
+    async def destroy(self) -> None: ...
 
 
 class MobContext:
     """Nothing here commits unless it says so. `state` is for reading; only events change it."""
 
-    def __init__(self, mob: "LiveMob") -> None:
+    def __init__(self, mob: _OpenMob, parent: "MobContext | None") -> None:
         self._mob = mob
         self.id = mob.id
         self.team = mob.team
         self.setup = mob.setup
         self.limits = mob.budgets.default_limits  # of work that has none of its own
-        self.parent: MobContext | None = mob.parent.context if mob.parent else None
-        self.root: MobContext = self.parent.root if self.parent else self
+        self.parent = parent
+        self.root: MobContext = parent.root if parent else self
 
         self.log = mob.log  # what is stored under its prefix is erased with the mob
         self.state = mob.log.state
         self.blobs = mob.blobs
 
-        self.members = MemberControl(mob)
+        self.members = mob.members
         self.budgets = mob.budgets
         self.people = mob.people
         self.approvals = mob.approvals
         self.questions = mob.questions
         self.family = mob.family
         self.features = mob.features
+        self.feature_factories = mob.feature_factories
         self.sessions = mob.sessions
         self.spans = mob.turns.spans
 
@@ -46,7 +97,7 @@ class MobContext:
     @property
     def is_working(self) -> bool:
         """Whether its members take turns."""
-        return self._mob.lanes.active and self.state.status == "Running"
+        return self.members.take_turns
 
     def require_open(self) -> None:
         self._mob.require_open()

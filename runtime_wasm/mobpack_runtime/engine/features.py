@@ -1,12 +1,9 @@
 """How tools and services join a mob without the mob knowing them."""
 
-from collections.abc import Callable, Iterator, Sequence
-from typing import TYPE_CHECKING, TypeVar
+from collections.abc import Iterator, Sequence
+from typing import TypeVar
 
 from mobpack_runtime.agent.tools import Tool
-
-if TYPE_CHECKING:
-    from mobpack_runtime.engine.context import MobContext
 
 F = TypeVar("F", bound="Feature")
 
@@ -48,10 +45,6 @@ class Feature:
 
     async def erase(self) -> None:
         """The mob is being destroyed. What lies under its own prefix goes by itself."""
-
-
-# Returns None if the mob's team has no use for the feature.
-FeatureFactory = Callable[["MobContext"], Feature | None]
 
 
 class Features:

@@ -1,7 +1,7 @@
 """One open mob: its parts put together, its own states, and the mobs that its agents create."""
 
 import asyncio
-from collections.abc import Awaitable
+from collections.abc import Awaitable, Sequence
 from contextlib import suppress
 from typing import Any, Self, TypeVar
 
@@ -9,7 +9,7 @@ from mobpack_runtime.agent.service import SessionService
 from mobpack_runtime.engine.agents import AgentBuilder
 from mobpack_runtime.engine.approvals import Approvals
 from mobpack_runtime.engine.budgets import CANCEL_REQUESTED, Budgets, lowered
-from mobpack_runtime.engine.context import MobContext
+from mobpack_runtime.engine.context import FeatureFactory, MobContext
 from mobpack_runtime.engine.continuity import JournalContinuity
 from mobpack_runtime.engine.directory import Directory
 from mobpack_runtime.engine.family import Family
@@ -18,6 +18,7 @@ from mobpack_runtime.engine.identities import IdentityPlane
 from mobpack_runtime.engine.lane_tasks import LaneTasks
 from mobpack_runtime.engine.lanes import Lanes
 from mobpack_runtime.engine.leases import Leases
+from mobpack_runtime.engine.member_control import MemberControl
 from mobpack_runtime.engine.people import People
 from mobpack_runtime.engine.questions import Questions
 from mobpack_runtime.engine.revival import LiveAgents
@@ -59,6 +60,7 @@ class LiveMob:
         team: Team,
         log: MobLog,
         setup: MobSetup,
+        feature_factories: Sequence[FeatureFactory],
         continuity: JournalContinuity,
         parent: Self | None,
     ) -> None:
@@ -66,6 +68,7 @@ class LiveMob:
         self.team = team
         self.log = log
         self.setup = setup
+        self.feature_factories = feature_factories
         self.parent = parent
         self.children: dict[str, Self] = {}
         self.closed: asyncio.Future[MobpackError] = asyncio.get_running_loop().create_future()
@@ -138,8 +141,18 @@ class LiveMob:
             background=self.background,
         )
 
-        self.context = MobContext(self)
-        for make_feature in setup.features:
+        self.members = MemberControl(
+            team=team,
+            log=log,
+            directory=self.directory,
+            agents=self.agents,
+            lanes=self.lanes,
+            roster=self.roster,
+            identities=self.identities,
+            background=self.background,
+        )
+        self.context: MobContext = MobContext(self, parent.context if parent else None)
+        for make_feature in feature_factories:
             if (feature := make_feature(self.context)) is not None:
                 self.features.add(feature)
         self.family.logs.append(log)
@@ -158,10 +171,15 @@ class LiveMob:
 
     @classmethod
     async def open(
-        cls, team: Team, log: MobLog, setup: MobSetup, parent: Self | None = None
+        cls,
+        team: Team,
+        log: MobLog,
+        setup: MobSetup,
+        feature_factories: Sequence[FeatureFactory],
+        parent: Self | None = None,
     ) -> Self:
         """The mob, created if it is new, with its children. It does no work until `activate`."""
-        mob = cls(team, log, setup, await JournalContinuity.open(log), parent)
+        mob = cls(team, log, setup, feature_factories, await JournalContinuity.open(log), parent)
         try:
             record_team(log, team)
             for child_id in list(log.state.children):
@@ -175,7 +193,8 @@ class LiveMob:
 
     async def _open_child(self, child_id: str, team: Team) -> Self:
         log = await MobLog.open(self.log.journal, self.log.clock, child_id)
-        child = self.children[child_id] = await self.open(team, log, self.setup, self)
+        child = await self.open(team, log, self.setup, self.feature_factories, parent=self)
+        self.children[child_id] = child
         return child
 
     async def create_child(self, team: Team, owner: str) -> Self:

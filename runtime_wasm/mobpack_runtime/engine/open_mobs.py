@@ -7,6 +7,7 @@ from functools import partial
 
 from msgspec import structs
 
+from mobpack_runtime.engine.context import FeatureFactory
 from mobpack_runtime.engine.live_mob import LiveMob
 from mobpack_runtime.engine.resume_guard import ResumeGuard
 from mobpack_runtime.engine.setup import MobSetup
@@ -59,6 +60,7 @@ class OpenMobs:
         self,
         store: Store,
         setup: MobSetup,
+        features: Sequence[FeatureFactory],
         kept_packs: KeptPacks | None,
         stored_grants: Callable[[Team], Collection[str]],
     ) -> None:
@@ -225,9 +227,10 @@ class OpenMobs:
     async def _assemble(self, team: Team, log: MobLog, *, guarded: bool) -> LiveMob:
         await self.journal_for_writing()
         if not guarded:
-            return await LiveMob.open(team, log, self.setup)
+            return await LiveMob.open(team, log, self.setup, self._features)
         guard = ResumeGuard(self.setup.model)
-        mob = await LiveMob.open(team, log, structs.replace(self.setup, model=guard))
+        setup = structs.replace(self.setup, model=guard)
+        mob = await LiveMob.open(team, log, setup, self._features)
         guard.tripped.connect(partial(self._close_soon, mob))
         return mob
 

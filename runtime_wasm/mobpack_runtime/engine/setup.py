@@ -9,7 +9,6 @@ from mobpack_runtime.agent.local import LocalSessions
 from mobpack_runtime.agent.ports import SessionPorts
 from mobpack_runtime.agent.tools import Tool
 from mobpack_runtime.engine.content import read_image
-from mobpack_runtime.engine.features import FeatureFactory
 from mobpack_runtime.engine.hooks import Hooks
 from mobpack_runtime.engine.sessions import MemberHosts
 from mobpack_runtime.limits.runs import CACHED_SESSIONS, IDLE_RETIRE_SECONDS, Limits
@@ -41,7 +40,6 @@ class MobSetup(Struct, frozen=True, kw_only=True):
     options: MobOptions
     hooks: Hooks
     tools: Sequence[Tool]  # every member has these
-    features: Sequence[FeatureFactory]
     grants: Collection[str]
     blobs: BlobStore | None
     tracer: Tracer | None

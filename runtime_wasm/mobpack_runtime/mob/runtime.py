@@ -9,7 +9,7 @@ from msgspec import structs
 
 from mobpack_runtime import services
 from mobpack_runtime.agent.tools import Tool
-from mobpack_runtime.engine.features import FeatureFactory
+from mobpack_runtime.engine.context import FeatureFactory
 from mobpack_runtime.engine.hooks import Hooks
 from mobpack_runtime.engine.open_mobs import OpenMobs, no_such_mob
 from mobpack_runtime.engine.sessions import MemberHosts
@@ -76,13 +76,12 @@ class Runtime:
             options=options,
             hooks=hooks or Hooks(),
             tools=tools,
-            features=(*_OWN_FEATURES, *features),
             grants=grants,
             blobs=blobs,
             tracer=tracer,
             hosts=hosts,
         )
-        self._mobs = OpenMobs(store, setup, kept_packs, stored_grants)
+        self._mobs = OpenMobs(store, setup, (*_OWN_FEATURES, *features), kept_packs, stored_grants)
         self._followers: Followers | None = None
         self.store = store
         self.runs = RunService(self._mobs)

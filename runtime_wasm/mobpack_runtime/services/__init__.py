@@ -3,8 +3,8 @@
 from collections.abc import Sequence
 
 from mobpack_runtime.agent.tools import Tool
-from mobpack_runtime.engine.context import MobContext
-from mobpack_runtime.engine.features import Feature, FeatureFactory
+from mobpack_runtime.engine.context import FeatureFactory, MobContext
+from mobpack_runtime.engine.features import Feature
 from mobpack_runtime.ports import Store
 from mobpack_runtime.services.scheduling import ScheduleFeature
 from mobpack_runtime.state.marks import SCHEDULED_PREFIX

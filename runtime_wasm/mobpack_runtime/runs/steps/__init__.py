@@ -1,38 +1,36 @@
 """One module for each kind of node in a flow.
 
-A new kind needs a module here, its declaration in `team.definition`, and a line in `_KINDS`. It
+A new kind needs a module here, its declaration in `team.definition`, and a case in `kind_of`. It
 builds on `NodeKind`; or on `StepKind`, for conditions, spans and supervision; or on `ItemSteps`,
 which adds maps and retries.
 """
 
-from functools import cache
-from importlib import import_module
 from typing import Any
 
 from mobpack_runtime.runs.steps.kind import NodeKind
+from mobpack_runtime.runs.steps.loop import Loops
+from mobpack_runtime.runs.steps.turn import TurnSteps
 from mobpack_runtime.team.definition.extension import FlowExtras
 from mobpack_runtime.team.definition.types import Node
 
-# The module and class of each. It is imported when a flow first has such a node.
-_KINDS = {
-    "loop": "loop.Loops",
-    "turn": "turn.TurnSteps",
-    "turn for each": "turn_map.TurnMaps",
-    "code": "code.CodeSteps",
-    "code for each": "code.CodeSteps",
-    "ask": "ask.AskSteps",
-}
-
 
 def kind_of(node: Node, extras: FlowExtras) -> type[NodeKind[Any]]:
+    """The rarer kinds are imported only for a flow that has them."""
     if node.body is not None:
-        return _load("loop")
+        return Loops
     step = extras.step(node.id)
-    return _load(step.kind if step.for_each is None else f"{step.kind} for each")
+    match step.kind:
+        case "turn" if step.for_each is None:
+            return TurnSteps
+        case "turn":
+            from mobpack_runtime.runs.steps.turn_map import TurnMaps
 
+            return TurnMaps
+        case "code":
+            from mobpack_runtime.runs.steps.code import CodeSteps
 
-@cache
-def _load(name: str) -> type[NodeKind[Any]]:
-    module, _, class_name = _KINDS[name].partition(".")
-    kind: type[NodeKind[Any]] = getattr(import_module(f"{__name__}.{module}"), class_name)
-    return kind
+            return CodeSteps
+        case "ask":
+            from mobpack_runtime.runs.steps.ask import AskSteps
+
+            return AskSteps

@@ -1,7 +1,7 @@
 """The tools that come with the runtime. Each is imported only for a team that uses it."""
 
-from mobpack_runtime.engine.context import MobContext
-from mobpack_runtime.engine.features import Feature, FeatureFactory
+from mobpack_runtime.engine.context import FeatureFactory, MobContext
+from mobpack_runtime.engine.features import Feature
 
 
 def _uses(mob: MobContext, family: str) -> bool:
