@@ -69,6 +69,7 @@ class OpenMobs:
         self.opened = Signal[[LiveMob]]()  # just before the mob begins to work
         self.kept_packs = kept_packs
         self._stored_grants = stored_grants
+        self._features = features
         self._journal: Journal | None = None
         self._has_todays_format = False
         self._roots: dict[str, LiveMob] = {}
