@@ -42,10 +42,5 @@ async def announced(store: Store, address: Address) -> AsyncIterator[None]:
 
 async def live_servers(store: Store) -> list[Address]:
     """An address counts only while its lock is held: a dead server's port may be anybody's now."""
-    live = []
-    for key, value in await store.scan(_PREFIX):
-        if (release := await store.lock(key)) is None:
-            live.append(decode(_ADDRESS, value, key))
-        else:
-            release()
-    return live
+    stored = await store.scan(_PREFIX)
+    return [decode(_ADDRESS, value, key) for key, value in stored if await store.is_locked(key)]

@@ -1,9 +1,5 @@
 """Ways to work with one member that only remote clients need. All raise MobpackError."""
 
-import asyncio
-from contextlib import suppress
-from typing import Literal
-
 from msgspec import Struct
 
 from mobpack_runtime.engine.content import check_text, user_message
@@ -17,36 +13,14 @@ from mobpack_runtime.engine.members import (
 )
 from mobpack_runtime.errors import MobError
 from mobpack_runtime.limits.runs import IDLE_RETIRE_SECONDS
-from mobpack_runtime.mob.handle import Mob
 from mobpack_runtime.state.ids import new_id
 from mobpack_runtime.state.mob_state import Spending
-
-TurnOutcome = Literal["completed", "failed", "timed_out", "replaced"]
 
 
 class HelperResult(Struct, frozen=True):
     member: MemberSnapshot
     output: str
     usage: Spending
-
-
-async def wait_turn(
-    mob: Mob, identity: str, *, after_turns: int, fence_token: int | None, timeout: float
-) -> TurnOutcome:
-    """Wait until the member has ended more than `after_turns` turns, or is retired or rebound."""
-    members = mob.context.state.members
-    member = mob.context.members.get(identity)
-    if fence_token is None:
-        fence_token = member.spawn.fence_token
-    with mob.subscribe() as changes, suppress(TimeoutError):
-        async with asyncio.timeout(timeout):
-            while members.get(identity) is member and member.spawn.fence_token == fence_token:
-                if member.last is not None and member.turns > after_turns:
-                    return "completed" if member.last.status == "completed" else "failed"
-                if not await changes.next_batch():
-                    raise MobError(f"mob {mob.id} is closed", code="mob_closed")
-            return "replaced"
-    return "timed_out"
 
 
 async def append_context(mob: MobContext, identity: str, text: str, key: str | None) -> bool:

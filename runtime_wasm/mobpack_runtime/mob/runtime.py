@@ -3,7 +3,7 @@
 import re
 import time
 from collections.abc import Callable, Collection, Sequence
-from typing import TYPE_CHECKING, Self
+from typing import TYPE_CHECKING, Any, Self
 
 from msgspec import structs
 
@@ -26,7 +26,7 @@ from mobpack_runtime.state.feed import Subscription
 from mobpack_runtime.state.ids import id_for
 from mobpack_runtime.store.blobs import BlobStore
 from mobpack_runtime.store.journal import Journal, storable
-from mobpack_runtime.team import Team
+from mobpack_runtime.team import Team, describe_team
 from mobpack_runtime.tools import builtins
 from mobpack_runtime.tools.delegation import MobTools
 from mobpack_runtime.tools.flows import FlowTools
@@ -159,6 +159,24 @@ class Runtime:
 
             self._followers = Followers(self._mobs)
         return await self._followers.subscribe(mob_id, after)
+
+    async def describe(self, mob_id: str) -> dict[str, Any]:
+        """A mob's team, whoever drives it. Trust in a kept pack is checked again."""
+        if live := self._mobs.find(mob_id):
+            return describe_team(live.team)
+        team = await self._mobs.stored_team((await self.look_at(mob_id)).log)
+        if team.pack is not None:
+            team.pack.close()
+        return describe_team(team)
+
+    def find(self, mob_id: str) -> Mob | None:
+        """The mob, if this process drives it."""
+        live = self._mobs.find(mob_id)
+        return Mob(live) if live else None
+
+    async def is_driven(self, mob_id: str) -> bool:
+        """Whether any process drives the mob."""
+        return await self._mobs.is_driven(mob_id)
 
     def open_mobs(self) -> list[Mob]:
         """Those that this process drives, without the mobs that their agents created."""

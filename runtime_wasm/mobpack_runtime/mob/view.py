@@ -1,6 +1,7 @@
 """A mob to read, whoever drives it. Looking takes no lock and sets nothing going."""
 
 from collections.abc import Mapping
+from typing import TYPE_CHECKING
 
 from msgspec import Struct
 
@@ -8,15 +9,20 @@ from mobpack_runtime.engine.approvals import Approval, pending_approvals
 from mobpack_runtime.engine.directory import Directory
 from mobpack_runtime.engine.live_mob import LiveMob
 from mobpack_runtime.engine.members import MemberSnapshot
+from mobpack_runtime.engine.open_mobs import no_such_mob
 from mobpack_runtime.engine.people import stored_family
 from mobpack_runtime.engine.questions import Question, pending_questions
 from mobpack_runtime.engine.setup import MobSetup
+from mobpack_runtime.errors import MobError
 from mobpack_runtime.limits.runs import MAX_PAGE
 from mobpack_runtime.limits.server import PREVIEW_CHARS
 from mobpack_runtime.messages import Message
 from mobpack_runtime.state.feed import Feed, PublicEvent
 from mobpack_runtime.state.log import MobLog
 from mobpack_runtime.state.mob_state import MobStatus
+
+if TYPE_CHECKING:
+    from mobpack_runtime.engine.identities import IdentityStatus
 
 
 class MemberStatus(Struct, frozen=True):
@@ -35,35 +41,43 @@ class MobView:
     """
 
     def __init__(self, log: MobLog, setup: MobSetup, live: LiveMob | None = None) -> None:
-        self._log = log
+        self.log = log
         self._setup = setup
         self._live = live
-        self._directory = live.directory if live else Directory(log.state)
+        self.directory = live.directory if live else Directory(log.state)
         self._feed = live.feed if live else Feed(log)
         self.id = log.mob_id
 
     @property
     def status(self) -> MobStatus:
-        return self._log.state.status
+        return self.log.state.status
 
     @property
     def cursor(self) -> int:
         """That of its newest event."""
-        return self._log.state.cursor
+        return self.log.state.cursor
 
     @property
     def stored_cursor(self) -> int:
         """That of the newest event that would outlast a crash."""
-        return self._log.stream.committed
+        return self.log.stream.committed
+
+    async def read_on(self) -> None:
+        """Show the mob as it is by now."""
+        if self._live is None:
+            await self.log.read_on()
+            if self.status == "Destroyed":
+                raise no_such_mob(self.id)
+            self.directory = Directory(self.log.state)
 
     def unfinished_runs(self) -> list[str]:
-        return list(self._log.state.runs)
+        return list(self.log.state.runs)
 
     def list_members(self) -> list[MemberSnapshot]:
-        return self._directory.find()
+        return self.directory.find()
 
     def get_member(self, identity: str) -> MemberSnapshot:
-        return self._directory.snapshot(self._directory.get(identity))
+        return self.directory.snapshot(self.directory.get(identity))
 
     def find_members(
         self,
@@ -73,27 +87,43 @@ class MobView:
         state: str | None = None,
     ) -> list[MemberSnapshot]:
         """The members that match all that is given."""
-        return self._directory.find(labels, profile, state)
+        return self.directory.find(labels, profile, state)
 
     async def member_status(self, identity: str) -> MemberStatus:
         seen = self.get_member(identity)
-        last = self._directory.get(identity).last
+        last = self.directory.get(identity).last
         if last is None:
             return MemberStatus(seen, None, None, seen.error)
-        replies = await self._log.messages.fetch([last.reply] if last.reply else [])
+        replies = await self.log.messages.fetch([last.reply] if last.reply else [])
         preview = replies[0].text[:PREVIEW_CHARS] if replies else None
-        await self._log.journal.catch_up()
+        await self.log.journal.catch_up()
         return MemberStatus(seen, last.status, preview, seen.error or last.error or None)
+
+    async def identities(self) -> "list[IdentityStatus]":
+        """Those of a mob that is not open here are `dormant`, as this process holds no lease."""
+        if self._live is not None:
+            return self._live.identities.list_identities()
+        from mobpack_runtime.engine.stored_identities import stored_statuses
+
+        return await stored_statuses(self.log, self._setup.hooks.identity)
+
+    async def identity(self, identity: str) -> "IdentityStatus":
+        if self._live is not None:
+            return self._live.identities.status(identity)
+        for status in await self.identities():
+            if status.identity == identity:
+                return status
+        raise MobError(f"there is no durable identity '{identity}'", code="member_not_found")
 
     async def history(
         self, identity: str, start: int = 0, limit: int = MAX_PAGE
     ) -> tuple[list[Message], int]:
         """A page of the member's transcript, and the transcript's length."""
-        spawn = self._directory.get(identity).spawn
+        spawn = self.directory.get(identity).spawn
         hosts = self._setup.hosts
         limit = min(limit, MAX_PAGE)
         if self._live is None and spawn.host is not None and hosts is not None:
-            return await hosts.history(self._log, spawn.host, spawn.session_id, start, limit)
+            return await hosts.history(self.log, spawn.host, spawn.session_id, start, limit)
         return await self.session_history(spawn.session_id, start, limit)
 
     async def session_history(
@@ -103,7 +133,7 @@ class MobView:
         if self._live is not None:
             return await self._live.sessions.history(session_id, start, limit)
         setup = self._setup
-        stored = setup.local_sessions(self._log, setup.blobs_of(self._log), team=None)
+        stored = setup.local_sessions(self.log, setup.blobs_of(self.log), team=None)
         wrap = setup.hooks.session_service
         return await (wrap(stored) if wrap else stored).history(session_id, start, limit)
 
@@ -119,4 +149,4 @@ class MobView:
         return pending_questions(await self._family())
 
     async def _family(self) -> list[MobLog]:
-        return self._live.family.logs if self._live else await stored_family(self._log)
+        return self._live.family.logs if self._live else await stored_family(self.log)

@@ -124,5 +124,5 @@ async def revoke(c: Connection, p: Revoke) -> GrantRevoked:
 @method("grant/list", "admin_grants", OPERATORS)
 async def list_grants(c: Connection, p: OfMob) -> GrantList:
     """A mob's grants, expired ones too."""
-    stored = await _stored((await c.runtime.mob(p.mob_id)).context.log)
+    stored = await _stored((await c.runtime.look_at(p.mob_id)).log)
     return GrantList(sorted(stored.values(), key=lambda grant: grant.principal))

@@ -19,13 +19,13 @@ async def _plane(c: Connection, p: OfMob) -> IdentityPlane:
 @method("identity/list", "list")
 async def list_identities(c: Connection, p: OfMob) -> IdentityList:
     """Every durable identity, embodied or not."""
-    return IdentityList((await _plane(c, p)).list_identities())
+    return IdentityList(await (await c.runtime.look_at(p.mob_id)).identities())
 
 
 @method("identity/status", "list")
 async def status(c: Connection, p: OfMember) -> IdentityStatus:
     """An identity's state, continuity record and lease."""
-    return (await _plane(c, p)).status(p.identity)
+    return await (await c.runtime.look_at(p.mob_id)).identity(p.identity)
 
 
 @method("identity/ensure", "send_command")

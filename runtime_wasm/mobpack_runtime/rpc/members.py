@@ -9,9 +9,10 @@ from mobpack_runtime.engine.members import (
     MemberSnapshot,
 )
 from mobpack_runtime.limits.runs import MAX_IDENTITY_CHARS, READY_SECONDS
-from mobpack_runtime.mob import conversations
-from mobpack_runtime.mob.conversations import HelperResult, TurnOutcome
+from mobpack_runtime.mob import conversations, waiting
+from mobpack_runtime.mob.conversations import HelperResult
 from mobpack_runtime.mob.view import MemberStatus
+from mobpack_runtime.mob.waiting import TurnOutcome
 from mobpack_runtime.rpc.connection import Connection
 from mobpack_runtime.rpc.params import Fenced, Index, OfMember, OfMob, Seconds
 from mobpack_runtime.rpc.table import OPERATORS, Result, method
@@ -57,14 +58,15 @@ async def status(c: Connection, p: OfMember) -> MemberStatus:
 @method("member/wait_turn", "list", waits=True)
 async def wait_turn(c: Connection, p: WaitTurn) -> TurnEnded:
     """Wait until a member has ended more turns than `after_turns`."""
-    mob = await c.runtime.mob(p.mob_id)
-    outcome = await conversations.wait_turn(
-        mob, p.identity, after_turns=p.after_turns, fence_token=p.fence_token, timeout=p.timeout
+    end = await waiting.wait_turn(
+        c.runtime,
+        p.mob_id,
+        p.identity,
+        after_turns=p.after_turns,
+        fence_token=p.fence_token,
+        timeout=p.timeout,
     )
-    present = p.identity in mob.context.state.members
-    member = mob.get_member(p.identity) if present else None
-    await mob.context.log.journal.sync()
-    return TurnEnded(outcome=outcome, member=member)
+    return TurnEnded(outcome=end.outcome, member=end.member)
 
 
 @method("member/append_context", "send_command")

@@ -7,6 +7,7 @@ import msgspec
 from mobpack_runtime.engine.members import Failure, MemberSnapshot, MemberSpec, ReconcileReport
 from mobpack_runtime.errors import RefusedError
 from mobpack_runtime.limits.runs import KICKOFF_SECONDS
+from mobpack_runtime.mob import waiting
 from mobpack_runtime.rpc.connection import Connection
 from mobpack_runtime.rpc.defining import define_mob
 from mobpack_runtime.rpc.mobs import CreateMob, MobSummary
@@ -15,7 +16,6 @@ from mobpack_runtime.rpc.params import OfMob, Seconds
 from mobpack_runtime.rpc.roster import MemberList, Spawn
 from mobpack_runtime.rpc.table import RPC_ONLY, Result, method
 from mobpack_runtime.state.events import Edge
-from mobpack_runtime.team import describe_team
 
 
 class DefineMob(CreateMob, frozen=True, kw_only=True):
@@ -114,7 +114,7 @@ async def reconcile(c: Connection, p: Reconcile) -> ReconcileReport:
 @method("mob/wait_kickoff", "list", waits=True)
 async def wait_kickoff(c: Connection, p: WaitKickoff) -> MemberList:
     """Wait until members have had their first turn."""
-    return MemberList(await (await c.runtime.mob(p.mob_id)).wait_kickoff(p.identities, p.timeout))
+    return MemberList(await waiting.wait_kickoff(c.runtime, p.mob_id, p.identities, p.timeout))
 
 
 @method("mob/wire_many", "wire_topology")
@@ -126,4 +126,4 @@ async def wire_many(c: Connection, p: Pairs) -> Wired:
 @method("mob/info", "list")
 async def mob_info(c: Connection, p: OfMob) -> PackInfo:
     """A mob's team, as `pack/info` gives it."""
-    return msgspec.convert(describe_team((await c.runtime.mob(p.mob_id)).team), PackInfo)
+    return msgspec.convert(await c.runtime.describe(p.mob_id), PackInfo)

@@ -7,6 +7,7 @@ from mobpack_runtime.engine.members import WorkResult
 from mobpack_runtime.engine.questions import Question
 from mobpack_runtime.limits.runs import MAX_PAGE
 from mobpack_runtime.messages import Block, Image, Text
+from mobpack_runtime.mob import waiting
 from mobpack_runtime.rpc.connection import Connection
 from mobpack_runtime.rpc.params import Fenced, Index, OfMember, OfMob, Seconds
 from mobpack_runtime.rpc.table import OPERATORS, RPC_ONLY, Done, Result, method
@@ -93,7 +94,7 @@ async def send(c: Connection, p: Send) -> WorkSent:
 )
 async def wait_work(c: Connection, p: WaitWork) -> WorkResult:
     """Wait for a member's answer to work."""
-    return await (await c.runtime.mob(p.mob_id)).wait_work(p.work_ref, p.timeout)
+    return await waiting.wait_work(c.runtime, p.mob_id, p.work_ref, p.timeout)
 
 
 @method("mob/cancel_work", "cancel", rest="DELETE /v1/mobs/{mob_id}/work/{work_ref}")

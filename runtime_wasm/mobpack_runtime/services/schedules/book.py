@@ -4,9 +4,9 @@ import msgspec
 
 from mobpack_runtime.errors import MobError
 from mobpack_runtime.services.schedules.records import Entry, Occurrence, Schedule
-from mobpack_runtime.state.log import MobLog
+from mobpack_runtime.state.ids import mob_prefix
 from mobpack_runtime.state.marks import LIVE_SCHEDULES
-from mobpack_runtime.store.journal import Stream, decode, encode, read_rows
+from mobpack_runtime.store.journal import Journal, Stream, decode, encode, read_rows
 
 _ENTRY = msgspec.json.Decoder(Entry)
 _OCCURRENCES = msgspec.json.Decoder(list[Occurrence])
@@ -16,10 +16,10 @@ _COUNT = msgspec.json.Decoder(int)
 class Book:
     """Only active and paused schedules are held in memory, so opening does not slow with age."""
 
-    def __init__(self, log: MobLog) -> None:
-        self._journal = log.journal
-        self._live_prefix = log.prefix + LIVE_SCHEDULES
-        self._prefix = log.prefix + "schedule/"
+    def __init__(self, journal: Journal, mob_id: str) -> None:
+        self._journal = journal
+        self._live_prefix = mob_prefix(mob_id) + LIVE_SCHEDULES
+        self._prefix = mob_prefix(mob_id) + "schedule/"
         self._streams: dict[str, Stream[Occurrence]] = {}
         self.is_loaded = False
         self.count = 0  # of all that were ever made

@@ -27,7 +27,7 @@ _MINUTE = timedelta(minutes=1)
 class Driver:
     def __init__(self, root: MobContext) -> None:
         self.root = root
-        self.book = Book(root.log)
+        self.book = Book(root.log.journal, root.id)
         self.changing = asyncio.Lock()  # so that a schedule stays as it is while it fires
         self.is_armed = False
         self._timer: asyncio.TimerHandle | None = None
