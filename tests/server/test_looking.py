@@ -8,7 +8,7 @@ from mobpack_runtime.mob.runtime import Runtime
 from mobpack_runtime.providers.scripted import ScriptedModel
 from mobpack_runtime.rpc import Connection
 from mobpack_runtime.rpc.table import all_methods
-from tests.scenarios.world import Gate, World, flow_team, said, step
+from tests.scenarios.world import Gate, World, flow_team, profile, said, step
 
 LOOKING_SCOPES = ("list", "read_history", "subscribe_events")
 
@@ -35,7 +35,8 @@ async def busy_mob(world, held):
     async def answer(request):
         return await held() if said(request) == "hold" else "ok"
 
-    mob = await world.open(flow_team({"s": step(message="hold")}), answer)
+    profiles = {"w": profile(tools={"workgraph": True})}
+    mob = await world.open(flow_team({"s": step(message="hold")}, profiles), answer)
     owner = Connection(world.runtime, mob.team)
 
     def call(name, **params):
@@ -61,7 +62,7 @@ async def busy_mob(world, held):
 
 
 TRIGGER = {"type": "interval", "every_seconds": 3600}
-TARGET = {"type": "member", "identity": "a", "message": "tick"}
+TARGET = {"type": "flow", "flow_id": "main"}
 
 
 @pytest.mark.parametrize("is_driven", [False, True])
