@@ -76,7 +76,9 @@ output = {"magic": importlib.util.MAGIC_NUMBER}
 for path, source in sources.items():
     if path.startswith("mobpack_"):
         source = without_descriptions(ast.parse(source, path))
-    code = compile(source, path, "exec", dont_inherit=True, optimize=optimize)
+    # Only a server and the docs show what an RPC method's docstring says.
+    level = 2 if path.startswith("mobpack_runtime/rpc/") else optimize
+    code = compile(source, path, "exec", dont_inherit=True, optimize=level)
     output[path + "c"] = marshal.dumps(code)
 pathlib.Path("output").write_bytes(marshal.dumps(output, 2))
 """

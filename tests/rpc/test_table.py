@@ -44,9 +44,9 @@ def test_each_method_is_found_when_it_is_the_first_to_be_called():
 
 
 def test_a_plain_run_imports_only_its_own_groups():
-    loaded = {name.rpartition(".")[2] for name in python(LOADED_BY_A_RUN).split()}
-    assert "streams" in loaded
-    assert not loaded & {"provisioning", "defining", "grants", "forwarding", "public_events"}
+    loaded = {name.removeprefix("mobpack_runtime.") for name in python(LOADED_BY_A_RUN).split()}
+    assert "rpc.streams" in loaded
+    assert not loaded & {"rpc.wiring", "rpc.lookups", "rpc.provisioning", "state.public_events"}
 
 
 def test_a_method_that_names_a_mob_or_a_run_is_checked_for_reach():

@@ -7,6 +7,7 @@ import subprocess
 from contextlib import aclosing
 from functools import partial
 
+import msgspec
 import pytest
 import uvicorn
 from hypothesis import given, settings
@@ -199,7 +200,7 @@ async def test_a_reader_that_falls_behind_still_gets_each_stored_event_once(monk
 async def test_a_stream_that_nobody_reads_is_closed(monkeypatch):
     mob = await (world := World()).open(team())
     client = Client(Service(world.runtime, mob.team, "m", print), None, 10)
-    stream = await client.rpc.call("stream/open", {"mob_id": "m"})
+    stream = msgspec.to_builtins(await client.rpc.call("stream/open", {"mob_id": "m"}))
     client.close_abandoned_streams()
     assert mob._live.feed.subscriptions
     monkeypatch.setattr(limits, "ABANDONED_STREAM_SECONDS", -1)

@@ -1,4 +1,4 @@
-"""The methods that open, list and read mobs."""
+"""The methods that open and read mobs."""
 
 from mobpack_runtime.limits.runs import MAX_PAGE
 from mobpack_runtime.rpc.connection import Connection
@@ -22,10 +22,6 @@ class MobSummary(Result):
     status: MobStatus
 
 
-class MobList(Result):
-    mobs: list[MobSummary]
-
-
 class MobStanding(Result):
     mob_id: str
     status: MobStatus
@@ -42,12 +38,6 @@ async def mob_create(c: Connection, p: CreateMob) -> MobSummary:
     """Create an empty mob from the loaded pack, or open the one of that name."""
     mob = await c.runtime.open_mob(c.require_team(), p.name)
     return MobSummary(mob_id=mob.id, status=mob.status)
-
-
-@method("mob/list", "list", acts_on="mob_list", rest="GET /v1/mobs")
-async def mob_list(c: Connection, _: Params) -> MobList:
-    """The mobs that this process drives."""
-    return MobList([MobSummary(mob.id, mob.status) for mob in c.runtime.open_mobs()])
 
 
 @method("mob/status", "list", rest="GET /v1/mobs/{mob_id}")

@@ -15,7 +15,6 @@ from mobpack_runtime.rpc.packs import PackInfo
 from mobpack_runtime.rpc.params import OfMob, Seconds
 from mobpack_runtime.rpc.roster import MemberList, Spawn
 from mobpack_runtime.rpc.table import RPC_ONLY, Result, method
-from mobpack_runtime.state.events import Edge
 
 
 class DefineMob(CreateMob, frozen=True, kw_only=True):
@@ -45,10 +44,6 @@ class WaitKickoff(OfMob, frozen=True):
     timeout: Seconds = KICKOFF_SECONDS
 
 
-class Pairs(OfMob, frozen=True):
-    edges: list[tuple[str, str]]
-
-
 class RunStarted(Result):
     run_id: str
     mob_id: str
@@ -56,10 +51,6 @@ class RunStarted(Result):
 
 class SpawnResults(Result):
     results: list[MemberSnapshot | Failure]
-
-
-class Wired(Result):
-    wired: list[Edge]
 
 
 @method("mob/define", "send_command", RPC_ONLY, acts_on="new_mob")
@@ -115,12 +106,6 @@ async def reconcile(c: Connection, p: Reconcile) -> ReconcileReport:
 async def wait_kickoff(c: Connection, p: WaitKickoff) -> MemberList:
     """Wait until members have had their first turn."""
     return MemberList(await waiting.wait_kickoff(c.runtime, p.mob_id, p.identities, p.timeout))
-
-
-@method("mob/wire_many", "wire_topology")
-async def wire_many(c: Connection, p: Pairs) -> Wired:
-    """Add several edges, all or none."""
-    return Wired(await (await c.runtime.mob(p.mob_id)).wire_many(p.edges))
 
 
 @method("mob/info", "list")

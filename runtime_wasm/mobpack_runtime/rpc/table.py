@@ -61,7 +61,7 @@ _METHODS: dict[str, Method] = {}
 _MODULES = {
     "pack": ["packs"],
     "run": ["runs", "removing"],
-    "mob": ["mobs", "work", "roster", "provisioning", "removing"],
+    "mob": ["mobs", "work", "roster", "wiring", "lookups", "provisioning", "removing"],
     "approval": ["work"],
     "question": ["work"],
     "stream": ["streams"],

@@ -60,10 +60,13 @@ async def publish(mob_id: str, messages: MessageLog, items: Sequence[_Item]) -> 
             kind = event
         else:
             kind = {"type": event.__struct_config__.tag, **msgspec.structs.asdict(event)}
-            if number := _text_number(event):
-                kind["text"] = texts[number].text
-            if type(event) is ev.WorkQueued and event.peer is not None:
-                kind["peer"] = msgspec.structs.asdict(event.peer)  # it is stored as an array
+            if type(event) is ev.WorkQueued:
+                if event.message:
+                    kind["text"] = texts[event.message].text
+                if event.peer is not None:
+                    kind["peer"] = msgspec.structs.asdict(event.peer)  # it is stored as an array
+            elif type(event) is ev.WorkFinished and event.reply:
+                kind["text"] = texts[event.reply].text
             elif type(event) is ev.FlowRetried:
                 del kind["kept"]
             elif type(event) is ev.MemberSpawned:
