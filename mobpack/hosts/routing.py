@@ -1,6 +1,7 @@
 """The `SessionService` that sends each call to wherever its session lives."""
 
-from typing import TYPE_CHECKING, Protocol
+from collections.abc import Coroutine
+from typing import TYPE_CHECKING, Any, Protocol
 
 from mobpack_runtime.agent.service import (
     SessionService,
@@ -57,8 +58,9 @@ class RoutedSessions:
         await self._remote(spec.host).open(spec)
         self._hosts[spec.session_id] = spec.host
 
-    async def run_turn(self, request: TurnRequest, link: TurnLink) -> TurnResult:
-        return await self._service(request.session_id).run_turn(request, link)
+    def run_turn(self, request: TurnRequest, link: TurnLink) -> Coroutine[Any, Any, TurnResult]:
+        """Not a coroutine of its own, which every step of every turn would pass through."""
+        return self._service(request.session_id).run_turn(request, link)
 
     async def interrupt(self, session_id: str, turn_id: str) -> None:
         await self._service(session_id).interrupt(session_id, turn_id)

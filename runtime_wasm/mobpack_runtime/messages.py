@@ -61,10 +61,15 @@ class Message(Struct, omit_defaults=True, gc=False):
 
     @property
     def text(self) -> str:
-        return "".join([block.text for block in self.blocks if type(block) is Text])
+        blocks = self.blocks
+        if len(blocks) == 1 and type(only := blocks[0]) is Text:  # as nearly all are
+            return only.text
+        return "".join([block.text for block in blocks if type(block) is Text])
 
     @property
     def tool_calls(self) -> list[ToolCall]:
+        if len(self.blocks) == 1 and type(self.blocks[0]) is Text:
+            return []
         return [block for block in self.blocks if type(block) is ToolCall]
 
 

@@ -110,7 +110,8 @@ class Budgets:
         return MobError(message, code=code, limit=limit)
 
     def has_tokens(self, chain: Chain) -> bool:
-        return chain[-1].budget.tokens < self.limits(chain).max_tokens
+        top = chain[-1].budget
+        return top.tokens < (top.limits or self.default_limits).max_tokens
 
     def stop_for_tokens(self, chain: Chain) -> None:
         top = chain[-1]
@@ -127,7 +128,8 @@ class Budgets:
             self.stop(chain[-1].name, BUDGET_EXHAUSTED, reason)
 
     def tool_calls_left(self, chain: Chain) -> int:
-        return max(self.limits(chain).max_tool_calls - chain[-1].budget.tool_calls, 0)
+        top = chain[-1].budget
+        return max((top.limits or self.default_limits).max_tool_calls - top.tool_calls, 0)
 
     def charge(
         self,

@@ -27,7 +27,8 @@ def is_delegate(member: Member) -> bool:
 
 def is_temporary(member: Member) -> bool:
     """Whether it is there for one task or one map, and so is neither addressed nor wired."""
-    return member.spawn.serves_map or is_delegate(member)
+    spawn = member.spawn
+    return spawn.serves_map or bool(spawn.lineage and spawn.lineage.delegation)
 
 
 class Directory:

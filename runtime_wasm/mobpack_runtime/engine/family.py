@@ -18,7 +18,10 @@ class Family:
         return any(log.state.runs or log.state.open_work for log in self.logs)
 
     def is_quiet(self, budget: str) -> bool:
-        return not any(budget in log.state.open_work for log in self.logs)
+        for log in self.logs:  # noqa: SIM110 - asked after every turn, and `any` is slower
+            if budget in log.state.open_work:
+                return False
+        return True
 
     def watch_quiet(self, budget: str, on_quiet: Callable[[], None]) -> None:
         """Call `on_quiet` whenever the last open work on the budget ends."""
@@ -30,7 +33,8 @@ class Family:
     def work_ended(self, budget: str) -> None:
         if budget in self._on_quiet and self.is_quiet(budget):
             self._on_quiet[budget]()
-        self.changed()
+        if self._next_change is not None:
+            self.changed()
 
     def changed(self) -> None:
         """Work or a run has ended, a turn has begun to wait, or a mob has stopped."""

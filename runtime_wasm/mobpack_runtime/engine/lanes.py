@@ -213,6 +213,7 @@ class Lanes:
         """Stop working without ending any turn, as a crash would."""
         self.active = False
         await self._lane_tasks.suspend(self._tasks)
+        self._turns.ticker.rest()
 
     def wake(self, member: Member) -> None:
         identity = member.spawn.agent_identity

@@ -4,7 +4,7 @@ from collections.abc import Awaitable
 from functools import partial
 
 from mobpack_runtime.agent.service import SessionService, TurnResult
-from mobpack_runtime.countdown import Countdown
+from mobpack_runtime.countdown import Countdown, Ticker
 from mobpack_runtime.engine.approvals import Approvals
 from mobpack_runtime.engine.budgets import Budgets
 from mobpack_runtime.engine.people import People
@@ -42,6 +42,7 @@ class TurnRunner:
         self._agents = agents
         self._background = background
         self.planner = planner
+        self.ticker = Ticker()
         self.links: dict[str, MemberLink] = {}  # of the turns under way, by identity
         self.spans: dict[str, Span] = {}  # the parent of a turn's span, by work ref or budget
 
@@ -65,7 +66,9 @@ class TurnRunner:
         timeout_ms = lead.options.timeout_ms if lead.options else None
         seconds = request.limits.max_seconds if timeout_ms is None else timeout_ms / 1000
         time_out = partial(self._time_out, member, link)
-        countdown = Countdown(seconds, time_out, clock=self._people.working_time)
+        countdown = Countdown(
+            seconds, time_out, clock=self._people.working_time, ticker=self.ticker
+        )
         try:
             adapted = link if self._adapter is None else self._adapter(identity, link)
             running: Awaitable[TurnResult] = self._sessions.run_turn(request, adapted)

@@ -37,6 +37,8 @@ class _Parts(NamedTuple):
 def part_thinking(message: Message) -> Message:
     """The message, with any thinking in its text moved to a `Reasoning` block."""
     text = message.text
+    if "think>" not in text and not _OPENER.match(text):
+        return message
     parts = _split(text)
     if parts.answer == text:
         return message

@@ -27,6 +27,7 @@ class RunDriver:
         self._detached = False
         self.id = state.start.run_id
         self.state = state
+        self.texts = texts  # of its steps' replies, by number
         self.budget = mob.state.budgets[self.id]
         self.ended: asyncio.Future[RunSummary] = self._loop.create_future()
         mob.family.watch_quiet(self.id, self._check)

@@ -198,7 +198,9 @@ class MobRuns(Feature):
         if driver is None:
             return await self.report(run_id)
         summary = await self._mob.until(asyncio.shield(driver.ended), timeout, f"run {run_id}")
-        return await reports.make_report(summary, driver.state, driver.budget, self._log.messages)
+        return await reports.make_report(
+            summary, driver.state, driver.budget, self._log.messages, driver.texts
+        )
 
     async def report(self, run_id: str) -> RunReport:
         await self._log.journal.catch_up()

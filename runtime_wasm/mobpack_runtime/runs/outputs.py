@@ -9,15 +9,18 @@ from mobpack_runtime.state.mob_state import RunState, StepState
 from mobpack_runtime.store.messages import MessageLog
 
 
-async def reply_texts(run: RunState, messages: MessageLog) -> dict[int, str]:
-    """By message number, where 0 stands for no reply."""
+async def reply_texts(
+    run: RunState, messages: MessageLog, known: Mapping[int, str] | None = None
+) -> dict[int, str]:
+    """By message number, where 0 stands for no reply. Those that are `known` are not read again."""
+    texts = {0: "", **(known or {})}
     replies = [reply for step in run.steps.values() for reply in step.replies.values()]
     for step in run.steps.values():
         if step.items is not None:
             replies += step.items.replies.values()
-    numbers = [number for number in (*replies, run.last_word) if number]
+    numbers = [number for number in (*replies, run.last_word) if number not in texts]
     found = await messages.fetch(numbers)
-    return {0: ""} | {number: reply.text for number, reply in zip(numbers, found, strict=True)}
+    return texts | {number: reply.text for number, reply in zip(numbers, found, strict=True)}
 
 
 def step_output(step: StepState, ended: ev.StepCompleted, texts: Mapping[int, str]) -> Any:

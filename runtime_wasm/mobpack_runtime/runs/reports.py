@@ -78,7 +78,11 @@ async def stored_detail(log: MobLog, run_id: str) -> tuple[RunState, Budget]:
 
 
 async def make_report(
-    summary: RunSummary, run: RunState, budget: Budget, messages: MessageLog
+    summary: RunSummary,
+    run: RunState,
+    budget: Budget,
+    messages: MessageLog,
+    known_texts: Mapping[int, str] | None = None,
 ) -> RunReport:
     completed = [
         (step, ended)
@@ -86,7 +90,7 @@ async def make_report(
         if type(ended := step.ended) is ev.StepCompleted
     ]
     last_word = run.last_word
-    texts = await reply_texts(run, messages)
+    texts = await reply_texts(run, messages, known_texts)
     outputs = {}
     result = None
     for step, ended in completed:

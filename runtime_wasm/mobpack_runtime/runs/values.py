@@ -83,6 +83,8 @@ class Values:
         parts = []
         size = 0
         for part in self._parsed(template):
+            if not part:
+                continue
             value = part if isinstance(part, str) else self.resolve(part, item)
             if not isinstance(value, str):
                 value = "null" if value is ABSENT else _compact_json(value).decode()

@@ -221,7 +221,8 @@ def _started(state: MobState, event: ev.WorkStarted, at: int) -> None:
     member.lead = member.turn[-1]
     member.turn_id = state.cursor
     member.worked = False
-    member.wrote_to.clear()
+    if member.wrote_to:
+        member.wrote_to.clear()
     member.news = event.news
     member.charges = 0
     if member.peer_news:

@@ -6,7 +6,7 @@ start an outside effect awaits `sync`, and all who do so in one pass of the loop
 """
 
 import asyncio
-from collections.abc import AsyncIterator, Callable, ValuesView
+from collections.abc import AsyncIterator, Callable
 from contextlib import suppress
 from typing import Any, Generic, TypeVar
 
@@ -27,7 +27,6 @@ FORMAT_VERSION = 2
 _READABLE_FORMATS = (b"1", b"2")  # 2 only adds kinds of event
 _FORMAT_KEY = "format"
 _ROWS_PER_READ = 256
-_NESTING = list, ValuesView
 
 encode = msgspec.json.Encoder().encode
 
@@ -46,10 +45,15 @@ def check_depth(value: object) -> None:
     """JSON that only just decodes here may not deeper in the stack. Raises RecursionError."""
     level = [value]
     for _ in range(MAX_JSON_DEPTH + 1):
-        tables = (part.values() if type(part) is dict else part for part in level)
-        level = [item for part in tables if isinstance(part, _NESTING) for item in part]
-        if not level:
+        below: list[object] = []
+        for part in level:
+            if type(part) is list:
+                below += part
+            elif type(part) is dict:
+                below += part.values()
+        if not below:
             return
+        level = below
     raise RecursionError(f"it is nested more than {MAX_JSON_DEPTH} deep")
 
 
