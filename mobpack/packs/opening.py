@@ -2,6 +2,7 @@
 
 import os
 import re
+from hashlib import sha256
 from pathlib import Path
 
 from mobpack.packs.trust import trust_policy
@@ -41,7 +42,10 @@ async def open_unverified(reference: Reference) -> UnverifiedPack:
 
 def open_pack_now(reference: Reference, trust: TrustPolicy | None = None) -> VerifiedPack:
     """`open_pack`, blocking."""
-    return _open(reference, verifying(trust))
+    pack = _open(reference, verifying(trust))
+    place = str(reference) if is_remote(reference) else Path(reference).resolve()
+    pack.origin = sha256(os.fsencode(place)).hexdigest()  # an address may hold a password
+    return pack
 
 
 def open_unverified_now(reference: Reference) -> UnverifiedPack:

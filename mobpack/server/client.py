@@ -62,14 +62,18 @@ async def server_of(mob_id: str, url: str | None) -> Server | None:
             f"there is no mob {mob_id!a}{served}", code="mob_not_found", case="no_stored_mob"
         )
     serving = {s.mob_id: Server(s.url, s.token) for s in servers if s.team == team}
-    if root not in serving and len(serving) > 1:
-        for server in serving.values():  # only the one that has it open can change it
-            with suppress(MobpackError):
-                async with _session(server) as session:
-                    listed = await _post(session, server, "mob/list", {})
-                if any(mob["mob_id"] == root for mob in listed["mobs"]):
-                    return server
-    return serving.get(root) or next(iter(serving.values()), None)
+    if root in serving:
+        return serving[root]
+    reaching = None
+    for server in serving.values():
+        with suppress(MobpackError):  # it may serve another pack of the same name
+            async with _session(server) as session:
+                await _post(session, server, "mob/status", {"mob_id": root})
+                listed = await _post(session, server, "mob/list", {})
+            if any(mob["mob_id"] == root for mob in listed["mobs"]):
+                return server  # only the one that has it open can change it
+            reaching = reaching or server
+    return reaching
 
 
 @asynccontextmanager

@@ -8,7 +8,7 @@ from mobpack_runtime.errors import InputError, MobError, RefusedError
 from mobpack_runtime.rpc import Connection
 from mobpack_runtime.rpc.packs import Served
 from mobpack_runtime.rpc.table import Method, Params, Scope, Subject, Surface
-from mobpack_runtime.state.summaries import stored_summary
+from mobpack_runtime.state.summaries import RunSummary, stored_summary
 
 
 class ServedConnection(Connection):
@@ -28,12 +28,12 @@ class ServedConnection(Connection):
             async with service.releasing:
                 pass
         service.calls_under_way += not method.waits
-        service.results_awaited += method.awaits_work
+        service.count_awaited_results(method.awaits_work)
         try:
             result = await method.handler(self, params)
         finally:
             service.calls_under_way -= not method.waits
-            service.results_awaited -= method.awaits_work
+            service.count_awaited_results(-method.awaits_work)
         return await self._as_served(method.acts_on, result)
 
     async def _check_reach(self, subject: Subject, params: Any) -> None:
@@ -41,11 +41,11 @@ class ServedConnection(Connection):
         match subject:
             case "mob":
                 mob_id = params.mob_id
-                if mob_id != self._service.mob_id and not await self.reaches(mob_id):
+                if not await self.reaches(mob_id):
                     raise MobError(f"there is no mob {mob_id[:80]!a}", code="mob_not_found")
             case "run":
                 run = await stored_summary(self.runtime.store, params.run_id)
-                if not await self.reaches(run.mob_id, run.name):
+                if not await self.reaches(run.mob_id, run):
                     missing = f"there is no run {params.run_id!a}; list the runs"
                     raise InputError(missing, code="run_not_found")
             case "new_mob":
@@ -60,13 +60,13 @@ class ServedConnection(Connection):
             case "pack":
                 result.served = Served(self._service.mob_id)
             case "run_list":
-                result.runs = [r for r in result.runs if await self.reaches(r.mob_id, r.name)]
+                result.runs = [r for r in result.runs if await self.reaches(r.mob_id, r)]
             case "mob_list":
                 result.mobs = [mob for mob in result.mobs if await self.reaches(mob.mob_id)]
         return result
 
-    async def reaches(self, mob_id: str, team: str | None = None) -> bool:
-        return await self._service.reaches(mob_id, owner=self.scopes is None, team=team)
+    async def reaches(self, mob_id: str, run: RunSummary | None = None) -> bool:
+        return await self._service.reaches(mob_id, owner=self.scopes is None, run=run)
 
     def _check_name(self, name: str | None) -> None:
         if self.scopes is not None and name not in (None, self._service.mob_id):

@@ -5,14 +5,15 @@ import time
 from collections.abc import Callable
 from contextlib import suppress
 
+from mobpack_runtime.engine.pack_identity import stored_identity
 from mobpack_runtime.errors import MobError, MobpackError, StoreError
 from mobpack_runtime.limits import server as limits
 from mobpack_runtime.mob.handle import Mob
 from mobpack_runtime.mob.runtime import Runtime
-from mobpack_runtime.rpc.defining import team_name_of
 from mobpack_runtime.services import scheduled_mobs
 from mobpack_runtime.state.ids import is_unnamed, root_id
 from mobpack_runtime.state.marks import DEFINED_PREFIX
+from mobpack_runtime.state.summaries import RunSummary
 from mobpack_runtime.team import Team
 
 
@@ -43,9 +44,12 @@ class Service:
         self.stopped: asyncio.Future[None] = asyncio.get_running_loop().create_future()
         self.kept = {mob_id}  # and the mobs that its clients have created
         self.calls_under_way = 0
-        self.results_awaited = 0
         self.releasing = asyncio.Lock()
         self._mob: Mob | None = None
+        self._results_awaited = 0
+        self._all_answered = asyncio.Event()
+        self._all_answered.set()
+        self._is_own: dict[str, bool] = {}  # of mobs without a name, whose pack stays the same
         self._given_up: set[str] = set()
         self._delayed: set[str] = set()
 
@@ -61,26 +65,43 @@ class Service:
         try:
             self._mob = await self.runtime.open_mob(self.team, self.mob_id)
         except MobError as error:
-            ours = await team_name_of(self.runtime.store, self.mob_id) == self.team.definition.id
-            if error.code != "team_mismatch" or not ours:
+            if error.code != "team_mismatch" or await self.has_clash():
                 raise
             self._mob = await self.runtime.mob(self.mob_id)
             if not self._mob.context.state.runs:
                 raise
 
-    async def reaches(self, mob_id: str, *, owner: bool, team: str | None = None) -> bool:
+    async def has_clash(self) -> bool:
+        """Whether another pack's mob has the name of the one to serve."""
+        identity = await stored_identity(self.runtime.store, self.mob_id)
+        return identity is not None and not identity.is_of(self.team)
+
+    async def reaches(self, mob_id: str, *, owner: bool, run: RunSummary | None = None) -> bool:
         """A grant covers the server's mob and the runs with fresh members, but no other name."""
         root = root_id(mob_id)
-        store = self.runtime.store
         if root == self.mob_id:
-            return True
+            return self.is_open or not await self.has_clash()
         if "/" in root or not (owner or is_unnamed(root)):
             return False
-        if root != mob_id or team is None:
-            team = await team_name_of(store, root)
-        return team == self.team.definition.id or bool(
-            owner and team and await store.get(DEFINED_PREFIX + root)
-        )
+        if await self._is_of_this_pack(root, run if root == mob_id else None):
+            return True
+        return owner and await self.runtime.store.get(DEFINED_PREFIX + root) is not None
+
+    async def _is_of_this_pack(self, root: str, run: RunSummary | None) -> bool:
+        pack = self.team.pack
+        if run is not None and run.name != self.team.definition.id:
+            return False
+        if run is not None and is_unnamed(root) and pack and run.digest == pack.digest:
+            return True  # which spares a long list a read for each run
+        if root in self._is_own:
+            return self._is_own[root]
+        identity = await stored_identity(self.runtime.store, root)
+        if identity is None:
+            return False
+        is_own = identity.is_of(self.team)
+        if is_unnamed(root):
+            self._is_own[root] = is_own
+        return is_own
 
     async def watch(self) -> None:
         """Keep the mob open, and carry on with every interrupted run of the pack."""
@@ -105,7 +126,7 @@ class Service:
         for run in reversed(await self.runtime.runs.summaries()):
             if run.status != "interrupted" or run.run_id in self._given_up or self.draining:
                 continue
-            if await self.reaches(run.mob_id, owner=True, team=run.name):
+            if await self.reaches(run.mob_id, owner=True, run=run):
                 await self._adopt(root_id(run.mob_id), run.run_id, f"run {run.run_id}")
 
     async def _open_scheduled_mobs(self) -> None:
@@ -138,6 +159,13 @@ class Service:
                     if not self.calls_under_way:
                         await self.runtime.release_if_idle(mob.id)
 
+    def count_awaited_results(self, change: int) -> None:
+        self._results_awaited += change
+        if self._results_awaited:
+            self._all_answered.clear()
+        else:
+            self._all_answered.set()
+
     async def drain(self, seconds: float) -> None:
         """Take no new work, and let what is under way end. The rest resumes at the next start."""
         self.draining = True
@@ -145,6 +173,5 @@ class Service:
             async with asyncio.timeout(seconds):
                 await self.runtime.wait_idle()
                 async with asyncio.timeout(limits.LAST_ANSWERS_SECONDS):  # a parked run has none
-                    while self.results_awaited:
-                        await asyncio.sleep(limits.COALESCE_SECONDS)
+                    await self._all_answered.wait()
         await asyncio.sleep(2 * limits.COALESCE_SECONDS)  # for the last answers and events

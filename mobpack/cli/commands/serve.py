@@ -116,7 +116,13 @@ async def _serve(
             runtime.setup.check_models(team, team.definition.profiles, settings.options.model)
         except InputError as error:  # a run may name another model, or have its members on hosts
             note(f"warning: {explain(error)}")
-        await serve(Service(runtime, team, mob or default_mob_name(team), _log, explain))
+        service = Service(runtime, team, mob or default_mob_name(team), _log, explain)
+        if await service.has_clash():
+            raise InputError(
+                f"mob {service.mob_id} belongs to another pack; choose another name with --mob",
+                code="team_mismatch",
+            )
+        await serve(service)
     try:
         sys.stderr.flush()
     except OSError:  # Python would try again as it ends, and then exit with 120

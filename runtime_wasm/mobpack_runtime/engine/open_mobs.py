@@ -9,9 +9,10 @@ from msgspec import structs
 
 from mobpack_runtime.engine.context import FeatureFactory
 from mobpack_runtime.engine.live_mob import LiveMob
+from mobpack_runtime.engine.pack_identity import identity_key
 from mobpack_runtime.engine.resume_guard import ResumeGuard
 from mobpack_runtime.engine.setup import MobSetup
-from mobpack_runtime.engine.stored_teams import check_successor, is_same_version, stored_definition
+from mobpack_runtime.engine.stored_teams import identity_with, is_same_version, stored_definition
 from mobpack_runtime.errors import InputError, MobError, MobpackError, RefusedError, StoreError
 from mobpack_runtime.limits import runs as limits
 from mobpack_runtime.pack import KeptPacks
@@ -21,7 +22,7 @@ from mobpack_runtime.state.ids import lock_name, root_id
 from mobpack_runtime.state.log import MobLog
 from mobpack_runtime.state.marks import RELEASE_PREFIX
 from mobpack_runtime.state.summaries import erase_mob
-from mobpack_runtime.store.journal import Journal, check_format
+from mobpack_runtime.store.journal import Journal, check_format, encode
 from mobpack_runtime.tasks import BackgroundTasks
 from mobpack_runtime.team import Team, load_team
 from mobpack_runtime.team.definition.powers import ungranted
@@ -51,6 +52,16 @@ def check_supported(team: Team) -> None:
     if team.unsupported:
         reasons = "; ".join(team.unsupported)
         raise InputError(f"{team.name} cannot run here; it needs: {reasons}", code="unsupported")
+
+
+def _check_no_runs(log: MobLog) -> None:
+    if log.state.runs:
+        run_id = next(iter(log.state.runs))
+        raise MobError(
+            f"mob {log.mob_id} has the unfinished run {run_id}; resume or cancel that first",
+            code="unfinished_run",
+            run_id=run_id,
+        )
 
 
 class OpenMobs:
@@ -203,9 +214,14 @@ class OpenMobs:
             )
         try:
             log = await self.locked_log(mob_id)
-            team = await self._team_for(log, team, resume_runs=resume_runs)
+            if not resume_runs:
+                _check_no_runs(log)
+            identity = await identity_with(log, team) if team else None
+            team = await self._team_for(log, team)
             is_revival = log.state.status == "Running"
             mob = await self._assemble(team, log, guarded=guarded and bool(log.state.runs))
+            if identity is not None:
+                log.journal.put(identity_key(mob_id), encode(identity))
         except BaseException:
             release()
             raise
@@ -290,21 +306,12 @@ class OpenMobs:
         await erase_mob(journal, mob_id)  # a crash cut the erasing short
         return await MobLog.open(journal, self.setup.clock, mob_id)
 
-    async def _team_for(self, log: MobLog, team: Team | None, *, resume_runs: bool) -> Team:
+    async def _team_for(self, log: MobLog, team: Team | None) -> Team:
         state = log.state
         if state.status == "Creating" and team is None:
             raise no_such_mob(log.mob_id)
-        if state.runs and not resume_runs:
-            run_id = next(iter(state.runs))
-            raise MobError(
-                f"mob {log.mob_id} has the unfinished run {run_id}; resume or cancel that first",
-                code="unfinished_run",
-                run_id=run_id,
-            )
         if team is None:
             team = await self.stored_team(log)
-        elif state.status != "Creating":
-            await check_successor(log, team)
         self.check_team(team)
         if team.pack is not None and self.kept_packs is not None:
             await self.kept_packs.keep(team.pack)

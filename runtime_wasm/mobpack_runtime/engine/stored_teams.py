@@ -2,6 +2,7 @@
 
 import msgspec
 
+from mobpack_runtime.engine.pack_identity import PackIdentity, stored_identity
 from mobpack_runtime.errors import MobError
 from mobpack_runtime.ports import Store
 from mobpack_runtime.state import events as ev
@@ -51,7 +52,17 @@ async def _stored_plain_team(store: Store, mob_id: str) -> PlainTeam:
     return decode(_STORED_TEAM, await store.get(key) or b"", key)
 
 
-async def check_successor(log: MobLog, team: Team) -> None:
+async def identity_with(log: MobLog, team: Team) -> PackIdentity:
+    """What the mob will know of its pack once it has this team. Raises MobpackError."""
+    is_new = log.state.status == "Creating"
+    identity = None if is_new else await stored_identity(log.journal.store, log.mob_id)
+    if identity is None:
+        return PackIdentity.of(team)
+    await _check_successor(log, identity, team)
+    return identity.followed_by(team)
+
+
+async def _check_successor(log: MobLog, identity: PackIdentity, team: Team) -> None:
     """A stored mob takes a new version of its team, but no other, and not in mid-run.
 
     Raises MobError.
@@ -61,8 +72,9 @@ async def check_successor(log: MobLog, team: Team) -> None:
     lost_roles = roles - team.definition.profiles.keys()
     if team.definition.id != state.name:
         problem = f"belongs to the team '{state.name}'; choose another name"
-    elif _has_other_signers(log, team):
-        problem = "belongs to a pack from other signers; choose another name"
+    elif not identity.is_of(team):
+        source = "other signers" if identity.signers else "another path"
+        problem = f"belongs to a pack from {source}; choose another name"
     elif lost_roles:
         problem = f"has members of the role '{min(lost_roles)}', which is gone; retire them first"
     elif state.runs and not await _is_stored_version(log, team):
@@ -70,13 +82,6 @@ async def check_successor(log: MobLog, team: Team) -> None:
     else:
         return
     raise MobError(f"mob {log.mob_id} {problem}", code="team_mismatch")
-
-
-def _has_other_signers(log: MobLog, team: Team) -> bool:
-    """A name is anybody's to take, and the mob's transcripts come with it."""
-    if team.pack is None or team.pack.from_folder or team.pack.digest == log.state.digest:
-        return False
-    return bool(log.state.signers) and set(log.state.signers).isdisjoint(signers_of(team))
 
 
 async def _is_stored_version(log: MobLog, team: Team) -> bool:

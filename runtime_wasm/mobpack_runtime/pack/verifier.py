@@ -66,6 +66,7 @@ class _OpenPack:
         self.signers = trusted_signers(signatures)
         self.warnings = warnings
         self.from_folder = from_folder
+        self.origin: str | None = None  # a hash of its path or address, set by whoever read it
 
     async def read(self, path: str) -> bytes:
         """One file, checked. Raises InputError if there is none, PackError if it was altered."""
