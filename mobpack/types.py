@@ -41,8 +41,13 @@ from mobpack_runtime.services.schedules.service import Settings as ScheduleSetti
 from mobpack_runtime.services.schedules.triggers import Trigger
 from mobpack_runtime.services.schedules.triggers import Values as TriggerValues
 from mobpack_runtime.services.workgraph.graph import Caller as WorkGraphCaller
-from mobpack_runtime.services.workgraph.records import Binding, Claim, Evidence, Link
-from mobpack_runtime.services.workgraph.records import Event as WorkGraphEvent
+from mobpack_runtime.services.workgraph.records import (
+    Binding,
+    Claim,
+    Evidence,
+    ItemLink,
+    WorkGraphEvent,
+)
 from mobpack_runtime.services.workgraph.records import Item as WorkGraphItem
 from mobpack_runtime.services.workgraph.records import Snapshot as WorkGraphSnapshot
 from mobpack_runtime.state.events import Edge
@@ -69,10 +74,10 @@ __all__ = [
     "Evidence",
     "Exchange",
     "Failure",
+    "ItemLink",
     "Lease",
     "LeaseProvider",
     "LeftOut",
-    "Link",
     "ListedKey",
     "LockedPackage",
     "MemberHost",

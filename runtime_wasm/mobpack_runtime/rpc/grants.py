@@ -23,7 +23,7 @@ from mobpack_runtime.store.journal import decode, encode
 Principal = Annotated[str, Meta(min_length=1, max_length=MAX_IDENTITY_CHARS)]
 
 
-class Grant(Struct, frozen=True):
+class Access(Struct, frozen=True):
     principal: str
     scopes: list[Scope]
     expires_at_ms: int | None
@@ -41,7 +41,7 @@ class Revoke(OfMob, frozen=True):
 
 
 class GrantAdded(Result):
-    grant: Grant
+    grant: Access
     token: str
 
 
@@ -50,10 +50,10 @@ class GrantRevoked(Result):
 
 
 class GrantList(Result):
-    grants: list[Grant]
+    grants: list[Access]
 
 
-_GRANT = msgspec.json.Decoder(Grant)
+_ACCESS = msgspec.json.Decoder(Access)
 
 _LOCKS: WeakKeyDictionary[MobLog, asyncio.Lock] = WeakKeyDictionary()
 
@@ -67,20 +67,20 @@ def _key(mob_id: str, token: bytes) -> str:
     return f"{mob_prefix(mob_id)}grant/{hashlib.sha256(token).hexdigest()}"
 
 
-async def grant_of(runtime: Runtime, mob_id: str, token: bytes) -> Grant | None:
+async def grant_of(runtime: Runtime, mob_id: str, token: bytes) -> Access | None:
     """None if the token is unknown, revoked or expired."""
     key = _key(mob_id, token)
     if (stored := await runtime.store.get(key)) is None:
         return None
-    grant = decode(_GRANT, stored, key)
+    grant = decode(_ACCESS, stored, key)
     expiry = grant.expires_at_ms
     return grant if expiry is None or expiry > runtime.setup.clock() * 1000 else None
 
 
-async def _stored(log: MobLog) -> dict[str, Grant]:
+async def _stored(log: MobLog) -> dict[str, Access]:
     await log.journal.sync()
     found = await log.journal.store.scan(log.prefix + "grant/")
-    return {key: decode(_GRANT, value, key) for key, value in found}
+    return {key: decode(_ACCESS, value, key) for key, value in found}
 
 
 @method("grant/add", "admin_grants", OPERATORS)
@@ -92,7 +92,7 @@ async def add(c: Connection, p: Add) -> GrantAdded:
     if c.expires_at_ms is not None and (expiry is None or expiry > c.expires_at_ms):
         raise RefusedError("a grant cannot outlast that of its giver", code="grant_too_long")
     mob = (await c.runtime.mob(p.mob_id)).context
-    grant, token = Grant(p.principal, sorted({*p.scopes}), expiry), secrets.token_urlsafe(32)
+    grant, token = Access(p.principal, sorted({*p.scopes}), expiry), secrets.token_urlsafe(32)
     async with _changing(mob.log):
         stored = await _stored(mob.log)
         replaced = [key for key, old in stored.items() if old.principal == p.principal]

@@ -8,10 +8,10 @@ from mobpack_runtime.rpc.forwarding import forward
 from mobpack_runtime.rpc.table import OPERATORS, Result
 from mobpack_runtime.services.workgraph import WorkGraph as G
 from mobpack_runtime.services.workgraph import arguments as take
-from mobpack_runtime.services.workgraph.records import Binding, Event, Item, Mode, Snapshot
+from mobpack_runtime.services.workgraph.records import Binding, Item, Mode, Snapshot, WorkGraphEvent
 
 
-class Claim(take.Lease, frozen=True, kw_only=True):
+class Claim(take.ClaimItem, frozen=True, kw_only=True):
     owner: str
 
 
@@ -48,7 +48,7 @@ class BindingList(Result):
 
 
 class ChangeList(Result):
-    events: list[Event]
+    events: list[WorkGraphEvent]
 
 
 async def _graph(c: Connection, mob_id: str) -> G:

@@ -691,6 +691,12 @@ export interface Methods {
   };
 }
 
+export interface Access {
+  principal: string;
+  scopes: ("list" | "read_history" | "subscribe_events" | "send_command" | "cancel" | "retire" | "wire_topology" | "live" | "admin_host" | "admin_grants")[];
+  expires_at_ms: number | null;
+}
+
 export interface Approval {
   call_id: string;
   identity: string;
@@ -874,19 +880,13 @@ export interface FlowStarted {
   parent_budget: string;
 }
 
-export interface Grant {
-  principal: string;
-  scopes: ("list" | "read_history" | "subscribe_events" | "send_command" | "cancel" | "retire" | "wire_topology" | "live" | "admin_host" | "admin_grants")[];
-  expires_at_ms: number | null;
-}
-
 export interface GrantAdded {
-  grant: Grant;
+  grant: Access;
   token: string;
 }
 
 export interface GrantList {
-  grants: Grant[];
+  grants: Access[];
 }
 
 export interface GrantRevoked {
@@ -1868,12 +1868,12 @@ export interface WorkGraphItem {
   claim: WorkGraphClaim | null;
   revision: number;
   evidence_refs: WorkGraphEvidence[];
-  links: WorkGraphLink[];
+  links: WorkGraphItemLink[];
   waiting_on: string[];
   attended_by: string[];
 }
 
-export interface WorkGraphLink {
+export interface WorkGraphItemLink {
   kind: "blocks" | "parent" | "related" | "supersedes" | "derived_from";
   from_id: string;
   to_id: string;

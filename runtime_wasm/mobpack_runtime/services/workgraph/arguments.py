@@ -43,7 +43,7 @@ class Update(Revise, frozen=True):
     labels: list[str] | None = None
 
 
-class Lease(Revise, frozen=True):
+class ClaimItem(Revise, frozen=True):
     lease_seconds: int | None = None
 
 

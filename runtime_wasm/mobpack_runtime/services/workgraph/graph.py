@@ -19,16 +19,16 @@ from mobpack_runtime.services.workgraph.ledger import Ledger, admission, namespa
 from mobpack_runtime.services.workgraph.records import (
     Binding,
     BindingStatus,
-    Event,
     Evidence,
     Item,
-    Link,
+    ItemLink,
     LinkKind,
     Mode,
     Outcome,
     Priority,
     Snapshot,
     Status,
+    WorkGraphEvent,
 )
 from mobpack_runtime.state.ids import root_id
 from mobpack_runtime.state.log import MobLog
@@ -161,7 +161,9 @@ class WorkGraph:
         attention = [b for b in await ledger.live_bindings() if b.work_ref in shown]
         return Snapshot(items, [i.id for i in items if i.is_ready], attention, ledger.head.events)
 
-    async def events(self, *, after_seq: int = 0, limit: int = DEFAULT_PAGE) -> list[Event]:
+    async def events(
+        self, *, after_seq: int = 0, limit: int = DEFAULT_PAGE
+    ) -> list[WorkGraphEvent]:
         return await (await self._read()).events(after_seq, _page_size(limit))
 
     # Items
@@ -239,7 +241,7 @@ class WorkGraph:
 
     async def link(self, kind: LinkKind, from_id: str, to_id: str) -> Item:
         """Return the item linked to. With `blocks` and `parent`, it waits for `from_id`."""
-        new = Link(kind, from_id, to_id)
+        new = ItemLink(kind, from_id, to_id)
         return await self._write(lambda ledger: rules.link(ledger, new), Ledger.item)
 
     # Attention

@@ -19,7 +19,7 @@ from mobpack_runtime.errors import MobError, StoreError
 from mobpack_runtime.limits import services as limits
 from mobpack_runtime.ports import Row, Store
 from mobpack_runtime.services.values import checked
-from mobpack_runtime.services.workgraph.records import Binding, Event, Item
+from mobpack_runtime.services.workgraph.records import Binding, Item, WorkGraphEvent
 from mobpack_runtime.state.ids import mob_prefix, root_id
 from mobpack_runtime.store.journal import decode, encode
 
@@ -45,7 +45,7 @@ class Head(Struct):
 _HEAD = msgspec.json.Decoder(Head)
 _ITEM = msgspec.json.Decoder(Item)
 _BINDING = msgspec.json.Decoder(Binding)
-_EVENT = msgspec.json.Decoder(Event)
+_EVENT = msgspec.json.Decoder(WorkGraphEvent)
 _TEXT = msgspec.json.Decoder(str)
 
 
@@ -137,7 +137,7 @@ class Ledger:
 
     def note(self, kind: str, item_id: str, binding_id: str | None = None) -> None:
         self.head.events += 1
-        event = Event(
+        event = WorkGraphEvent(
             seq=self.head.events,
             at=self.now,
             kind=kind,
@@ -147,7 +147,7 @@ class Ledger:
         )
         self._rows.append((self.prefix + "events", event.seq, encode(event)))
 
-    async def events(self, after: int, limit: int) -> list[Event]:
+    async def events(self, after: int, limit: int) -> list[WorkGraphEvent]:
         return await self._read("events", min(max(after, 0), self.head.events), limit, _EVENT)
 
     async def subject_of(self, call_key: str) -> str | None:

@@ -17,7 +17,7 @@ Mode = Literal["pursue", "coordinate", "review", "falsify", "judge", "observe"]
 BindingStatus = Literal["active", "paused", "superseded", "stopped"]
 
 
-class Link(Struct, frozen=True):
+class ItemLink(Struct, frozen=True):
     kind: LinkKind
     from_id: str
     to_id: str
@@ -52,7 +52,7 @@ class Item(Struct, frozen=True, kw_only=True):
     claim: Claim | None = None
     revision: int = 0
     evidence_refs: Annotated[tuple[Evidence, ...], Meta(max_length=MAX_ITEM_EVIDENCE)] = ()
-    links: Annotated[tuple[Link, ...], Meta(max_length=MAX_ITEM_LINKS)] = ()
+    links: Annotated[tuple[ItemLink, ...], Meta(max_length=MAX_ITEM_LINKS)] = ()
     waiting_on: tuple[str, ...] = ()  # the blockers and children that are not completed
     attended_by: tuple[str, ...] = ()  # the targets of its active and paused bindings
 
@@ -78,7 +78,7 @@ class Binding(Struct, frozen=True, kw_only=True):
         return self.status in ("active", "paused")
 
 
-class Event(Struct, frozen=True, omit_defaults=True):
+class WorkGraphEvent(Struct, frozen=True, omit_defaults=True):
     seq: int
     at: datetime
     kind: str

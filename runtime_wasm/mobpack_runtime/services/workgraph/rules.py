@@ -11,7 +11,7 @@ from mobpack_runtime.services.workgraph.records import (
     Binding,
     Claim,
     Item,
-    Link,
+    ItemLink,
     Mode,
     Outcome,
     Priority,
@@ -90,8 +90,8 @@ async def close(ledger: Ledger, item: Item, status: Outcome) -> Item:
     return ledger.revise(item, "closed", status=status, claim=None, attended_by=())
 
 
-async def link(ledger: Ledger, new: Link) -> Item:
-    new = checked(new, Link)
+async def link(ledger: Ledger, new: ItemLink) -> Item:
+    new = checked(new, ItemLink)
     source = await ledger.item(new.from_id)
     target = await ledger.item(new.to_id)
     if new in source.links:

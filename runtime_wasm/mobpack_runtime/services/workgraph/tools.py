@@ -62,7 +62,7 @@ class WorkGraphTools(Feature):
             typed_tool(self.workgraph_ready, take.Labelled, read_only=True),
             typed_tool(self.workgraph_snapshot, take.Labelled, read_only=True),
             typed_tool(self.workgraph_events, take.Events, read_only=True),
-            write(self.workgraph_claim, take.Lease),
+            write(self.workgraph_claim, take.ClaimItem),
             write(self.workgraph_release, take.Revise),
             write(self.workgraph_update, take.Update),
             write(self.workgraph_block, take.Revise),
@@ -102,7 +102,7 @@ class WorkGraphTools(Feature):
         """Read who changed what, oldest first."""
         return {"events": await self._graph.events(**asdict(args))}
 
-    async def workgraph_claim(self, args: take.Lease, call: CallContext) -> object:
+    async def workgraph_claim(self, args: take.ClaimItem, call: CallContext) -> object:
         """Take a ready item for yourself. With lease_seconds it opens again after that time,
         unless you renew the lease by claiming it again."""
         return {"item": await self._as(call).claim(owner=call.identity, **asdict(args))}
