@@ -123,7 +123,7 @@ class Service:
             )
 
     async def _adopt_runs(self) -> None:
-        for run in reversed(await self.runtime.runs.summaries()):
+        for run in reversed(await self.runtime.runs.summaries(only_unfinished=True)):
             if run.status != "interrupted" or run.run_id in self._given_up or self.draining:
                 continue
             if await self.reaches(run.mob_id, owner=True, run=run):

@@ -39,6 +39,22 @@ def test_a_named_mob_stays_with_its_path(pack, namesake):
     run(write_pack(pack, PACK.replace("Work.", "Work harder.")), "--mob", "crew")
 
 
+def test_a_signed_pack_is_known_by_its_signer(pack, namesake, tmp_path):
+    def signed(folder, key, name):
+        cli("build", folder, "-o", tmp_path / name)
+        cli("sign", tmp_path / name, "--key", tmp_path / key)
+        return tmp_path / name, "--key", tmp_path / f"{key}.pub", "--mob", "crew"
+
+    for key in "ours", "theirs":
+        cli("keygen", "-o", tmp_path / key)
+    run(pack, "--mob", "crew")
+    run(*signed(pack, "ours", "first.mobpack"))
+    assert "other signers" in run(namesake, "--mob", "crew", status=2).stderr
+    assert "other signers" in run(*signed(namesake, "theirs", "other.mobpack"), status=2).stderr
+    run(*signed(namesake, "ours", "second.mobpack"))
+    run(pack, "--mob", "crew")
+
+
 async def test_a_mob_that_kept_no_path_belongs_to_any_unsigned_pack_of_its_name(pack, namesake):
     run(pack, "--mob", "crew")
     store = SqliteStore(default_store_path())

@@ -158,10 +158,11 @@ class RunService:
 
     # Looking
 
-    async def summaries(self) -> list[RunSummary]:
+    async def summaries(self, *, only_unfinished: bool = False) -> list[RunSummary]:
         """Every stored run, newest first. One that cannot be read is `damaged`."""
         await self._mobs.catch_up()
-        return [await self._listed(run) for run in await stored_summaries(self._store)]
+        runs = await stored_summaries(self._store, only_unfinished=only_unfinished)
+        return [await self._listed(run) for run in runs]
 
     async def _listed(self, run: RunSummary) -> RunSummary:
         try:

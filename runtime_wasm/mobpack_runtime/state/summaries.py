@@ -85,9 +85,12 @@ async def stored_summary(store: Store, run_id: str) -> RunSummary:
     return decode(_SUMMARY, stored, RUN_PREFIX + run_id)
 
 
-async def stored_summaries(store: Store) -> list[RunSummary]:
+async def stored_summaries(store: Store, *, only_unfinished: bool = False) -> list[RunSummary]:
     """Newest first."""
-    runs = [_read_or_name(key, stored) for key, stored in await store.scan(RUN_PREFIX)]
+    documents = await store.scan(RUN_PREFIX)
+    if only_unfinished:  # a server asks each second, so the rest are not even decoded
+        documents = [each for each in documents if b'"status":"running"' in each[1]]
+    runs = [_read_or_name(key, stored) for key, stored in documents]
     return sorted(runs, key=lambda run: (run.started_at, run.first_cursor), reverse=True)
 
 
