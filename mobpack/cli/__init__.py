@@ -60,7 +60,10 @@ class _Commands(click.Group):
     def get_command(self, ctx: click.Context, name: str) -> click.Command | None:
         if name not in _NAMES:
             return None
-        module = import_module(f"mobpack.cli.commands.{name}")
+        from mobpack.platform.importing import lasting_imports
+
+        with lasting_imports():
+            module = import_module(f"mobpack.cli.commands.{name}")
         command: click.Command = getattr(module, f"{name}_command")
         return command
 

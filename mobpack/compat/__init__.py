@@ -3,6 +3,8 @@
 import argparse
 import sys
 
+from mobpack.platform.importing import lasting_imports
+
 _ABOUT = """\
 JSON-RPC over standard input and output, for the meerkat-sdk and meerkat-mobkit clients, which
 start it themselves. Give them this program's path.
@@ -28,10 +30,11 @@ def main() -> None:
         parser.add_argument(name, help=argparse.SUPPRESS)
     arguments = parser.parse_args()
 
-    import asyncio
+    with lasting_imports():
+        import asyncio
 
-    from mobpack.compat.session import run_gateway
-    from mobpack_runtime.errors import MobpackError
+        from mobpack.compat.session import run_gateway
+        from mobpack_runtime.errors import MobpackError
 
     try:
         asyncio.run(run_gateway(arguments))
