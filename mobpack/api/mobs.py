@@ -7,7 +7,7 @@ from contextlib import AsyncExitStack, asynccontextmanager, suppress
 from dataclasses import dataclass, field
 from os import PathLike
 from pathlib import Path
-from typing import Any, Self
+from typing import TYPE_CHECKING, Any, Self
 
 from mobpack.hosts import Placement
 from mobpack.packs.kept_packs import PacksInFolder
@@ -36,6 +36,9 @@ from mobpack_runtime.store.memory import MemoryStore
 from mobpack_runtime.team import Team, load_team, team_from_definition
 from mobpack_runtime.team.definition.types import Definition
 from mobpack_signing.trust import TrustPolicy
+
+if TYPE_CHECKING:
+    from mobpack_runtime.files.service import FileService
 
 # A pack, a source folder or a URL; or a definition that the program made.
 TeamSource = str | PathLike[str] | dict[str, Any] | Definition | Team
@@ -110,6 +113,7 @@ async def open_runtime(host: Host) -> AsyncIterator[Runtime]:
                 tools=host.tools,
                 features=(*FEATURES, python_tools, *host.features),
                 hosts=hosts,
+                files=_file_service,
                 grants=host.allow,
                 stored_grants=stored_powers,
                 options=host.options,
@@ -118,6 +122,15 @@ async def open_runtime(host: Host) -> AsyncIterator[Runtime]:
                 tracer=tracer_from_environment(),
             )
         )
+
+
+def _file_service(store: Store) -> "FileService":
+    from mobpack.platform.folder_files import FilesInFolder
+    from mobpack.platform.local_files import read_path
+    from mobpack_runtime.files.service import FileService
+
+    in_folder = FilesInFolder(store.path) if isinstance(store, SqliteStore) else None
+    return FileService(store, in_folder, read_path)
 
 
 async def _finish_copying(kept_packs: PacksInFolder, store: Store) -> None:

@@ -12,6 +12,10 @@ def _allow(facts: Facts) -> str:
     return f"If you accept that, add: {flags}"
 
 
+def _give_file(facts: Facts) -> str:
+    return f"Give --file {shlex.quote(facts['name'])}=PATH."
+
+
 def _convert_seed(facts: Facts) -> str:
     command = f"mobpack keygen --from {path_argument(facts['path'])} -o KEY"
     return f"If it is a seed, run `{command}` and use KEY.pub."
@@ -27,6 +31,8 @@ REMEDIES: RemedyTable = {
     "input_misfit": "Give --prompt or --param NAME=VALUE.",
     "no_prompt": "Give --prompt TEXT.",
     "no_param": lambda facts: f"Give --param {shlex.quote(facts['name'])}=VALUE.",
+    "no_file": _give_file,
+    "file_as_param": _give_file,
     "other_flows": "Give --flow with one of them.",
     "no_flows": "Leave out --flow.",
     "no_provider": "To try the team with no model, use --model rehearsal.",

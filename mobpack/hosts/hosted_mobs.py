@@ -133,6 +133,7 @@ class HostedMobs:
     async def erase(self, name: str, *, compact: bool) -> None:
         async with self._opening:
             await self._close(name)
+            await self._runtime.setup.files().store.erase(name)
             await self._runtime.store.erase(mob_prefix(name), compact=compact)
 
     async def _plain_team(self, ref: protocol.MobRef, peer: Peer) -> Team:

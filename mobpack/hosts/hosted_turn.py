@@ -6,6 +6,7 @@ carries on and puts its open questions to that one.
 
 import asyncio
 from collections.abc import Collection, Sequence
+from functools import cache
 from typing import Any, Literal
 
 import msgspec
@@ -13,6 +14,7 @@ from msgspec import Struct
 
 from mobpack.hosts import protocol
 from mobpack.hosts.peer import Peer
+from mobpack.hosts.run_files import FetchedFiles
 from mobpack_runtime.agent.service import TurnRequest, TurnStatus
 from mobpack_runtime.agent.tools import CallContext, Tool, ToolError
 from mobpack_runtime.engine.context import MobContext
@@ -89,6 +91,7 @@ class HostedTurn:
             compaction=call.compaction,
             limits=call.limits,
             fresh=call.fresh,
+            files=cache(self._files) if call.serves_files else None,
             owes_answer=call.owes_answer,
             answering_tools=call.answering_tools,
         )
@@ -100,6 +103,9 @@ class HostedTurn:
             self._send_live()
         reply = result.reply and protocol.unnumbered(result.reply)
         return protocol.Outcome(result.status, reply, result.error, self._spent())
+
+    def _files(self) -> FetchedFiles:
+        return FetchedFiles(self._mob.files.contents, self._ask)
 
     def _spent(self) -> protocol.Spent:
         return protocol.Spent(self._progress.reported, list(self._progress.unreported))

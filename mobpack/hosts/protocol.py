@@ -114,6 +114,7 @@ class RunTurn(Call, frozen=True):
     owes_answer: bool = False
     answering_tools: tuple[str, ...] = ()
     fresh: bool = False
+    serves_files: bool = False  # an older controller does not
 
 
 class Interrupt(Call, frozen=True):
@@ -168,6 +169,41 @@ class AskApproval(InTurn, frozen=True):
     call: ToolCall
 
 
+class FileCall(InTurn, frozen=True):
+    """The answer may be a `Refusal`."""
+
+
+class ListFiles(FileCall, frozen=True):
+    pass
+
+
+class ReadFile(FileCall, frozen=True):
+    """One piece of a content. Empty past the end."""
+
+    sha256: str
+    offset: int
+
+
+class WriteFile(FileCall, frozen=True):
+    """An empty piece is the last. The answer is the offset to go on from, or null at the end."""
+
+    path: str
+    sha256: str
+    offset: int
+    piece: bytes
+
+
+class RecordFiles(FileCall, frozen=True):
+    """The answer is false if a content has to be sent again."""
+
+    hashes: dict[str, str | None]  # by path; None removes
+
+
+class Refusal(Struct, frozen=True, array_like=True):
+    code: str
+    message: str
+
+
 class Live(Call, frozen=True):
     """Sent once and never answered, since losing it loses nothing that is stored."""
 
@@ -187,6 +223,7 @@ class Outcome(Struct, frozen=True, array_like=True):
 AnyCall = (
     Hello | Revoke | Open | RunTurn | Interrupt | History | Erase
     | ReadTeam | Boundary | UseTool | AskApproval | Live
+    | ListFiles | ReadFile | WriteFile | RecordFiles
 )  # fmt: skip
 
 

@@ -11,13 +11,20 @@ from msgspec import Struct, structs
 from mobpack.hosts import protocol
 from mobpack.hosts.controller import Controller
 from mobpack.hosts.hosted_copy import HostedCopy
+from mobpack.hosts.run_files import ServedFiles
 from mobpack_runtime.agent.service import SessionSpec, TurnLink, TurnRequest, TurnResult
-from mobpack_runtime.agent.tools import CallContext, failed, run_tool
-from mobpack_runtime.engine.content import read_image
+from mobpack_runtime.agent.tools import (
+    CallContext,
+    failed,
+    files_for,
+    run_tool,
+    with_files_committed,
+)
+from mobpack_runtime.engine.content import read_attachment
 from mobpack_runtime.engine.sessions import ControllingMob
 from mobpack_runtime.errors import MobError
 from mobpack_runtime.limits import hosts as limits
-from mobpack_runtime.messages import Image, Message, ToolCall, ToolResult, Usage
+from mobpack_runtime.messages import FILE_SCHEME, File, Image, Message, ToolCall, ToolResult, Usage
 from mobpack_runtime.state.mob_state import Member
 from mobpack_runtime.store.blobs import BLOB_SCHEME
 from mobpack_runtime.store.journal import decode, encode
@@ -35,6 +42,7 @@ class _Driven(Struct):
     inputs: list[Message]
     scope: asyncio.Timeout
     tools: dict[str, "asyncio.Future[object]"] = {}  # by call key
+    files: ServedFiles | None = None
 
 
 class RemoteSessions:
@@ -89,10 +97,10 @@ class RemoteSessions:
         self._sessions[spec.session_id] = session
 
     async def _portable(self, message: Message) -> Message:
-        """The host has the pack, but not this mob's blobs."""
+        """The host has the pack, but not this mob's blobs and files."""
         blocks = [
-            await read_image(self._mob.team, self._mob.blobs, block)
-            if type(block) is Image and block.path.startswith(BLOB_SCHEME)
+            await read_attachment(self._mob.attachments, block)
+            if isinstance(block, Image | File) and block.path.startswith((BLOB_SCHEME, FILE_SCHEME))
             else block
             for block in message.blocks
         ]
@@ -114,6 +122,8 @@ class RemoteSessions:
             del self._controller.listeners[self._host, session.id]
             for task in turn.tools.values():
                 task.cancel()
+            if turn.files is not None:
+                await turn.files.close()
         self._charge(turn, outcome.spent)
         for key in turn.tools:
             self._journal.put(self._result_key(key), None)
@@ -145,6 +155,7 @@ class RemoteSessions:
             compaction=request.compaction,
             limits=request.limits,
             fresh=request.fresh,
+            serves_files=request.files is not None,
             owes_answer=request.owes_answer,
             answering_tools=tuple(request.answering_tools),
         )
@@ -203,12 +214,21 @@ class RemoteSessions:
             return await self._standing(
                 turn, call.heard, listening=listening, before_call=listening
             )
+        if isinstance(call, protocol.FileCall):
+            return await self._serve_files(turn, call)
         if not call.key.startswith(call.session + "."):
             raise MobError("a call's key must name its session", code="invalid_call")
         if isinstance(call, protocol.AskApproval):
             answer = await self._once(turn, "?" + call.key, turn.link.approval, call.key, call.call)
         else:
             answer = await self._once(turn, call.key, self._use_tool, turn, call)
+        await self._journal.sync()
+        return answer
+
+    async def _serve_files(self, turn: _Driven, call: protocol.FileCall) -> object:
+        assert turn.request.files is not None
+        turn.files = turn.files or ServedFiles(turn.request.files())
+        answer = await turn.files.answer(call)
         await self._journal.sync()
         return answer
 
@@ -249,7 +269,11 @@ class RemoteSessions:
         if tool.approval and await turn.link.approval(use.key, use.call) is not None:
             return failed(use.call, "denied", "a person said no")
         permitted = frozenset(filter(toolbox.policy.allows, use.permitted))
-        context = CallContext(use.key, self._mob.log.mob_id, session.identity, permitted)
+        files = files_for(tool, turn.request.files)
+        context = CallContext(
+            use.key, self._mob.log.mob_id, session.identity, permitted, files=files
+        )
         result = await run_tool(tool, use.call, context)
+        result = await with_files_committed(result, use.call, context)
         self._journal.put(key, encode(result))
         return result

@@ -4,17 +4,29 @@ from typing import Literal
 
 from msgspec import UNSET, Raw, Struct, UnsetType
 
+FILE_SCHEME = "file:"  # a path that starts so names the content of a run's file
+
 
 class Text(Struct, tag="text", frozen=True):
     text: str
 
 
-class Image(Struct, tag="image", frozen=True, omit_defaults=True):
+class Attachment(Struct, frozen=True, omit_defaults=True):
     """Base64 `data`, or the `path` of a pack asset, which is read before a model sees it."""
 
     media_type: str = ""
     data: str = ""
     path: str = ""
+
+
+class Image(Attachment, tag="image", frozen=True):
+    pass
+
+
+class File(Attachment, tag="file", frozen=True):
+    """An image or a PDF. A model API gets the former as an `Image`."""
+
+    name: str = ""
 
 
 class Reasoning(Struct, tag="reasoning", frozen=True):
@@ -36,7 +48,7 @@ class ToolResult(Struct, tag="tool_result", frozen=True, omit_defaults=True):
     is_error: bool = False
 
 
-Block = Text | Image | Reasoning | ToolCall | ToolResult
+Block = Text | Image | File | Reasoning | ToolCall | ToolResult
 
 
 class Native(Struct, frozen=True):
@@ -65,6 +77,10 @@ class Message(Struct, omit_defaults=True, gc=False):
         if len(blocks) == 1 and type(only := blocks[0]) is Text:  # as nearly all are
             return only.text
         return "".join([block.text for block in blocks if type(block) is Text])
+
+    @property
+    def has_attachments(self) -> bool:
+        return not {Image, File}.isdisjoint(map(type, self.blocks))
 
     @property
     def tool_calls(self) -> list[ToolCall]:

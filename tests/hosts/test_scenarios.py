@@ -6,6 +6,7 @@ from tests.scenarios.test_child_mobs import *  # noqa: F403
 from tests.scenarios.test_closing import *  # noqa: F403
 from tests.scenarios.test_comms import *  # noqa: F403
 from tests.scenarios.test_failing_stores import *  # noqa: F403
+from tests.scenarios.test_files import *  # noqa: F403
 from tests.scenarios.test_flows import *  # noqa: F403
 from tests.scenarios.test_helpers import *  # noqa: F403
 from tests.scenarios.test_hosting import *  # noqa: F403

@@ -45,6 +45,7 @@ from mobpack_runtime.team.definition.types import (
     Tools,
     recast,
 )
+from mobpack_runtime.team.definition.walking import blocks_of
 from mobpack_runtime.team.draft import Draft
 
 
@@ -99,6 +100,7 @@ class Compiler:
             flows={name: extras for name, (_, extras) in flows.items() if extras != FlowExtras()},
             tools=self._tools(),
             dependencies=tuple(needed.strip() for needed in written.mobpack.dependencies),
+            attaches_files=any(block.get("type") == "file" for _, block in blocks_of(definition)),
         )
         return Draft(
             manifest=manifest,
@@ -156,7 +158,9 @@ class Compiler:
                 self._report.error("invalid_value", (*at, "instructions"), clash)
             self._skills[skills[-1]] = InlineSkill(table.instructions)
         profile = recast(table, Profile, skills=tuple(skills), tools=recast(table.tools, Tools))
-        extras = ProfileExtras(table.count, python=table.tools.python, ask=table.tools.ask)
+        extras = ProfileExtras(
+            table.count, python=table.tools.python, ask=table.tools.ask, files=table.tools.files
+        )
         self._report.origins[EXTENSION, "profiles", name, "python"] = (*at, "tools", "python")
 
         prefix, bare = split_model(table.model)
@@ -252,7 +256,9 @@ class Compiler:
 
 def _block(block: dict[str, Any]) -> dict[str, Any]:
     path = block.get("path")
-    return block | {"path": canonical_path(path) or path} if isinstance(path, str) else block
+    if not isinstance(path, str) or "{{" in path:
+        return block
+    return block | {"path": canonical_path(path) or path}
 
 
 def _mob_id(name: str) -> str:

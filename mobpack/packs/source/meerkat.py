@@ -35,6 +35,10 @@ def meerkat_obstacles(source: Source) -> list[str]:
         f"{spell(('tools', name))}: Meerkat does not run Python tools"
         for name in team.extension.tools
     ]
+    found += [
+        f"{spell(('input_schema', 'properties', name))}: Meerkat takes no file as an input"
+        for name in team.extension.file_inputs
+    ]
     if team.extension.dependencies:
         found.append("mobpack.dependencies: Meerkat does not install them")
     if source.form == MOBPACK_TOML:  # Meerkat's own forms mean to it what they always did
@@ -95,6 +99,8 @@ def _in_profiles(team: Team) -> Iterator[str]:
             yield f"{at}.count: Meerkat starts one member of each role"
         if extras.ask:
             yield f"{at}.tools.ask: Meerkat has no tool ask_user"
+        if extras.files:
+            yield f"{at}.tools.files: Meerkat has no tools for a run's files"
         if extras.provider:
             yield f"{at}.model: Meerkat has no provider {extras.provider}"
         elif re.fullmatch(_CATALOGUE, profile.model):
@@ -111,7 +117,9 @@ def _in_steps(team: Team) -> Iterator[str]:
         if step.expected_schema_ref and not is_inline(step.expected_schema_ref):
             yield f"{at}.expected_schema_ref: Meerkat would read it from the host, not the pack"
         blocks = [{"text": step.message}] if isinstance(step.message, str) else step.message
-        if any(block.get("path") for block in blocks):
+        if any(block.get("type") == "file" for block in blocks):
+            yield f"{at}.message: Meerkat has no file block"
+        elif any(block.get("path") for block in blocks):
             yield f"{at}.message: Meerkat takes an image as inline data, not by its path"
         texts = [block["text"] for block in blocks if block.get("type", "text") == "text"]
         parts = [part for text in texts for part in parse_template(text)]

@@ -20,6 +20,8 @@ from mobpack_runtime.team.assembly import assemble
 from mobpack_runtime.team.definition.diagnostics import Report
 from mobpack_runtime.team.definition.documents import convert, plain_table, read_document
 from mobpack_runtime.team.definition.extension import FORMAT_VERSION, Extension
+from mobpack_runtime.team.definition.file_checks import check_file_schema
+from mobpack_runtime.team.definition.file_reads import file_inputs_of
 from mobpack_runtime.team.definition.layout import (
     DEFAULTS,
     DEFINITION,
@@ -172,6 +174,9 @@ def _from_mobpack_toml(files: FolderFiles, report: Report) -> _Compiled:
         draft.input_schema = beside.input_schema
     else:
         generate(INPUT_SCHEMA, draft.input_schema, "input_schema")
+    extension = replace(draft.extension, file_inputs=file_inputs_of(draft.input_schema))
+    draft.extension = replace(extension, format_version=extension.oldest_format())
+    check_file_schema(draft.input_schema, report)
     if written.budget or written.compaction:
         generate(DEFAULTS, draft.defaults, "budget" if written.budget else "compaction")
     else:

@@ -53,6 +53,9 @@ class ToolsTable(Tools, frozen=True):
     comms: bool = True
     python: Annotated[tuple[str, ...], Meta(description="Names in [tools].")] = ()
     ask: Annotated[bool, Meta(description="The tool ask_user, to ask a person.")] = False
+    files: Annotated[bool, Meta(description="Tools to read the run's files and write to out/.")] = (
+        False
+    )
 
 
 class ToolTable(ToolSettings, frozen=True):

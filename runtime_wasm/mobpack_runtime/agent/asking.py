@@ -40,7 +40,7 @@ class Asker:
         session = self._session
         if compaction.is_due(session.state, self._request.compaction):
             await self._compact()
-        context = await session.context(self._ports.read_image)
+        context = await session.context(self._ports.read_attachment)
         question = self._question(context, may_call_tools)
         try:
             return await self._call_model(question, self._link.delta)
@@ -128,7 +128,7 @@ class Asker:
 
     async def _compact(self) -> None:
         session = self._session
-        context = await session.context(self._ports.read_image)
+        context = await session.context(self._ports.read_attachment)
         settings = self._request.compaction
         if cut := compaction.find_cut(session.state, context, settings, overflowed=False):
             if summary := await compaction.summarise(context[:cut], self._shorten):

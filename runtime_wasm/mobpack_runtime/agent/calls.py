@@ -14,8 +14,10 @@ from mobpack_runtime.agent.tools import (
     Tool,
     ToolError,
     failed,
+    files_for,
     parse_arguments,
     run_tool,
+    with_files_committed,
 )
 from mobpack_runtime.agent.tracing import traced_tool_call
 from mobpack_runtime.messages import Message, ToolCall, ToolResult
@@ -137,6 +139,7 @@ class ToolCalls:
             identity=state.identity,
             permitted=request.toolbox.permitted,
             place=(state.asking, position),
+            files=files_for(tool, request.files),
         )
         running = run_tool(tool, call, context)
         if ports.tracer is not None:
@@ -148,4 +151,4 @@ class ToolCalls:
             reference = await keep_blob(ports.blobs, result.content.encode())
             rest = f"\n[cut after {limit} of {size} characters; the whole is {reference}]"
             result = structs.replace(result, content=result.content[:limit] + rest)
-        self._record(position, call, result)
+        self._record(position, call, await with_files_committed(result, call, context))

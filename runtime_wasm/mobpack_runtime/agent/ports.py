@@ -2,7 +2,7 @@
 
 from msgspec import Struct
 
-from mobpack_runtime.agent.session import ReadImage
+from mobpack_runtime.agent.session import ReadAttachment
 from mobpack_runtime.ports import Tracer
 from mobpack_runtime.providers.model import Model
 from mobpack_runtime.store.blobs import BlobStore
@@ -14,5 +14,5 @@ class SessionPorts(Struct, frozen=True):
     journal: Journal
     model: Model
     blobs: BlobStore
-    read_image: ReadImage
+    read_attachment: ReadAttachment
     tracer: Tracer | None

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from mobpack_runtime.errors import ModelError
-from mobpack_runtime.messages import Image, Message
+from mobpack_runtime.messages import Message
 
 
 def is_rejection(error: ModelError) -> bool:
@@ -33,5 +33,5 @@ def doubtful(context: Sequence[Message]) -> list[int]:
         for at, message in enumerate(context[:-1])
         if message.role == "user"
         and not message.is_note
-        and (context[at + 1].role != "assistant" or Image in map(type, message.blocks))
+        and (context[at + 1].role != "assistant" or message.has_attachments)
     ]

@@ -1,7 +1,7 @@
 """`SessionService`: the only seam between a mob and its members."""
 
-from collections.abc import Collection, Sequence
-from typing import Any, Literal, Protocol
+from collections.abc import Callable, Collection, Sequence
+from typing import TYPE_CHECKING, Any, Literal, Protocol
 
 from msgspec import Struct
 
@@ -13,6 +13,9 @@ from mobpack_runtime.ports import Span
 from mobpack_runtime.providers.model import DeltaKind
 from mobpack_runtime.team.definition.defaults import Compaction
 from mobpack_runtime.team.definition.types import ProviderParams
+
+if TYPE_CHECKING:
+    from mobpack_runtime.files.calls import RunFiles
 
 TurnStatus = Literal["completed", "failed", "canceled", "timed_out", "budget_exhausted"]
 
@@ -70,6 +73,7 @@ class TurnRequest(Struct, kw_only=True):
     owes_answer: bool = False
     answering_tools: Collection[str] = ()  # a successful call to one of these is an answer too
     fresh: bool = False  # the model sees nothing of the session's earlier turns
+    files: Callable[[], "RunFiles"] | None = None  # made only for a tool that uses them
 
 
 class TurnResult(Struct, frozen=True):

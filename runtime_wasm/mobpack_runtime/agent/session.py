@@ -8,7 +8,7 @@ from msgspec import Struct
 from mobpack_runtime.agent import notes
 from mobpack_runtime.agent.repeats import Attempt, Repeats
 from mobpack_runtime.agent.service import TurnStatus
-from mobpack_runtime.messages import Image, Message, Text
+from mobpack_runtime.messages import File, Image, Message, Text
 from mobpack_runtime.store.journal import Journal, Stream, decode, encode, read_rows
 from mobpack_runtime.store.messages import MessageLog
 from mobpack_runtime.team.definition.types import ProviderParams
@@ -211,7 +211,7 @@ SessionEvent = (
     | SetAside
     | Rejected
 )
-ReadImage = Callable[[Image], Awaitable[Image | Text]]
+ReadAttachment = Callable[[Image | File], Awaitable[Image | File | Text]]
 
 EVENTS = msgspec.json.Decoder(list[SessionEvent])
 _SNAPSHOT = msgspec.json.Decoder(tuple[int, SessionState])
@@ -265,11 +265,14 @@ class Session:
             self.record(SetAside(at, self.messages.keep(note)))
             self.last_context[at] = note
 
-    async def context(self, read_image: ReadImage) -> list[Message]:
+    async def context(self, read: ReadAttachment) -> list[Message]:
         """What the model sees. Only the messages that are new since the last call cost time."""
         for message in await self.messages.fetch(self.state.context[len(self.last_context) :]):
-            if message.role == "user" and Image in map(type, message.blocks):
-                blocks = [await read_image(b) if type(b) is Image else b for b in message.blocks]
+            if message.role == "user" and message.has_attachments:
+                blocks = [
+                    await read(block) if isinstance(block, Image | File) else block
+                    for block in message.blocks
+                ]
                 message = Message("user", tuple(blocks))
             self.last_context.append(message)
         return self.last_context

@@ -2,7 +2,7 @@
 
 import asyncio
 from collections.abc import Awaitable, Callable, Collection
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import msgspec
 from msgspec import Struct
@@ -12,6 +12,9 @@ from mobpack_runtime.messages import ToolCall, ToolResult
 from mobpack_runtime.schemas import schema_errors
 from mobpack_runtime.store.journal import encode
 from mobpack_runtime.store.messages import CallPlace
+
+if TYPE_CHECKING:
+    from mobpack_runtime.files.calls import CallFiles, RunFiles
 
 
 class ToolError(MobpackError):
@@ -28,6 +31,7 @@ class CallContext(Struct, frozen=True):
     identity: str
     permitted: Collection[str]  # the tools that the caller may run in this turn
     place: CallPlace | None = None  # where the call stands, if that is in the mob's own journal
+    files: "CallFiles | None" = None  # for a tool that `uses_files`
 
 
 class Tool(Struct, frozen=True):
@@ -37,7 +41,7 @@ class Tool(Struct, frozen=True):
     `idempotent`. With `approval`, each call first waits for a person. A `journaled` tool has no
     effect but on the mob's journal, so its effect and its result share a commit. One that
     `delegates` only waits for another member or a person. With `arguments_type`, `run` gets that
-    type instead of a dict.
+    type instead of a dict. One that `uses_files` gets its run's files in `CallContext.files`.
     """
 
     name: str
@@ -50,6 +54,15 @@ class Tool(Struct, frozen=True):
     journaled: bool = False
     delegates: bool = False
     arguments_type: type[Any] | None = None
+    uses_files: bool = False
+
+
+def files_for(tool: Tool, run_files: Callable[[], "RunFiles"] | None) -> "CallFiles | None":
+    if not tool.uses_files or run_files is None:
+        return None
+    from mobpack_runtime.files.calls import CallFiles
+
+    return CallFiles(run_files())
 
 
 def failed(call: ToolCall, code: str, message: str) -> ToolResult:
@@ -75,6 +88,20 @@ def parse_arguments(tool: Tool, call: ToolCall) -> object:
     if problems := schema_errors(tool.input_schema, arguments):
         raise ToolError("; ".join(problems), code="invalid_arguments")
     return arguments
+
+
+async def with_files_committed(
+    result: ToolResult, call: ToolCall, context: CallContext
+) -> ToolResult:
+    """The caller records what this returns without awaiting anything first."""
+    if context.files is not None and not result.is_error:
+        try:
+            await context.files.commit()
+        except StoreError:
+            raise
+        except MobpackError as error:
+            return failed(call, error.code, str(error))
+    return result
 
 
 async def run_tool(tool: Tool, call: ToolCall, context: CallContext) -> ToolResult:

@@ -2,11 +2,12 @@
 
 import asyncio
 from collections.abc import Awaitable, Callable, Coroutine, Sequence
-from typing import Any, Protocol, Self, TypeVar
+from typing import TYPE_CHECKING, Any, Protocol, Self, TypeVar
 
 from mobpack_runtime.agent.service import SessionService
 from mobpack_runtime.engine.approvals import Approvals
 from mobpack_runtime.engine.budgets import Budgets
+from mobpack_runtime.engine.content import Attachments
 from mobpack_runtime.engine.family import Family
 from mobpack_runtime.engine.features import Feature, Features
 from mobpack_runtime.engine.member_control import MemberControl
@@ -19,6 +20,9 @@ from mobpack_runtime.state.log import MobLog
 from mobpack_runtime.store.blobs import BlobStore
 from mobpack_runtime.tasks import BackgroundTasks
 from mobpack_runtime.team import Team
+
+if TYPE_CHECKING:
+    from mobpack_runtime.engine.mob_files import MobFiles
 
 T = TypeVar("T")
 
@@ -35,6 +39,7 @@ class _OpenMob(Protocol):
     feature_factories: Sequence[FeatureFactory]
     log: MobLog
     blobs: BlobStore
+    attachments: Attachments
     closed: "asyncio.Future[MobpackError]"
     background: BackgroundTasks
     members: MemberControl
@@ -47,6 +52,9 @@ class _OpenMob(Protocol):
     sessions: SessionService
     turns: TurnRunner
     context: "MobContext"
+
+    @property
+    def files(self) -> "MobFiles": ...
 
     def require_open(self) -> None: ...
 
@@ -78,6 +86,7 @@ class MobContext:
         self.log = mob.log  # what is stored under its prefix is erased with the mob
         self.state = mob.log.state
         self.blobs = mob.blobs
+        self.attachments = mob.attachments
 
         self.members = mob.members
         self.budgets = mob.budgets
@@ -89,6 +98,10 @@ class MobContext:
         self.feature_factories = mob.feature_factories
         self.sessions = mob.sessions
         self.spans = mob.turns.spans
+
+    @property
+    def files(self) -> "MobFiles":
+        return self._mob.files
 
     @property
     def is_open(self) -> bool:

@@ -1,7 +1,8 @@
 """A mob and the mobs that its agents create: what is open in any of them, and waiting on that."""
 
 import asyncio
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 
 from mobpack_runtime.state.log import MobLog
 
@@ -10,12 +11,21 @@ class Family:
     def __init__(self) -> None:
         self.logs: list[MobLog] = []  # the root's comes first
         self.calls_outside_turns = 0  # what steps are doing by themselves, such as a tool call
+        self.arrivals = 0  # requests whose files are on their way into the mob
         self._on_quiet: dict[str, Callable[[], None]] = {}
         self._next_change: asyncio.Event | None = None
 
     def has_work(self) -> bool:
         """Whether a run or any work is unfinished."""
         return any(log.state.runs or log.state.open_work for log in self.logs)
+
+    @contextmanager
+    def staying_open(self) -> Iterator[None]:
+        self.arrivals += 1
+        try:
+            yield
+        finally:
+            self.arrivals -= 1
 
     def is_quiet(self, budget: str) -> bool:
         for log in self.logs:  # noqa: SIM110 - asked after every turn, and `any` is slower

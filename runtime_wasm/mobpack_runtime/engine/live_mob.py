@@ -3,7 +3,7 @@
 import asyncio
 from collections.abc import Awaitable, Sequence
 from contextlib import suppress
-from typing import Any, Self, TypeVar
+from typing import TYPE_CHECKING, Any, Self, TypeVar
 
 from mobpack_runtime.agent.service import SessionService
 from mobpack_runtime.engine.agents import AgentBuilder
@@ -28,7 +28,7 @@ from mobpack_runtime.engine.setup import MobSetup
 from mobpack_runtime.engine.stored_teams import record_team, stored_definition
 from mobpack_runtime.engine.turn_runner import TurnRunner
 from mobpack_runtime.engine.turns import TurnPlanner
-from mobpack_runtime.errors import MobError, MobpackError, StoreError
+from mobpack_runtime.errors import MobError, MobpackError
 from mobpack_runtime.limits.runs import IDLE_SWEEP_SECONDS
 from mobpack_runtime.messages import Message
 from mobpack_runtime.signals import Signal
@@ -40,6 +40,9 @@ from mobpack_runtime.state.mob_state import MobStatus
 from mobpack_runtime.state.summaries import erase_mob
 from mobpack_runtime.tasks import BackgroundTasks
 from mobpack_runtime.team import Team
+
+if TYPE_CHECKING:
+    from mobpack_runtime.engine.mob_files import MobFiles
 
 T = TypeVar("T")
 
@@ -77,7 +80,9 @@ class LiveMob:
         self.feed = Feed(log)
         self.features = Features()
         self.blobs = setup.blobs_of(log)
+        self.attachments = setup.attachments_of(log, self.blobs, team)
         self.sessions = self._make_sessions()
+        self._files: MobFiles | None = None
         self._transition = asyncio.Lock()
         self._sweep: asyncio.TimerHandle | None = None
 
@@ -101,6 +106,7 @@ class LiveMob:
             agents=self.agents,
             planner=TurnPlanner(team, log, self.budgets, setup.options.model, self.features),
             background=self.background,
+            files_of=lambda budget: self.files.of_work(budget),
         )
         lane_tasks = LaneTasks()
         self._leases = Leases(
@@ -163,7 +169,9 @@ class LiveMob:
         setup = self.setup
         sessions: SessionService = setup.local_sessions(self.log, self.blobs, self.team)
         if setup.hosts is not None:
-            mob = ControllingMob(team=self.team, log=self.log, blobs=self.blobs, closed=self.closed)
+            mob = ControllingMob(
+                team=self.team, log=self.log, attachments=self.attachments, closed=self.closed
+            )
             sessions = setup.hosts.route(sessions, mob)
         if setup.hooks.session_service is not None:
             sessions = setup.hooks.session_service(sessions)
@@ -203,6 +211,16 @@ class LiveMob:
         await child.activate()
         return child
 
+    @property
+    def files(self) -> "MobFiles":
+        if self.parent is not None:
+            return self.parent.files
+        if self._files is None:
+            from mobpack_runtime.engine.mob_files import MobFiles
+
+            self._files = MobFiles(self.setup.files().contents(self.id), self.log, self.budgets)
+        return self._files
+
     def find(self, mob_id: str) -> Self | None:
         """This mob, or one that descends from it."""
         if mob_id == self.id:
@@ -233,7 +251,7 @@ class LiveMob:
         self.log.require_running(action)
 
     def is_quiet(self) -> bool:
-        return not self.roster.is_changing() and not self.family.has_work()
+        return not (self.roster.is_changing() or self.family.has_work() or self.family.arrivals)
 
     def is_wanted(self) -> bool:
         """Whether a reader or a feature needs the mob open, even while it is quiet."""
@@ -371,10 +389,13 @@ class LiveMob:
         """Stop driving the mob. Unfinished work stays in the journal, to be resumed."""
         if self.closed.done():
             return
+        logs = list(self.family.logs)
         try:
             await self._shut(reason or MobError(f"mob {self.id} is closed", code="mob_closed"))
-            with suppress(StoreError):  # whoever was waiting has been told
+            with suppress(MobpackError):  # whoever was waiting has been told
                 await self.log.journal.sync()
+                if self._files is not None:
+                    await self._files.drop_unlisted(logs)
         finally:
             self._release()
 
@@ -383,7 +404,7 @@ class LiveMob:
             await feature.erase()
         if self.setup.hosts is not None:
             await self.setup.hosts.erase([self.id])  # a host that is away keeps its transcripts
-        await erase_mob(self.log.journal, self.id)
+        await erase_mob(self.log.journal, self.setup.files().store, self.id)
 
     async def _clear(self) -> None:
         state = self.log.state

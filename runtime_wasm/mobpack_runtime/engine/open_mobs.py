@@ -303,7 +303,7 @@ class OpenMobs:
         log = await MobLog.open(journal, self.setup.clock, mob_id)
         if log.state.status != "Destroyed":
             return log
-        await erase_mob(journal, mob_id)  # a crash cut the erasing short
+        await erase_mob(journal, self.setup.files().store, mob_id)  # a crash cut that short
         return await MobLog.open(journal, self.setup.clock, mob_id)
 
     async def _team_for(self, log: MobLog, team: Team | None) -> Team:

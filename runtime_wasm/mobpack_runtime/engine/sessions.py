@@ -7,10 +7,10 @@ from typing import Any, Protocol
 from msgspec import Struct
 
 from mobpack_runtime.agent.service import SessionService
+from mobpack_runtime.engine.content import Attachments
 from mobpack_runtime.errors import MobpackError
 from mobpack_runtime.messages import Message
 from mobpack_runtime.state.log import MobLog
-from mobpack_runtime.store.blobs import BlobStore
 from mobpack_runtime.team import Team
 
 _WHOLE_TRANSCRIPT = 1 << 60
@@ -26,7 +26,7 @@ class ControllingMob(Struct, frozen=True, kw_only=True):
 
     team: Team
     log: MobLog
-    blobs: BlobStore
+    attachments: Attachments
     closed: "asyncio.Future[MobpackError]"
 
 

@@ -1,22 +1,27 @@
 """What every mob of one runtime is opened with."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Callable, Collection, Sequence
 from functools import partial
+from typing import TYPE_CHECKING
 
 from msgspec import Struct, to_builtins
 
 from mobpack_runtime.agent.local import LocalSessions
 from mobpack_runtime.agent.ports import SessionPorts
 from mobpack_runtime.agent.tools import Tool
-from mobpack_runtime.engine.content import read_image
+from mobpack_runtime.engine.content import Attachments, read_attachment
 from mobpack_runtime.engine.hooks import Hooks
 from mobpack_runtime.engine.sessions import MemberHosts
 from mobpack_runtime.limits.runs import CACHED_SESSIONS, IDLE_RETIRE_SECONDS, Limits
 from mobpack_runtime.ports import Clock, Tracer
 from mobpack_runtime.providers.model import Model
+from mobpack_runtime.state.ids import root_id
 from mobpack_runtime.state.log import MobLog
 from mobpack_runtime.store.blobs import BlobStore, JournalBlobs
 from mobpack_runtime.team import Team
+
+if TYPE_CHECKING:
+    from mobpack_runtime.files.service import FileService
 
 
 class MobOptions(Struct, frozen=True, kw_only=True):
@@ -44,6 +49,7 @@ class MobSetup(Struct, frozen=True, kw_only=True):
     blobs: BlobStore | None
     tracer: Tracer | None
     hosts: MemberHosts | None
+    files: Callable[[], "FileService"]  # made when first needed
 
     def check_models(self, team: Team, roles: Collection[str], override: str | None) -> None:
         """Find a missing key or bad setting now, not in mid-run. Raises InputError."""
@@ -54,6 +60,9 @@ class MobSetup(Struct, frozen=True, kw_only=True):
     def blobs_of(self, log: MobLog) -> BlobStore:
         return self.blobs or JournalBlobs(log.journal, log.prefix + "blob/")
 
+    def attachments_of(self, log: MobLog, blobs: BlobStore, team: Team | None) -> Attachments:
+        return Attachments(team, blobs, lambda: self.files().contents(root_id(log.mob_id)))
+
     def local_sessions(self, log: MobLog, blobs: BlobStore, team: Team | None) -> LocalSessions:
         """Without the team they can only be read."""
         ports = SessionPorts(
@@ -61,7 +70,7 @@ class MobSetup(Struct, frozen=True, kw_only=True):
             journal=log.journal,
             model=self.model,
             blobs=blobs,
-            read_image=partial(read_image, team, blobs),
+            read_attachment=partial(read_attachment, self.attachments_of(log, blobs, team)),
             tracer=self.tracer,
         )
         return LocalSessions(ports, log.messages, log.prefix + "s/", self.options.max_sessions)

@@ -1,7 +1,8 @@
 """Taking one turn: its request, its link to the mob, its time limit and its span."""
 
-from collections.abc import Awaitable
+from collections.abc import Awaitable, Callable
 from functools import partial
+from typing import TYPE_CHECKING
 
 from mobpack_runtime.agent.service import SessionService, TurnResult
 from mobpack_runtime.countdown import Countdown, Ticker
@@ -17,6 +18,9 @@ from mobpack_runtime.state.feed import Feed
 from mobpack_runtime.state.mob_state import Member
 from mobpack_runtime.tasks import BackgroundTasks
 
+if TYPE_CHECKING:
+    from mobpack_runtime.files.calls import RunFiles
+
 
 class TurnRunner:
     def __init__(
@@ -31,6 +35,7 @@ class TurnRunner:
         agents: LiveAgents,
         planner: TurnPlanner,
         background: BackgroundTasks,
+        files_of: Callable[[str], "RunFiles"],
     ) -> None:
         self._adapter = setup.hooks.runtime_adapter
         self._tracer = setup.tracer
@@ -41,6 +46,7 @@ class TurnRunner:
         self._sessions = sessions
         self._agents = agents
         self._background = background
+        self._files_of = files_of
         self.planner = planner
         self.ticker = Ticker()
         self.links: dict[str, MemberLink] = {}  # of the turns under way, by identity
@@ -52,6 +58,7 @@ class TurnRunner:
         lead = member.lead
         assert lead is not None
         request = await self.planner.request(member, await self._agents.revive(member))
+        request.files = partial(self._files_of, lead.budget)
         link = self.links[identity] = MemberLink(
             member,
             lead.budget,

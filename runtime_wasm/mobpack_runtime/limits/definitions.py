@@ -5,6 +5,7 @@ MAX_SETTINGS_BYTES = 256 << 10  # manifest.toml, config/defaults.toml
 MAX_TEXT_BYTES = 4 << 20  # one skill or schema
 MAX_TOTAL_TEXT_BYTES = 64 << 20  # all skills and schemas, which are held in memory
 MAX_PROMPT_CHARS = 16 << 20  # one profile's skills together
+MAX_ATTACHED_BYTES = 32 << 20  # of an image or a PDF in a file block
 MAX_IMAGE_BYTES = 20 << 20
 
 MAX_NESTING = 128  # tables and lists; each loop takes three levels

@@ -26,7 +26,7 @@ class HelperResult(Struct, frozen=True):
 async def append_context(mob: MobContext, identity: str, text: str, key: str | None) -> bool:
     """Add to the member's system prompt from its next turn on. False if `key` was used before."""
     mob.require_running("add context")
-    await user_message(text, mob.blobs, mob.limits)
+    await user_message(text, mob.attachments, mob.limits)
     journal = mob.log.journal
     member = mob.members.get(identity)
     receipt = f"{mob.log.prefix}context/{member.spawn.session_id}/{key}"
@@ -57,7 +57,7 @@ async def ask_helper(
 ) -> HelperResult:
     """Spawn a member, give it one turn and retire it."""
     mob.require_running("spawn")
-    task = await user_message(prompt, mob.blobs, mob.limits)
+    task = await user_message(prompt, mob.attachments, mob.limits)
     if profile is None and launch.source is not None:
         profile = mob.members.get(launch.source).spawn.role
     profiles = mob.team.definition.profiles

@@ -2,7 +2,7 @@
 
 import asyncio
 from collections.abc import Awaitable, Iterable, Mapping, Sequence
-from typing import Any, Literal, TypeVar
+from typing import TYPE_CHECKING, Any, Literal, TypeVar
 
 from mobpack_runtime.engine.approvals import Approval, Decision
 from mobpack_runtime.engine.content import check_text, user_message
@@ -28,6 +28,9 @@ from mobpack_runtime.state.events import Edge
 from mobpack_runtime.state.feed import PublicEvent, Subscription
 from mobpack_runtime.state.mob_state import Member, MobStatus
 from mobpack_runtime.store.journal import storable
+
+if TYPE_CHECKING:
+    from mobpack_runtime.files.sources import FileInputs, FileSource
 
 T = TypeVar("T")
 HandlingMode = Literal["queue", "steer"]
@@ -242,12 +245,24 @@ class Mob:
         origin: Origin = "external",
         work_ref: str | None = None,
         fence_token: int | None = None,
+        files: "Sequence[FileSource]" = (),
     ) -> str:
-        """Give a member work and return its ref. Repeating a recent `work_ref` does nothing."""
+        """Give a member work and return its ref. Repeating a recent `work_ref` does nothing.
+
+        `files` join the mob's own, which all work from outside a run shares.
+        """
         self._live.require_running("send")
         storable((handling_mode, origin, work_ref), tuple[HandlingMode, Origin, str | None], "send")
-        message = await user_message(content, self._live.blobs, self.context.limits, self.team)
+        message = await user_message(content, self._live.attachments, self.context.limits)
         member = await self._members.addressee(identity, fence_token)
+        if files and not (work_ref and self._is_recent(work_ref)):
+            from mobpack_runtime.runs.file_inputs import add_to_mob
+
+            if origin == "external":
+                self._check_addressable(member)
+            introduction = await add_to_mob(self.context, member.spawn.role, files)
+            message = Message("user", (*message.blocks, *introduction))
+            member = await self._members.addressee(identity, fence_token)
         self._live.require_running("send")
         if work_ref is not None:
             if not 0 < len(work_ref) <= limits.MAX_IDENTITY_CHARS or work_ref.startswith("w:"):
@@ -348,9 +363,10 @@ class Mob:
         flow: str | None = None,
         params: Mapping[str, Any] | None = None,
         model: str | None = None,
+        files: "FileInputs | None" = None,
     ) -> RunReport:
         """Run a flow, or a conversation if there is none. A failure is reported, not raised."""
-        run_id = await self.start_run(prompt, flow=flow, params=params, model=model)
+        run_id = await self.start_run(prompt, flow=flow, params=params, model=model, files=files)
         return await self.wait_run(run_id)
 
     async def start_run(
@@ -360,9 +376,20 @@ class Mob:
         flow: str | None = None,
         params: Mapping[str, Any] | None = None,
         model: str | None = None,
+        files: "FileInputs | None" = None,
     ) -> str:
-        plan = plan_run(self.team, flow, prompt, params, self.context.limits)
-        return await self._committed(await MobRuns.of(self.context).begin(plan, model))
+        mob = self.context
+        if not files:
+            plan = plan_run(self.team, flow, prompt, params, mob.limits)
+            return await self._committed(await MobRuns.of(mob).begin(plan, model))
+        from mobpack_runtime.runs.file_inputs import taking_in
+
+        mob.require_running("start a run")
+        with mob.family.staying_open():
+            async with taking_in(self.setup.files(), self.team, files) as intake:
+                plan = plan_run(self.team, flow, prompt, params, mob.limits, intake.given)
+                plan = await intake.move_to(mob, await intake.read(plan, mob.limits))
+                return await self._committed(await MobRuns.of(mob).begin(plan, model))
 
     async def wait_run(self, run_id: str, timeout: float | None = None) -> RunReport:
         """With no timeout, the run's own limits end the wait."""

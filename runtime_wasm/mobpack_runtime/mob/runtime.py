@@ -34,8 +34,8 @@ from mobpack_runtime.tools.peers import PeerTools
 
 if TYPE_CHECKING:
     from mobpack_runtime.engine.followers import Followers
-
-if TYPE_CHECKING:
+    from mobpack_runtime.files.service import FileService
+    from mobpack_runtime.files.uploads import Uploads
     from mobpack_runtime.runs.removal import Removal
 
 _OWN_FEATURES: tuple[FeatureFactory, ...] = (
@@ -46,6 +46,12 @@ _OWN_FEATURES: tuple[FeatureFactory, ...] = (
     *builtins.FEATURES,
     *services.FEATURES,
 )
+
+
+def _files_in_store(store: Store) -> "FileService":
+    from mobpack_runtime.files.service import FileService
+
+    return FileService(store)
 
 
 class Runtime:
@@ -67,6 +73,7 @@ class Runtime:
         blobs: BlobStore | None = None,
         tracer: Tracer | None = None,
         hosts: MemberHosts | None = None,
+        files: Callable[[Store], "FileService"] = _files_in_store,
     ) -> None:
         options = options or MobOptions()
         storable(options.limits, Limits, "limits")
@@ -80,7 +87,10 @@ class Runtime:
             blobs=blobs,
             tracer=tracer,
             hosts=hosts,
+            files=self._file_service,
         )
+        self._make_files = files
+        self._files: FileService | None = None
         self._mobs = OpenMobs(store, setup, (*_OWN_FEATURES, *features), kept_packs, stored_grants)
         self._followers: Followers | None = None
         self.store = store
@@ -94,7 +104,11 @@ class Runtime:
 
     async def close(self) -> None:
         """Stop driving every mob. Unfinished runs stay in the store, to be resumed."""
-        await self._mobs.close()
+        try:
+            await self._mobs.close()
+        finally:
+            if self._files is not None:
+                await self._files.uploads.close()
         if self._followers is not None:
             await self._followers.close()
         if self.setup.tracer is not None:
@@ -110,6 +124,15 @@ class Runtime:
         from mobpack_runtime.runs.removal import Removal
 
         return Removal(self._mobs)
+
+    def _file_service(self) -> "FileService":
+        self._files = self._files or self._make_files(self.store)
+        return self._files
+
+    @property
+    def uploads(self) -> "Uploads":
+        """Files that are stored ahead of their run."""
+        return self._file_service().uploads
 
     def set_options(self, options: MobOptions) -> None:
         """For the mobs that are opened from here on."""

@@ -8,7 +8,7 @@ from typing import Any
 import msgspec
 from msgspec import Struct
 
-from mobpack_runtime.messages import Block, Image, Text, ToolResult
+from mobpack_runtime.messages import Block, File, Image, Text, ToolResult
 
 # What a tool makes up afresh in each run: UUIDs, our own ids, and times.
 GENERATED = re.compile(
@@ -71,6 +71,8 @@ def comparable(heard: Iterable[Block]) -> list[str]:
                 texts.append(f"{name} ({call_id}) returned: {result}")
             case Image(path=digest):
                 texts.append(f"image {digest}")
+            case File(path=digest):
+                texts.append(f"file {digest}")
     return sorted(texts)
 
 

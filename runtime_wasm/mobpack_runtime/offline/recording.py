@@ -15,7 +15,16 @@ from msgspec import Meta, Struct
 
 from mobpack_runtime.errors import InputError, ModelError
 from mobpack_runtime.limits.models import SETTLING_TICKS
-from mobpack_runtime.messages import Block, Image, Reasoning, Text, ToolCall, ToolResult, Usage
+from mobpack_runtime.messages import (
+    Block,
+    File,
+    Image,
+    Reasoning,
+    Text,
+    ToolCall,
+    ToolResult,
+    Usage,
+)
 from mobpack_runtime.providers.keys import HIDDEN
 from mobpack_runtime.providers.model import Model, ModelReply, ModelRequest, OnDelta, StopReason
 from mobpack_runtime.team.definition.types import ProviderParams
@@ -94,16 +103,16 @@ def without_secrets(text: str, secrets: Iterable[str]) -> str:
 
 
 def heard_in(request: ModelRequest) -> list[Block]:
-    """What is new since the member's last reply. An image is kept as its hash."""
+    """What is new since the member's last reply. An image or a file is kept as its hash."""
     new = list(takewhile(lambda message: message.role != "assistant", reversed(request.messages)))
     return [
-        Image(block.media_type, path=f"sha256:{sha256(block.data.encode()).hexdigest()}")
-        if type(block) is Image
+        type(block)(block.media_type, path=f"sha256:{sha256(block.data.encode()).hexdigest()}")
+        if isinstance(block, Image | File)
         else block
         for message in reversed(new)
         if not message.is_note
         for block in message.blocks
-        if isinstance(block, Text | Image | ToolResult)
+        if isinstance(block, Text | Image | File | ToolResult)
     ]
 
 

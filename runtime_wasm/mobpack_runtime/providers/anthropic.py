@@ -8,7 +8,7 @@ import msgspec
 from msgspec import Raw, Struct
 
 from mobpack_runtime.limits.models import ANTHROPIC_OUTPUT_TOKENS
-from mobpack_runtime.messages import Image, Message, Native, Text, ToolCall, ToolResult, Usage
+from mobpack_runtime.messages import File, Image, Message, Native, Text, ToolCall, ToolResult, Usage
 from mobpack_runtime.providers.codec import (
     Call,
     Json,
@@ -151,6 +151,9 @@ def _history(messages: Sequence[Message]) -> list[Json]:
             elif type(block) is Image:
                 source = {"type": "base64", "media_type": block.media_type, "data": block.data}
                 parts.append({"type": "image", "source": source})
+            elif type(block) is File:
+                source = {"type": "base64", "media_type": block.media_type, "data": block.data}
+                parts.append({"type": "document", "source": source, "title": block.name})
         if not parts and message.role == "user":
             parts.append({"type": "text", "text": "(empty message)"})
         if history and history[-1]["role"] == role:

@@ -35,6 +35,7 @@ class Provider(Struct, frozen=True):
     key_variables: tuple[str, ...]
     needs_key: bool = True
     concurrency: int = CONCURRENT_CALLS
+    takes_pdfs: bool = True
 
 
 _OPENAI = Provider(
@@ -70,6 +71,7 @@ PROVIDERS = {
         key_variables=("OLLAMA_API_KEY",),
         needs_key=False,
         concurrency=CONCURRENT_LOCAL_CALLS,
+        takes_pdfs=False,
     ),
 }
 

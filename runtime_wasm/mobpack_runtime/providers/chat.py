@@ -8,7 +8,7 @@ from typing import Any
 import msgspec
 from msgspec import Raw, Struct
 
-from mobpack_runtime.messages import Image, Message, Native, Text, ToolCall, ToolResult, Usage
+from mobpack_runtime.messages import File, Image, Message, Native, Text, ToolCall, ToolResult, Usage
 from mobpack_runtime.providers.codec import (
     Call,
     Json,
@@ -122,6 +122,9 @@ def _user_content(messages: Iterable[Message]) -> str | list[Json]:
         elif type(block) is Image:
             url = f"data:{block.media_type};base64,{block.data}"
             parts.append({"type": "image_url", "image_url": {"url": url}})
+        elif type(block) is File:
+            url = f"data:{block.media_type};base64,{block.data}"
+            parts.append({"type": "file", "file": {"filename": block.name, "file_data": url}})
     return parts
 
 

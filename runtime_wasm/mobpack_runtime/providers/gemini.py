@@ -11,7 +11,7 @@ from urllib.parse import quote
 import msgspec
 from msgspec import Raw, Struct
 
-from mobpack_runtime.messages import Image, Message, Native, Text, ToolCall, ToolResult, Usage
+from mobpack_runtime.messages import File, Image, Message, Native, Text, ToolCall, ToolResult, Usage
 from mobpack_runtime.providers.codec import (
     OWN_ID_PREFIX,
     Call,
@@ -129,7 +129,7 @@ def _parts(message: Message, signed: bool) -> list[Json]:
     for block in message.blocks:
         if type(block) is Text and block.text:
             parts.append({"text": block.text})
-        elif type(block) is Image:
+        elif isinstance(block, Image | File):
             parts.append({"inlineData": {"mimeType": block.media_type, "data": block.data}})
         elif type(block) is ToolCall:
             call = {"name": block.name, "args": Raw(object_arguments(block)), **_id(block.id)}

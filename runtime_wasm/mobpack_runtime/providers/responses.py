@@ -7,7 +7,7 @@ from typing import Any
 import msgspec
 from msgspec import Struct
 
-from mobpack_runtime.messages import Image, Message, Native, Text, ToolCall, ToolResult, Usage
+from mobpack_runtime.messages import File, Image, Message, Native, Text, ToolCall, ToolResult, Usage
 from mobpack_runtime.providers.codec import (
     Call,
     Json,
@@ -103,6 +103,9 @@ def _history(messages: Sequence[Message]) -> list[Any]:
             elif type(block) is Image:
                 url = f"data:{block.media_type};base64,{block.data}"
                 content.append({"type": "input_image", "image_url": url, "detail": "auto"})
+            elif type(block) is File:
+                url = f"data:{block.media_type};base64,{block.data}"
+                content.append({"type": "input_file", "filename": block.name, "file_data": url})
         if content:
             items.append({"type": "message", "role": "user", "content": content})
     return items

@@ -1,6 +1,7 @@
 """Driving one run, from its start or from the journal, to its one final event."""
 
 import asyncio
+from typing import Any
 
 from mobpack_runtime.engine.budgets import BUDGET_EXHAUSTED, CANCEL_REQUESTED, CONCLUDED
 from mobpack_runtime.engine.context import MobContext
@@ -20,7 +21,9 @@ _FAILURES_NAMED = 5
 class RunDriver:
     """A run ends when it has a verdict or was stopped, and none of its work is left."""
 
-    def __init__(self, mob: MobContext, state: RunState, texts: dict[int, str]) -> None:
+    def __init__(
+        self, mob: MobContext, state: RunState, texts: dict[int, str], files: dict[str, Any]
+    ) -> None:
         self._mob = mob
         self._loop = asyncio.get_running_loop()
         self._grace: asyncio.Handle | None = None
@@ -39,7 +42,7 @@ class RunDriver:
         if state.start.flow_id is None:
             self._verdict = "completed"  # a conversation only has to fall quiet
         else:
-            self._flow = FlowRun(mob, state, texts)
+            self._flow = FlowRun(mob, state, texts, files)
             Scheduler(self._flow).start(self._root_ended)
         self._check()
 

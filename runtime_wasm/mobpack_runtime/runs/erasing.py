@@ -13,6 +13,7 @@ from hashlib import sha256
 
 from mobpack_runtime.engine.open_mobs import OpenMobs, Release
 from mobpack_runtime.errors import MobError
+from mobpack_runtime.files.uploads import erase_abandoned_uploads, is_upload_home
 from mobpack_runtime.limits.runs import MOBS_ERASED_AT_ONCE, POLL_SECONDS, RELEASE_SECONDS
 from mobpack_runtime.runs.pack_references import referenced_packs
 from mobpack_runtime.runs.stored_mobs import StoredMob, StoredMobs
@@ -38,6 +39,8 @@ class Erasing:
         self._mobs = mobs
         self._store = mobs.store
         self._stored = stored
+        self._files = mobs.setup.files().store
+        self._freed = 0
         self.run_ids: list[str] = []
         self.mob_ids: list[str] = []
         self.refusals: list[MobError] = []
@@ -70,13 +73,27 @@ class Erasing:
         self.run_ids += run_ids
 
     async def finish(self) -> int:
-        """Drop the packs that nothing needs, and compact. Returns the bytes of those packs."""
+        """Drop the packs and files that nothing needs, and compact. Returns their bytes."""
         done = await self._store.scan(_UNCOMPACTED_PREFIX)
-        freed = 0
+        freed = self._freed + await self._erase_ownerless_files()
         if (kept_packs := self._mobs.kept_packs) is not None:
-            freed = await kept_packs.drop_unreferenced(partial(referenced_packs, self._store))
+            freed += await kept_packs.drop_unreferenced(partial(referenced_packs, self._store))
         await self._store.erase()
         await self._store.commit([], {key: None for key, _ in done})
+        return freed
+
+    async def _erase_ownerless_files(self) -> int:
+        """What a crash left between a file and its mob, on the way in or out."""
+        freed = await erase_abandoned_uploads(self._store, self._files)
+        for home in await self._files.homes():
+            if is_upload_home(home) or await self._store.folders(mob_prefix(home)):
+                continue
+            if release := await self._mobs.lock(home, patience=0):
+                try:
+                    if not await self._store.folders(mob_prefix(home)):
+                        freed += await self._files.erase(home)
+                finally:
+                    release()
         return freed
 
     async def _lock(self, roots: Sequence[str], locks: ExitStack) -> list[str]:
@@ -126,6 +143,8 @@ class Erasing:
             *(prefix + run_id for run_id in run_ids for prefix in (RUN_PREFIX, CANCEL_PREFIX)),
             compact=False,
         )
+        for mob_id in mob_ids:
+            self._freed += await self._files.erase(mob_id)
         self.mob_ids += mob_ids
         self.run_ids += run_ids
 

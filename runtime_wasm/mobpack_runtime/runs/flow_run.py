@@ -16,13 +16,18 @@ from mobpack_runtime.team.definition.types import FlowLimits
 
 
 class FlowRun:
-    def __init__(self, mob: MobContext, state: RunState, texts: dict[int, str]) -> None:
-        """`texts` has the replies that `state` has recorded so far, by number."""
+    def __init__(
+        self, mob: MobContext, state: RunState, texts: dict[int, str], files: dict[str, Any]
+    ) -> None:
+        """`texts` has the replies that `state` has recorded so far, by number. `files` is what
+        templates read of its input files.
+        """
         flow_id = state.start.flow_id or ""
         self.mob = mob
         self.id = state.start.run_id
         self.state = state
         self.texts = texts
+        self._files = files
         self.record = mob.log.record
         self.flow = mob.team.definition.flows[flow_id]
         self.extras = mob.team.extension.flow(flow_id)
@@ -36,7 +41,7 @@ class FlowRun:
 
     def values_after(self, count: int) -> Values:
         """As they were when so many steps had completed."""
-        values = Values(self.state.start.params, dict(self.plan.steps()))
+        values = Values(self.state.start.params, dict(self.plan.steps()), self._files)
         for step in self.state.steps.values():
             if values.count < count and type(ended := step.ended) is ev.StepCompleted:
                 values.add(ended.step_id, ended.place, step_output(step, ended, self.texts))

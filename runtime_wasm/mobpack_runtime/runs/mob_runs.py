@@ -3,6 +3,7 @@
 import asyncio
 from collections.abc import Mapping
 from itertools import cycle
+from typing import Any
 
 from msgspec import Raw, structs
 
@@ -11,13 +12,20 @@ from mobpack_runtime.engine.context import MobContext
 from mobpack_runtime.engine.features import Feature
 from mobpack_runtime.engine.members import MemberSpec
 from mobpack_runtime.errors import MobError
+from mobpack_runtime.files import IN, FileTable
 from mobpack_runtime.limits.runs import POLL_SECONDS, Limits
-from mobpack_runtime.messages import Message
+from mobpack_runtime.messages import Block, Message, Text
 from mobpack_runtime.runs import reports, retrying
 from mobpack_runtime.runs.driver import RunDriver
 from mobpack_runtime.runs.outputs import reply_texts
 from mobpack_runtime.runs.plan import FramePlan
-from mobpack_runtime.runs.planning import RunPlan, member_specs, opening_message, plan_run
+from mobpack_runtime.runs.planning import (
+    GivenFiles,
+    RunPlan,
+    member_specs,
+    opening_message,
+    plan_run,
+)
 from mobpack_runtime.runs.reports import RunReport
 from mobpack_runtime.state import events as ev
 from mobpack_runtime.state.ids import new_id
@@ -51,6 +59,11 @@ class MobRuns(Feature):
         mob = self._mob
         model = model or mob.state.model or mob.setup.options.model
         model = storable(model, str, "model") if model else None
+        if parent_budget and mob.team.extension.file_inputs:
+            from mobpack_runtime.runs.file_inputs import inherit
+
+            plan = await inherit(mob, plan, parent_budget)
+        file_values = await self._file_values(plan.flow_id, plan.params, plan.files)
         await self._staff(plan, model, check_models=not parent_budget)
         lead = None if plan.lead_role is None else self._lead(plan.lead_role)
         start = ev.FlowStarted(
@@ -64,12 +77,22 @@ class MobRuns(Feature):
             parent_budget=parent_budget,
         )
         self._log.record(start)
+        if plan.files:
+            self._log.record(ev.FilesChanged(start.run_id, dict(plan.files)))
         if lead is not None:
-            mob.members.admit(
-                lead, Message.user(opening_message(plan.params)), "host", start.run_id
-            )
-        self._announce_and_drive(start.run_id, {})
+            opening = Message("user", (Text(opening_message(plan.params)), *plan.introduction))
+            mob.members.admit(lead, opening, "host", start.run_id)
+        self._announce_and_drive(start.run_id, {}, file_values)
         return start.run_id
+
+    async def _file_values(
+        self, flow_id: str | None, params: dict[str, Any], table: FileTable
+    ) -> dict[str, Any]:
+        if flow_id is None or not self._mob.team.extension.file_inputs:
+            return {}
+        from mobpack_runtime.runs.file_inputs import template_values
+
+        return await template_values(self._mob, flow_id, params, table)
 
     async def _staff(self, plan: RunPlan, model: str | None, *, check_models: bool) -> None:
         mob = self._mob
@@ -111,16 +134,17 @@ class MobRuns(Feature):
         mob = self._mob
         runs = [run for run_id, run in mob.state.runs.items() if run_id not in self._drivers]
         texts = [await reply_texts(run, self._log.messages) for run in runs]
+        files = [await self._file_values(r.start.flow_id, r.start.params, r.files) for r in runs]
         members = mob.state.members.values()
         roles_here = {member.spawn.role for member in members if member.spawn.host is None}
         for run in runs:
             if not (mob.budgets.stop_of(run.start.run_id) or run.start.parent_budget):
                 mob.setup.check_models(mob.team, roles_here, run.start.model)
-        for run, known_texts in zip(runs, texts, strict=True):
+        for run, known_texts, file_values in zip(runs, texts, files, strict=True):
             run_id = run.start.run_id
             limits = self._limits_now(run, mob.state.budgets[run_id].limits, {})
             self._log.record(ev.FlowResumed(run_id, limits))
-            self._drive(run, known_texts)
+            self._drive(run, known_texts, file_values)
 
     def _limits_now(self, run: RunState, stored: Limits | None, given: Mapping[str, int]) -> Limits:
         """What the operator sets now beats what the run had.
@@ -147,7 +171,10 @@ class MobRuns(Feature):
             retrying.reopen(run, budget, self._frames_for_retry(summary, run), extras)
             budget.limits = self._limits_now(run, budget.limits, limits)
             texts = await reply_texts(run, self._log.messages)
-            plan = plan_run(mob.team, start.flow_id, None, start.params, budget.limits)
+            file_values = await self._file_values(start.flow_id, start.params, run.files)
+            given = GivenFiles(paths=run.files)
+            plan = plan_run(mob.team, start.flow_id, None, start.params, budget.limits, given)
+            introduction = await self._introduce_again(plan, run.files)
             await self._staff(plan, start.model, check_models=True)
             lead = None if start.lead is None else mob.members.get(start.lead)
             if lead is not None:
@@ -155,8 +182,18 @@ class MobRuns(Feature):
             self._log.record(ev.FlowRetried(run_id, Raw(encode((run, budget)))))
             self._log.journal.put(reports.detail_key(self._log, run_id), None)
             if lead is not None:
-                mob.members.admit(lead, _second_opening(start, summary), "host", run_id)
-            self._announce_and_drive(run_id, texts)
+                opening = Message("user", (_second_opening(start, summary), *introduction))
+                mob.members.admit(lead, opening, "host", run_id)
+            self._announce_and_drive(run_id, texts, file_values)
+
+    async def _introduce_again(self, plan: RunPlan, table: FileTable) -> tuple[Block, ...]:
+        inputs = {path: file for path, file in table.items() if path.startswith(IN)}
+        if plan.lead_role is None or not inputs:
+            return ()
+        from mobpack_runtime.runs.file_inputs import held_in, introduce_to
+
+        mob = self._mob
+        return await introduce_to(mob.team, plan.lead_role, held_in(mob, inputs), mob.limits)
 
     def _frames_for_retry(self, summary: RunSummary, run: RunState) -> FramePlan | None:
         """None for a conversation. Raises MobError if the run's steps may mean something else."""
@@ -172,13 +209,15 @@ class MobRuns(Feature):
             return None if flow is None else FramePlan(flow.frame())
         raise MobError(f"run {summary.run_id} {problem}; start a new run", code="not_retryable")
 
-    def _announce_and_drive(self, run_id: str, texts: dict[int, str]) -> None:
+    def _announce_and_drive(
+        self, run_id: str, texts: dict[int, str], files: dict[str, Any]
+    ) -> None:
         run = self._mob.state.runs[run_id]
         save_summary(self._log.journal, summarise(self._log, run))
-        self._drive(run, texts)
+        self._drive(run, texts, files)
 
-    def _drive(self, state: RunState, texts: dict[int, str]) -> None:
-        driver = self._drivers[state.start.run_id] = RunDriver(self._mob, state, texts)
+    def _drive(self, state: RunState, texts: dict[int, str], files: dict[str, Any]) -> None:
+        driver = self._drivers[state.start.run_id] = RunDriver(self._mob, state, texts, files)
         driver.ended.add_done_callback(lambda _: self._drivers.pop(driver.id))
         if self._cancel_poll is None:
             self._plan_cancel_poll()
@@ -241,8 +280,8 @@ def check_retryable(summary: RunSummary) -> None:
         )
 
 
-def _second_opening(start: ev.FlowStarted, failed: RunSummary) -> Message:
+def _second_opening(start: ev.FlowStarted, failed: RunSummary) -> Text:
     """It repeats the task, which the lead's failed turn may never have taken in."""
     why = failed.error.message if failed.error else failed.status
     notice = f"[Notice] Work on this stopped early ({why}). Go on from what is already done."
-    return Message.user(f"{opening_message(start.params)}\n\n{notice}")
+    return Text(f"{opening_message(start.params)}\n\n{notice}")

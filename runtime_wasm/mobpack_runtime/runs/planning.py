@@ -1,7 +1,7 @@
 """From what an operator asks for to a checked plan: the flow, its parameters and its members."""
 
 import re
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from typing import Any
 
 from msgspec import Struct
@@ -9,7 +9,9 @@ from msgspec import Struct
 from mobpack_runtime.engine.members import FLOW_PREFIX, MemberSpec
 from mobpack_runtime.engine.open_mobs import check_supported
 from mobpack_runtime.errors import InputError
+from mobpack_runtime.files import FileTable
 from mobpack_runtime.limits.runs import Limits
+from mobpack_runtime.messages import Block
 from mobpack_runtime.runs.plan import FramePlan
 from mobpack_runtime.schemas import schema_errors
 from mobpack_runtime.store.journal import encode, storable
@@ -24,6 +26,16 @@ class RunPlan(Struct, frozen=True):
     roles: list[str]
     lead_role: str | None  # of a conversation
     hosts: Sequence[str] = ()  # its new members are spread over these
+    files: FileTable = {}  # stored in its mob already
+    introduction: tuple[Block, ...] = ()  # tells a conversation's lead of them
+
+
+class GivenFiles(Struct, frozen=True):
+    params: Mapping[str, str | list[str]] = {}  # of the file inputs that came with the request
+    paths: Collection[str] = ()  # all that a file input may name
+
+
+_NO_FILES = GivenFiles()
 
 
 def plan_run(
@@ -32,11 +44,13 @@ def plan_run(
     prompt: str | None,
     params: Mapping[str, Any] | None,
     limits: Limits,
+    files: GivenFiles = _NO_FILES,
 ) -> RunPlan:
     """Raises InputError."""
     check_supported(team)
     definition = team.definition
     values = _storable(({} if prompt is None else {"prompt": prompt}) | dict(params or {}), limits)
+    _add_files(team, values, files)
     if team.input_schema is not None and (problems := schema_errors(team.input_schema, values)):
         raise InputError(
             f"the input does not fit schemas/main-input.json: {'; '.join(problems)}",
@@ -45,7 +59,8 @@ def plan_run(
         )
     flow_id = _choose_flow(team, flow)
     if flow_id is None:
-        if not str(values.get("prompt", "")).strip() and not values.keys() - {"prompt"}:
+        has_other_input = values.keys() - {"prompt"} or files.paths
+        if not str(values.get("prompt", "")).strip() and not has_other_input:
             raise InputError("this team needs a prompt", code="invalid_params", case="no_prompt")
         return RunPlan(None, values, sorted(definition.profiles), _lead_role(team))
     if definition.topology is not None and definition.orchestrator is None:
@@ -57,6 +72,30 @@ def plan_run(
     if definition.supervisor and definition.supervisor.escalation_threshold:
         roles.add(definition.supervisor.role)
     return RunPlan(flow_id, values, sorted(roles), None)
+
+
+def _add_files(team: Team, values: dict[str, Any], files: GivenFiles) -> None:
+    """A parameter can name only a file that the run has, and never one on this machine."""
+    for name in team.extension.file_inputs:
+        named = values.get(name, [])
+        paths = named if isinstance(named, list) else [named]
+        is_known = all(isinstance(path, str) and path in files.paths for path in paths)
+        if not is_known or (name in values and name in files.params):
+            raise InputError(
+                f"the input {name} takes a file itself, and not a parameter that names one",
+                code="invalid_params",
+                case="file_as_param",
+                name=name,
+            )
+        if name in files.params:
+            values[name] = files.params[name]
+        elif name not in values and name in (team.input_schema or {}).get("required", ()):
+            raise _missing_file(name)
+
+
+def _missing_file(name: str) -> InputError:
+    message = f"this team needs a file for its input {name}"
+    return InputError(message, code="invalid_params", case="no_file", name=name)
 
 
 def _storable(values: dict[str, Any], limits: Limits) -> dict[str, Any]:
@@ -105,7 +144,7 @@ def _check_required_params(flow: Flow, values: dict[str, Any]) -> None:
         if isinstance(part, Reference) and part.root == "params"
         if part.keys and part.keys[0] not in values
     }
-    for name in _unconditional(flow, FramePlan(flow.frame())) if missing else ():
+    for name in unconditional_steps(flow, FramePlan(flow.frame())) if missing else ():
         if part := missing.get(name):
             key = part.keys[0]
             case = "no_prompt" if key == "prompt" else "no_param"
@@ -114,7 +153,7 @@ def _check_required_params(flow: Flow, values: dict[str, Any]) -> None:
             )
 
 
-def _unconditional(flow: Flow, plan: FramePlan) -> Iterator[str]:
+def unconditional_steps(flow: Flow, plan: FramePlan) -> Iterator[str]:
     """The steps without which the run cannot complete."""
     certain: set[str] = set()
     for name in plan.rank:
@@ -124,7 +163,7 @@ def _unconditional(flow: Flow, plan: FramePlan) -> Iterator[str]:
             continue
         if name in plan.bodies:
             certain.add(name)
-            yield from _unconditional(flow, plan.bodies[name])
+            yield from unconditional_steps(flow, plan.bodies[name])
         elif not (node.branch or flow.steps[node.id].condition):
             certain.add(name)
             yield node.id

@@ -28,7 +28,7 @@ Reach = Callable[[str], Awaitable[bool]]
 class Removed(Struct, frozen=True):
     run_ids: list[str]
     mob_ids: list[str]
-    freed_bytes: int  # of kept packs and caches; the store's own file shrinks besides
+    freed_bytes: int  # of kept packs, files and caches; the store's own file shrinks besides
     kept: list[str] = []  # why each mob that `prune` wanted had to stay
 
 

@@ -11,6 +11,7 @@ from mobpack_runtime.engine.budgets import BUDGET_EXHAUSTED, CANCEL_REQUESTED, C
 from mobpack_runtime.engine.people import stored_family
 from mobpack_runtime.engine.questions import Question, pending_questions
 from mobpack_runtime.errors import InputError
+from mobpack_runtime.files import RunFile, outputs_in
 from mobpack_runtime.runs.outputs import reply_texts, step_output
 from mobpack_runtime.runs.warnings import RunWarning, warnings_of
 from mobpack_runtime.state import events as ev
@@ -36,6 +37,7 @@ class RunReport(RunSummary, frozen=True, kw_only=True):
     approvals: list[Approval] = []
     questions: list[Question] = []
     warnings: list[RunWarning] = []
+    files: list[RunFile] = []
 
 
 _DETAIL = msgspec.json.Decoder(tuple[RunState, Budget])
@@ -112,6 +114,7 @@ async def make_report(
         outputs=outputs,
         accounting=_accounting(budget.spending),
         warnings=warnings_of(summary, run, budget),
+        files=outputs_in(run.files),
     )
 
 

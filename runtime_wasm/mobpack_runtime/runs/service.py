@@ -5,8 +5,8 @@ Only `start`, `resume`, `retry`, `wait` and `cancel` take a mob's lock. The rest
 
 import asyncio
 from collections.abc import AsyncIterator, Iterator, Mapping, Sequence
-from contextlib import contextmanager
-from typing import Any, cast
+from contextlib import asynccontextmanager, contextmanager
+from typing import TYPE_CHECKING, Any, cast
 
 from msgspec import Struct, structs
 
@@ -19,7 +19,7 @@ from mobpack_runtime.limits.runs import MAX_PAGE, POLL_SECONDS, STORE_BUSY_SECON
 from mobpack_runtime.runs import reports
 from mobpack_runtime.runs.handle import RunHandle
 from mobpack_runtime.runs.mob_runs import CANCEL_REASON, MobRuns, check_retryable
-from mobpack_runtime.runs.planning import RunPlan, plan_run
+from mobpack_runtime.runs.planning import GivenFiles, RunPlan, plan_run
 from mobpack_runtime.runs.reports import RunReport
 from mobpack_runtime.state import events as ev
 from mobpack_runtime.state.feed import PublicEvent, Subscription, read_page
@@ -37,6 +37,10 @@ from mobpack_runtime.store.journal import storable
 from mobpack_runtime.store.messages import MessageLog
 from mobpack_runtime.team import Team
 
+if TYPE_CHECKING:
+    from mobpack_runtime.files.sources import FileInputs
+    from mobpack_runtime.runs.file_outputs import RunOutputs
+
 _FINAL_EVENTS = ("flow_completed", "flow_failed", "flow_canceled")
 
 
@@ -47,6 +51,7 @@ class RunRequest(Struct, frozen=True, kw_only=True):
     model: str | None = None  # for every member
     mob: str | None = None  # a mob to keep; by default the run gets fresh members
     hosts: Sequence[str] = ()  # its new members are spread over these
+    files: "FileInputs | None" = None  # by the input's name
 
 
 class RunService:
@@ -60,35 +65,56 @@ class RunService:
 
     async def start(self, team: Team, request: RunRequest, *, subscribe: bool = False) -> RunHandle:
         """Nothing is stored for a run that cannot start. Its events begin with its first."""
-        mob, plan = await self._prepare(team, request)
-        with _subscribed(mob, wanted=subscribe) as events:
-            run_id = await MobRuns.of(mob.context).begin(plan, request.model)
-            await mob.log.journal.sync()
+        async with self._prepared(team, request) as (mob, plan):
+            with _subscribed(mob, wanted=subscribe) as events:
+                run_id = await MobRuns.of(mob.context).begin(plan, request.model)
+                await mob.log.journal.sync()
         return RunHandle(mob.context, run_id, events)
 
     async def store(self, team: Team, request: RunRequest) -> RunReport:
         """Only store the run, for a server or `resume` to carry on."""
-        mob, plan = await self._prepare(team, request)
-        await mob.lanes.suspend()
-        try:
-            run_id = await MobRuns.of(mob.context).begin(plan, request.model)
-            await mob.log.journal.sync()
-        finally:
-            await mob.close()
+        async with self._prepared(team, request) as (mob, plan):
+            await mob.lanes.suspend()
+            try:
+                run_id = await MobRuns.of(mob.context).begin(plan, request.model)
+                await mob.log.journal.sync()
+            finally:
+                await mob.close()
         return await self.get(run_id)
 
-    async def _prepare(self, team: Team, request: RunRequest) -> tuple[LiveMob, RunPlan]:
+    @asynccontextmanager
+    async def _prepared(
+        self, team: Team, request: RunRequest
+    ) -> AsyncIterator[tuple[LiveMob, RunPlan]]:
+        """Files are read once all else is in order, and before the mob is made."""
+        if not request.files:
+            plan = self._plan(team, request, GivenFiles())
+            yield await self._open(team, request), plan
+            return
+        from mobpack_runtime.runs.file_inputs import taking_in
+
         setup = self._mobs.setup
-        plan = plan_run(team, request.flow, request.prompt, request.params, setup.options.limits)
-        plan = structs.replace(plan, hosts=request.hosts)
+        async with taking_in(setup.files(), team, request.files) as intake:
+            plan = await intake.read(self._plan(team, request, intake.given), setup.options.limits)
+            mob = await self._open(team, request)
+            with mob.context.family.staying_open():
+                yield mob, await intake.move_to(mob.context, plan)
+
+    def _plan(self, team: Team, request: RunRequest, files: GivenFiles) -> RunPlan:
+        setup = self._mobs.setup
+        limits = setup.options.limits
+        plan = plan_run(team, request.flow, request.prompt, request.params, limits, files)
         self._mobs.check_team(team)
         # A named mob's members may be on hosts, which have the keys.
-        if request.mob is None and not plan.hosts:
+        if request.mob is None and not request.hosts:
             setup.check_models(team, plan.roles, request.model or setup.options.model)
+        return structs.replace(plan, hosts=request.hosts)
+
+    async def _open(self, team: Team, request: RunRequest) -> LiveMob:
         mob = await self._mobs.open(id_for(request.mob), team, resume_runs=False)
         if request.mob is None and request.model:
             mob.log.record(ev.ModelPinned(storable(request.model, str, "model")))
-        return mob, plan
+        return mob
 
     async def resume(self, run_id: str, *, subscribe: bool = False) -> RunHandle | None:
         """Drive the run again, unless it has ended. Trust and grants are checked again."""
@@ -198,6 +224,13 @@ class RunService:
             summary = await self._as_it_stands(await self._summary(run_id))  # the mob is closing
         report = await reports.report_of(await self._mobs.read_log(summary.mob_id), run_id)
         return report if report.ended_at else structs.replace(report, status=summary.status)
+
+    async def open_files(self, run_id: str) -> "RunOutputs":
+        """What the run has written so far, to be read by name."""
+        from mobpack_runtime.runs.file_outputs import RunOutputs
+
+        summary = await self._summary(run_id)
+        return await RunOutputs.of(self._mobs, summary)
 
     async def events(self, run_id: str, *, follow: bool = False) -> AsyncIterator[PublicEvent]:
         """The mob's stored events from the run's start to its last end, whoever drives it."""

@@ -30,8 +30,14 @@ class Item(Struct, frozen=True, gc=False):
 class Values:
     """The parameters of a run and its outputs so far. Lookups raise InputError."""
 
-    def __init__(self, params: dict[str, Any], loops_around: Mapping[str, tuple[str, ...]]) -> None:
+    def __init__(
+        self,
+        params: dict[str, Any],
+        loops_around: Mapping[str, tuple[str, ...]],
+        files: dict[str, Any] | None = None,
+    ) -> None:
         self._params = params
+        self._files = files or {}
         self._loops_around = loops_around
         self._outputs: dict[str, Any] = {}
         self._templates: dict[str, list[str | Reference]] = {}
@@ -55,6 +61,8 @@ class Values:
             return item.value if path.root == "item" else item.index
         if path.root == "params":
             return self._params
+        if path.root == "files":
+            return self._files
         if path.root == "loops":
             iterations = self._loops[path.loop][1] if path.loop in self._loops else {}
             return iterations.get(path.iteration, {}).get(path.step, ABSENT)

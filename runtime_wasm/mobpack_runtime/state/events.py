@@ -10,6 +10,7 @@ from typing import Any, Literal
 from msgspec import Raw, Struct
 
 from mobpack_runtime.agent.service import TurnStatus
+from mobpack_runtime.files import FileChanges
 from mobpack_runtime.limits.runs import Limits
 from mobpack_runtime.messages import Usage
 from mobpack_runtime.team.definition.types import RuntimeMode
@@ -332,6 +333,11 @@ class FlowRetried(Event, tag="flow_retried", frozen=True):
     kept: Raw  # its `RunState` and `Budget`, without what is to be done again
 
 
+class FilesChanged(Event, tag="files_changed", frozen=True):
+    run_id: str  # empty for the mob's own files, which work from outside any run has
+    files: FileChanges
+
+
 class FlowCompleted(Event, tag="flow_completed", frozen=True):
     run_id: str
     flow_id: str | None
@@ -461,7 +467,7 @@ MobEvent = (
     | WorkQueued | WorkStarted | WorkJoined | WorkCanceling | WorkFinished | WorkDropped
     | ApprovalRequested | ApprovalDecided | WaitExcused | MemberReset
     | BudgetOpened | UsageRecorded | UsageForwarded | HelperCharged | BudgetStopped
-    | TimeCorrected | LimitReached | QuestionAsked | QuestionAnswered
+    | TimeCorrected | LimitReached | QuestionAsked | QuestionAnswered | FilesChanged
     | ItemsBegun | ItemStarted | ItemCompleted | ItemFailed
     | FlowStarted | FlowResumed | FlowRetried | FlowCompleted | FlowFailed | FlowCanceled
     | StepDispatched | StepTargetCompleted | StepTargetFailed

@@ -97,6 +97,7 @@ def _reset(state: MobState, event: ev.MobReset, at: int) -> None:
     state.status = "Running"
     state.budgets = {}
     state.outcomes = {}
+    state.files = {}
 
 
 @_on(ev.ChildCreated)
@@ -380,6 +381,16 @@ def _run_started(state: MobState, event: ev.FlowStarted, at: int) -> None:
     )
     if event.parent_budget:
         _count_open(state, event.parent_budget, 1)
+
+
+@_on(ev.FilesChanged)
+def _files_changed(state: MobState, event: ev.FilesChanged, at: int) -> None:
+    table = state.runs[event.run_id].files if event.run_id else state.files
+    for path, file in event.files.items():
+        if file is None:
+            table.pop(path, None)
+        else:
+            table[path] = file
 
 
 @_on(ev.FlowResumed)

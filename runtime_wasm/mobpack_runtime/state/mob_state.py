@@ -6,6 +6,7 @@ from typing import Literal
 
 from msgspec import Struct
 
+from mobpack_runtime.files import FileTable
 from mobpack_runtime.limits.runs import Limits
 from mobpack_runtime.state.events import (
     ApprovalDecided,
@@ -128,6 +129,7 @@ class RunState(Struct, omit_defaults=True):
     lead_turn: WorkFinished | None = None
     last_word: int = 0  # the lead's, or in a flow anybody's
     retries: int = 0
+    files: FileTable = {}
 
 
 def node_key(name: str, place: str) -> str:
@@ -165,6 +167,7 @@ class MobState(Struct, omit_defaults=True):
     approvals: dict[str, tuple[ApprovalRequested, ApprovalDecided | None]] = {}  # by call id
     questions: dict[str, tuple[QuestionAsked, QuestionAnswered | None]] = {}  # by id
     children: dict[str, str] = {}  # each child mob's owner
+    files: FileTable = {}  # of work from outside any run
 
 
 class RosterIndex:

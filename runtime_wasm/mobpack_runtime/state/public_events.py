@@ -24,6 +24,14 @@ class ImageBlock(TypedDict):
     path: NotRequired[str]
 
 
+class FileBlock(TypedDict):
+    type: Literal["file"]
+    media_type: NotRequired[str]
+    data: NotRequired[str]
+    path: NotRequired[str]
+    name: NotRequired[str]
+
+
 class ToolCallBlock(TypedDict):
     type: Literal["tool_call"]
     id: str
@@ -39,7 +47,7 @@ class ToolResultBlock(TypedDict):
     is_error: NotRequired[bool]
 
 
-EventBlock = TextBlock | ImageBlock | ToolCallBlock | ToolResultBlock
+EventBlock = TextBlock | ImageBlock | FileBlock | ToolCallBlock | ToolResultBlock
 
 
 class EventMessage(TypedDict):
@@ -404,6 +412,19 @@ class FlowResumed(TypedDict):
     limits: dict[str, int]
 
 
+class EventFile(TypedDict):
+    sha256: str
+    size: int
+    media_type: str
+    text_sha256: NotRequired[str]
+
+
+class FilesChanged(TypedDict):
+    type: Literal["files_changed"]
+    run_id: str
+    files: dict[str, EventFile | None]
+
+
 class FlowRetried(TypedDict):
     type: Literal["flow_retried"]
     run_id: str
@@ -550,7 +571,7 @@ StoredKind = (
     | BudgetStopped | FlowStarted | FlowResumed | FlowRetried | FlowCompleted | FlowFailed
     | FlowCanceled | StepDispatched | StepTargetCompleted | StepTargetFailed | StepCompleted
     | StepFailed | StepSkipped | StepCanceled | LoopIterated | LoopEnded | TopologyViolation
-    | SupervisorEscalation | SupervisorEscalationFailed
+    | SupervisorEscalation | SupervisorEscalationFailed | FilesChanged
     | QuestionAsked | QuestionAnswered | ItemsBegun | ItemStarted | ItemCompleted | ItemFailed
 )  # fmt: skip
 EventKind = LiveKind | StoredKind

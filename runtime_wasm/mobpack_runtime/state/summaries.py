@@ -1,6 +1,6 @@
 """The document that lists each run, whichever mob it belongs to."""
 
-from typing import Literal
+from typing import TYPE_CHECKING, Literal
 
 import msgspec
 from msgspec import Struct
@@ -13,6 +13,9 @@ from mobpack_runtime.state.log import MobLog
 from mobpack_runtime.state.marks import mark_keys
 from mobpack_runtime.state.mob_state import RunState
 from mobpack_runtime.store.journal import Journal, decode, encode
+
+if TYPE_CHECKING:
+    from mobpack_runtime.files.ports import FileStore
 
 # A stored run that says `running` is `interrupted` while no process drives its mob, or `parked` if
 # it then awaits a person. One that cannot be read is `damaged`.
@@ -119,7 +122,7 @@ async def stored_family(store: Store, mob_id: str) -> list[str]:
     return [mob_id, *(prefix.removeprefix("mob/") + rest for rest in await store.folders(prefix))]
 
 
-async def erase_mob(journal: Journal, mob_id: str) -> None:
+async def erase_mob(journal: Journal, files: "FileStore", mob_id: str) -> None:
     """Its runs go first, so that an erasing that was cut short can be seen."""
     for run in await stored_summaries(journal.store):
         if is_within(run.mob_id, mob_id):
@@ -130,4 +133,6 @@ async def erase_mob(journal: Journal, mob_id: str) -> None:
     await journal.sync()
     # A member may destroy many child mobs. Their traces go when the store is next compacted.
     is_root = root_id(mob_id) == mob_id
+    if is_root:
+        await files.erase(mob_id)
     await journal.store.erase(descendants_prefix(mob_id), mob_prefix(mob_id), compact=is_root)

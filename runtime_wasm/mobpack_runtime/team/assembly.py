@@ -49,7 +49,7 @@ def assemble(draft: Draft, files: TeamFiles, report: Report, *, must_run: bool) 
     schemas = _step_schemas(definition, files, report)
     if report.thorough:
         _check_schemas(draft, definition, schemas, report)
-    _settle_images(definition, files)
+    _settle_assets(definition, files)
     manifest = draft.manifest or manifest_for(definition)
     return Team(
         name=manifest.name,
@@ -141,9 +141,11 @@ def _check_schemas(
                 report.error(error.code, at, str(error))
 
 
-def _settle_images(definition: Definition, files: TeamFiles) -> None:
+def _settle_assets(definition: Definition, files: TeamFiles) -> None:
     for _, block in blocks_of(definition):
         path = block.get("path")
-        if block.get("type") == "image" and isinstance(path, str) and path in files.found:
-            block["path"] = files.found[path]
+        if not isinstance(path, str) or path not in files.found:
+            continue
+        block["path"] = files.found[path]
+        if block.get("type") == "image":
             block["media_type"] = block.get("media_type") or media_type_of(path) or ""

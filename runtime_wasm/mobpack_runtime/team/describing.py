@@ -25,6 +25,7 @@ def describe_team(team: Team) -> dict[str, Any]:
         "powers": list(team.powers),
         "unsupported": list(team.unsupported),
         "input_schema": team.input_schema,
+        "file_inputs": team.extension.file_inputs,
         "default_flow": team.default_flow,
         "orchestrator": definition.orchestrator and definition.orchestrator.profile,
         "wiring": _wiring(team),

@@ -4,7 +4,9 @@ from collections.abc import Callable, Collection
 from typing import NamedTuple
 
 from mobpack_runtime.errors import InputError
+from mobpack_runtime.files import IN, OUT
 from mobpack_runtime.limits.definitions import (
+    MAX_ATTACHED_BYTES,
     MAX_IMAGE_BYTES,
     MAX_TEXT_BYTES,
     MAX_TOTAL_TEXT_BYTES,
@@ -70,8 +72,13 @@ class TeamFiles:
             if (ref := step.expected_schema_ref) is not None and not is_inline(ref):
                 self.find_text(ref, (*at, "expected_schema_ref"))
         for at, block in blocks_of(definition):
-            if block.get("type") == "image" and (path := block.get("path")) and type(path) is str:
+            path = block.get("path")
+            if not path or type(path) is not str:
+                continue
+            if block.get("type") == "image":
                 self.find(path, (*at, "path"), MAX_IMAGE_BYTES)
+            elif block.get("type") == "file" and not ("{{" in path or path.startswith((IN, OUT))):
+                self.find(path, (*at, "path"), MAX_ATTACHED_BYTES)
         return [path for path in self._text_sizes if path not in self.contents]
 
     def find_text(self, written: str, at: Location) -> Found | None:

@@ -51,6 +51,10 @@ async def survey_pack(pack: PackFiles, report: Report, *, must_run: bool = False
     draft = read_draft(files.contents, report)
     for path in files.find_named(draft.definition):
         files.contents[path] = await pack.read(path)
+    if report.thorough:
+        from mobpack_runtime.team.definition.file_checks import check_own_folders
+
+        check_own_folders(pack.files, report)
     return assemble(draft, files, report, must_run=must_run)
 
 

@@ -9,7 +9,7 @@ from mobpack_runtime.engine.budgets import CANCEL_REQUESTED
 from mobpack_runtime.engine.context import MobContext
 from mobpack_runtime.engine.features import Feature
 from mobpack_runtime.runs.mob_runs import MobRuns
-from mobpack_runtime.runs.planning import plan_run
+from mobpack_runtime.runs.planning import GivenFiles, plan_run
 from mobpack_runtime.state.events import TurnOptions
 from mobpack_runtime.tools.delegation import depth_below
 
@@ -53,7 +53,11 @@ class FlowTools(Feature):
         if caller.spawn.lineage or caller.spawn.access or narrowed:
             raise ToolError("with limited tools you cannot start a flow", code="access_denied")
         budget = self._mob.members.budget_of(call.identity)
-        plan = plan_run(self._mob.team, args.flow_id, None, args.params, self._mob.limits)
+        team = self._mob.team
+        files = GivenFiles(
+            paths=self._mob.files.table(budget) if team.extension.file_inputs else ()
+        )
+        plan = plan_run(team, args.flow_id, None, args.params, self._mob.limits, files)
         self._mob.budgets.charge_helper(budget, depth_below(caller))
         return {"run_id": await MobRuns.of(self._mob).begin(plan, parent_budget=budget)}
 

@@ -809,9 +809,16 @@ export interface EventEdge {
   b: string;
 }
 
+export interface EventFile {
+  sha256: string;
+  size: number;
+  media_type: string;
+  text_sha256?: string;
+}
+
 export interface EventMessage {
   role: "user" | "assistant" | "tool";
-  blocks: (TextBlock | ImageBlock | ToolCallBlock | ToolResultBlock)[];
+  blocks: (TextBlock | ImageBlock | FileBlock | ToolCallBlock | ToolResultBlock)[];
 }
 
 export interface EventPage {
@@ -827,6 +834,28 @@ export interface Failure {
   identity: string;
   code: string;
   message: string;
+}
+
+export interface File {
+  type: "file";
+  media_type?: string;
+  data?: string;
+  path?: string;
+  name?: string;
+}
+
+export interface FileBlock {
+  type: "file";
+  media_type?: string;
+  data?: string;
+  path?: string;
+  name?: string;
+}
+
+export interface FilesChanged {
+  type: "files_changed";
+  run_id: string;
+  files: Record<string, EventFile | null>;
 }
 
 export interface FlowCanceled {
@@ -1351,6 +1380,7 @@ export interface PublicEvent {
     | TopologyViolation
     | SupervisorEscalation
     | SupervisorEscalationFailed
+    | FilesChanged
     | QuestionAsked
     | QuestionAnswered
     | ItemsBegun
@@ -1426,6 +1456,13 @@ export interface RunError {
   message: string;
 }
 
+export interface RunFile {
+  name: string;
+  size: number;
+  media_type: string;
+  sha256: string;
+}
+
 export interface RunList {
   runs: RunSummary[];
 }
@@ -1450,6 +1487,7 @@ export interface RunReport {
   approvals: Approval[];
   questions: Question[];
   warnings: RunWarning[];
+  files: RunFile[];
 }
 
 export interface RunStarted {
@@ -1567,7 +1605,7 @@ export interface Served {
 
 export interface ShownMessage {
   role: "user" | "assistant" | "tool";
-  blocks: (Text | Image | Reasoning | ToolCall | ToolResult)[];
+  blocks: (Text | Image | File | Reasoning | ToolCall | ToolResult)[];
 }
 
 export interface Signature {

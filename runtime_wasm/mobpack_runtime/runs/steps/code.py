@@ -2,7 +2,7 @@
 
 import msgspec
 
-from mobpack_runtime.agent.tools import CallContext, Tool, ToolError, parse_arguments
+from mobpack_runtime.agent.tools import CallContext, Tool, ToolError, files_for, parse_arguments
 from mobpack_runtime.errors import InputError, MobpackError, StoreError
 from mobpack_runtime.limits.pack_tools import MAX_PROCESSES
 from mobpack_runtime.messages import Message, ToolCall
@@ -73,7 +73,10 @@ class _Calls(Batch):
             run.record(ev.ItemStarted(*self.at, index, attempt))
             await run.mob.log.journal.sync()
             try:
-                text = self._checked(await self._run_tool(call, arguments))
+                context = self._context_for(call)
+                text = self._checked(await self._run_tool(call, arguments, context))
+                if context.files is not None:
+                    await context.files.commit()
             except StoreError:
                 raise
             except MobpackError as error:
@@ -95,9 +98,13 @@ class _Calls(Batch):
             if not decided.approved:
                 raise ToolError(f"a person said no. {decided.reason}".strip(), code="denied")
 
-    async def _run_tool(self, call: ToolCall, arguments: object) -> object:
+    def _context_for(self, call: ToolCall) -> CallContext:
         mob = self.run.mob
-        context = CallContext(key=call.id, mob_id=mob.id, identity=self.name, permitted=())
+        files = files_for(self._tool, lambda: mob.files.of_work(self.run.id))
+        return CallContext(call.id, mob.id, identity=self.name, permitted=(), files=files)
+
+    async def _run_tool(self, call: ToolCall, arguments: object, context: CallContext) -> object:
+        mob = self.run.mob
         if mob.setup.tracer is None:
             return await self._tool.run(arguments, context)
         attributes = {

@@ -25,6 +25,11 @@ def render_message(run: FlowRun, values: Values, step: Step, item: Item | None =
         return Message.user(values.render(step.message, most, item))
     blocks: list[Block] = []
     for block in step.message:
+        if block.get("type") == "file":
+            from mobpack_runtime.runs.steps.file_blocks import file_block
+
+            blocks.append(file_block(run, values.render(block["path"], most, item)))
+            continue
         try:
             part = msgspec.convert(block, Text | Image)
         except msgspec.ValidationError as error:

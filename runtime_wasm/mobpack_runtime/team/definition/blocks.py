@@ -30,6 +30,11 @@ class ImageBlock(Part, frozen=True):
     source: str = "inline"  # Meerkat writes it beside `data`
 
 
+class FileBlock(Part, frozen=True, forbid_unknown_fields=True):
+    type: str
+    path: str = ""  # a template
+
+
 def media_type_of(path: str) -> str | None:
     return _IMAGE_TYPES.get(path.rpartition(".")[2].lower())
 
@@ -41,10 +46,14 @@ def check_blocks(definition: Definition, report: Report) -> None:
                 convert(block, TextBlock, at, report)
             case "image":
                 _check_image(block, at, report)
+            case "file":
+                from mobpack_runtime.team.definition.file_checks import check_file_block
+
+                check_file_block(convert(block, FileBlock, at, report).path, at, report)
             case "audio" | "video":
                 pass  # named among what cannot run here
             case _:
-                report.error("invalid_value", (*at, "type"), "must be text or image")
+                report.error("invalid_value", (*at, "type"), "must be text, image or file")
 
 
 def _check_image(block: dict[str, Any], at: Location, report: Report) -> None:

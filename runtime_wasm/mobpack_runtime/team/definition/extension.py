@@ -19,6 +19,7 @@ NEWEST_FORMAT_VERSION = 2
 MemberCount = Annotated[int, Meta(ge=1, le=MAX_ROLE_MEMBERS)]
 Concurrency = Annotated[int, Meta(ge=1, le=MAX_CONCURRENCY)]
 StepKind = Literal["turn", "code", "ask"]
+FileCount = Literal["one", "several"]
 
 
 class ProfileExtras(Part, frozen=True, forbid_unknown_fields=True):
@@ -26,6 +27,7 @@ class ProfileExtras(Part, frozen=True, forbid_unknown_fields=True):
     provider: Literal["openai-responses", "ollama"] | None = None  # Meerkat has no name for these
     python: tuple[str, ...] = ()  # names in `tools`
     ask: bool = False  # it has the tool `ask_user`
+    files: bool = False  # it has the tools that list, read, search and write the run's files
 
 
 class StepExtras(Part, frozen=True, forbid_unknown_fields=True):
@@ -87,11 +89,17 @@ class Extension(Part, frozen=True, forbid_unknown_fields=True):
     tools: dict[str, PythonTool] = field(default_factory=dict)
     dependencies: tuple[str, ...] = ()
     locked: tuple[LockedPackage, ...] | None = None  # None until the dependencies are resolved
+    # Stated here, since in an older pack's schema `format = "file"` means nothing.
+    file_inputs: dict[str, FileCount] = field(default_factory=dict)
+    attaches_files: bool = False  # a message has a `file` block
 
     def oldest_format(self) -> int:
         """The lowest `format_version` whose readers know all that this says."""
-        needs_second = any(flow.steps for flow in self.flows.values()) or any(
-            profile.ask for profile in self.profiles.values()
+        needs_second = (
+            any(flow.steps for flow in self.flows.values())
+            or any(profile.ask or profile.files for profile in self.profiles.values())
+            or self.file_inputs
+            or self.attaches_files
         )
         return NEWEST_FORMAT_VERSION if needs_second else FORMAT_VERSION
 

@@ -42,7 +42,7 @@ def check_flows(definition: Definition, extension: Extension, report: Report) ->
             _check_frames(flow, frames, at, report)
             if None not in orders:  # else the steps would mostly repeat what the nodes showed
                 _running_order(flow.steps, (*at, "steps"), report)
-        check_references(flow, extras, frames, orders, at=at, report=report)
+        check_references(flow, extras, frames, orders, extension=extension, at=at, report=report)
 
 
 def _check_step(step: Step, has_reply_schema: bool, at: Location, report: Report) -> None:

@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 from mobpack_runtime.errors import InputError
 from mobpack_runtime.team.definition.diagnostics import Location, Report, quote
-from mobpack_runtime.team.definition.extension import FlowExtras, StepExtras
+from mobpack_runtime.team.definition.extension import Extension, FlowExtras, StepExtras
 from mobpack_runtime.team.definition.references import (
     Reference,
     is_index,
@@ -44,6 +44,7 @@ def check_references(
     extras: FlowExtras,
     frames: list[PlacedFrame],
     orders: list[list[str] | None],
+    extension: Extension,
     at: Location,
     report: Report,
 ) -> None:
@@ -66,7 +67,14 @@ def check_references(
     direct = {name: set(node.depends_on) for name, node in frames[0].frame.nodes.items()}
     reads: dict[int, list[_Read]] = defaultdict(list)  # by frame, those that need its order
     for here, references in readers:
+        node = frames[here.frame].frame.nodes[here.node]
+        for_each = extras.step(node.id).for_each or ""
         for where, reference in references:
+            is_file = reference.root == "item" and for_each.startswith("files.")
+            if reference.root == "files" or is_file:
+                from mobpack_runtime.team.definition.file_checks import check_file_reference
+
+                check_file_reference(reference, for_each, extension, where, report)
             if not reference.step:
                 continue
             name = reference.step
@@ -100,6 +108,11 @@ def _in_step(
             ((*at, "message", number, "text"), block.get("text"))
             for number, block in enumerate(step.message)
             if block.get("type") == "text"
+        ]
+        templates += [
+            ((*at, "message", number, "path"), block.get("path"))
+            for number, block in enumerate(step.message)
+            if block.get("type") == "file"
         ]
     if extras.arguments:
         found = templates_in(extras.arguments)

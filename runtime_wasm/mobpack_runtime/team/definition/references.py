@@ -16,7 +16,7 @@ class Reference(Struct, frozen=True):
     """A parsed path: where it starts, then the keys and indexes to follow."""
 
     text: str
-    root: Literal["params", "steps", "loops", "item", "index"]
+    root: Literal["params", "files", "steps", "loops", "item", "index"]
     keys: tuple[str, ...]
     step: str = ""
     loop: str = ""
@@ -28,6 +28,8 @@ def parse_path(text: str) -> Reference:
     match text.split("."):
         case ["params", *keys]:
             return Reference(text, "params", tuple(keys))
+        case ["files", name, *keys]:
+            return Reference(text, "files", (name, *keys))
         case ["item", *keys]:
             return Reference(text, "item", tuple(keys))
         case ["index"]:
@@ -40,7 +42,7 @@ def parse_path(text: str) -> Reference:
             )
     raise InputError(
         f"{quote(text)} is not a path; "
-        "write params.NAME, steps.ID or loops.ID.iterations.N.steps.ID",
+        "write params.NAME, files.NAME.text, steps.ID or loops.ID.iterations.N.steps.ID",
         code="invalid_path",
     )
 

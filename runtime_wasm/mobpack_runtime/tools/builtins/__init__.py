@@ -40,4 +40,12 @@ def _asking(mob: MobContext) -> Feature | None:
     return AskTool(mob)
 
 
-FEATURES: tuple[FeatureFactory, ...] = (_utilities, _tasks, _memory, _asking)
+def _files(mob: MobContext) -> Feature | None:
+    if not any(profile.files for profile in mob.team.extension.profiles.values()):
+        return None
+    from mobpack_runtime.tools.builtins.files import FileTools
+
+    return FileTools(mob)
+
+
+FEATURES: tuple[FeatureFactory, ...] = (_utilities, _tasks, _memory, _asking, _files)

@@ -1,0 +1,75 @@
+"""A run's files, as one tool call has them."""
+
+from collections.abc import AsyncGenerator, AsyncIterable, Mapping
+from contextlib import aclosing
+from typing import Protocol
+
+from mobpack_runtime.files import FileChanges, StoredFile
+from mobpack_runtime.files.contents import Contents
+from mobpack_runtime.files.names import check_output_path
+
+
+class RunFiles(Protocol):
+    """One run's table, beside its mob or seen from a member's host. Methods raise MobpackError."""
+
+    contents: Contents
+
+    async def table(self) -> Mapping[str, StoredFile]: ...
+
+    async def fetch(self, sha256: str) -> None:
+        """See to it that `contents` has this."""
+
+    async def record(self, changes: FileChanges) -> None:
+        """Beside the mob this never yields, so it shares a commit with what follows it."""
+
+
+class CallFiles:
+    """Methods raise MobpackError."""
+
+    def __init__(self, run: RunFiles) -> None:
+        self._run = run
+        self._contents = run.contents
+        self._changes: FileChanges = {}
+
+    async def table(self) -> Mapping[str, StoredFile]:
+        """By path. It does not show this call's own changes."""
+        return await self._run.table()
+
+    async def local_path(self, file: StoredFile) -> str | None:
+        """The store's own copy, which must not be written to. None if that is no real file."""
+        await self._run.fetch(file.sha256)
+        return self._contents.local_path(file)
+
+    async def read(self, file: StoredFile, start: int = 0) -> AsyncGenerator[bytes, None]:
+        await self._run.fetch(file.sha256)
+        async with aclosing(self._contents.read(file.sha256, start)) as pieces:
+            async for piece in pieces:
+                yield piece
+
+    async def read_text(
+        self, path: str, file: StoredFile, start: int = 0
+    ) -> AsyncGenerator[bytes, None]:
+        """Its text in UTF-8, from the byte `start` on. The text is taken out only once."""
+        await self._run.fetch(file.text_sha256 or file.sha256)
+        extracted = await self._contents.with_text(path, file)
+        if extracted != file and (await self.table()).get(path) == file:
+            await self._run.record({path: extracted})
+        async with aclosing(self._contents.read(extracted.text_sha256, start)) as pieces:
+            async for piece in pieces:
+                yield piece
+
+    async def write(self, path: str, pieces: AsyncIterable[bytes]) -> StoredFile:
+        """Add a file under `out/`, or replace one."""
+        check_output_path(path)
+        file = await self._contents.add(path, pieces)
+        self._changes[path] = file
+        return file
+
+    def remove(self, path: str) -> None:
+        check_output_path(path)
+        self._changes[path] = None
+
+    async def commit(self) -> None:
+        """For whoever made the call, just before recording its result."""
+        if self._changes:
+            await self._run.record(self._changes)

@@ -1,0 +1,43 @@
+"""Reading what a run wrote. This needs neither its pack nor its mob's lock."""
+
+from collections.abc import AsyncGenerator
+from typing import Self
+
+from mobpack_runtime.engine.open_mobs import OpenMobs
+from mobpack_runtime.errors import InputError
+from mobpack_runtime.files import FileTable, RunFile, outputs_in
+from mobpack_runtime.files.contents import Contents
+from mobpack_runtime.runs.reports import stored_detail
+from mobpack_runtime.state.ids import root_id
+from mobpack_runtime.state.summaries import RunSummary
+
+
+class RunOutputs:
+    """A run's `out/`, as it was at one moment. Methods raise MobpackError."""
+
+    def __init__(self, contents: Contents, table: FileTable) -> None:
+        self._contents = contents
+        self.files = outputs_in(table)
+        self._by_name = {file.name: file for file in self.files}
+
+    @classmethod
+    async def of(cls, mobs: OpenMobs, summary: RunSummary) -> Self:
+        mob = mobs.find(summary.mob_id)
+        log = mob.log if mob else await mobs.read_log(summary.mob_id)
+        run = log.state.runs.get(summary.run_id)
+        table = dict(run.files) if run else None
+        await mobs.catch_up()
+        if table is None:
+            ended, _ = await stored_detail(log, summary.run_id)
+            table = ended.files
+        return cls(mobs.setup.files().contents(root_id(summary.mob_id)), table)
+
+    def get(self, name: str) -> RunFile:
+        if name not in self._by_name:
+            raise InputError(
+                f"the run has no file {name[:300]!r}; list its files", code="file_not_found"
+            )
+        return self._by_name[name]
+
+    def read(self, name: str, start: int = 0) -> AsyncGenerator[bytes, None]:
+        return self._contents.read(self.get(name).sha256, start)
