@@ -10,6 +10,7 @@ TARGETS = [
     "browser",
     "pack_tools",
     "search",
+    "ranking",
     "gateway",
     "hosts",
 ]

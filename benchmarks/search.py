@@ -2,6 +2,7 @@
 
 The words follow Zipf's law, as in real text. The peer is what a tool without an index does: a
 scan of the same texts, already in memory and in lower case, that counts the query's words.
+A built pack ships its index, and a source folder makes one. Times are the processor's.
 """
 
 import asyncio
@@ -47,10 +48,11 @@ def vocabulary():
     return ["".join(dice.choices(letters, k=dice.randint(3, 9))) for _ in range(VOCABULARY)]
 
 
-def make_pack(count):
+def make_packs(count):
+    """With an index and without, and the seconds that the first took to build."""
     import tempfile
 
-    from mobpack.packs.building import build
+    from mobpack.packs.building import build, pack_for_now
 
     dice, words = random.Random(2), vocabulary()
     weights = list(accumulate(1 / rank for rank in range(1, VOCABULARY + 1)))
@@ -58,36 +60,44 @@ def make_pack(count):
         folder = Path(scratch) / "team"
         (folder / "assets").mkdir(parents=True)
         settings = '[mobpack]\nname = "kb"\nversion = "1"\n[profiles.w]\nmodel = "rehearsal"\n'
-        (folder / "mobpack.toml").write_text(settings)
+        (folder / "mobpack.toml").write_text(settings + "tools.builtins = true")
         for number in range(count):
             text = " ".join(dice.choices(words, cum_weights=weights, k=WORDS_IN_AN_ASSET))
             (folder / "assets" / f"{number:06}.md").write_text(text)
+        started = time.process_time()
         build(folder, folder.with_name("pack"))
-        return folder.with_name("pack").read_bytes()
+        seconds = time.process_time() - started
+        with pack_for_now(folder)[0] as file:
+            file.seek(0)
+            return {"built": folder.with_name("pack").read_bytes(), "folder": file.read()}, seconds
 
 
 async def measure(data, platform):
     pack = await open_pack(MemorySource(data), TrustPolicy(), platform, from_folder=True)
     assets, words = Assets(pack, 100_000), vocabulary()
-    started, stall = time.perf_counter(), 0.0
-    indexing = asyncio.create_task(assets.search_assets(SearchAssets(words[9_000]), None))
+    first = " ".join(words[rank] for rank in QUERIES["two keywords"])
+    started, stall = time.process_time(), 0.0
+    indexing = asyncio.create_task(assets.search_assets(SearchAssets(first), None))
     while not indexing.done():
-        before = time.perf_counter()
+        before = time.process_time()
         await asyncio.sleep(0)
-        stall = max(stall, time.perf_counter() - before)
+        stall = max(stall, time.process_time() - before)
     indexing.result()
-    rows = [("indexing", time.perf_counter() - started, None), ("its longest stall", stall, None)]
-    texts = [(await pack.read(path)).decode() for path in pack.files]
+    rows = [
+        ("first search", time.process_time() - started, None),
+        ("its longest stall", stall, None),
+    ]
+    texts = [(await pack.read(path)).decode() for path in pack.files if path.startswith("assets/")]
     for label, ranks in QUERIES.items():
         query, times = [words[rank] for rank in ranks], []
         for _ in range(ROUNDS):
-            started = time.perf_counter()
+            started = time.process_time()
             found = await assets.search_assets(SearchAssets(" ".join(query)), None)
-            times.append(time.perf_counter() - started)
+            times.append(time.process_time() - started)
         assert found["hits"]
-        started = time.perf_counter()
+        started = time.process_time()
         max(sum(map(text.count, query)) for text in texts)
-        rows.append((label, statistics.median(times), time.perf_counter() - started))
+        rows.append((label, statistics.median(times), time.process_time() - started))
     return rows
 
 
@@ -111,13 +121,16 @@ def on_pyodide(data):
 
 
 def main():
-    print(f"{'':8} {'assets':>7}  {'':20} {'ms':>8} {'scan ms':>8} {'ratio':>6}")
+    print(f"{'':16} {'assets':>7}  {'':20} {'ms':>8} {'scan ms':>8} {'ratio':>6}")
     for count in map(int, sys.argv[1:] or (10_000, 99_000)):  # a pack holds under 100,000
-        data = make_pack(count)
-        for name, run in ("CPython", on_cpython), ("Pyodide", on_pyodide):
-            for label, ours, scan in run(data) if name == "CPython" or count <= 10_000 else ():
-                peer = f" {scan * 1000:8.0f} {scan / ours:6.1f}" if scan else ""
-                print(f"{name:8} {count:7}  {label:20} {ours * 1000:8.1f}{peer}")
+        packs, seconds = make_packs(count)
+        sizes = " and ".join(f"{len(data) / 1e6:.1f}" for data in packs.values())
+        print(f"{'':16} {count:7}  {'building':20} {seconds * 1000:8.0f}  ({sizes} MB)")
+        for kind, data in packs.items():
+            for name, run in ("CPython", on_cpython), ("Pyodide", on_pyodide):
+                for label, ours, scan in run(data) if name == "CPython" or count <= 10_000 else ():
+                    peer = f" {scan * 1000:8.0f} {scan / ours:6.1f}" if scan else ""
+                    print(f"{name} {kind:8} {count:7}  {label:20} {ours * 1000:8.1f}{peer}")
 
 
 if __name__ == "__main__":

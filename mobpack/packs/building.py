@@ -20,7 +20,8 @@ from mobpack.platform.atomic import atomic_file
 from mobpack_runtime.limits import packs as limits
 from mobpack_runtime.pack import FileEntry, PackError
 from mobpack_runtime.pack.index import digest_of
-from mobpack_runtime.pack.paths import check_identity
+from mobpack_runtime.pack.paths import SEARCH_FOLDER, check_identity
+from mobpack_runtime.team.definition.layout import MOBPACK_TOML
 from mobpack_signing.errors import InputError
 
 # Called with the bytes done and the bytes in all.
@@ -75,6 +76,9 @@ def build(
     if sign is not None:
         own_files[key_path(sign)] = private.PRIVATE_KEY
     selection = _select(folder, source, own_files)
+    # An unpacked pack has its old index, which may be out of date.
+    had_index = any(file.path.startswith(SEARCH_FOLDER) for file in selection.files)
+    selection.files = [file for file in selection.files if not file.path.startswith(SEARCH_FOLDER)]
     advance = _counter(sum(file.size for file in selection.files), progress)
     with atomic_file(output, sync=False) as out:
         if format == "meerkat":
@@ -82,6 +86,12 @@ def build(
 
             files = selection.read(sorted(selection.files))
             entries = write_meerkat_pack(out, files, key.meerkat_file if key else None, advance)
+        elif _can_search(source, selection):
+            # Meerkat's forms keep the digest that Meerkat gives them, as do older packs unpacked.
+            ships = had_index or source.form == MOBPACK_TOML
+            entries = _write_searched(
+                out=out, source=source, selection=selection, key=key, advance=advance, ships=ships
+            )
         else:
             entries = _write(out=out, source=source, selection=selection, key=key, advance=advance)
         size = out.seek(0, os.SEEK_END)
@@ -103,7 +113,8 @@ def pack_for_now(folder: Path) -> tuple[BinaryIO, list[str]]:
     """An unsigned pack in a nameless file, and the build's warnings. Raises InputError.
 
     A folder is run through a pack so that the run sees just what a build would ship, and so
-    that editing the folder does not change a run under way.
+    that editing the folder does not change a run under way. It has no search index, which a run
+    that does not search would wait for in vain.
     """
     source = read_source(folder)
     selection = _select(folder, source, {})
@@ -184,6 +195,40 @@ def _write(
     )
 
 
+def _can_search(source: Source, selection: Selection) -> bool:
+    profiles = source.team.definition.profiles.values()
+    return any(profile.tools.builtins for profile in profiles) and any(
+        file.path.startswith("assets/") for file in selection.files
+    )
+
+
+def _write_searched(
+    out: BinaryIO,
+    source: Source,
+    selection: Selection,
+    key: PackSigner | None,
+    advance: Callable[[int], None],
+    ships: bool,
+) -> list[FileEntry]:
+    """Notes each asset that cannot be searched, and adds the index if the pack `ships` one."""
+    from mobpack.packs.search_index import Indexer
+
+    indexer = Indexer()
+    planned = in_pack_order(selection.files)
+    entries = write_pack(
+        out,
+        name=source.manifest.name,
+        version=source.manifest.version,
+        planned=planned,
+        files=indexer.watch(selection.read(planned)),
+        sign=key.envelope if key else None,
+        advance=advance,
+        search_index=indexer.files if ships else None,
+    )
+    selection.notes += indexer.warnings()
+    return entries
+
+
 def _counter(total: int, progress: Progress | None) -> Callable[[int], None]:
     done = 0
 
@@ -191,6 +236,6 @@ def _counter(total: int, progress: Progress | None) -> Callable[[int], None]:
         nonlocal done
         done += size
         if progress:
-            progress(done, total)
+            progress(min(done, total), total)  # the search index is not in the total
 
     return advance

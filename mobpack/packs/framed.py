@@ -3,7 +3,7 @@
 import os
 import threading
 from collections import deque
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from hashlib import sha256
 from typing import TYPE_CHECKING, BinaryIO, NamedTuple
 
@@ -30,11 +30,15 @@ from mobpack_signing.errors import InputError
 if TYPE_CHECKING:
     from concurrent.futures import Future, ThreadPoolExecutor
 
-# Changing any of these four changes the bytes of every pack.
+# Changing any of these five changes the bytes of every pack.
 _LEVEL = 3
 _FRAME_BYTES = 2 << 20
 _BULK_FILE_BYTES = 256 << 10
 _GAP_FROM_BYTES = 8 << 20
+_SEARCHED_FRAME_BYTES = 64 << 10  # a search fetches and expands a frame for each word and hit
+
+# Given all other files, it gives the search index's by path.
+SearchIndex = Callable[[Sequence[FileEntry]], Mapping[str, bytes]]
 
 _MAX_THREADS = 8  # one reading thread keeps no more busy, and each costs memory
 _READ_FIRST = ("manifest.toml", "definition.json", "mobpack.json", "config/", "schemas/", "skills/")
@@ -95,6 +99,10 @@ class _Frames:
         self._buffer[self._used : self._used + len(data)] = data
         self._used += len(data)
 
+    def cut_from(self, size: int) -> None:
+        if self._used >= size:
+            self.cut()
+
     def cut(self) -> None:
         data = self._buffer[: self._used]
         self._used = 0
@@ -133,15 +141,26 @@ class _Frames:
 
 
 def _write_body(
-    out: BinaryIO, files: Iterable[OpenFile], advance: Callable[[int], None]
+    out: BinaryIO,
+    files: Iterable[OpenFile],
+    advance: Callable[[int], None],
+    search_index: SearchIndex | None,
 ) -> tuple[list[FileEntry], list[Frame]]:
-    entries = []
+    entries: list[FileEntry] = []
+
+    def all_files() -> Iterator[OpenFile]:
+        yield from files
+        for path, data in search_index(entries).items() if search_index else ():
+            yield OpenFile(path, len(data), data, ())
+
     frames = _Frames(out)
     in_bulk = False
     try:
-        for path, size, start, rest in files:
+        for path, size, start, rest in all_files():
             if not in_bulk and (in_bulk := is_bulk(path, size)):
                 frames.cut()
+            if in_bulk and search_index:
+                frames.cut_from(_SEARCHED_FRAME_BYTES)
             executable = is_executable(path, start)
             frames.add(tar.header(path, size, executable))
             offset = frames.position
@@ -195,10 +214,11 @@ def write_pack(
     files: Iterable[OpenFile],
     sign: Callable[[Subject], Envelope] | None,
     advance: Callable[[int], None],
+    search_index: SearchIndex | None = None,
 ) -> list[FileEntry]:
     """Write `files`, which are `planned` less those left out on reading. Raises InputError."""
     guess = out.seek(_room_for_head(planned))
-    entries, frames = _write_body(out, files, advance)
+    entries, frames = _write_body(out, files, advance, search_index)
     body_size = out.tell() - guess
     digest = digest_of(entries)
     index = msgspec.json.encode(

@@ -80,7 +80,11 @@ def xlsx(**sheets):
     formats = "".join(f'<xf numFmtId="{number}"/>' for number in (0, 14, 10, 164))
     files["xl/styles.xml"] = (
         f'<styleSheet {SHEET}><numFmts><numFmt numFmtId="164" formatCode="00000"/></numFmts>'
-        f"<cellXfs>{formats}</cellXfs></styleSheet>"
+        "<fonts><font/></fonts><fills><fill><patternFill/></fill></fills>"
+        "<borders><border/></borders>"
+        f"<cellXfs>{formats}</cellXfs>"
+        '<cellStyleXfs><xf/></cellStyleXfs><cellStyles><cellStyle name="Normal" xfId="0"/>'
+        "</cellStyles></styleSheet>"
     )
     files["[Content_Types].xml"] = (
         f'<Types xmlns="{PACKAGE}/content-types">'

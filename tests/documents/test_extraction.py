@@ -9,8 +9,6 @@ from mobpack_runtime.documents import Place, extract, media_type_of
 from mobpack_runtime.errors import InputError
 from tests.documents.samples import OLE, PICTURE, cell, docx, paragraph, pdf, xlsx, zipped
 
-pytestmark = pytest.mark.filterwarnings("ignore:::openpyxl.styles.stylesheet")
-
 
 def read(name, data, max_chars=1_000_000):
     return extract(name, io.BytesIO(data), max_chars=max_chars)

@@ -1,14 +1,11 @@
-import asyncio
-
 import pytest
 
 from mobpack_runtime.engine.members import MemberSpec
-from mobpack_runtime.limits import tools as limits
+from mobpack_runtime.limits.search import SEARCH_HITS
 from mobpack_runtime.providers.scripted import reply, tool_call
 from mobpack_runtime.tools.builtins import memory, tasks
-from mobpack_runtime.tools.builtins.search import TextIndex
+from mobpack_runtime.tools.builtins.search import best_names
 from tests.scenarios.world import profile, quiet, results, team
-from tests.virtual_time import next_pass
 
 HANDY = team({"w": profile(tools={"builtins": True, "memory": True}), "bare": profile()})
 
@@ -126,60 +123,67 @@ async def test_the_rest_of_an_oversized_result_can_be_read_after_a_restart(world
     assert errors(await turn(world, "ann", *wrong)) == ["not_found"] * 2
 
 
-async def index_of(texts):
-    index = TextIndex()
-    for name, text in texts.items():
-        await index.add(name, text)
-    return index
+TEXTS = {
+    "near": "The shipping form has err in field 42 of the page.",
+    "refunds": "A refund takes a week. The refund goes to the card.",
+    "shipping": "The parcel leaves in a day.",
+    "dessert": "Crème brûlée is on the menu.",
+    "code": "ERR-42 means that the card was declined by the bank.",
+    "apart": "退出付款",
+    "chinese": "我们的退款政策很简单。",
+    "russian": "Доставка занимает день.",
+    "korean": "환불은 일주일 걸립니다.",
+    "korean apart": "환영 불꽃",
+    "greek": "οδός Ερμού",
+    "tree": "Зелёная ёлка",
+    "danish": "Søren Kierkegaard",
+    "german": "Die Straße",
+    "hindi": "यह किताब नई है",
+    "hindi apart": "कुतुब",
+    "arabic": "مُحَمَّد",
+    "thai": "นโยบายคืนเงิน",
+    "broken": "An inter-\nnational order",
+    "travel": "The travel policy.",
+    "computers": "The IT policy.",
+    "chatter": "How do I know what I can do, and how would I do it?",
+}
 
 
 @pytest.mark.parametrize(
     ("query", "best"),
     [
         ("how do the refunds work?", "refunds"),
+        ("how do I know what I can do with a parcel", "shipping"),
+        ("how do I", "chatter"),
         ("shipping", "shipping"),
         ("creme brulee", "dessert"),
         ("CRE\u0300ME", "dessert"),
         ("ERR-42", "code"),
         ("退款", "chinese"),
         ("доставка", "russian"),
-        ('NOT "refund* OR name: ( NEAR/2 ^', "refunds"),
+        ("환불", "korean"),
+        ("οδος", "greek"),
+        ("елка", "tree"),
+        ("soren", "danish"),
+        ("STRASSE", "german"),
+        ("किताब", "hindi"),
+        ("محمد", "arabic"),
+        ("คืนเงิน", "thai"),
+        ("international", "broken"),
+        ("IT policy", "computers"),
+        ('NOT "refund* OR name: ( NEARBY/2 ^', "refunds"),
     ],
 )
 async def test_search_puts_the_best_text_first(query, best):
-    texts = {
-        "near": "The shipping form has err in field 42 of the page.",
-        "refunds": "A refund takes a week. The refund goes to the card.",
-        "shipping": "The parcel leaves in a day.",
-        "dessert": "Crème brûlée is on the menu.",
-        "code": "ERR-42 means that the card was declined by the bank.",
-        "apart": "退出付款",
-        "chinese": "我们的退款政策很简单。",
-        "russian": "Доставка занимает день.",
-    }
-    hit = (await index_of(texts)).search(query)[0]
-    assert (hit.name, hit.snippet) == (best, texts[best])
+    assert (await best_names(TEXTS, query))[0] == best
 
 
-@pytest.mark.parametrize("query", ["", '"', "* -", "\0", "absent"])
+@pytest.mark.parametrize("query", ["", '"', "* -", "\0", "absent", "what is the absent"])
 async def test_a_query_without_known_words_finds_nothing(query):
-    assert (await index_of({"a": "text"})).search(query) == []
+    assert await best_names({"a": "the text"}, query) == []
 
 
-async def test_common_words_do_not_hide_a_rare_one(monkeypatch):
-    monkeypatch.setattr(limits, "MAX_RANKED_MATCHES", 5)
-    index = await index_of({str(n): "the card" for n in range(20)} | {"rare": "the zebra"})
-    assert [hit.name for hit in index.search("the card zebra")] == ["rare"]
-    assert len(index.search("the")) == limits.SEARCH_HITS
-
-
-async def test_indexing_lets_others_run_and_carries_on_after_a_cancel(monkeypatch):
-    monkeypatch.setattr(limits, "INDEX_SLICE_SECONDS", -1)
-    index, text = TextIndex(), "first " + "filler " * 10_000 + "last"
-    adding = asyncio.create_task(index.add("a", text))
-    await next_pass()
-    adding.cancel()
-    await asyncio.wait([adding])
-    assert not index.search("last")
-    await index.add("a", text)
-    assert len(index.search("first")) == len(index.search("last")) == 1
+async def test_common_words_do_not_hide_a_rare_one():
+    texts = {str(n): "the card " * 50 for n in range(20)} | {"rare": "the zebra"}
+    assert (await best_names(texts, "the card zebra"))[0] == "rare"
+    assert len(await best_names(texts, "the")) == SEARCH_HITS

@@ -1,15 +1,12 @@
-import asyncio
 import unicodedata
 
 import pytest
-from hypothesis import given
-from hypothesis import strategies as st
 
+from mobpack_runtime.limits import search as limits
 from mobpack_runtime.limits.tools import LISTED_ITEMS, PAGE_CHARS
 from mobpack_runtime.pack import VerifiedPack
 from mobpack_runtime.providers.scripted import reply, tool_call
-from mobpack_runtime.tools.builtins import assets
-from mobpack_runtime.tools.builtins.search import TextIndex
+from tests.documents.samples import PICTURE, cell, docx, paragraph, pdf, xlsx
 from tests.tools.helpers import offered, play, source
 
 POLICY = "# Refunds\n\nA café gets its money back\nwithin 14 days.\n"
@@ -60,21 +57,43 @@ async def test_nothing_outside_assets_can_be_read(ask):
     assert [answer["error"] for answer in answers] == ["not_found"] * 2
 
 
-async def test_what_is_not_text_or_is_too_large_is_listed_and_named_as_unsearched(ask, monkeypatch):
-    monkeypatch.setattr(assets, "MAX_INDEXED_BYTES", 1000)
+async def test_what_cannot_be_searched_is_listed_and_named_with_the_cause(ask, monkeypatch):
+    monkeypatch.setattr(limits, "MAX_INDEXED_CHARS", 1000)
     files = {
         "a.md": POLICY,
         "big.md": POLICY * 100,
         "data.bin": b"refund\0",
         "logo.png": b"refund",
-        "old.txt": POLICY.encode("cp1252"),
+        "scan.pdf": pdf(PICTURE),
     }
-    listed, found, old = await ask(
-        files, tool_call("list_assets"), search("refund"), read("old.txt")
+    listed, found, scan, big = await ask(
+        files, tool_call("list_assets"), search("refund"), read("scan.pdf"), read("big.md")
     )
     assert [each["path"] for each in listed["assets"]] == [f"assets/{name}" for name in files]
     assert [hit["path"] for hit in found["hits"]] == ["assets/a.md"]
-    assert found["not_searched"].startswith("4 files") and "UTF-8" in old["message"]
+    assert found["not_searched"].startswith("4 files, such as assets/big.md, assets/data.bin")
+    assert scan["error"] == "document_scanned" and "OCR" in scan["message"]
+    assert big == POLICY * 100
+
+
+async def test_a_hit_names_its_page_heading_or_sheet(ask):
+    files = {
+        "a.pdf": pdf("Cover", "The zebra clause"),
+        "b.docx": docx(paragraph("Terms", "H1"), paragraph("Fees", "H2"), paragraph("A zebra")),
+        "c.xlsx": xlsx(Animals=[cell("zebra")]),
+    }
+    (found,) = await ask(files, search("zebra"))
+    by_path = {hit.pop("path"): hit for hit in found["hits"]}
+    assert by_path == {
+        "assets/a.pdf": {"page": 2, "offset": 7, "snippet": "The zebra clause\n\n"},
+        "assets/b.docx": {
+            "heading": "Terms > Fees",
+            "offset": 0,
+            "snippet": "# Terms\n\n## Fees\n\nA zebra\n\n",
+        },
+        "assets/c.xlsx": {"sheet": "Animals", "offset": 0, "snippet": "# Animals\n\n| zebra |\n\n"},
+    }
+    assert await ask({}, read("a.pdf", offset=7)) == ["The zebra clause\n\n"]
 
 
 async def test_a_hit_deep_in_a_long_file_says_where_to_read(ask):
@@ -105,13 +124,4 @@ async def test_the_runs_of_one_pack_share_one_index(ask, monkeypatch):
     )
     first = await ask({"a.md": POLICY}, reply(search("money"), search("days")))
     assert await ask({}, search("money"), search("days")) == first
-    assert paths.count("assets/a.md") == 1
-
-
-@given(st.text(), st.text())
-def test_any_query_is_text_and_any_snippet_is_where_it_says(text, query):
-    index = TextIndex()
-    text = "word " + text.replace("\0", "")
-    asyncio.run(index.add("a", text))
-    (hit,) = index.search(f"word {query}")
-    assert text[hit.offset :].replace("\x1f", " ").startswith(hit.snippet)
+    assert paths.count("assets/a.md") == 2  # for the index, and for its snippets

@@ -11,6 +11,7 @@ from msgspec import Struct
 from mobpack.packs.inspection.survey import Survey, power_uses, survey
 from mobpack.packs.opening import Reference
 from mobpack_runtime.limits.definitions import MAX_DIFF_CHARS, MAX_DIFF_LINES
+from mobpack_runtime.pack.paths import SEARCH_FOLDER
 from mobpack_runtime.team import Team
 from mobpack_runtime.team.definition.diagnostics import Diagnostic, Location, spell
 from mobpack_runtime.team.definition.types import Profile, Sections, Step
@@ -76,6 +77,7 @@ def diff(before: Reference, after: Reference) -> PackDiff:
     """Neither need be trusted. Raises InputError, or RefusedError for a damaged pack."""
     old = survey(before)
     new = survey(after)
+    with_index = not (old.pack.from_folder or new.pack.from_folder)  # only a build makes one
     return PackDiff(
         before=_side(old),
         after=_side(new),
@@ -84,7 +86,7 @@ def diff(before: Reference, after: Reference) -> PackDiff:
         packages=_changes(_packages(old), _packages(new)),
         prompts=list(_prompt_changes(_prompts(old.team), _prompts(new.team))),
         settings=list(_setting_changes(old.team, new.team)),
-        files=_changes(_files(old), _files(new)),
+        files=_changes(_files(old, with_index), _files(new, with_index)),
     )
 
 
@@ -127,9 +129,13 @@ def _signers(side: Survey) -> dict[str, _Compared[Signature]]:
     return {each.fingerprint: _Compared(each, state=each.status) for each in side.pack.signatures}
 
 
-def _files(side: Survey) -> dict[str, _Compared[str]]:
+def _files(side: Survey, with_index: bool) -> dict[str, _Compared[str]]:
     entries = sorted(side.pack.files.items())
-    return {path: _Compared(path, state=entry.sha256) for path, entry in entries}
+    return {
+        path: _Compared(path, state=entry.sha256)
+        for path, entry in entries
+        if with_index or not path.startswith(SEARCH_FOLDER)
+    }
 
 
 def _prompts(team: Team) -> dict[str, list[str]]:

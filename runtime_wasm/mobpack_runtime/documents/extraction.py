@@ -1,6 +1,6 @@
 """Choosing a file's reader, and holding it to the limit."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from typing import BinaryIO
 
 from mobpack_runtime.documents import media_types, problems
@@ -16,16 +16,21 @@ def extract(name: str, file: BinaryIO, *, max_chars: int) -> Document:
 
     Raises InputError with the fact `file` and one of the codes in `problems.py`.
     """
-    parts = []
+    return Document(tuple(read_parts(name, file, max_chars=max_chars)))
+
+
+def read_parts(name: str, file: BinaryIO, *, max_chars: int) -> Iterator[Part]:
+    """As `extract`, for a caller that pauses between pages. The error may come after some parts."""
     chars = 0
+    has_text = False
     for part in _read(name, file, max_chars):
         chars += len(part.text)
         if chars > max_chars:
             raise problems.too_long(name, max_chars)
-        parts.append(part)
-    if not any(part.text.strip() for part in parts):
+        has_text = has_text or bool(part.text.strip())
+        yield part
+    if not has_text:
         raise problems.no_text(name)
-    return Document(tuple(parts))
 
 
 def _read(name: str, file: BinaryIO, max_chars: int) -> Iterable[Part]:

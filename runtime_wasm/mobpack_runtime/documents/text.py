@@ -9,13 +9,15 @@ from mobpack_runtime.documents import problems
 from mobpack_runtime.documents.document import Outline, Part, Place
 from mobpack_runtime.documents.media_types import UNKNOWN
 
-# A heading, or a block in which nothing is one.
+# A heading, or a block in which nothing is one. Starting at a line feed makes the search quick.
 _MARKDOWN = re.compile(
     r"""
-    \A---\n (?: [\w-]+: .*\n ) (?: .*\n )*? ---$
-    | ^[ ]{0,3} (?P<fence> `{3,}+ (?!.*`) | ~{3,}+ ) (?s:.*?) (?: \n[ ]{0,3} (?P=fence) | \Z )
-    | ^[ ]{0,3} (?P<marks> \#{1,6} ) [ \t] (?P<title> .* )
-    | (?: \A | (?<=\n\n) ) (?P<underlined> \w.* ) \n (?P<line> ={2,}+ | -{2,}+ ) [ \t]*$
+    \n (?:
+        (?<=\A\n\n) ---\n [\w-]+: (?s:.*?) \n---$
+        | [ ]{0,3} (?P<fence> `{3,}+ (?!.*`) | ~{3,}+ ) (?s:.*?) (?: \n[ ]{0,3} (?P=fence) | \Z )
+        | [ ]{0,3} (?P<marks> \#{1,6} ) [ \t] (?P<title> .* )
+        | (?<=\n\n) (?P<underlined> \w.*+ ) \n (?P<line> ={2,}+ | -{2,}+ ) [ \t]*$
+    )
     """,
     re.MULTILINE | re.VERBOSE,
 )
@@ -52,7 +54,7 @@ def markdown_parts(text: str) -> Iterator[Part]:
     outline = Outline()
     place = Place()
     start = 0
-    for found in _MARKDOWN.finditer(text):
+    for found in _MARKDOWN.finditer("\n\n" + text):
         if found["marks"]:
             level = len(found["marks"])
             title = found["title"].strip()
@@ -63,8 +65,9 @@ def markdown_parts(text: str) -> Iterator[Part]:
             title = found["underlined"]
         else:
             continue
-        if found.start() > start:
-            yield Part(text[start : found.start()], place)
-        start = found.start()
+        line_start = found.start() - 1  # in `text`
+        if line_start > start:
+            yield Part(text[start:line_start], place)
+        start = line_start
         place = outline.enter(level, title.strip())
     yield Part(text[start:], place)

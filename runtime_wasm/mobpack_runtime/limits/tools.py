@@ -8,18 +8,6 @@ MAX_NOTES = 1_000  # for each member
 MAX_TITLE_CHARS = 200  # of a task's subject or a note's name
 MAX_NOTE_CHARS = 8_000  # and of a task's description
 
-MAX_ASSET_BYTES = 32 << 20  # to be read or searched
-MAX_INDEXED_BYTES = 512 << 20  # of one pack
-CACHED_INDEXES = 4
-PASSAGE_CHARS = 8_000  # a longer text is ranked in parts
-INDEX_SLICE_SECONDS = 0.005  # between two turns of the loop
-MAX_QUERY_CHARS = 2_000
-MAX_QUERY_TERMS = 64
-MAX_RANKED_MATCHES = 15_000  # past this, a query's commonest words are left out
-SEARCH_HITS = 8
-SNIPPET_WORDS = 48
-SNIPPET_CHARS = 600
-
 SHELL_SECONDS = 120
 MAX_SHELL_SECONDS = 600
 SHELL_OUTPUT_BYTES = 60_000  # half from the start, half from the end

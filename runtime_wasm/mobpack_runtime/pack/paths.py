@@ -7,6 +7,7 @@ from mobpack_runtime.limits import packs as limits
 from mobpack_runtime.pack.errors import PackError, too_large
 
 MEERKAT_SIGNATURE = "signature.toml"
+SEARCH_FOLDER = ".mobpack-search/"  # the build writes it; older readers refuse more in `.mobpack/`
 
 # Each rule searches all paths at once, written as "\0/one/path/\0/another/\0". A search for each
 # path would make a large pack slow to open.

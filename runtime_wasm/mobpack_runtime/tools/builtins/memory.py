@@ -10,7 +10,7 @@ from mobpack_runtime.agent.typed_tools import Arguments, typed_tool
 from mobpack_runtime.engine.context import MobContext
 from mobpack_runtime.engine.features import Feature
 from mobpack_runtime.limits.tools import MAX_NOTE_CHARS, MAX_NOTES, MAX_TITLE_CHARS
-from mobpack_runtime.tools.builtins.search import Query, TextIndex
+from mobpack_runtime.tools.builtins.search import Query, best_names
 
 
 class OfNote(Arguments, frozen=True):
@@ -52,10 +52,7 @@ class Memory(Feature):
         notes = await self._notes(call)
         if not args.query.strip():
             return {"names": list(notes)}
-        index = TextIndex()
-        for name, text in notes.items():
-            await index.add(name, text)
-        return {"notes": {hit.name: notes[hit.name] for hit in index.search(args.query)}}
+        return {"notes": {name: notes[name] for name in await best_names(notes, args.query)}}
 
     async def memory_delete(self, args: OfNote, call: CallContext) -> object:
         """Forget one of your notes."""

@@ -1,0 +1,215 @@
+"""Searching and reading a pack's assets, by the index that it ships or by one made on the spot."""
+
+import asyncio
+from collections.abc import Iterator, Mapping
+from functools import lru_cache
+from typing import TypeVar
+
+from msgspec import Raw, Struct, msgpack
+
+from mobpack_runtime.documents import Place
+from mobpack_runtime.errors import InputError
+from mobpack_runtime.limits import search as limits
+from mobpack_runtime.pack import VerifiedPack
+from mobpack_runtime.search import files
+from mobpack_runtime.search.assets import (
+    FOLDER,
+    AssetIndex,
+    Unreadable,
+    as_written,
+    check_worth_reading,
+    parts_of,
+)
+from mobpack_runtime.search.index import Passage
+from mobpack_runtime.search.pacing import Pacer
+from mobpack_runtime.search.ranking import Ranking, snippet_start
+from mobpack_runtime.search.terms import Postings
+from mobpack_runtime.search.words import weigh_query
+
+T = TypeVar("T")
+
+
+class Hit(Struct, frozen=True):
+    path: str
+    place: Place
+    offset: int  # of the snippet, in characters
+    snippet: str
+
+
+class Library:
+    """What all the mobs of one pack share. It outlives the open pack, so it holds none.
+
+    Its methods raise InputError, and what `pack.read` raises.
+    """
+
+    def __init__(self, pack: VerifiedPack) -> None:
+        self.paths = [path for path in pack.files if path.startswith(FOLDER)]
+        self._source: _Shipped | _Made | None = None
+        self._ranking: Ranking | None = None
+        self._texts: dict[int, str] = {}  # the latest
+        self._opening = asyncio.Lock()
+        self._indexing = asyncio.Lock()
+
+    @property
+    def unreadable(self) -> list[str]:
+        """The paths that the searches so far have passed over."""
+        unreadable = self._source.unreadable if self._source else {}
+        return [self.paths[number] for number in unreadable]
+
+    async def search(self, pack: VerifiedPack, query: str) -> list[Hit]:
+        source = await self._open(pack)
+        async with self._indexing:
+            if self._ranking is None:
+                if isinstance(source, _Made):
+                    await source.complete(pack)
+                self._ranking = Ranking(source.passages)
+        weights = weigh_query(query)
+        found = await source.postings(pack, list(weights))
+        worth = self._ranking.worth(weights, found)
+        passages = [source.passages[number] for number in self._ranking.best(weights, found)]
+        documents = list(dict.fromkeys(passage.document for passage in passages))
+        # All at once, because each may be a request.
+        texts = await asyncio.gather(*(self.text(pack, number) for number in documents))
+        hits = []
+        for passage in passages:
+            text = texts[documents.index(passage.document)][passage.start : passage.end]
+            start = snippet_start(text, worth)
+            snippet = text[start : start + limits.SNIPPET_CHARS]
+            path = self.paths[passage.document]
+            hits.append(Hit(path, passage.place, passage.start + start, snippet))
+        return hits
+
+    async def text(self, pack: VerifiedPack, number: int) -> str:
+        text = self._texts.pop(number, None) or await self._read(pack, number)
+        self._texts[number] = text
+        while (
+            len(self._texts) > limits.CACHED_TEXTS
+            or sum(map(len, self._texts.values())) > limits.MAX_ASSET_CHARS
+        ):
+            del self._texts[next(iter(self._texts))]
+        return text
+
+    async def _read(self, pack: VerifiedPack, number: int) -> str:
+        source = await self._open(pack)
+        path = self.paths[number]
+        problem = source.unreadable.get(number)
+        if problem and problem.code != "index_full":
+            raise InputError(problem.message, code=problem.code)
+        if source.has_seen(number) and not problem:
+            return await source.extracted(pack, number) or as_written(await pack.read(path))
+        check_worth_reading(path, pack.files[path].size)
+        texts: list[str] = []
+        parts = parts_of(path, await pack.read(path))
+        await Pacer().run(map(texts.append, (part.text for part in parts)))
+        return "".join(texts)
+
+    async def _open(self, pack: VerifiedPack) -> "_Shipped | _Made":
+        async with self._opening:
+            if self._source is None:
+                self._source = await _Shipped.open(pack, self.paths) or _Made(self.paths)
+        return self._source
+
+
+class _Shipped:
+    @classmethod
+    async def open(cls, pack: VerifiedPack, paths: list[str]) -> "_Shipped | None":
+        """None unless the pack has an index of just these assets, in the format known here."""
+        if files.CATALOG_PATH not in pack.files:
+            return None
+        data = await pack.read(files.CATALOG_PATH)
+        if _decode(data, files.Stamp) != files.stamp_of(pack.files[path] for path in paths):
+            return None
+        catalog = _decode(data, files.Catalog)
+        named = {passage.document for passage in catalog.passages} | catalog.unreadable.keys()
+        if named != set(range(len(paths))):
+            raise _malformed()
+        return cls(catalog)
+
+    def __init__(self, catalog: files.Catalog) -> None:
+        self.passages = catalog.passages
+        self.unreadable = catalog.unreadable
+        self._catalog = catalog
+        self._word_files: dict[str, dict[str, Raw]] = {}  # the latest
+
+    def has_seen(self, number: int) -> bool:
+        return True
+
+    async def postings(self, pack: VerifiedPack, terms: list[str]) -> Mapping[str, Postings]:
+        paths = {term: files.word_file(term, self._catalog.word_files) for term in terms}
+        needed = sorted(set(paths.values()) & pack.files.keys())
+        contents = await asyncio.gather(*(self._word_file(pack, path) for path in needed))
+        by_path = dict(zip(needed, contents, strict=True))
+        return {term: self._checked(by_path.get(paths[term], {}).get(term)) for term in terms}
+
+    async def extracted(self, pack: VerifiedPack, number: int) -> str | None:
+        if (file := self._catalog.text_files.get(number)) is None:
+            return None
+        return _decode(await pack.read(files.text_file(file)), dict[int, str]).get(number)
+
+    async def _word_file(self, pack: VerifiedPack, path: str) -> dict[str, Raw]:
+        kept = self._word_files
+        content = kept.pop(path) if path in kept else _decode(await pack.read(path), dict[str, Raw])
+        kept[path] = content
+        if len(kept) > limits.CACHED_WORD_FILES:
+            del kept[next(iter(kept))]
+        return content
+
+    def _checked(self, stored: Raw | None) -> Postings:
+        if stored is None:
+            return Postings([], [])
+        try:
+            postings = files.decode_postings(stored)
+        except ValueError:
+            raise _malformed() from None
+        if postings.passages and postings.passages[-1] >= len(self.passages):
+            raise _malformed()
+        return postings
+
+
+class _Made:
+    """For a source folder, and for a pack that ships no index."""
+
+    def __init__(self, paths: list[str]) -> None:
+        self._paths = paths  # in the pack's order, which expands each frame once
+        self._assets = AssetIndex()
+        self.passages: list[Passage] = self._assets.index.passages
+        self.unreadable: dict[int, Unreadable] = self._assets.unreadable
+        self._done = 0
+        self._steps: Iterator[None] | None = None  # of the asset under way
+        self._postings = lru_cache(limits.CACHED_TERMS)(self._assets.index.terms.postings)
+        self._pacer = Pacer()
+
+    def has_seen(self, number: int) -> bool:
+        return number < self._done
+
+    async def complete(self, pack: VerifiedPack) -> None:
+        """After a cancel or a failed download, the next search carries on."""
+        for number in range(self._done, len(self._paths)):
+            path = self._paths[number]
+            if self._steps is None and self._assets.wants(number, path, pack.files[path].size):
+                self._steps = self._assets.add(number, path, await pack.read(path))
+            try:
+                await self._pacer.run(self._steps or iter(()))
+            except ImportError:  # a page could not fetch the reader, before anything was added
+                self._steps = None
+                raise
+            self._steps = None
+            self._done += 1
+
+    async def postings(self, pack: VerifiedPack, terms: list[str]) -> Mapping[str, Postings]:
+        return {term: self._postings(term) for term in terms}
+
+    async def extracted(self, pack: VerifiedPack, number: int) -> str | None:
+        return self._assets.texts.get(number)
+
+
+def _decode(data: bytes, shape: type[T]) -> T:
+    try:
+        return msgpack.decode(data, type=shape)
+    except (ValueError, RecursionError):
+        raise _malformed() from None
+
+
+def _malformed() -> InputError:
+    message = "the pack's search index is malformed; its author must build it again"
+    return InputError(message, code="bad_search_index")
