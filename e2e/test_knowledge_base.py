@@ -59,5 +59,4 @@ def test_a_page_searches_office_files_with_no_parser_and_little_of_the_pack(
     parsers = ("/pdf.bin", "/word.bin", "/excel.bin", "/charsets.bin")
     assert not [response.url for response in responses if response.url.endswith(parsers)]
     sizes = [int(r.headers["content-length"]) for r in responses if r.url.endswith(".mobpack")]
-    print(sizes, [r.url[-14:] for r in responses if r.url.endswith(".bin")], pack.stat().st_size)
     assert sum(sizes) < (pack.stat().st_size - KEEP_WHOLE_PACK_BYTES) / 4

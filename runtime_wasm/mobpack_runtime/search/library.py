@@ -1,6 +1,7 @@
 """Searching and reading a pack's assets, by the index that it ships or by one made on the spot."""
 
 import asyncio
+from collections import defaultdict
 from collections.abc import Iterator, Mapping
 from functools import lru_cache
 from typing import TypeVar
@@ -130,6 +131,7 @@ class _Shipped:
         self.unreadable = catalog.unreadable
         self._catalog = catalog
         self._word_files: dict[str, dict[str, Raw]] = {}  # the latest
+        self._fetching: defaultdict[int, asyncio.Lock] = defaultdict(asyncio.Lock)
 
     def has_seen(self, number: int) -> bool:
         return True
@@ -144,7 +146,9 @@ class _Shipped:
     async def extracted(self, pack: VerifiedPack, number: int) -> str | None:
         if (file := self._catalog.text_files.get(number)) is None:
             return None
-        return _decode(await pack.read(files.text_file(file)), dict[int, str]).get(number)
+        async with self._fetching[file]:  # or hits that share a file would each download it
+            data = await pack.read(files.text_file(file))
+        return _decode(data, dict[int, str]).get(number)
 
     async def _word_file(self, pack: VerifiedPack, path: str) -> dict[str, Raw]:
         kept = self._word_files

@@ -10,6 +10,7 @@ from mobpack_runtime.browser.ffi import Js, options
 from mobpack_runtime.browser.site_file import ToolFiles
 from mobpack_runtime.errors import InputError
 from mobpack_runtime.limits import pack_tools as limits
+from mobpack_runtime.pack.paths import SEARCH_FOLDER
 from mobpack_runtime.team import Team
 from mobpack_runtime.tools.python.feature import pack_of, server_arguments
 from mobpack_runtime.tools.python.pages import check_fits_a_page, dependencies_key
@@ -52,7 +53,11 @@ class Workers:
         start = options(
             root=self._root,
             site=msgspec.to_builtins(site),
-            files=[(path, await pack.read(path)) for path in pack.files],
+            files=[
+                (path, await pack.read(path))
+                for path in pack.files
+                if not path.startswith(SEARCH_FOLDER)
+            ],
             server=server_arguments(self._team),
             outputChars=limits.OUTPUT_BYTES,
         )
