@@ -35,7 +35,7 @@ def test_a_page_fetches_a_library_only_to_read_a_file_of_its_kind(
         ("a.html", "<p>Café".encode(), "Café\n\n", set()),
         ("a.csv", "客户可以申请退款".encode("gbk"), "客户可以申请退款", {"charsets"}),
         ("a.pdf", pdf("Café"), "Café\n\n", {"pdf"}),
-        ("a.docx", docx(paragraph("Café", "H1")), "# Café\n\n", {"word"}),
+        ("a.docx", docx(paragraph("Café", "H1"), numbering=" "), "# Café\n\n", {"word"}),
         ("a.xlsx", xlsx(Menu=[cell("Café")]), "# Menu\n\n| Café |\n\n", {"excel"}),
     ]:
         code = READ.format(name=name, data=data)

@@ -40,7 +40,8 @@ _READER_LIBRARIES = {
     "et_xmlfile": "excel",
 }
 _READERS = tuple(
-    f"mobpack_runtime.documents.{name}" for name in ("excel", "markup", "office", "pdf", "word")
+    f"mobpack_runtime.documents.{name}"
+    for name in ("excel", "markup", "office", "pdf", "word", "word_numbering")
 )
 _FOR_TOOLS = ("mobpack_runtime.tools.python", "mobpack_runtime.browser.tools")
 _SENT_AS_SOURCE = "tools/python/serving.py"  # to the workers of Python tools

@@ -45,10 +45,11 @@ def paragraph(text, style="Normal"):
     return f'<w:p><w:pPr><w:pStyle w:val="{style}"/></w:pPr><w:r><w:t>{text}</w:t></w:r></w:p>'
 
 
-def docx(*body, prolog=""):
+def docx(*body, prolog="", numbering=""):
     """Its headings' styles are `H1` and `H2`, since Word translates the ids."""
     styles = "".join(
-        f'<w:style w:type="paragraph" w:styleId="H{n}"><w:name w:val="heading {n}"/></w:style>'
+        f'<w:style w:type="paragraph" w:styleId="H{n}"><w:name w:val="heading {n}"/>'
+        '<w:pPr><w:numPr><w:numId w:val="1"/></w:numPr></w:pPr></w:style>'
         for n in (1, 2)
     )
     document = f"{prolog}<w:document {WORD}><w:body>{''.join(body)}</w:body></w:document>"
@@ -58,6 +59,11 @@ def docx(*body, prolog=""):
             "word/document.xml": document,
             "word/styles.xml": f"<w:styles {WORD}>{styles}</w:styles>",
         }
+        | (
+            {"word/numbering.xml": f"<w:numbering {WORD}>{numbering}</w:numbering>"}
+            if numbering
+            else {}
+        )
     )
 
 

@@ -90,6 +90,42 @@ def test_word_gives_headings_tables_and_accepted_changes():
     assert read("no-suffix", data) == document
 
 
+def test_word_keeps_the_numbers_that_it_shows():
+    def level(depth, format, pattern, more=""):
+        return (
+            f'<w:lvl w:ilvl="{depth}"><w:start w:val="1"/><w:numFmt w:val="{format}"/>{more}'
+            f'<w:lvlText w:val="{pattern}"/></w:lvl>'
+        )
+
+    def item(text, depth, list_id=1):
+        place = f'<w:numPr><w:ilvl w:val="{depth}"/><w:numId w:val="{list_id}"/></w:numPr>'
+        return paragraph(text).replace("</w:pPr>", f"{place}</w:pPr>")
+
+    levels = [
+        level(0, "upperRoman", "Article %1", '<w:pStyle w:val="H1"/>'),
+        level(1, "decimal", "%1.%2", "<w:isLgl/>"),
+        level(2, "lowerLetter", "(%3)"),
+        level(3, "bullet", "o"),
+    ]
+    numbering = (
+        f'<w:abstractNum w:abstractNumId="0">{"".join(levels)}</w:abstractNum>'
+        '<w:num w:numId="1"><w:abstractNumId w:val="0"/></w:num>'
+        '<w:num w:numId="2"><w:abstractNumId w:val="0"/>'
+        '<w:lvlOverride w:ilvl="0"><w:startOverride w:val="9"/></w:lvlOverride></w:num>'
+    )
+    data = docx(
+        *(paragraph("Fees", "H1"), item("Rent", 1), item("Day", 2), paragraph("Note")),
+        *(item("Night", 2), item("Dot", 3), item("Tax", 1), item("Local", 2), item("Off", 0, 0)),
+        *(paragraph("Term", "H1"), item("Start", 1), item("Annex", 0, 2), item("Last", 0, 2)),
+        numbering=numbering,
+    )
+    assert read("a.docx", data).text.split("\n\n") == [
+        *("# Article I Fees", "1.1 Rent", "(a) Day", "Note", "(b) Night", "      - Dot"),
+        *("1.2 Tax", "(a) Local", "Off", "# Article II Term", "2.1 Start"),
+        *("Article IX Annex", "Article X Last", ""),
+    ]
+
+
 def test_excel_gives_values_as_they_are_meant():
     numbers = (
         '<c s="1"><v>45352</v></c><c s="2"><v>0.07</v></c><c s="3"><v>501</v></c>'

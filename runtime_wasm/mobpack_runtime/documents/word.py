@@ -7,19 +7,24 @@ import mammoth
 from mobpack_runtime.documents import problems
 from mobpack_runtime.documents.document import Part
 from mobpack_runtime.documents.markup import html_parts
+from mobpack_runtime.documents.word_numbering import LEVELS, with_numbers
 
-_LIST_LEVELS = 9
-# Word counts across paragraphs that HTML would not, and a wrong number is worse than none.
+_NUMBERED = [f"p:ordered-list({depth + 1}) => p:fresh" for depth in range(LEVELS)]
 _BULLETS = [
-    f"p:{kind}-list({depth + 1}) => {'ul > li > ' * depth}ul > li:fresh"
-    for kind in ("ordered", "unordered")
-    for depth in range(_LIST_LEVELS)
+    f"p:unordered-list({depth + 1}) => {'ul > li > ' * depth}ul > li:fresh"
+    for depth in range(LEVELS)
 ]
 _HEADINGS = [  # first, because a numbered heading is also an item of a list
     f"p[style-name='heading {level}'] => h{level}:fresh" for level in range(1, 7)
 ]
 _STYLES = "\n".join(
-    [*_HEADINGS, "p[style-name='Title'] => h1:fresh", "comment-reference => sup", *_BULLETS]
+    [
+        *_HEADINGS,
+        "p[style-name='Title'] => h1:fresh",
+        "comment-reference => sup",
+        *_NUMBERED,
+        *_BULLETS,
+    ]
 )
 _BACK_LINK = "\u2191</a>"  # after each note
 
@@ -33,7 +38,7 @@ def word_parts(name: str, file: BinaryIO) -> list[Part]:
         return {}
 
     converted = mammoth.convert_to_html(
-        file,
+        with_numbers(file),
         style_map=_STYLES,
         include_embedded_style_map=False,
         external_file_access=False,
