@@ -23,7 +23,8 @@ from mobpack_runtime.files.names import safe_name
 from mobpack_runtime.files.sources import pieces_of
 from mobpack_runtime.files.spreadsheets import without_formulas
 from mobpack_runtime.limits import files as limits
-from mobpack_runtime.limits.tools import LISTED_ITEMS, MAX_QUERY_CHARS, PAGE_CHARS
+from mobpack_runtime.limits.search import MAX_QUERY_CHARS
+from mobpack_runtime.limits.tools import LISTED_ITEMS, PAGE_CHARS
 from mobpack_runtime.tools.builtins.paging import Offset, page_of_items
 
 _TABLE_SUFFIXES = (".csv", ".tsv", ".tab")
