@@ -7,6 +7,7 @@ import logging
 import os
 import re
 import shlex
+import shutil
 from collections import deque
 from collections.abc import Iterator
 from pathlib import Path
@@ -18,12 +19,13 @@ from mobpack_runtime.team.definition.powers import UNCONFINED
 
 _FILE_ERROR = re.compile(
     "No such file|Permission denied|Read-only file|Directory nonexistent|not found|does not exist"
-    "|non-existent|unable to open|ENOENT|EACCES|EROFS|FileNotFoundError|Cannot find module"
+    "|non-existent|unable to open|ENOENT|EACCES|EROFS|FileNotFoundError|Cannot (find module|access)"
 )
 _WRITING = re.compile("Read-only file|EROFS|cannot create|cannot touch")
-_PATH = re.compile(r"""'([^'\n]+)'|"([^"\n]+)"|(?<![\w./:])(/[^\s:'",;)]+)""")
+_PATH = re.compile(r"""(?<!\w)'([^']+)'|"([^"]+)"|(?<![\w./:])(/[^\s:'",;)]+)""")
 _NO_NETWORK = re.compile("Network is unreachable|failure in name resolution|ENETUNREACH|EAI_AGAIN")
 _NO_LISTENER = re.compile("Connection refused|ECONNREFUSED")
+_NO_COMMAND = re.compile(r": ([\w.+-]+): (?:command )?not found")
 _CHARS_READ = 8_000
 _log = logging.getLogger("mobpack")
 
@@ -54,6 +56,9 @@ class Denials:
         notes = list(self._recent)
         for line in filter(_FILE_ERROR.search, output.splitlines()):
             notes += self._about_files(line, self._layout)
+        for program in filter(None, map(shutil.which, {*_NO_COMMAND.findall(output)})):
+            if text := self._about_file(Path(program).parent, self._layout, is_writing=False):
+                self._tell(text)
         if _NO_NETWORK.search(output) or _NO_LISTENER.search(output):
             act = "open a connection of its own, but only use the proxy in HTTPS_PROXY"
             notes.append(self._describe(act, self._policy.power + UNCONFINED))

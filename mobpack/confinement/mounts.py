@@ -8,12 +8,14 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Literal, NamedTuple
 
-from mobpack.confinement.policy import Policy, own_folders
+from mobpack.confinement.policy import KERNEL_FOLDERS, Policy, own_folders
 
 # The one behind a virtual environment, whose packages are not a tool's.
 INTERPRETER = Path(getattr(sys, "_base_executable", sys.executable)).resolve()
 TEMPORARY = Path("/tmp")
 
+_ROOT = Path("/")
+_SHARED_MEMORY = Path("/dev/shm")
 _SOFTWARE = "bin sbin lib lib32 lib64 libexec include"
 # By name, since /etc and /usr/src also hold secrets, and root owns them all.
 _SETTINGS = """
@@ -40,13 +42,23 @@ class Layout(NamedTuple):
 
     def add(self, kind: Kind, paths: Iterable[Path]) -> None:
         for path in paths:
-            if os.path.exists(path):  # noqa: PTH110 (`Path.exists` raises where it may not look)
-                self.links.update(_links_on(path))
-                self.mounts[path.resolve()] = kind
+            if not os.path.exists(path):  # noqa: PTH110 (`Path.exists` raises if it may not look)
+                continue
+            self.links.update(_links_on(path))
+            if (real := path.resolve()) == _ROOT:  # which cannot be mounted over
+                entries = [each for each in _ROOT.iterdir() if each.resolve() != _ROOT]
+                self.add(kind, [each for each in entries if each not in KERNEL_FOLDERS])
+            else:
+                self.mounts[real] = kind
+
+    @property
+    def temporary(self) -> Path:
+        """The folder for temporary files. A grant may have taken the place of the usual one."""
+        return TEMPORARY if self.mounts[TEMPORARY] == "temporary" else _SHARED_MEMORY
 
 
 def layout_of(policy: Policy) -> Layout:
-    layout = Layout({TEMPORARY: "temporary", Path("/dev/shm"): "temporary"}, {})
+    layout = Layout({TEMPORARY: "temporary", _SHARED_MEMORY: "temporary"}, {})
     layout.add("device", (Path("/dev", name) for name in _DEVICES.split()))
     layout.add("read", [*_system(), *python_paths(sys.base_prefix), INTERPRETER])
     layout.add("read", [*policy.read, *policy.granted.read])
@@ -58,7 +70,7 @@ def layout_of(policy: Policy) -> Layout:
         layout.add("temporary", [policy.folder])
         for entry in policy.folder.iterdir():
             layout.add("write" if entry.name == "out" else "read", [entry])
-    _pin_parents(layout)
+    _guard_parents(layout)
     return layout
 
 
@@ -97,12 +109,15 @@ def _hide(paths: Iterable[Path], layout: Layout) -> None:
             layout.add("hidden", [path])
 
 
-def _pin_parents(layout: Layout) -> None:
-    """A mount point cannot be renamed, and so what is guarded below it cannot be swapped."""
-    for path in list(layout.mounts):
+def _guard_parents(layout: Layout) -> None:
+    for path in [*layout.mounts]:
         for parent in path.parents:
             if layout.kind_at(parent) == "write":
+                # A mount point cannot be renamed, so what is below it cannot be swapped.
                 layout.mounts[parent] = "write"
+            elif layout.mounts.get(parent.parent) == "temporary":
+                # A write to the likeness of a real folder would seem to work, and be lost.
+                layout.mounts.setdefault(parent, "hidden")
 
 
 def _links_on(path: Path) -> Iterator[tuple[Path, str]]:

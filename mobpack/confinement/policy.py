@@ -10,6 +10,7 @@ from mobpack.platform.home import user_folder
 from mobpack_runtime.errors import InputError
 from mobpack_runtime.team.definition.powers import UNCONFINED
 
+KERNEL_FOLDERS = (Path("/proc"), Path("/dev"))  # of which a confined program has its own
 PATH_GRANTS = ("read:", "write:")
 
 
@@ -41,6 +42,12 @@ class Granted(Struct, frozen=True, kw_only=True):
             hidden=(*own_folders(), *_store_files(store)),
         )
 
+    def may_read(self, path: Path) -> bool:
+        return self.may_write(path) or _is_within(path, self.read)
+
+    def may_write(self, path: Path) -> bool:
+        return _is_within(path, self.write)
+
 
 class Policy(Struct, frozen=True, kw_only=True):
     """Beside these, a program gets the system's programs, Python, and temporary files."""
@@ -54,6 +61,8 @@ class Policy(Struct, frozen=True, kw_only=True):
     read: tuple[Path, ...] = ()
     write: tuple[Path, ...] = ()
     hosts: frozenset[str] = frozenset()
+    # Hosts and ports of the operator's own settings, which may be private.
+    origins: frozenset[tuple[str, int]] = frozenset()
     variables: Mapping[str, str] = {}
 
     @property
@@ -63,21 +72,25 @@ class Policy(Struct, frozen=True, kw_only=True):
 
 def granted_path(grant: str) -> Path:
     """The file or folder of a `read:` or `write:` grant. Raises InputError."""
-    kind, _, name = grant.partition(":")
+    name = grant.partition(":")[2]
     try:
         path = Path(name).expanduser().absolute()
-        if name and path.exists():
+        if name and path.exists() and not _is_within(path, KERNEL_FOLDERS):
             return path
     except (OSError, RuntimeError, ValueError):
         pass
     raise InputError(
-        f"the grant {grant!r} names no file or folder; create it, or correct the {kind}:PATH",
+        f"the grant {grant!r} names no file or folder to share; create it, or correct the path",
         code="bad_grant",
     )
 
 
 def own_folders() -> tuple[Path, ...]:
     return user_folder("config"), user_folder("data"), user_folder("cache")
+
+
+def _is_within(path: Path, folders: Collection[Path]) -> bool:
+    return any(path.resolve().is_relative_to(folder.resolve()) for folder in folders)
 
 
 def _store_files(store: Path | None) -> list[Path]:

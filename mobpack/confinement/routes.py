@@ -23,7 +23,9 @@ class DeniedError(Exception):
 
 def connect(request: Request, policy: Policy, denials: Denials) -> tuple[socket.socket, bytes]:
     """The connection, and the head to send on it. Raises DeniedError, OSError and NetworkError."""
-    _check_name(request.host, policy, denials)
+    is_operator_s = (request.host, request.port) in policy.origins
+    if not is_operator_s:
+        _check_name(request.host, policy, denials)
     scheme = "https" if request.is_tunnel else "http"
     upstream = proxy_for(f"{scheme}://{request.authority}")
     try:
@@ -33,7 +35,9 @@ def connect(request: Request, policy: Policy, denials: Denials) -> tuple[socket.
             raise
         found = []  # behind a proxy, often only the proxy can look up a name
     addresses = list(dict.fromkeys(str(each[4][0]) for each in found))
-    allowed = [each for each in addresses if _is_allowed(each, policy.granted.hosts)]
+    allowed = [
+        each for each in addresses if is_operator_s or _is_allowed(each, policy.granted.hosts)
+    ]
     refused = [each for each in addresses if each not in allowed]
     # The operator's proxy picks an address by itself, so there every one must be allowed.
     if refused and (upstream or not allowed):

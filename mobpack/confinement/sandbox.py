@@ -58,13 +58,15 @@ class Sandbox:
         """`command` starts with a full path. `leftovers` is removed if this process is killed."""
         policy = self._policy
         words = list(map(str, command))
+        if any("\0" in word for word in words):
+            raise ValueError("embedded null byte")
         if self._layout is None:
             return Launch(words, {**variables.for_unconfined(), **policy.variables})
         from mobpack.confinement.proxy import Proxy
 
         plan = _plan(self._layout, policy.folder)._replace(
             command=words,
-            variables={**policy.variables, **variables.for_confined()},
+            variables={**policy.variables, **variables.for_confined(self._layout.temporary)},
             proxy=Proxy(policy, self.denials).start(),
             leftovers=str(leftovers) if leftovers else None,
         )

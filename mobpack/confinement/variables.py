@@ -4,8 +4,6 @@ import os
 from collections.abc import Collection
 from pathlib import Path
 
-from mobpack.confinement.mounts import TEMPORARY
-
 # The second line is Windows'.
 _FOR_ALL = """
     HOME LANG LC_ALL LC_CTYPE PATH TMPDIR TZ
@@ -22,14 +20,14 @@ def inherited(names: Collection[str] = (), prefixes: tuple[str, ...] = ()) -> di
     return {k: v for k, v in os.environ.items() if k in wanted or k.upper().startswith(prefixes)}
 
 
-def for_confined() -> dict[str, str]:
+def for_confined(temporary: Path) -> dict[str, str]:
     """The home folder is out of reach, so caches are temporary. The launcher names the proxy."""
     return _certificates() | {
-        "TMPDIR": str(TEMPORARY),
-        "XDG_CACHE_HOME": str(TEMPORARY / ".cache"),
-        "XDG_CONFIG_HOME": str(TEMPORARY / ".config"),
-        "XDG_DATA_HOME": str(TEMPORARY / ".local/share"),
-        "npm_config_cache": str(TEMPORARY / ".cache/npm"),
+        "TMPDIR": str(temporary),
+        "XDG_CACHE_HOME": str(temporary / ".cache"),
+        "XDG_CONFIG_HOME": str(temporary / ".config"),
+        "XDG_DATA_HOME": str(temporary / ".local/share"),
+        "npm_config_cache": str(temporary / ".cache/npm"),
         "npm_config_update_notifier": "false",
         "NODE_USE_ENV_PROXY": "1",
     }

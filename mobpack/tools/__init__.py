@@ -2,7 +2,13 @@
 
 from collections.abc import Mapping
 
-from mobpack.tools.grants import HOST_MCP, UNATTENDED_SHELL, granted_to, stored_powers
+from mobpack.tools.grants import (
+    HOST_MCP,
+    UNATTENDED_SHELL,
+    granted_to,
+    granted_to_programs,
+    stored_powers,
+)
 from mobpack_runtime.engine.context import FeatureFactory, MobContext
 from mobpack_runtime.engine.features import Feature
 
@@ -14,7 +20,8 @@ def _shell(mob: MobContext) -> Feature | None:
         return None
     from mobpack.tools.shell import Shell
 
-    return Shell(mob.team, approval=UNATTENDED_SHELL not in granted_to(mob))
+    approval = UNATTENDED_SHELL not in granted_to(mob)
+    return Shell(mob.team, granted_to_programs(mob), approval=approval)
 
 
 def _mcp(mob: MobContext) -> Feature | None:

@@ -7,9 +7,10 @@ import asyncio
 import logging
 import os
 import threading
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Callable
 from contextlib import AsyncExitStack, asynccontextmanager
 from functools import partial
+from pathlib import Path
 from typing import Any
 
 import httpx2
@@ -19,6 +20,7 @@ from mcp.client.stdio import stdio_client
 from mcp.client.streamable_http import streamable_http_client
 from mcp.shared.exceptions import ConnectionClosedError, MCPError
 
+from mobpack.confinement.variables import for_unconfined
 from mobpack.platform.proxies import proxy_for
 from mobpack_runtime.limits import tools as limits
 from mobpack_runtime.ports import NetworkError
@@ -30,17 +32,24 @@ logging.getLogger("mcp").addHandler(logging.NullHandler())
 
 
 @asynccontextmanager
-async def connect(spec: McpServer) -> AsyncIterator[Request]:
+async def connect(
+    spec: McpServer, folder: Path | None = None, explain: Callable[[str], str] = lambda _: ""
+) -> AsyncIterator[Request]:
+    """A command runs in `folder`. If it fails to start, `explain` adds to what it wrote."""
     async with AsyncExitStack() as stack:
         if spec.url is None:
-            client = await _start(spec, stack)
+            client = await _start(spec, folder, explain, stack)
         else:
             client = await stack.enter_async_context(await _reach(spec.url, spec, stack))
         yield partial(_request, client)
 
 
-async def _start(spec: McpServer, stack: AsyncExitStack) -> Client:
-    command = StdioServerParameters(command=spec.command or "", args=[*spec.args], env=spec.env)
+async def _start(
+    spec: McpServer, folder: Path | None, explain: Callable[[str], str], stack: AsyncExitStack
+) -> Client:
+    command = StdioServerParameters(
+        command=spec.command or "", args=[*spec.args], env=for_unconfined() | spec.env, cwd=folder
+    )
     log = _Log()
     stack.enter_context(log.pipe)
     try:
@@ -48,7 +57,8 @@ async def _start(spec: McpServer, stack: AsyncExitStack) -> Client:
     except FileNotFoundError:
         raise NetworkError(f"the command {spec.command} was not found") from None
     except Exception:
-        if last_words := await log.finish():
+        last_words = await log.finish()
+        if last_words := last_words + explain(last_words):
             raise NetworkError(f"it did not start, and wrote: {last_words}") from None
         raise
 

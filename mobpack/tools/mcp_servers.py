@@ -2,7 +2,7 @@
 
 import logging
 import os
-from collections.abc import Collection, Sequence
+from collections.abc import Callable, Collection, Sequence
 from contextlib import AbstractAsyncContextManager
 from pathlib import Path
 from typing import Any
@@ -48,15 +48,23 @@ def mcp_tools(
         for name in sorted({*named, *granted} - in_file.keys() - servers.keys()):
             logging.getLogger("mobpack").warning("%s has no MCP server %a", path, name)
     servers = {name: server for name, server in in_file.items() if name in granted} | servers
-    return McpTools(mob, _connect, list(servers.values()), os.environ)
+    if all(server.url for tools in profiles for server in tools.mcp_servers):
+        return McpTools(mob, _connect, list(servers.values()), os.environ)
+    from mobpack.tools.packed_servers import WithPackedServers
+
+    return WithPackedServers(mob, _client, list(servers.values()), os.environ)
 
 
 def _connect(spec: McpServer) -> AbstractAsyncContextManager[Request]:
+    return _client()(spec)
+
+
+def _client() -> Callable[..., AbstractAsyncContextManager[Request]]:
     try:
         from mobpack.tools.mcp_client import connect
     except ImportError:
         raise missing_extra("mcp", "MCP servers") from None
-    return connect(spec)
+    return connect
 
 
 def read_servers(table: dict[str, Any], where: str) -> tuple[McpServer, ...]:

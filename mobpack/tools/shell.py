@@ -7,19 +7,20 @@ import signal
 import subprocess
 import sys
 from collections.abc import AsyncIterator, Sequence
-from contextlib import asynccontextmanager, suppress
-from typing import Annotated
+from contextlib import asynccontextmanager, nullcontext, suppress
+from typing import Annotated, Any
 
 from msgspec import Meta, structs
 
-from mobpack.confinement.variables import inherited
+from mobpack.confinement.policy import Granted, Policy
+from mobpack.confinement.sandbox import Sandbox
+from mobpack.confinement.shell import shell_policy
 from mobpack_runtime.agent.tools import CallContext, Tool, ToolError
 from mobpack_runtime.agent.typed_tools import Arguments, typed_tool
 from mobpack_runtime.engine.features import Feature
 from mobpack_runtime.limits import tools as limits
 from mobpack_runtime.team import Team
 
-_VARIABLES = "LOGNAME SHELL USER VIRTUAL_ENV HOMEDRIVE HOMEPATH PROGRAMFILES USERNAME WINDIR"
 _PROGRAM = "cmd.exe" if sys.platform == "win32" else "/bin/sh"
 
 
@@ -29,31 +30,43 @@ class Command(Arguments, frozen=True):
 
 
 class Shell(Feature):
-    def __init__(self, team: Team, *, approval: bool) -> None:
+    def __init__(self, team: Team, granted: Granted, *, approval: bool) -> None:
+        """Raises RefusedError."""
         self._profiles = team.definition.profiles
-        tool = typed_tool(shell, Command, journaled=False, approval=approval)
+        self._policy = shell_policy(team, granted)
+        self._told: set[str] = set()
+        tool = typed_tool(self.shell, Command, journaled=False, approval=approval)
         self._tool = structs.replace(tool, description=f"{tool.description} It is {_PROGRAM}.")
 
     async def tools(self, role: str) -> Sequence[Tool]:
         return [self._tool] if self._profiles[role].tools.shell else ()
 
+    async def shell(self, args: Command, call: CallContext) -> object:
+        """Run a command, with no input, and get its exit code and output. Whatever it leaves
+        running is stopped. Each call has a new shell."""
+        return await _run(args, self._policy, self._told)
 
-async def shell(args: Command, call: CallContext) -> object:
-    """Run a command, with no input, and get its exit code and output. Whatever it leaves running
-    is stopped. Each call has a new shell."""
+
+async def _run(args: Command, policy: Policy, told: set[str]) -> object:
+    loop = asyncio.get_running_loop()
     try:
-        transport, child = await asyncio.get_running_loop().subprocess_shell(
-            _Child,
-            args.command,
-            stdin=subprocess.DEVNULL,
-            stderr=subprocess.STDOUT,
-            env=inherited(_VARIABLES.split()),
-            start_new_session=True,
-        )
+        sandbox = Sandbox(policy, told)
+        launch = sandbox.launch([_PROGRAM, "-c", args.command])
+        options: dict[str, Any] = {
+            "stdin": subprocess.DEVNULL,
+            "stderr": subprocess.STDOUT,
+            "cwd": policy.folder,
+            "env": launch.variables,
+            "start_new_session": True,
+        }
+        if policy.is_confined:
+            transport, child = await loop.subprocess_exec(_Child, *launch.command, **options)
+        else:  # which quotes as cmd.exe needs it, too
+            transport, child = await loop.subprocess_shell(_Child, args.command, **options)
     except (OSError, ValueError) as error:
         raise ToolError(f"the command could not start: {error}") from None
     try:
-        async with _guarding(transport.get_pid()):
+        async with nullcontext() if policy.is_confined else _guarding(transport.get_pid()):
             await asyncio.wait([child.exited], timeout=args.timeout_seconds)
     finally:
         code = transport.get_returncode()
@@ -67,7 +80,10 @@ async def shell(args: Command, call: CallContext) -> object:
             f"it was stopped after {args.timeout_seconds} s. Its output:\n{child.output()}",
             code="timed_out",
         )
-    return {"exit_code": code, "output": child.output()}
+    output = child.output()
+    # A command that succeeds may only be showing a log of errors.
+    denied = sandbox.denials.explain(output if code else "").strip()
+    return {"exit_code": code, "output": output} | ({"denied": denied} if denied else {})
 
 
 @asynccontextmanager

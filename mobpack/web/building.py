@@ -105,7 +105,7 @@ def build_site(
         if has_tools:
             from mobpack.web.tool_files import tool_files
 
-            tools = tool_files(team, runtime.interpreter, folder, progress)
+            tools = tool_files(team, runtime.interpreter, folder, progress, grants)
             site.tools = tools.described
             for_tools = tools.files
             files |= for_tools

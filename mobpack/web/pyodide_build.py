@@ -6,6 +6,8 @@ import sysconfig
 import zipfile
 from pathlib import Path
 
+from mobpack.confinement.builds import made_in
+from mobpack.confinement.policy import Granted
 from mobpack.platform.atomic import write_atomically
 from mobpack.tools.python.environments import run_installer, scratch_folder
 from mobpack.web.cache import Files, cache_folder, cached, content_key
@@ -48,7 +50,7 @@ def install_cross_environment(label: str) -> None:
     _for_source(label, ["xbuildenv", "install", PYODIDE.version, "--path", place], place)
 
 
-def build(label: str, archive: Path, output: Path) -> Path:
+def build(label: str, archive: Path, output: Path, granted: Granted) -> Path:
     """The wheel of a source archive, in `output`. Raises MobpackError."""
     with scratch_folder() as scratch:
         if archive.suffix == ".zip":
@@ -58,13 +60,16 @@ def build(label: str, archive: Path, output: Path) -> Path:
         source = next(Path(scratch, "source").iterdir())
         built = Path(scratch, "built")
         place = cache_folder("xbuildenv")
-        _for_source(label, ["build", source, "--outdir", built, "--xbuildenv-path", place], source)
-        wheel = next(built.glob("*.whl"))
+        arguments: list[str | Path] = ["build", source, "--outdir", built]
+        _for_source(label, [*arguments, "--xbuildenv-path", place], Path(scratch), granted)
+        wheel = made_in(scratch, next(built.glob("*.whl")))
         write_atomically(output / wheel.name, wheel.read_bytes())
     return output / wheel.name
 
 
-def _for_source(label: str, arguments: list[str | Path], folder: Path) -> None:
+def _for_source(
+    label: str, arguments: list[str | Path], folder: Path, builds: Granted | None = None
+) -> None:
     problem = f"{label} has only source, and no wheel for Pyodide"
     if (program := _program()) is None:
         raise InputError(
@@ -77,6 +82,8 @@ def _for_source(label: str, arguments: list[str | Path], folder: Path) -> None:
         problem=problem,
         code="no_pyodide_wheel",
         seconds=SOURCE_BUILD_SECONDS,
+        builds=builds,
+        read=[cache_folder("xbuildenv")],
     )
 
 

@@ -1,6 +1,6 @@
 """The part of a site that only Python tools need. A page fetches it at their first call."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from importlib import resources
 from pathlib import Path
 
@@ -47,7 +47,11 @@ def _library(pyodide: Files, serving: bytes) -> bytes:
 
 
 def tool_files(
-    team: Team, interpreter: str, folder: Path | None, progress: Callable[[str], None]
+    team: Team,
+    interpreter: str,
+    folder: Path | None,
+    progress: Callable[[str], None],
+    grants: Collection[str],
 ) -> ToolPart:
     """`interpreter` is Pyodide's place in the site. Raises MobpackError."""
     check_fits_a_page(team)
@@ -62,7 +66,7 @@ def tool_files(
         },
     )
     locked = locked_packages(team)
-    wheels = ToolWheels(folder, progress).gather(locked) if locked else []
+    wheels = ToolWheels(folder, progress, grants).gather(locked) if locked else []
     warnings = pyodide_build.audit({wheel.file_name: data for wheel, data in wheels})
     packages = {}
     for wheel, data in wheels:

@@ -3,7 +3,7 @@
 import hashlib
 import http.client
 import os
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Collection, Iterable
 from pathlib import Path
 
 import msgspec
@@ -14,6 +14,8 @@ from packaging.markers import Marker
 from packaging.utils import canonicalize_name, parse_wheel_filename
 from packaging.version import Version
 
+from mobpack.confinement.builds import made_in
+from mobpack.confinement.policy import Granted
 from mobpack.platform.atomic import write_atomically
 from mobpack.platform.proxies import url_opener
 from mobpack.tools.python.environments import requirement_lines, run_installer, scratch_folder
@@ -55,7 +57,10 @@ class _Distribution(Struct):
 class ToolWheels:
     """`folder` is searched before the cache, as for the other downloads."""
 
-    def __init__(self, folder: Path | None, progress: Callable[[str], None]) -> None:
+    def __init__(
+        self, folder: Path | None, progress: Callable[[str], None], grants: Collection[str] = ()
+    ) -> None:
+        self._granted = Granted.of(grants)
         self._folders = [*filter(None, [folder]), cache_folder("downloads")]
         self._progress = progress
         if folder and (folder / "pyodide.mjs").exists():
@@ -161,8 +166,11 @@ class ToolWheels:
             line = requirement_lines([replace(package, files={file: sha256}, marker="")])
             Path(scratch, "locked.txt").write_bytes(line.encode())
             command += ["--requirement", "locked.txt", "--dest", "got"]
-            run_installer(command, Path(scratch), f"cannot download {file}.", "download_failed")
-            return self._keep(file, sha256, next(Path(scratch, "got").iterdir()).read_bytes())
+            builds = None if kind else self._granted  # pip runs a source archive to learn its name
+            problem = f"cannot download {file}."
+            run_installer(command, Path(scratch), problem, "download_failed", builds=builds)
+            got = made_in(scratch, next(Path(scratch, "got").iterdir()))
+            return self._keep(file, sha256, got.read_bytes())
 
     def _from_pyodide(self, wheel: Wheel) -> bytes:
         if path := self._kept(wheel.file_name, wheel.sha256):
@@ -190,7 +198,9 @@ class ToolWheels:
         if not (wheel := next(built.glob("*.whl"), None)):
             self._progress(f"Building {label} for Pyodide")
             pyodide_build.install_cross_environment(label)
-            wheel = pyodide_build.build(label, self._from_index(package, archive), built)
+            wheel = pyodide_build.build(
+                label, self._from_index(package, archive), built, self._granted
+            )
         data = wheel.read_bytes()
         return Wheel(name, package.version, wheel.name, _digest(data)), data
 

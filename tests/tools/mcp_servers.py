@@ -3,6 +3,7 @@
 import fcntl
 import json
 import os
+import shutil
 import subprocess
 import sys
 from contextlib import contextmanager
@@ -46,6 +47,12 @@ def reference_command(name="ref", **fields):
     return {"name": name, "command": "node", "args": [reference_script(), "stdio"], **fields}
 
 
+def reference_grants():
+    """Node may be installed anywhere."""
+    folders = Path(reference_script()).parents[3], Path(shutil.which("node")).resolve().parent
+    return ["mcp:ref", *(f"read:{folder}" for folder in folders)]
+
+
 @contextmanager
 def reference_over_http(transport="streamableHttp", port=0):
     """Gives its URL."""
@@ -70,5 +77,5 @@ def plain_json(request):
 
 
 def odd_command(name="odd", *args, **fields):
-    script = str(Path(__file__).with_name("odd_server.py"))
-    return {"name": name, "command": sys.executable, "args": ["-S", script, *args], **fields}
+    script = Path(__file__).with_name("odd_server.py").read_text()
+    return {"name": name, "command": sys.executable, "args": ["-S", "-c", script, *args], **fields}

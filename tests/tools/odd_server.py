@@ -6,6 +6,7 @@ import sys
 from pathlib import Path
 
 TOOLS = ["pid", "die", "hang", "fail", "refuse", "a.b", "a_b"]
+NAME = f"process-{os.urandom(8).hex()}"  # its id means nothing outside its namespace
 TOKEN = os.environ.get("TOKEN", "none")
 
 
@@ -25,7 +26,7 @@ def answer(method, params):
             more = {"nextCursor": str(at + 1)} if at + 1 < len(TOOLS) else {}
             return {"result": {"tools": [tool], **more}}
         case "tools/call", "pid":
-            return text(os.getpid())
+            return text(NAME)
         case "tools/call", "die":
             os._exit(1)
         case "tools/call", "hang":

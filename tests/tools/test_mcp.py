@@ -2,9 +2,8 @@ import asyncio
 import json
 import os
 import re
-import signal
 import sys
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 from urllib.parse import urlsplit
 
 import psutil
@@ -23,7 +22,13 @@ from tests.model_server import ModelServer, Verbatim
 from tests.scenarios.world import World, profile, results, step, team, until
 from tests.team.teams import write
 from tests.tools.helpers import cli, offered, play, solo, source
-from tests.tools.mcp_servers import odd_command, plain_json, reference_command, reference_over_http
+from tests.tools.mcp_servers import (
+    odd_command,
+    plain_json,
+    reference_command,
+    reference_grants,
+    reference_over_http,
+)
 
 SECRET = 'hunter2/"é+ x'
 ECHO = tool_call("mcp__ref__echo", message="héllo")
@@ -63,8 +68,14 @@ def reference_url():
         yield url
 
 
-def running(pid):
-    return psutil.pid_exists(pid) and psutil.Process(pid).status() != psutil.STATUS_ZOMBIE
+def running():
+    """The processes of the servers that `odd_command` and its like have started."""
+    found = []
+    for process in psutil.Process().children(recursive=True):
+        with suppress(psutil.NoSuchProcess):
+            if process.cmdline()[1:3] == ["-S", "-c"] or "MCPServer" in str(process.cmdline()):
+                found.append(process)
+    return found
 
 
 async def test_the_reference_server_works_over_stdio_and_gets_only_its_own_secrets(
@@ -81,7 +92,7 @@ async def test_the_reference_server_works_over_stdio_and_gets_only_its_own_secre
         tool_call("mcp__ref__get-tiny-image"),
         tool_call("mcp__ref__get-resource-links", count=1),
         tool_call("mcp__ref__get-env"),
-        allow=["mcp:ref", "secret:WIKI_TOKEN"],
+        allow=[*reference_grants(), "secret:WIKI_TOKEN"],
         storage=tmp_path / "runs.db",
     )
     assert echo == "Echo: héllo" and "5" in total
@@ -113,12 +124,12 @@ async def test_a_server_of_the_protocol_without_ping_is_not_restarted(tmp_path):
 import os
 from mcp.server import MCPServer
 server = MCPServer("new")
-server.tool(name="pid")(lambda: os.getpid())
+server.tool(name="pid")(lambda name=os.urandom(8).hex(): name)
 server.run()
 """
     crew = solo(mcp_servers=[{"name": "odd", "command": sys.executable, "args": ["-c", code]}])
     (first, second), _ = await play(crew, PID, PID, allow=["mcp:odd"])
-    assert first == second and not running(first)
+    assert first == second and not running()
 
 
 async def test_an_http_server_that_went_away_and_came_back_is_used_again(over_http):
@@ -144,14 +155,14 @@ async def test_a_call_that_the_server_dies_in_is_an_error_and_the_next_restarts_
     dying = reply(tool_call("mcp__odd__hang"), tool_call("mcp__odd__die"))
     (old, *lost, new), _ = await play(crew, PID, dying, PID, allow=["mcp:odd"])
     assert [each["error"] for each in lost] == ["outcome_unknown"] * 2
-    assert old != new and not running(new)
+    assert old != new and not running()
 
 
 async def test_a_server_that_died_while_idle_loses_no_call():
     async def kill(request):
-        (pid,) = results(request)
-        os.kill(pid, signal.SIGKILL)
-        await until(lambda: not running(pid))
+        (server,) = running()
+        server.kill()
+        await until(lambda: not running())
         return reply(PID, PID)
 
     (old, new, same), _ = await play(
@@ -174,21 +185,24 @@ async def test_closing_in_mid_call_ends_the_server(world, tmp_path):
     mark = tmp_path / "hanging"
     crew = team(solo(mcp_servers=[odd_command(env={"MARK": str(mark)})])["profiles"])
     script = [PID, tool_call("mcp__odd__hang")]
-    mob = await world.open(crew, script, features=FEATURES, grants=crew.powers)
+    mob = await world.open(
+        crew, script, features=FEATURES, grants=[*crew.powers, f"write:{tmp_path}"]
+    )
     await mob.start_run("go")
     await until(mark.exists)
+    (server,) = running()
     await world.stop()
-    assert not running(results(world.model.requests[-1])[0])
+    await until(lambda: not server.is_running())
 
 
 async def test_a_stopped_mob_ends_its_server_and_a_resumed_one_starts_it(world):
     crew = team(solo(mcp_servers=[odd_command()])["profiles"])
     await world.run(crew, [PID, "done"] * 2, features=FEATURES, grants=crew.powers)
     await world.mob.stop()
-    assert not running(results(world.model.requests[-1])[0])
+    assert not running()
     await world.mob.resume()
     await world.mob.run("again")
-    assert running(results(world.model.requests[-1])[1])
+    assert running()
 
 
 async def test_no_error_description_or_log_line_holds_a_secret(monkeypatch, capfd):

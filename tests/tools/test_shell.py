@@ -34,21 +34,25 @@ def folder(tmp_path, monkeypatch):
     return tmp_path
 
 
-async def sh(command, **arguments):
+@pytest.fixture(params=["shell", "shell:unconfined"])
+def grants(request):
+    return [request.param, "shell:unattended"]
+
+
+async def sh(command, allow=UNATTENDED, **arguments):
     call = tool_call("shell", command=command, **arguments)
-    return (await play(solo(shell=True), call, allow=UNATTENDED))[0][0]
+    return (await play(solo(shell=True), call, allow=allow))[0][0]
 
 
 async def all_ended(folder):
-    def is_running(pid):
-        try:
-            return psutil.Process(int(pid)).status() != psutil.STATUS_ZOMBIE
-        except psutil.NoSuchProcess:
-            return False
+    """A confined process's own id means nothing here, so they are found by their folder."""
 
-    pids = (folder / "pids").read_text().split()
-    await until(lambda: not any(map(is_running, pids)))
-    return len(pids)
+    def sleeping():
+        found = psutil.process_iter(["cwd", "name"])
+        return [each for each in found if each.info == {"cwd": str(folder), "name": "sleep"}]
+
+    await until(lambda: not sleeping())
+    return len((folder / "pids").read_text().split())
 
 
 async def test_a_command_gives_its_exit_code_and_both_streams():
@@ -90,8 +94,10 @@ async def test_long_output_keeps_its_start_and_its_end():
     assert "bytes left out]" in output and len(output) < SHELL_OUTPUT_BYTES + 100
 
 
-async def test_a_timeout_kills_the_whole_tree_and_shows_the_output_so_far(folder, monkeypatch):
-    running = asyncio.create_task(sh("echo so far" + TREE, timeout_seconds=60))
+async def test_a_timeout_kills_the_whole_tree_and_shows_the_output_so_far(
+    folder, monkeypatch, grants
+):
+    running = asyncio.create_task(sh("echo so far" + TREE, grants, timeout_seconds=60))
     await until((folder / "started").exists)
     await skip_ahead(monkeypatch, 60)
     answer = await running
@@ -99,10 +105,10 @@ async def test_a_timeout_kills_the_whole_tree_and_shows_the_output_so_far(folder
     assert await all_ended(folder) == 4
 
 
-async def test_a_cancel_kills_the_whole_tree(folder):
+async def test_a_cancel_kills_the_whole_tree(folder, grants):
     model = ScriptedModel([tool_call("shell", command=TREE)])
     spec = mobpack.MobBootstrapSpec.ephemeral(
-        solo(shell=True), default_llm_client=model, allow=UNATTENDED
+        solo(shell=True), default_llm_client=model, allow=grants
     )
     async with mobpack.open_mob(spec) as mob:
         run_id = await mob.start_run("go")
@@ -112,10 +118,10 @@ async def test_a_cancel_kills_the_whole_tree(folder):
     assert asyncio.all_tasks() == {asyncio.current_task()}
 
 
-async def test_a_command_does_not_outlive_a_killed_runtime(folder):
+async def test_a_command_does_not_outlive_a_killed_runtime(folder, grants):
     call = "shell", {"command": "sleep 600 & echo $$ $! > pids; touch started; wait"}
     command = ["run", source(folder / "team", "tools.shell = true"), "-p", "go"]
-    command += [f"--allow={power}" for power in UNATTENDED]
+    command += [f"--allow={power}" for power in grants]
     with (
         ModelServer([Answer(calls=[call])]) as server,
         subprocess.Popen(
@@ -124,7 +130,8 @@ async def test_a_command_does_not_outlive_a_killed_runtime(folder):
     ):
         try:
             await until((folder / "started").exists)
-            await until(lambda: len(psutil.Process(runtime.pid).children()) == 2)  # and its guard
+            children = 1 if "shell" in grants else 2  # an unconfined command has a guard
+            await until(lambda: len(psutil.Process(runtime.pid).children()) == children)
         finally:
             runtime.kill()
     assert await all_ended(folder) == 2
@@ -136,8 +143,9 @@ async def test_a_command_leaves_no_process_of_ours():
     assert set(psutil.Process().children()) <= before
 
 
-async def test_a_background_job_neither_holds_the_call_nor_outlives_it(folder):
-    assert await sh("sleep 600 & echo $! > pids; echo hi") == {"exit_code": 0, "output": "hi\n"}
+async def test_a_background_job_neither_holds_the_call_nor_outlives_it(folder, grants):
+    answer = await sh("sleep 600 & echo $! > pids; echo hi", grants)
+    assert answer == {"exit_code": 0, "output": "hi\n"}
     assert await all_ended(folder) == 1
 
 

@@ -15,8 +15,8 @@ from mobpack.packs.pinning import lock
 @click.option("--upgrade", is_flag=True, help="Take the newest versions that fit.")
 @click.option(
     "--allow",
-    type=click.Choice(["python"]),
-    help="Admit packages that have only source. This runs their build scripts.",
+    type=click.Choice(["python", "python:unconfined"]),
+    help="Admit packages that have only source. This runs their build scripts, confined or not.",
 )
 @json_option
 def lock_command(folder: Path, upgrade: bool, allow: str | None, as_json: bool) -> None:
@@ -29,7 +29,9 @@ def lock_command(folder: Path, upgrade: bool, allow: str | None, as_json: bool) 
       mobpack lock team --upgrade
     """
     interrupt_on_signals()
-    packages = lock(folder, upgrade=upgrade, run_builds=allow is not None)
+    packages = lock(
+        folder, upgrade=upgrade, run_builds=allow is not None, allow=[allow] if allow else []
+    )
     if as_json:
         print_json(packages)
     elif packages:

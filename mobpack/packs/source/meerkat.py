@@ -39,6 +39,12 @@ def meerkat_obstacles(source: Source) -> list[str]:
         f"{spell(('input_schema', 'properties', name))}: Meerkat takes no file as an input"
         for name in team.extension.file_inputs
     ]
+    found += [
+        f"{spell(('profiles', name))}: Meerkat does not hold {server.name} to its network"
+        for name, profile in team.definition.profiles.items()
+        for server in profile.tools.mcp_servers
+        if server.network
+    ]
     if team.extension.dependencies:
         found.append("mobpack.dependencies: Meerkat does not install them")
     if source.form == MOBPACK_TOML:  # Meerkat's own forms mean to it what they always did

@@ -40,6 +40,16 @@ class Modules:
         self._load(folder, name)
         return self._parse(path)
 
+    def add_script(self, path: str) -> None:
+        """For `python PATH`, which imports from the script's own folder."""
+        folder, slash, _ = path.rpartition("/")
+        self._folders = {folder + slash: None}
+        self._parse(path)
+
+    def add_main(self, name: str) -> None:
+        """For `python -m NAME`."""
+        self._load("", f"{name}.__main__")
+
     def follow_imports(self) -> None:
         """Call this once every tool has been added."""
         while self._unfollowed:

@@ -12,6 +12,7 @@ from msgspec.structs import replace
 from mobpack.packs.source.compiler import Compiler, portable_skill
 from mobpack.packs.source.folder import FolderFiles
 from mobpack.packs.source.lockfile import LOCK_FILE, Lock, read_lock
+from mobpack.packs.source.servers import find_server_files
 from mobpack.packs.source.syntax import MobpackToml
 from mobpack_runtime.errors import InputError
 from mobpack_runtime.limits.definitions import MAX_DEFINITION_BYTES
@@ -87,6 +88,8 @@ def survey_source(folder: Path, report: Report, *, must_run: bool = False) -> So
         if written.include:
             include += written.include
             include.append(f"!/{EXTENSION}")  # a stray one would change the team
+        if draft.definition is not None:
+            find_server_files(draft.definition, files, report)
         if draft.extension.dependencies:
             lock = _apply_lock(draft, files, report)
         if draft.extension != Extension(FORMAT_VERSION):

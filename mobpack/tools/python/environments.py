@@ -2,6 +2,7 @@
 
 import hashlib
 import os
+import re
 import shutil
 import subprocess
 import sys
@@ -17,6 +18,9 @@ from threading import Event
 from typing import Any
 from urllib.parse import unquote, urlsplit
 
+from mobpack.confinement.builds import build_policy, made_in
+from mobpack.confinement.policy import Granted
+from mobpack.confinement.sandbox import Launch, Sandbox
 from mobpack.confinement.variables import inherited
 from mobpack.platform.folder_use import FolderUse
 from mobpack.platform.home import user_folder
@@ -27,11 +31,15 @@ from mobpack_runtime.team.definition.extension import LockedPackage
 
 _OLDEST_PYTHON = "3.11"
 _POLL_SECONDS = 0.1
-TOOL_VARIABLES = ("SSL_CERT_DIR", "SSL_CERT_FILE")
-# An installer must also find its index. It may run a package's build script.
+_CERTIFICATES = ("SSL_CERT_DIR", "SSL_CERT_FILE")
+# An installer must also find its index.
 _FOR_INSTALLERS = """
     UV_ PIP_ PYODIDE_ EMSDK XDG_ NETRC HTTP_PROXY HTTPS_PROXY ALL_PROXY NO_PROXY REQUESTS_CA_BUNDLE
 """
+_NEEDS_A_BUILD = re.compile(r"--no-build|building from source is disabled|no usable wheels", re.I)
+_IT_WAS_CONFINED = (
+    "\nThe build ran confined, with no login for the index; python:unconfined lifts that."
+)
 
 
 def run_installer(
@@ -41,16 +49,30 @@ def run_installer(
     code: str,
     seconds: float = limits.INSTALL_SECONDS,
     stop: Event | None = None,
+    builds: Granted | None = None,
+    read: Sequence[Path] = (),
 ) -> str:
-    """Its output. Raises MobpackError with `problem`, and the end of what the program said."""
-    env = inherited(TOOL_VARIABLES, tuple(_FOR_INSTALLERS.split()))
+    """Its output. Raises MobpackError with `problem`, and the end of what the program said.
+
+    A command that may run a package's code needs `builds`, and then has only `folder` and `read`.
+    """
+    env = inherited(_CERTIFICATES, tuple(_FOR_INSTALLERS.split()))
     # `pyodide` runs programs that were installed with it, and expects them on PATH.
     env["PATH"] = os.pathsep.join(
         [env.get("PATH", os.defpath), str(Path(command[0]).resolve().parent)]
     )
-    pipe = subprocess.PIPE
+    launch = Launch(list(map(str, command)), env)
+    sandbox = None
+    if builds is not None and "python" not in builds.unconfined:
+        sandbox = Sandbox(build_policy(Path(command[0]), folder, env, builds, *read))
+        launch = sandbox.launch(command)
     with subprocess.Popen(
-        command, cwd=folder, env=env, stdin=subprocess.DEVNULL, stdout=pipe, stderr=pipe
+        launch.command,
+        cwd=folder,
+        env=launch.variables,
+        stdin=subprocess.DEVNULL,
+        stdout=subprocess.PIPE,
+        stderr=subprocess.PIPE,
     ) as process:
         try:
             output, errors = _outputs(process, seconds, stop or Event())
@@ -59,7 +81,10 @@ def run_installer(
             process.wait()  # which `with` skips after Ctrl-C
     if process.returncode:
         said = (errors or output or b"no answer").decode(errors="replace").strip()
-        raise MobpackError(f"{problem}\n{said[-limits.INSTALLER_ERROR_CHARS :]}", code=code)
+        said = said[-limits.INSTALLER_ERROR_CHARS :]
+        if sandbox is not None:
+            said += sandbox.denials.explain(said) + _IT_WAS_CONFINED
+        raise MobpackError(f"{problem}\n{said}", code=code)
     return (output or b"").decode(errors="replace")
 
 
@@ -101,10 +126,10 @@ def resolve(
     needed: Sequence[str],
     preferred: Iterable[LockedPackage] = (),
     *,
-    run_builds: bool = False,
+    builds: Granted | None = None,
     stop: Event | None = None,
 ) -> tuple[LockedPackage, ...]:
-    """For every platform and Python. Without `run_builds`, no package's code runs, and so one
+    """For every platform and Python. Without `builds`, no package's code runs, and so one
     that has only source cannot be used. Raises MobpackError.
     """
     import tomli_w
@@ -115,17 +140,33 @@ def resolve(
         start = {"lock-version": "1.0", "created-by": "mobpack", "packages": earlier}
         output.write_bytes(tomli_w.dumps(start).encode())
         Path(scratch, "dependencies.in").write_bytes("\n".join(needed).encode())
-        command = [*_uv("compile"), "dependencies.in", "--universal", "--output-file", output.name]
-        command += ["--python-version", _OLDEST_PYTHON, *([] if run_builds else ["--no-build"])]
+        command = [
+            *_uv("compile", scratch, builds),
+            "dependencies.in",
+            "--universal",
+            "--output-file",
+            output.name,
+        ]
+        command += ["--python-version", _OLDEST_PYTHON]
         try:
             run_installer(
-                command, Path(scratch), "cannot lock the dependencies.", "cannot_lock", stop=stop
+                command,
+                Path(scratch),
+                "cannot lock the dependencies.",
+                "cannot_lock",
+                stop=stop,
+                builds=builds,
             )
         except MobpackError as error:
-            if not run_builds:
+            if builds is None:
                 error.facts["case"] = "wheels_only"
             raise
-        return tuple(map(_locked, tomllib.loads(output.read_text("utf-8")).get("packages", ())))
+        return tuple(
+            map(
+                _locked,
+                tomllib.loads(made_in(scratch, output).read_text("utf-8")).get("packages", ()),
+            )
+        )
 
 
 def locked_packages(team: Team, stop: Event | None = None) -> tuple[LockedPackage, ...]:
@@ -140,7 +181,7 @@ def locked_packages(team: Team, stop: Event | None = None) -> tuple[LockedPackag
     return resolve(team.extension.dependencies, stop=stop)
 
 
-def environment_for(team: Team, stop: Event) -> FolderUse:
+def environment_for(team: Team, granted: Granted, stop: Event) -> FolderUse:
     """A folder with the team's dependencies and nothing else. Raises MobpackError."""
     lines = requirement_lines(locked_packages(team, stop))
     identity = f"{sys.version}\n{sysconfig.get_platform()}\n{lines}"
@@ -148,20 +189,31 @@ def environment_for(team: Team, stop: Event) -> FolderUse:
     while True:
         with suppress(FileNotFoundError):
             return FolderUse(folder)
-        _install(team, lines, folder, stop)
+        try:
+            _install(team, lines, folder, None, stop)
+        except MobpackError as error:
+            if not _NEEDS_A_BUILD.search(str(error)):
+                raise
+            _install(team, lines, folder, granted, stop)
 
 
-def _install(team: Team, lines: str, folder: Path, stop: Event) -> None:
+def _install(team: Team, lines: str, folder: Path, builds: Granted | None, stop: Event) -> None:
     with scratch_folder() as scratch:
         Path(scratch, "locked.txt").write_bytes(lines.encode())
         (target := Path(scratch, "packages")).mkdir()
-        command = [*_uv("install"), "--requirements", "locked.txt", "--target", target.name]
+        command = [
+            *_uv("install", scratch, builds),
+            "--requirements",
+            "locked.txt",
+            "--target",
+            target.name,
+        ]
         # Copies, so that a tool that edits a file does not edit it for other packs.
         command += ["--require-hashes", "--no-deps", "--compile-bytecode", "--link-mode=copy"]
         problem = f"cannot install the dependencies of {team.name}."
-        run_installer(command, Path(scratch), problem, "cannot_install", stop=stop)
+        run_installer(command, Path(scratch), problem, "cannot_install", stop=stop, builds=builds)
         try:
-            target.rename(folder)
+            made_in(scratch, target).rename(folder)
         except OSError:
             if not folder.is_dir():  # else another process was first
                 raise
@@ -186,12 +238,16 @@ def _cache() -> Path:
     return user_folder("cache") / "python"
 
 
-def _uv(command: str) -> list[str]:
+def _uv(command: str, scratch: str, builds: Granted | None) -> list[str]:
     if find_spec("uv"):
         from uv import find_uv_bin
 
         program = find_uv_bin()
     elif not (program := shutil.which("uv") or ""):
         raise InputError("a tool's dependencies need uv; install it with `pip install uv`")
-    place = ["--python", sys.executable, "--cache-dir", str(_cache() / "uv")]
-    return [program, "pip", command, "--quiet", "--no-python-downloads", *place]
+    options = ["--quiet", "--no-python-downloads", "--python", sys.executable]
+    if builds is None:
+        options += ["--no-build", "--cache-dir", str(_cache() / "uv")]
+    else:  # a build could spoil the shared cache for other packs
+        options += ["--cache-dir", str(Path(scratch, "cache"))]
+    return [program, "pip", command, *options]

@@ -37,6 +37,7 @@ class Processes:
 
     def __init__(self, team: Team, granted: Granted) -> None:
         self._team = team
+        self._granted = granted
         self._sandboxes = ToolSandboxes(team, granted, scripts=[_CHILD, Path(serving.__file__)])
         self._preparing = asyncio.Lock()
         self._packages: FolderUse | None = None
@@ -50,7 +51,9 @@ class Processes:
                 # A thread cannot be cancelled, and the process would wait for it to end.
                 stop = threading.Event()
                 try:
-                    self._packages = await asyncio.to_thread(environment_for, self._team, stop)
+                    self._packages = await asyncio.to_thread(
+                        environment_for, self._team, self._granted, stop
+                    )
                 finally:
                     stop.set()
 

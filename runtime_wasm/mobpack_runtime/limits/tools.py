@@ -19,6 +19,7 @@ MCP_CALL_SECONDS = 300.0
 MCP_PING_SECONDS = 30.0
 MCP_CANCEL_SECONDS = 1.0
 MAX_MCP_TOOLS = 1_000  # of one server
+MAX_MCP_FILE_BYTES = 256 << 20  # for a file that a server's command names
 MAX_MCP_REPLY_BYTES = 16 << 20  # over HTTP
 MCP_LOG_BYTES = 64 << 10  # kept of a server's stderr
 MCP_ERROR_CHARS = 1_000

@@ -42,7 +42,7 @@ def assemble(draft: Draft, files: TeamFiles, report: Report, *, must_run: bool) 
         check_team(definition, draft.extension, report)
         check_flows(definition, draft.extension, report)
         check_blocks(definition, report)
-    check_python_tools(draft.extension, report)
+    check_python_tools(draft.extension, draft.definition, report)
     for name, tool in draft.extension.tools.items():
         if tool.path.endswith(".py"):
             files.find(tool.path, (EXTENSION, "tools", name, "function"), MAX_TEXT_BYTES)

@@ -61,13 +61,13 @@ def wheel(name, version, files=None, *, tag="py3-none-any", requires=()):
     return {f"{name}-{version}-{tag}.whl": zipped(files)}
 
 
-def source_archive(name, version, trace):
-    """A package with a build script of its own, which writes its environment to `trace`."""
+def source_archive(name, version, script="pass"):
+    """A package with a build script of its own, which first runs one line."""
     ((file, data),) = wheel(name, version).items()
     backend = f"""
         import os, pathlib
         def build_wheel(folder, *_, **__):
-            pathlib.Path({str(trace)!r}).write_text(str(os.environ))
+            exec({script!r})
             pathlib.Path(folder, {file!r}).write_bytes({data!r})
             return {file!r}
     """

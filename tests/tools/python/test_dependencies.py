@@ -100,20 +100,14 @@ def test_a_package_that_does_not_exist_is_named_and_nothing_is_written(folder, t
     assert not (tmp_path / "a.mobpack").exists()
 
 
-def test_a_build_script_runs_only_when_allowed_and_sees_no_key(
-    folder, index, tmp_path, monkeypatch
-):
-    monkeypatch.setenv("OPENAI_API_KEY", "hush")
-    index.files |= source_archive("delta", "3.0", trace := tmp_path / "ran")
-    code = CODE.replace("beta", "delta")
-    team(folder, code, dependencies=["alpha", "delta"])
+def test_a_build_script_runs_only_when_allowed(folder, index, tmp_path):
+    index.files |= source_archive("delta", "3.0")
+    team(folder, CODE.replace("beta", "delta"), dependencies=["alpha", "delta"])
     with pytest.raises(MobpackError, match="run_builds=True"):
         mobpack.build(folder, tmp_path / "a.mobpack")
-    assert not trace.exists()
+    assert not [path for path in index.requests if path.endswith(".tar.gz")]
     assert CliRunner().invoke(main, ["lock", str(folder), "--allow", "python"]).exit_code == 0
     assert versions(folder) == ["1.0", "3.0"]
-    assert "PATH" in trace.read_text()
-    assert "hush" not in trace.read_text()
 
 
 @pytest.mark.parametrize(

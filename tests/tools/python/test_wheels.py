@@ -123,7 +123,7 @@ def test_without_pyodide_build_a_binary_wheel_is_reported_and_source_is_refused(
     assert pyodide_build.audit(wheel("plain", "1")) == []
     assert "went in unchecked" in pyodide_build.audit(wheel("fast", "1", tag=WASM))[0]
     with pytest.raises(MobpackError, match=r"old 1 has only source.*needs pyodide-build"):
-        gather(locked(source_archive("old", "1", tmp_path / "ran")))
+        gather(locked(source_archive("old", "1")))
 
 
 def test_source_is_named_when_there_is_no_cross_build_environment(
@@ -131,7 +131,7 @@ def test_source_is_named_when_there_is_no_cross_build_environment(
 ):
     use_program(pyodide_bin / "pyodide")
     with pytest.raises(MobpackError, match=r"(?s)old 1 has only source.*xbuildenv` failed.*404"):
-        gather(locked(source_archive("old", "1", tmp_path / "ran")))
+        gather(locked(source_archive("old", "1")))
     assert index.requests == ["/cross-environments.json"]
 
 
@@ -141,15 +141,17 @@ def test_a_source_archive_is_given_to_pyodide_build_once(use_program, index, gat
     log, program = tmp_path / "log", tmp_path / "fake"
     program.write_text(f"""#!{sys.executable}
 import json, os, sys
-print(json.dumps(sys.argv[1:]), file=open({str(log)!r}, "a"))
+if sys.argv[1] == "xbuildenv":
+    print(json.dumps(sys.argv[1:]), file=open({str(log)!r}, "a"))
+elif os.path.exists({str(log)!r}) or not os.path.isdir(sys.argv[-1]):
+    sys.exit("the build is not confined, or lacks the cross-build environment")
 if sys.argv[1] == "build" and "pyproject.toml" in os.listdir(sys.argv[2]):
     os.mkdir(output := sys.argv[sys.argv.index("--outdir") + 1])
     open(os.path.join(output, {name!r}), "wb").write({data!r})
 """)
     program.chmod(0o755)
     use_program(program)
-    index.files |= source_archive("old", "1", tmp_path / "ran")
+    index.files |= source_archive("old", "1")
     assert gather(locked(index.files)) == gather(locked(index.files)) == {name: data}
-    installing, building = map(json.loads, log.read_text().splitlines())
+    (installing,) = map(json.loads, log.read_text().splitlines())
     assert installing[:3] == ["xbuildenv", "install", PYODIDE.version]
-    assert building[-2:] == ["--xbuildenv-path", installing[-1]]

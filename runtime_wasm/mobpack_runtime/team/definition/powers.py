@@ -10,6 +10,7 @@ from mobpack_runtime.team.definition.types import Definition, Tools
 from mobpack_runtime.team.definition.walking import blocks_of
 
 UNCONFINED = ":unconfined"  # after a power, in a grant that only an operator gives
+PYTHON_COMMANDS = ("python", "python3")  # as a server's command, these are mobpack's own Python
 SECRET = r"\$\{([A-Za-z_][A-Za-z0-9_]*)\}"
 # Stricter than a URL parser, so that no client can find a different host in the same text.
 _HOST = r"(?ai)https?://([a-z0-9_.-]+|\[[0-9a-f:.]+\])(?::[0-9]+)?(?:[/?#]|\Z)"
@@ -50,6 +51,9 @@ def _uses(tools: Tools) -> Iterator[tuple[str, str]]:
                 *server.args,
             )
             yield f"mcp:{server.name}", f"starts {' '.join(words)}"
+            yield from (
+                (f"net:{host}", f"lets mcp:{server.name} reach it") for host in server.network
+            )
         else:
             words = (server.url, *server.headers.values())
             yield f"mcp:{server.name}", f"calls {server.url}"

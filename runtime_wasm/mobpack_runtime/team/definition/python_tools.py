@@ -27,7 +27,15 @@ def power_uses(definition: Definition, extension: Extension) -> dict[str, list[s
             powers.setdefault(f"net:{host}", []).append(f"the tool {name} reaches it")
         for secret in tool.secrets if name in used else ():
             powers.setdefault(f"secret:{secret}", []).append(f"the tool {name} is given it")
+    for power in _packed_commands(definition):
+        powers[power] += [f"it installs {needed}" for needed in extension.dependencies]
     return dict(sorted(powers.items()))
+
+
+def _packed_commands(definition: Definition | None) -> set[str]:
+    profiles = definition.profiles.values() if definition else ()
+    servers = (server for profile in profiles for server in profile.tools.mcp_servers)
+    return {f"mcp:{server.name}" for server in servers if server.url is None}
 
 
 def _python_power(extension: Extension) -> dict[str, list[str]]:
@@ -46,7 +54,7 @@ def _python_power(extension: Extension) -> dict[str, list[str]]:
     return {"python": [*dict.fromkeys(uses), *installs]} if uses else {}
 
 
-def check_python_tools(extension: Extension, report: Report) -> None:
+def check_python_tools(extension: Extension, definition: Definition | None, report: Report) -> None:
     used = {step.tool for _, _, step in extension.code_steps()}
     for role, extras in extension.profiles.items():
         for number, name in enumerate(extras.python):
@@ -70,6 +78,9 @@ def check_python_tools(extension: Extension, report: Report) -> None:
     for key, limit in limits.items():
         if len(getattr(extension, key) or ()) > limit:
             report.error("too_large", (EXTENSION, key), f"has more than {limit:,}; drop some")
+    if extension.dependencies and not (extension.tools or _packed_commands(definition)):
+        problem = "there is no Python tool or MCP server to use these"
+        report.warning("unused_dependencies", (EXTENSION, "dependencies"), problem)
     _check_dependencies(extension, report)
 
 
@@ -86,8 +97,6 @@ def _check_reach(tool: PythonTool, at: Location, report: Report) -> None:
 
 def _check_dependencies(extension: Extension, report: Report) -> None:
     at = (EXTENSION, "dependencies")
-    if extension.dependencies and not extension.tools:
-        report.warning("unused_dependencies", at, "there is no Python tool to use these")
     for number, needed in enumerate(extension.dependencies):
         if len(needed) > MAX_REQUIREMENT_CHARS or not re.fullmatch(_REQUIREMENT, needed):
             remedy = "name a package of the index, such as 'numpy>=2'; no URL, path or option"

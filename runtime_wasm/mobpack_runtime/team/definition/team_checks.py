@@ -7,7 +7,7 @@ from mobpack_runtime.team.definition.diagnostics import Location, Report, quote
 from mobpack_runtime.team.definition.extension import Extension
 from mobpack_runtime.team.definition.layout import DEFINITION, EXTENSION
 from mobpack_runtime.team.definition.models import PREFIXES, REHEARSAL, full_model_id
-from mobpack_runtime.team.definition.powers import host_of
+from mobpack_runtime.team.definition.powers import UNCONFINED, host_of, is_host
 from mobpack_runtime.team.definition.types import Definition, ExternalBackend, McpServer, Profile
 
 NAME_PATTERN = r"[A-Za-z_][A-Za-z0-9_-]*"
@@ -107,13 +107,17 @@ def _check_image_provider(provider: str | None, at: Location, report: Report) ->
 def mcp_fault(server: McpServer) -> str | None:
     if not server.name.strip() or not server.name.isprintable():
         return "give the server a name of one line"
+    if f":{server.name}".endswith(UNCONFINED):
+        return "its power would read as a grant to run unconfined; rename the server"
+    if not all(map(is_host, server.network)):
+        return "network lists hosts in lower case, such as api.example.com; no scheme, port or *"
     if (server.command is None) == (server.url is None):
         return "give either a command or a url"
     if server.url is None:
         misplaced = server.headers or server.transport
         return "headers and transport go with a url, not a command" if misplaced else None
-    if server.args or server.env:
-        return "args and env go with a command, not a url"
+    if server.args or server.env or server.network:
+        return "args, env and network go with a command, not a url"
     return None if host_of(server.url) else "the url must start http:// or https:// and a host name"
 
 

@@ -166,6 +166,7 @@ class McpServer(Part, frozen=True, forbid_unknown_fields=True):
     url: str | None = None
     headers: dict[str, str] = {}
     transport: Literal["streamable-http", "sse"] | None = None
+    network: tuple[str, ...] = ()  # the hosts that a pack's command may reach
 
 
 class Tools(Part, frozen=True):

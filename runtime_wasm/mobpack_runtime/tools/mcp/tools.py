@@ -49,25 +49,29 @@ class McpTools(Feature):
         connect: Connect,
         host_servers: Sequence[McpServer],
         environment: Mapping[str, str],
+        start_packed: Connect | None = None,
     ) -> None:
-        """The team gets only the secrets among its powers."""
+        """The team gets only the secrets among its powers. `start_packed` runs its commands."""
         self._log = mob.log
         team = mob.team
         granted = {k: v for k, v in environment.items() if f"secret:{k}" in team.powers}
-        made: dict[bytes, Server] = {}
+        made: dict[tuple[bytes, bool], Server] = {}
 
-        def server_of(spec: McpServer, secrets: Mapping[str, str]) -> Server:
-            if (key := encode(spec)) not in made:
-                made[key] = Server(spec, connect, secrets)
+        def server_of(spec: McpServer, *, is_packed: bool) -> Server:
+            if (key := (encode(spec), is_packed)) not in made:
+                starter = start_packed if is_packed and spec.url is None else None
+                made[key] = Server(spec, starter or connect, granted if is_packed else environment)
             return made[key]
 
         self._by_role: dict[str, list[Server]] = {}
         for role, profile in team.definition.profiles.items():
             wanted = profile.tools.mcp
-            servers = {spec.name: server_of(spec, granted) for spec in profile.tools.mcp_servers}
+            servers = {
+                spec.name: server_of(spec, is_packed=True) for spec in profile.tools.mcp_servers
+            }
             for spec in host_servers:
                 if spec.name not in servers and (not wanted or spec.name in wanted):
-                    servers[spec.name] = server_of(spec, environment)
+                    servers[spec.name] = server_of(spec, is_packed=False)
             self._by_role[role] = list(servers.values())
         self._servers = list(made.values())
 
