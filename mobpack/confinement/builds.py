@@ -66,13 +66,17 @@ def _settings(variables: Mapping[str, str]) -> dict[str, str]:
     user = Path(variables.get("XDG_CONFIG_HOME") or Path.home() / ".config")
     places = {
         "UV_CONFIG_FILE": [user / "uv/uv.toml", Path("/etc/uv/uv.toml")],
-        "PIP_CONFIG_FILE": [user / "pip/pip.conf", Path.home() / ".pip/pip.conf", "/etc/pip.conf"],
+        "PIP_CONFIG_FILE": [
+            user / "pip/pip.conf",
+            Path.home() / ".pip/pip.conf",
+            Path("/etc/pip.conf"),
+        ],
     }
     if "UV_NO_CONFIG" in variables:
         places["UV_CONFIG_FILE"] = []
     found = {}
     for name, usual in places.items():
-        files = map(Path, [variables[name]] if name in variables else usual)
+        files = [Path(variables[name])] if name in variables else usual
         if file := next((each for each in files if os.path.isfile(each)), None):  # noqa: PTH113
             found[name] = _LOGIN.sub("", file.read_text("utf-8", errors="replace"))
     return found
