@@ -106,6 +106,13 @@ class Selection:
         self._whole = include is None
         self._ignores = _matcher(_ignore_patterns(folder), IGNORE_FILE)
         self._git = GitIgnores(self._root)
+        self._skills = tuple(f"{each.path}/" for each in source.team.extension.skills.values())
+        # A skill that git ignores as a whole is wanted all the same, since the team names it.
+        self._git_in_skills = {
+            skill: GitIgnores(str(Path(self._root, skill)))
+            for skill in self._skills
+            if self._git.ignores(skill)
+        }
         self._includes = _matcher(include or (), "include")
         self._starts = [_fixed_start(_portable(p)) for p in include or () if p[:1] != "!"]
         self._leads_to = {
@@ -165,13 +172,19 @@ class Selection:
 
     def _left_to_git(self, place: str, is_folder: bool, path: str) -> bool:
         """Under a link, `place` is where the file really lies, and git judges it there."""
-        if not self._whole or path.startswith("assets/") or self._is_needed(path):
+        is_judged = self._whole or path.startswith(self._skills)
+        if not is_judged or path.startswith("assets/") or self._is_needed(path):
             return False
         inside = place.removeprefix(self._root).replace(os.sep, "/").lstrip("/")
-        return self._git.ignores(f"{inside}/" if is_folder else inside)
+        if is_folder:
+            inside += "/"
+        for skill, git in self._git_in_skills.items():
+            if inside.startswith(skill):
+                return git.ignores(inside.removeprefix(skill))
+        return self._git.ignores(inside)
 
     def _wants(self, path: str) -> bool:
-        if self._whole or self._is_needed(path):
+        if self._whole or self._is_needed(path) or path.startswith(self._skills):
             return True
         if path.endswith("/"):
             return any(path.startswith(start) or start.startswith(path) for start in self._starts)

@@ -9,6 +9,8 @@ from mobpack_runtime.tools.builtins import FEATURES
 from tests.scenarios.test_roster import ask
 from tests.scenarios.world import results
 from tests.team.teams import write
+from tests.tools.helpers import source
+from tests.tools.skill_folders import GUIDE, many
 
 TEAM = """
 [mobpack]
@@ -27,8 +29,8 @@ KIT = "def double(number: int):\n    'Twice the number.'\n    return number * 2\
 
 
 async def test_python_tools_and_memory_are_the_hosts_and_the_task_list_is_shared(world, tmp_path):
-    source = write(tmp_path / "team", {"mobpack.toml": TEAM, "tools/kit.py": KIT})
-    pack = await open_pack(build(source, tmp_path / "kit.mobpack").path, world.trust)
+    folder = write(tmp_path / "team", {"mobpack.toml": TEAM, "tools/kit.py": KIT})
+    pack = await open_pack(build(folder, tmp_path / "kit.mobpack").path, world.trust)
     script = {
         "a": [
             tool_call("double", number=21),
@@ -54,4 +56,23 @@ async def test_python_tools_and_memory_are_the_hosts_and_the_task_list_is_shared
     keys = [" ".join(dict(await store.scan(""))) for store in stores]
     assert ["/memory/" in names for names in keys] == [False, True, False]
     assert ["/task/" in names for names in keys] == [True, False, False]
+    pack.close()
+
+
+async def test_a_placed_member_loads_a_skill_and_reads_its_files(world, tmp_path):
+    settings, files = many()
+    folder = source(tmp_path / "team", settings + "external_addressable = true", files)
+    pack = await open_pack(build(folder, tmp_path / "kit.mobpack").path, world.trust)
+    calls = [
+        tool_call("load_skill", name="b"),
+        tool_call("read_skill_file", skill="b", path="references/forms.md"),
+    ]
+    mob = await world.open(await load_team(pack), {"a": [*calls, "done"]})
+    await mob.spawn(MemberSpec("a", "w", runtime_mode="turn_driven", placement=world.hosts[0].id))
+    assert (await ask(mob, "a", "go")).output == "done"
+
+    request = world.model.requests_from("a")[-1]
+    loaded, guide = results(request)
+    assert "- b: Handles b." in request.system
+    assert loaded.startswith("Steps for b.") and guide == GUIDE
     pack.close()

@@ -62,6 +62,7 @@ def _show_pack(about: Mapping[str, Any]) -> None:
     diagnostics = msgspec.convert(about["diagnostics"], list[Diagnostic])
     print_section("Problems", (f"{found.severity}: {found}" for found in diagnostics))
     _show_team(about)
+    _show_skills(about)
     _show_python(about)
     files = about["files"]
     _table(
@@ -106,6 +107,12 @@ def _show_flow(name: str, flow: Mapping[str, Any], *, is_default: bool) -> None:
     if flow["description"]:
         title += f": {flow['description']}"
     _table(title, ["STEP", "ROLE", "AFTER", "IN LOOP", ""], rows)
+
+
+def _show_skills(about: Mapping[str, Any]) -> None:
+    rows = [[each["name"], each["path"], ", ".join(each["profiles"])] for each in about["skills"]]
+    if rows:
+        _table("Skills", ["SKILL", "FOLDER", "PROFILES"], rows)
 
 
 def _show_python(about: Mapping[str, Any]) -> None:

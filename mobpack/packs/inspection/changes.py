@@ -184,6 +184,9 @@ def _setting_changes(old: Team, new: Team) -> Iterator[SettingChange]:
         now = new.extension.profile(name)
         yield from _compare(was.count, now.count, ("profiles", name, "count"))
         yield from _compare(was.python, now.python, ("profiles", name, "tools", "python"))
+        at = ("profiles", name, "skills_on_demand")
+        yield from _compare(was.skills_on_demand, now.skills_on_demand, at)
+    yield from _compare(old.extension.skills, new.extension.skills, ("skills",))
     yield from _compare(old.extension.tools, new.extension.tools, ("tools",))
     yield from _compare(old.extension.dependencies, new.extension.dependencies, ("dependencies",))
     for name in new.definition.flows:

@@ -11,6 +11,7 @@ from mobpack_runtime.pack import UnverifiedPack
 from mobpack_runtime.team import Team, describe_team
 from mobpack_runtime.team.definition import python_tools
 from mobpack_runtime.team.definition.diagnostics import Diagnostic, Report
+from mobpack_runtime.team.definition.extension import SkillFolder
 from mobpack_runtime.team.loading import survey_pack
 
 
@@ -30,6 +31,15 @@ def power_uses(team: Team) -> dict[str, list[str]]:
     return python_tools.power_uses(team.definition, team.extension)
 
 
+def _skill_folders(team: Team) -> list[dict[str, Any]]:
+    roles: dict[SkillFolder, list[str]] = {folder: [] for folder in team.extension.skills.values()}
+    for role, profile in team.definition.profiles.items():
+        keys = team.extension.skills.keys() & profile.skills
+        for folder in {team.extension.skills[key] for key in keys}:
+            roles[folder].append(role)
+    return [msgspec.structs.asdict(folder) | {"profiles": roles[folder]} for folder in roles]
+
+
 def inspect(reference: Reference) -> dict[str, Any]:
     """A pack's team, flows, signatures, powers and files, as `inspect --json` prints them.
 
@@ -46,6 +56,7 @@ def inspect(reference: Reference) -> dict[str, Any]:
         "tools": {
             name: msgspec.structs.asdict(tool) for name, tool in team.extension.tools.items()
         },
+        "skills": _skill_folders(team),
         "dependencies": list(team.extension.dependencies),
         "locked": msgspec.to_builtins(team.extension.locked),
         "diagnostics": msgspec.to_builtins(diagnostics),

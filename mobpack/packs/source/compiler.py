@@ -10,11 +10,13 @@ from msgspec.structs import replace
 from mobpack.packs.source.conditions import compile_condition
 from mobpack.packs.source.folder import FolderFiles
 from mobpack.packs.source.loops import compile_loops
+from mobpack.packs.source.skills import SKILL_FILE, SkillCompiler
 from mobpack.packs.source.step_kinds import step_extras
 from mobpack.packs.source.syntax import FlowTable, MobpackToml, ProfileTable, StepTable
+from mobpack_runtime.limits.definitions import MAX_SKILL_FOLDERS_IN_PROMPT
 from mobpack_runtime.team.definition.defaults import Defaults
 from mobpack_runtime.team.definition.diagnostics import Location, Report
-from mobpack_runtime.team.definition.documents import read_document, read_text
+from mobpack_runtime.team.definition.documents import read_document
 from mobpack_runtime.team.definition.extension import (
     FORMAT_VERSION,
     PLAIN_STEP,
@@ -49,27 +51,15 @@ from mobpack_runtime.team.definition.walking import blocks_of
 from mobpack_runtime.team.draft import Draft
 
 
-def portable_skill(
-    skill: InlineSkill | PathSkill, at: Location, files: FolderFiles, report: Report
-) -> InlineSkill | PathSkill:
-    """Meerkat reads prompt files only under skills/, so one from elsewhere goes inline."""
-    if isinstance(skill, InlineSkill) or (path := canonical_path(skill.path)) is None:
-        return skill
-    if path.startswith("skills/") or (real := files.embed(path, at)) is None:
-        return PathSkill(path)
-    return InlineSkill(read_text(files.contents[real], (real,), report) or "")
-
-
 class Compiler:
     def __init__(self, written: MobpackToml, files: FolderFiles, report: Report) -> None:
         self._written = written
         self._files = files
         self._report = report
         self._schemas: dict[str, dict[str, Any]] = {}
-        self._skills = {
-            name: portable_skill(skill, (MOBPACK_TOML, "skills", name, "path"), files, report)
-            for name, skill in written.skills.items()
-        }
+        self._skills = SkillCompiler(files, report)
+        for name, skill in written.skills.items():
+            self._skills.add(name, skill, (MOBPACK_TOML, "skills", name, "path"))
         report.origins |= {(name,): (MOBPACK_TOML,) for name in (MANIFEST, DEFINITION, EXTENSION)}
 
     def compile(self) -> Draft:
@@ -83,7 +73,7 @@ class Compiler:
             orchestrator=as_orchestrator(self._once("orchestrator")),
             profiles={name: profile for name, (profile, _) in profiles.items()},
             flows={name: flow for name, (flow, _) in flows.items()},
-            skills=self._skills,
+            skills=self._skills.skills,
         )
         self._check_can_start(definition)
         manifest = Manifest(recast(written.mobpack, Identity))
@@ -99,6 +89,7 @@ class Compiler:
             },
             flows={name: extras for name, (_, extras) in flows.items() if extras != FlowExtras()},
             tools=self._tools(),
+            skills=self._skills.folders,
             dependencies=tuple(needed.strip() for needed in written.mobpack.dependencies),
             attaches_files=any(block.get("type") == "file" for _, block in blocks_of(definition)),
         )
@@ -153,14 +144,16 @@ class Compiler:
         skills = [self._skill(entry, (*at, "skills", n)) for n, entry in enumerate(table.skills)]
         if table.instructions is not None:
             skills.append(f"{name}.instructions")
-            if skills[-1] in self._skills:
+            if skills[-1] in self._skills.skills:
                 clash = f"a skill is called {skills[-1]!r} too; rename that skill"
                 self._report.error("invalid_value", (*at, "instructions"), clash)
-            self._skills[skills[-1]] = InlineSkill(table.instructions)
+            self._skills.add(skills[-1], InlineSkill(table.instructions), (*at, "instructions"))
         profile = recast(table, Profile, skills=tuple(skills), tools=recast(table.tools, Tools))
         extras = ProfileExtras(
             table.count, python=table.tools.python, ask=table.tools.ask, files=table.tools.files
         )
+        folders = {self._skills.folders[key] for key in skills if key in self._skills.folders}
+        extras = replace(extras, skills_on_demand=len(folders) > MAX_SKILL_FOLDERS_IN_PROMPT)
         self._report.origins[EXTENSION, "profiles", name, "python"] = (*at, "tools", "python")
 
         prefix, bare = split_model(table.model)
@@ -173,13 +166,14 @@ class Compiler:
         return profile, replace(extras, provider=ours)
 
     def _skill(self, entry: str, at: Location) -> str:
-        """The name in `skills` of an entry, which is such a name already or a file's path."""
-        if entry in self._written.skills or not re.search(r"[./\\]", entry):
+        """The name in `skills` of an entry, which is such a name already or a path."""
+        is_path = re.search(r"[./\\]", entry) or self._files.exists(f"{entry}/{SKILL_FILE}")
+        if entry in self._written.skills or not is_path:
             return entry
         name = canonical_path(entry) or entry
-        if name not in self._skills:
+        if name not in self._skills.skills:
             self._report.origins[DEFINITION, "skills", name, "path"] = at
-            self._skills[name] = portable_skill(PathSkill(entry), at, self._files, self._report)
+            self._skills.add(name, PathSkill(entry), at)
         return name
 
     def _schema(self, written: str | dict[str, Any] | None, at: Location) -> dict[str, Any] | None:

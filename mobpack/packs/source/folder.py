@@ -26,6 +26,10 @@ class FolderFiles(TeamFiles):
     def exists(self, path: str) -> bool:
         return self._real_path(path) is not None
 
+    def is_folder(self, path: str) -> bool:
+        real = self._real_path(path)
+        return real is not None and (self._root / real).is_dir()
+
     def embed(self, written: str, at: Location) -> str | None:
         """Load a skill or schema that is to be copied into a compiled file. Gives its real path."""
         if (found := self.find_text(written, at)) is None:

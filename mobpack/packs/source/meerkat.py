@@ -5,6 +5,7 @@ import re
 from collections.abc import Iterator, Mapping
 
 from mobpack.packs.source.reading import Source
+from mobpack.packs.source.skills import SKILL_FILE
 from mobpack_runtime.team import Team
 from mobpack_runtime.team.definition.defaults import Compaction
 from mobpack_runtime.team.definition.diagnostics import spell
@@ -95,6 +96,9 @@ def _in_files(source: Source) -> Iterator[str]:
             skill.path.startswith("skills/") and skill.path in source.referenced
         ):
             yield f"{spell(('skills', name))}: Meerkat needs the exact path of a file under skills/"
+    for path in sorted({folder.path for folder in team.extension.skills.values()}):
+        if any(each.name != SKILL_FILE for each in (source.folder / path).glob("[!.]*")):
+            yield f"{path}: Meerkat gives a member only the {SKILL_FILE} of a skill, not its files"
 
 
 def _in_profiles(team: Team) -> Iterator[str]:
@@ -107,6 +111,8 @@ def _in_profiles(team: Team) -> Iterator[str]:
             yield f"{at}.tools.ask: Meerkat has no tool ask_user"
         if extras.files:
             yield f"{at}.tools.files: Meerkat has no tools for a run's files"
+        if extras.skills_on_demand:
+            yield f"{at}.skills: Meerkat puts every skill in the prompt, and loads none on demand"
         if extras.provider:
             yield f"{at}.model: Meerkat has no provider {extras.provider}"
         elif re.fullmatch(_CATALOGUE, profile.model):

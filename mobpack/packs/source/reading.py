@@ -9,10 +9,11 @@ import msgspec
 from msgspec import Struct
 from msgspec.structs import replace
 
-from mobpack.packs.source.compiler import Compiler, portable_skill
+from mobpack.packs.source.compiler import Compiler
 from mobpack.packs.source.folder import FolderFiles
 from mobpack.packs.source.lockfile import LOCK_FILE, Lock, read_lock
 from mobpack.packs.source.servers import find_server_files
+from mobpack.packs.source.skills import check_unpacked_skills, portable_skill
 from mobpack.packs.source.syntax import MobpackToml
 from mobpack_runtime.errors import InputError
 from mobpack_runtime.limits.definitions import MAX_DEFINITION_BYTES
@@ -76,6 +77,7 @@ def survey_source(folder: Path, report: Report, *, must_run: bool = False) -> So
     if form == DEFINITION:
         files.load(*files.find_fixed(required=(MANIFEST, DEFINITION)))
         draft = read_draft(files.contents, report)
+        check_unpacked_skills(draft, files, report)
     elif form == MOB_TOML:
         written = _from_mob_toml(files, report)
         draft = written.draft

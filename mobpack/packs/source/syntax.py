@@ -67,7 +67,7 @@ class ProfileTable(Profile, frozen=True):
 
     model: Annotated[str, Meta(description="PROVIDER/MODEL, such as openai/gpt-5.5.")]
     skills: Annotated[
-        tuple[str, ...], Meta(description="Prompt files, or names in [skills], joined in order.")
+        tuple[str, ...], Meta(description="Prompt files, skill folders, or names in [skills].")
     ] = ()
     tools: ToolsTable = ToolsTable()
     instructions: Annotated[

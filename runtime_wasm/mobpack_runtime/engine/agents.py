@@ -155,7 +155,7 @@ class AgentBuilder:
                     code="unknown_tool_bundle",
                 )
             tools += self._hooks.tool_bundles[bundle]
-        skills = [self._team.skills[name] for name in profile.skills]
+        skills = self._team.prompt_skills(role)
         prompt = "\n\n".join(filter(None, skills)) or DEFAULT_PROMPT
         guidance = [feature.guidance(role) for feature in self._features]
         prompt = "\n\n".join(filter(None, [prompt, *guidance]))

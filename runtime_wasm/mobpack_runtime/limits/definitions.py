@@ -6,6 +6,8 @@ MAX_TEXT_BYTES = 4 << 20  # one skill or schema
 MAX_TOTAL_TEXT_BYTES = 64 << 20  # all skills and schemas, which are held in memory
 MAX_PROMPT_CHARS = 16 << 20  # one profile's skills together
 MAX_ATTACHED_BYTES = 32 << 20  # of an image or a PDF in a file block
+MAX_FRONT_MATTER_CHARS = 64 << 10  # of a SKILL.md
+MAX_SKILL_FOLDERS_IN_PROMPT = 3  # a member with more loads each when it needs it
 MAX_IMAGE_BYTES = 20 << 20
 
 MAX_NESTING = 128  # tables and lists; each loop takes three levels

@@ -18,6 +18,9 @@ MAX_MCP_CONNECT_SECONDS = 600
 MCP_CALL_SECONDS = 300.0
 MCP_PING_SECONDS = 30.0
 MCP_CANCEL_SECONDS = 1.0
+MAX_SKILL_FILE_BYTES = 16 << 20  # that a member can read
+NAMED_SKILL_FILES = 50  # a member is told of so many, and can list the rest
+
 MAX_MCP_TOOLS = 1_000  # of one server
 MAX_MCP_FILE_BYTES = 256 << 20  # for a file that a server's command names
 MAX_MCP_REPLY_BYTES = 16 << 20  # over HTTP

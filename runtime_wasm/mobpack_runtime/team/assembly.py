@@ -42,6 +42,10 @@ def assemble(draft: Draft, files: TeamFiles, report: Report, *, must_run: bool) 
         check_team(definition, draft.extension, report)
         check_flows(definition, draft.extension, report)
         check_blocks(definition, report)
+        if draft.extension.skills:  # imported here, to stay out of a page's first download
+            from mobpack_runtime.team.definition.skill_checks import check_skill_folders
+
+            check_skill_folders(definition, draft.extension, report)
     check_python_tools(draft.extension, draft.definition, report)
     for name, tool in draft.extension.tools.items():
         if tool.path.endswith(".py"):

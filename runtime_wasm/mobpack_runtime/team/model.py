@@ -25,6 +25,12 @@ class Team(Struct, frozen=True, kw_only=True):
     unsupported: tuple[str, ...] = ()  # why it cannot be run here
     pack: VerifiedPack | None = None
 
+    def prompt_skills(self, role: str) -> list[str]:
+        """The texts that start the role's system prompt."""
+        left_out = self.extension.skills if self.extension.profile(role).skills_on_demand else ()
+        names = self.definition.profiles[role].skills
+        return [self.skills[name] for name in names if name not in left_out]
+
     @property
     def default_flow(self) -> str | None:
         """`main`, else the only flow."""

@@ -27,6 +27,7 @@ class ProfileExtras(Part, frozen=True, forbid_unknown_fields=True):
     provider: Literal["openai-responses", "ollama"] | None = None  # Meerkat has no name for these
     python: tuple[str, ...] = ()  # names in `tools`
     ask: bool = False  # it has the tool `ask_user`
+    skills_on_demand: bool = False  # its skill folders are listed in its prompt, not copied there
     files: bool = False  # it has the tools that list, read, search and write the run's files
 
 
@@ -82,6 +83,14 @@ class LockedPackage(Part, frozen=True, forbid_unknown_fields=True):
     marker: str = ""  # where it is needed, if not everywhere
 
 
+class SkillFolder(Part, frozen=True, forbid_unknown_fields=True):
+    """A skill in the Agent Skills layout. The definition has its instructions."""
+
+    path: str
+    name: str
+    description: str
+
+
 class Extension(Part, frozen=True, forbid_unknown_fields=True):
     format_version: Positive
     profiles: dict[str, ProfileExtras] = field(default_factory=dict)
@@ -89,12 +98,15 @@ class Extension(Part, frozen=True, forbid_unknown_fields=True):
     tools: dict[str, PythonTool] = field(default_factory=dict)
     dependencies: tuple[str, ...] = ()
     locked: tuple[LockedPackage, ...] | None = None  # None until the dependencies are resolved
+    skills: dict[str, SkillFolder] = field(default_factory=dict)  # by name in the definition
     # Stated here, since in an older pack's schema `format = "file"` means nothing.
     file_inputs: dict[str, FileCount] = field(default_factory=dict)
     attaches_files: bool = False  # a message has a `file` block
 
     def oldest_format(self) -> int:
         """The lowest `format_version` whose readers know all that this says."""
+        if self.skills:
+            return NEWEST_FORMAT_VERSION
         needs_second = (
             any(flow.steps for flow in self.flows.values())
             or any(profile.ask or profile.files for profile in self.profiles.values())

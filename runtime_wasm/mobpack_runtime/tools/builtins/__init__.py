@@ -48,4 +48,12 @@ def _files(mob: MobContext) -> Feature | None:
     return FileTools(mob)
 
 
-FEATURES: tuple[FeatureFactory, ...] = (_utilities, _tasks, _memory, _asking, _files)
+def _skills(mob: MobContext) -> Feature | None:
+    if not mob.team.extension.skills:
+        return None
+    from mobpack_runtime.tools.builtins.skills import Skills
+
+    return Skills(mob)
+
+
+FEATURES: tuple[FeatureFactory, ...] = (_utilities, _tasks, _memory, _skills, _asking, _files)
