@@ -61,6 +61,7 @@ def tool_files(
         "tools",
         {
             "worker.js": (ours / "browser/tools/worker.js").read_bytes(),
+            "frame.js": (ours / "browser/tools/frame.js").read_bytes(),
             "serving.txt": serving,  # some hosts run a .py
             "python_stdlib.zip": _library(Downloads(folder, progress).pyodide(), serving),
         },

@@ -36,6 +36,7 @@ async def as_in_a_page(team: Team) -> Team:
             lacking.append(f"the sse transport of MCP server {server.name}")
         elif server.url.partition("://")[2].startswith("["):  # no policy can name one
             lacking.append(f"the IPv6 address of MCP server {server.name}")
+    lacking += [f"the IPv6 address {host}" for host in _tool_hosts(team) if host.startswith("[")]
     if team.pack is not None:
         manifest = read_as(MANIFEST, await team.pack.read(MANIFEST), Manifest, Report())
         required = manifest.requires.capabilities if manifest else ()
@@ -63,7 +64,19 @@ def granted_urls(team: Team, grants: Collection[str]) -> list[str]:
     """For the page's policy: each `net:` host as the team's servers reach it, else by HTTPS."""
     spare = [power for power in grants if power.startswith("net:") and power not in team.powers]
     urls = [server.url for server in mcp_servers(team) if server.url]
+    urls += [origin for host in _tool_hosts(team) for origin in origins_of(host)]
     return urls + [f"https://{power.removeprefix('net:')}" for power in spare]
+
+
+def origins_of(host: str) -> list[str]:
+    """A tool's host, as a policy names it. Browsers allow plain HTTP only to this machine."""
+    schemes = ["https", "http"] if host in ("localhost", "127.0.0.1") else ["https"]
+    return [f"{scheme}://{host}:*" for scheme in schemes]
+
+
+def _tool_hosts(team: Team) -> list[str]:
+    hosts = (host for tool in team.extension.tools.values() for host in tool.network)
+    return [host for host in hosts if f"net:{host}" in team.powers]
 
 
 def mcp_over(http: Http, mob: MobContext) -> Feature | None:

@@ -98,8 +98,8 @@ export class Channel {
     this.close(failure("worker_died", `the worker that runs the team stopped (${cause}). ${advice}`));
   }
 
-  /** @param {{kind: string, id: number, text: string}} message */
-  #receive({ kind, id, text }) {
+  /** @param {{kind: string, id: number, text: string, order?: object}} message */
+  #receive({ kind, id, text, order }) {
     switch (kind) {
       case "answer": {
         const { result, error } = parse(text);
@@ -112,6 +112,8 @@ export class Channel {
         return navigator.locks.request(this.#lock, () => this.#die("the browser ended it"));
       case "died":
         return this.#die(text);
+      case "tool":
+        return import(text).then((frame) => frame.open(order, this.ended), (error) => this.#die(error.message));
       case "abort":
         return this.#serving.get(id)?.abort();
       default:

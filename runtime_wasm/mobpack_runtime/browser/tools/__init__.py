@@ -1,11 +1,14 @@
 """Further workers as the runners of a pack's tools. Only a site that has tools holds this."""
 
+import re
 from collections.abc import Collection
 
 import js
 import msgspec
-from pyodide.ffi import create_proxy, to_js
+from pyodide.ffi import create_proxy, jsnull, to_js
 
+from mobpack_runtime.agent.tools import ToolError
+from mobpack_runtime.browser.features import origins_of
 from mobpack_runtime.browser.ffi import Js, options
 from mobpack_runtime.browser.site_file import ToolFiles
 from mobpack_runtime.errors import InputError
@@ -21,9 +24,7 @@ import {{ loadPyodide }} from {};
 import createModule from {};
 import {{ serve }} from {};
 serve(loadPyodide, createModule);"""
-# Unless it is marked as handled, a tool worker's error reaches this worker and ends it. That can
-# happen after `terminate`, so this listener is never removed.
-_MARK_HANDLED = create_proxy(lambda event: event.preventDefault())
+_FETCH_FAILED = re.compile("Failed to fetch|NetworkError|Load failed|Failed to load")
 
 
 class Workers:
@@ -61,43 +62,65 @@ class Workers:
             server=server_arguments(self._team),
             outputChars=limits.OUTPUT_BYTES,
         )
-        scripts = (
-            f"{site.pyodide}pyodide.js",
-            f"{site.pyodide}pyodide.asm.js",
-            f"{site.folder}worker.js",
-        )
-        urls = [msgspec.json.encode(self._root + script).decode() for script in scripts]
-        return _Worker(_SOURCE.format(*urls), start)
+        return _Worker(f"{self._root}{site.folder}frame.js", self._order(scope), start)
+
+    def _order(self, scope: Scope) -> dict[str, object]:
+        """For `frame.js`."""
+        pyodide = self._root + self._site.pyodide
+        folder = self._root + self._site.folder
+        scripts = f"{pyodide}pyodide.js", f"{pyodide}pyodide.asm.js", f"{folder}worker.js"
+        sources = [url.replace(";", "%3B").replace(",", "%2C") for url in scripts]
+        hosts = [origin for host in sorted(scope.network) for origin in origins_of(host)]
+        rules = {
+            "default-src": ["'none'"],
+            "script-src": ["'wasm-unsafe-eval'", *sources],
+            "worker-src": ["blob:", *sources],
+            "connect-src": hosts or ["'none'"],
+        }
+        own = f"{pyodide}pyodide.asm.wasm", f"{folder}python_stdlib.zip", f"{folder}serving.txt"
+        wheels = self._site.packages.values()
+        return {
+            "source": _SOURCE.format(*(msgspec.json.encode(url).decode() for url in scripts)),
+            "policy": "; ".join(" ".join([name, *allowed]) for name, allowed in rules.items()),
+            "downloads": dict.fromkeys(own, "")
+            | {self._root + wheel["file_name"]: wheel["sha256"] for wheel in wheels},
+        }
 
     async def close(self) -> None:
         """The pack's files went with the workers."""
 
 
 class _Worker(Runner):
-    def __init__(self, source: str, start: Js) -> None:
+    def __init__(self, frame_script: str, order: dict[str, object], start: Js) -> None:
         super().__init__()
-        # From a blob, a worker is bound by the page's policy.
-        self._url = js.URL.createObjectURL(js.Blob.new(to_js([source]), type="text/javascript"))
-        self._worker = js.Worker.new(self._url, type="module", name="mobpack tools")
+        # Only the page can start a worker under a policy of its own.
+        channel = js.MessageChannel.new()
+        self._port = channel.port1
         self._listener = create_proxy(self._hear)
-        self._worker.onmessage = self._listener
-        self._worker.onerror = self._listener
-        self._worker.addEventListener("error", _MARK_HANDLED)
-        self._worker.postMessage(start)
+        self._port.onmessage = self._listener
+        message = options(kind="tool", text=frame_script, order=order | {"port": channel.port2})
+        js.postMessage(message, to_js([channel.port2]))
+        self._port.postMessage(start)
+
+    async def ask(self, request: object, seconds: float) -> str | msgspec.Raw:
+        try:
+            return await super().ask(request, seconds)
+        except ToolError as error:
+            if not _FETCH_FAILED.search(str(error)):
+                raise
+            note = "In a page, a tool may reach only the hosts in its `network`"
+            raise ToolError(f"{error}\n{note}", code=error.code) from None
 
     def send(self, line: bytes) -> None:
-        self._worker.postMessage(line.decode())
+        self._port.postMessage(line.decode())
 
     def kill(self) -> None:
-        self._worker.terminate()
-        self._worker.onmessage = self._worker.onerror = None
+        self._port.postMessage(jsnull)
+        self._port.onmessage = None
         self._listener.destroy()
-        js.URL.revokeObjectURL(self._url)
 
     def _hear(self, event: Js) -> None:
-        if event.type == "error":
-            self.end("its worker did not start. If the site was updated, reload the page")
-        elif isinstance(event.data, str):
+        if isinstance(event.data, str):
             self.receive(event.data)
         else:
             cause = str(getattr(event.data, "died", "it sent a stray message"))
