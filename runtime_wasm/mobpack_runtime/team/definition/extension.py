@@ -112,8 +112,8 @@ class Extension(Part, frozen=True, forbid_unknown_fields=True):
             or any(profile.ask or profile.files for profile in self.profiles.values())
             or self.file_inputs
             or self.attaches_files
+            or any(tool.network or tool.secrets for tool in self.tools.values())
         )
-        needs_second |= any(tool.network or tool.secrets for tool in self.tools.values())
         return NEWEST_FORMAT_VERSION if needs_second else FORMAT_VERSION
 
     def has_steps_without_members(self) -> bool:
