@@ -56,7 +56,7 @@ class RunOptions(ResumeOptions, total=False):
     detach: bool  # only store the run, for a server or `resume` to carry on
 
 
-def _host(options: ResumeOptions) -> Host:
+def host_for(options: ResumeOptions) -> Host:
     model = options.get("model")
     limits = options.get("limits", {})
     client = options.get("client") if model is None or isinstance(model, str) else model
@@ -98,7 +98,7 @@ async def _relayed(events: Subscription | None, on_event: OnEvent | None) -> Asy
         await relaying
 
 
-async def _see_through(
+async def see_through(
     run: RunHandle,
     options: ResumeOptions,
     decisions: Decisions | None = None,
@@ -123,7 +123,7 @@ async def run_async(
     Cancelling this leaves the run interrupted, to be resumed.
     """
     _check_names(options, RunOptions.__annotations__)
-    host = _host(options)
+    host = host_for(options)
     model = options.get("model")
     async with open_team_and_warn(pack, host.trust) as team, open_runtime(host) as runtime:
         request = RunRequest(
@@ -137,7 +137,7 @@ async def run_async(
         if options.get("detach"):
             return await runtime.runs.store(team, request)
         run = await runtime.runs.start(team, request, subscribe=_is_watched(options))
-        return await _see_through(run, options)
+        return await see_through(run, options)
 
 
 async def resume_async(
@@ -152,19 +152,19 @@ async def resume_async(
     questions, by theirs.
     """
     _check_resume_options(options)
-    async with open_runtime(_host(options)) as runtime:
+    async with open_runtime(host_for(options)) as runtime:
         run = await runtime.runs.resume(run_id, subscribe=_is_watched(options))
         if run is None:
             return await runtime.runs.get(run_id)
-        return await _see_through(run, options, decisions, answers)
+        return await see_through(run, options, decisions, answers)
 
 
 async def retry_async(run_id: str, **options: Unpack[ResumeOptions]) -> RunReport:
     """Go on with a failed run from the steps that failed. It keeps its id and what it finished."""
     _check_resume_options(options)
-    async with open_runtime(_host(options)) as runtime:
+    async with open_runtime(host_for(options)) as runtime:
         run = await runtime.runs.retry(run_id, subscribe=_is_watched(options))
-        return await _see_through(run, options)
+        return await see_through(run, options)
 
 
 def _is_watched(options: ResumeOptions) -> bool:

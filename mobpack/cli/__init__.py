@@ -35,6 +35,7 @@ COMMANDS = {
     },
     "Run it": {
         "run": "Run a pack or a source folder.",
+        "chat": "Talk with a team.",
         "runs": "List stored runs.",
         "resume": "Carry on with an interrupted run.",
         "retry": "Go on with a failed run.",

@@ -3,13 +3,15 @@
 import shlex
 import sys
 from collections import deque
-from collections.abc import Callable, Coroutine, Iterator
+from collections.abc import Callable, Container, Coroutine, Iterator
 from typing import Any, NoReturn
+
+import msgspec
 
 from mobpack.api import runs as running
 from mobpack.api.forms import wait_for
 from mobpack.api.mobs import default_store_path
-from mobpack.cli.events import describe_call
+from mobpack.cli.events import describe_call, member_name
 from mobpack.cli.output import (
     note,
     print_json,
@@ -54,11 +56,8 @@ def drive(
         raise
     if as_json:
         print_json(report)
-    elif isinstance(report.result, str):
-        if not (report.result in last_shown and sys.stdout and sys.stdout.isatty()):
-            print_text(report.result)
-    elif report.result is not None:
-        print_json(report.result)
+    else:
+        print_result(report, last_shown)
     for warning in report.warnings:
         note(f"warning: {warning.message}")
     if not is_unnamed(report.mob_id):
@@ -68,11 +67,33 @@ def drive(
     if report.status == "failed" and report.error:
         note(f"To go on from what failed: {_retry_command_line(report.run_id, report.error)}")
     if report.status == "parked":
-        for approval in report.approvals:
-            note(f"  {approval.call_id}  {describe_call(approval)}")
-        resume = resume_command_line(report.run_id)
-        note(f"To go on: {resume} --approve {report.approvals[0].call_id}   (or --deny)")
+        explain_parking(report)
     sys.exit(_EXIT_STATUS.get(report.status, 1))
+
+
+def print_result(report: RunReport, shown: Container[str]) -> None:
+    """On stdout, unless that is the terminal that has just `shown` it."""
+    if isinstance(report.result, str):
+        if not (report.result in shown and sys.stdout and sys.stdout.isatty()):
+            print_text(report.result)
+    elif report.result is not None:
+        print_json(report.result)
+
+
+def explain_parking(report: RunReport) -> None:
+    resume = resume_command_line(report.run_id)
+    for approval in report.approvals:
+        note(f"  {approval.call_id}  {describe_call(approval)}")
+    if report.approvals:
+        note(f"To go on: {resume} --approve {report.approvals[0].call_id}   (or --deny)")
+    answers = []
+    for question in report.questions:
+        note(f"  {question.question_id}  {member_name(question.identity)} asks: {question.text}")
+        if question.schema is not None:
+            note(f"    The answer must fit {msgspec.json.encode(question.schema).decode()}")
+        answers += ["--answer", f"{question.question_id}=TEXT"]
+    if answers:
+        note(f"To go on: {resume} {shlex.join(answers)}")
 
 
 def _mention_schedules(mob_id: str) -> None:

@@ -20,6 +20,7 @@ _DETAILS = (
     "tool",
     "limit",
     "call_id",
+    "question_id",
     "approved",
     "reason",
     "error",
@@ -52,6 +53,10 @@ def step_name(kind: "StepEvent") -> str:
     return f"{kind['step_id']} (round {'.'.join(rounds)})" if rounds else kind["step_id"]
 
 
+def share_done(done: int, count: int) -> str:
+    return f"{done:,} of {count:,}"
+
+
 def log_line(event: PublicEvent) -> str:
     """Empty for events that tell a person nothing."""
     kind = event["kind"]
@@ -67,7 +72,13 @@ def log_line(event: PublicEvent) -> str:
             words.insert(1, f"-> {kind['target']['identity']}")
         case "usage_recorded":
             words.append(f"{kind['input_tokens']} in, {kind['output_tokens']} out")
-        case "work_queued" | "work_finished":
+        case "items_begun":
+            words.append(f"({kind['count']:,} in all)")
+        case "item_started" | "item_failed":
+            words.insert(1, f"item {kind['index']}")
+        case "item_completed":
+            words.append(f"item {kind['index']} ({share_done(kind['done'], kind['count'])})")
+        case "work_queued" | "work_finished" | "question_asked" | "question_answered":
             text = kind.get("text")
     line = f"{event['timestamp'][11:23]} {kind['type']} {' '.join(words)}".rstrip()
     return f"{line}\n{_indented(text)}" if text else line

@@ -1,10 +1,7 @@
 """A run on a terminal: finished replies scroll by, and those being written stream below them."""
 
-import asyncio
-import os
-import threading
-from collections.abc import Callable, Sequence
-from concurrent.futures import Future
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from typing import Self
 
 from rich.console import Console, Group, RenderableType
@@ -13,62 +10,66 @@ from rich.padding import Padding
 from rich.spinner import Spinner
 from rich.text import Text
 
-from mobpack.cli.events import describe_call, member_name
+from mobpack.cli.asking import ReadLine, ask_approval, ask_question
+from mobpack.cli.events import member_name, share_done, step_name
 from mobpack.cli.output import printable
 from mobpack_runtime.engine.approvals import Approval, Decision
+from mobpack_runtime.engine.questions import Question
 from mobpack_runtime.state.feed import PublicEvent
 from mobpack_runtime.state.public_events import EventBlock
 
 _MEMBERS_SHOWN = 6
 _ARGUMENT_CHARS = 200
-_LINE_BYTES = 65_536  # more than a terminal takes in one line
-
-
-async def _read_line() -> bytes:
-    """On a daemon thread, so that Ctrl-C need not wait for an answer."""
-    line: Future[bytes] = Future()
-    line.set_running_or_notify_cancel()
-    threading.Thread(target=lambda: line.set_result(os.read(0, _LINE_BYTES)), daemon=True).start()
-    return await asyncio.wrap_future(line)
-
-
-def _decision_in(line: bytes) -> Decision:
-    """Anything but a plain yes is a denial, and anything but a plain no is its reason."""
-    answer = line.decode(errors="replace").strip()
-    if answer.lower() in ("y", "yes"):
-        return Decision(approve=True)
-    return Decision(approve=False, reason="" if answer.lower() in ("n", "no") else answer)
 
 
 class LiveView:
     def __init__(
-        self, milestone: Callable[[PublicEvent], str], on_reply: Callable[[str], None]
+        self,
+        milestone: Callable[[PublicEvent], str],
+        on_reply: Callable[[str], None],
+        *,
+        only_lead: bool = False,
     ) -> None:
+        """With `only_lead`, the peers in a conversation show as busy, without their words."""
+        self._only_lead = only_lead
+        self._speaker: str | None = None
         self._on_reply = on_reply
         self._milestone = milestone
         self._console = Console(stderr=True)
         self._writing: dict[str, str] = {}  # the end of each busy member's reply so far
+        self._maps: dict[str, str] = {}  # how far each has come, by its step's name
+        self._is_open = False
         self._held: list[PublicEvent] | None = None  # while a question is on the screen
         self._spinner = Spinner("dots")
         self._live = Live(console=self._console, transient=True, get_renderable=self._draw)
 
     def __enter__(self) -> Self:
+        self._is_open = True
         self._live.start()
         return self
 
     def __exit__(self, *_: object) -> None:
+        self._is_open = False
         self._live.stop()
 
-    async def ask(self, approval: Approval) -> Decision:
+    async def ask_approval(self, approval: Approval, read_line: ReadLine) -> Decision:
+        with self._paused():
+            return await ask_approval(approval, read_line)
+
+    async def ask_question(self, question: Question, read_line: ReadLine) -> object:
+        with self._paused():
+            return await ask_question(question, read_line)
+
+    @contextmanager
+    def _paused(self) -> Iterator[None]:
         self._live.stop()
-        self._held = []
+        held = self._held = []
         try:
-            self._console.print(Text(printable(describe_call(approval)), "bold yellow"))
-            self._console.print("Allow it? [y/N, or say why not] ", end="", markup=False)
-            return _decision_in(await _read_line())
+            yield
         finally:
-            held, self._held = self._held, None
-            self._live.start()
+            self._held = None
+            if self._is_open:
+                self._live.start()
             for event in held:
                 self.show(event)
 
@@ -78,6 +79,19 @@ class LiveView:
             return
         kind = event["kind"]
         match kind["type"]:
+            case _ if kind.get("serves_map"):
+                pass  # the map's one line stands for its members
+            case "flow_started" if self._only_lead:
+                self._speaker = kind["lead"]
+            case "text_delta" | "message" if self._speaker not in (None, kind["identity"]):
+                pass
+            case "items_begun" if kind["is_map"]:
+                self._maps[step_name(kind)] = share_done(0, kind["count"])
+            case "item_completed" if kind["count"] > 1:
+                self._maps[step_name(kind)] = share_done(kind["done"], kind["count"])
+            case "step_completed" | "step_failed" | "step_canceled":
+                if share := self._maps.pop(step_name(kind), None):
+                    self._console.print(Text(printable(f"step {step_name(kind)}: {share}"), "dim"))
             case "turn_started" | "reply_restarted":
                 self._writing[kind["identity"]] = ""
             case "text_delta":
@@ -107,9 +121,13 @@ class LiveView:
 
     def _draw(self) -> RenderableType:
         busy = list(self._writing.items())  # a copy, as drawing has its own thread
-        shown, frame = busy[:_MEMBERS_SHOWN], self._spinner.render(self._console.get_time())
-        room = max((self._console.height - 3) // max(len(shown), 1) - 1, 1)
-        parts: list[RenderableType] = []
+        maps = list(self._maps.items())[:_MEMBERS_SHOWN]
+        shown = busy[:_MEMBERS_SHOWN]
+        frame = self._spinner.render(self._console.get_time())
+        room = max((self._console.height - 3 - len(maps)) // max(len(shown), 1) - 1, 1)
+        parts: list[RenderableType] = [
+            Text(f"{frame} step {printable(name)}: {share}", "bold cyan") for name, share in maps
+        ]
         for identity, text in shown:
             parts.append(Text(f"{frame} {printable(member_name(identity))}", "bold cyan"))
             lines = Text(printable(text.strip())).wrap(self._console, self._console.width - 2)

@@ -78,6 +78,8 @@ class PackTools:
         try:
             if call.name in self._flows:
                 return _reported(await self._run(self._flows[call.name], arguments))
+            if call.name == "run_answer":
+                return _reported(await self._answer_question(arguments))
             return _answer(await self._operate(call.name, arguments))
         except MobpackError as error:
             return _answer({"error": error.code, "message": str(error)}, failed=True)
@@ -92,23 +94,38 @@ class PackTools:
 
     async def _run(self, flow: str | None, params: Json) -> RunReport:
         started: Any = await self._connection.call("run/start", {"flow": flow, "params": params})
+        return await self._see_through(started.run_id)
+
+    async def _answer_question(self, arguments: Json) -> RunReport:
+        try:
+            await self._operate("run_answer", arguments)
+        except MobpackError as error:
+            if error.code == "invalid_answer":  # it parks again, and so is free for a terminal
+                await self._see_through(arguments["run_id"])
+            raise
+        return await self._see_through(arguments["run_id"])
+
+    async def _see_through(self, run_id: str) -> RunReport:
         runtime = self._service.runtime
-        run_id = started.run_id
         try:
             run = await runtime.runs.resume(run_id)
             report = await (run.wait_or_park() if run else runtime.runs.get(run_id))
         except asyncio.CancelledError:  # nobody wants the answer, so stop paying for it
             self.cancellations.start(runtime.runs.cancel(run_id))
             raise
-        if report.status == "parked":  # an assistant cannot approve, so leave it to a terminal
+        if report.status == "parked":  # let go of it, since a terminal may take it up
             await (await runtime.mob(report.mob_id)).close()
         return report
 
 
 def _reported(report: RunReport) -> types.CallToolResult:
     shown = {name: getattr(report, name) for name in ("run_id", "status", "result", "error")}
-    if report.status == "parked":
+    if report.approvals:
         shown["advice"] = f"A person must approve a tool call: mobpack resume {report.run_id}"
+    elif report.questions:
+        shown["advice"] = "Put each question to the user, and give their answer to run_answer."
+    if report.questions:
+        shown["questions"] = report.questions
     plain = report.status == "completed" and isinstance(report.result, str)
     return _answer(shown, report.result if plain else None, failed=report.status != "completed")
 

@@ -3,12 +3,11 @@
 import click
 
 from mobpack.api import runs as running
+from mobpack.cli.asking import typed_answer
 from mobpack.cli.driving import drive
 from mobpack.cli.options import trust_options
-from mobpack.cli.output import (
-    json_option,
-)
-from mobpack.cli.run_options import allow_option, limit_changes_option, quiet_option
+from mobpack.cli.output import json_option, note
+from mobpack.cli.run_options import allow_option, limit_changes_option, quiet_option, split_pairs
 from mobpack_runtime.engine.approvals import Decision
 from mobpack_runtime.runs.reports import RunReport
 from mobpack_signing.trust import TrustPolicy
@@ -19,6 +18,9 @@ from mobpack_signing.trust import TrustPolicy
 @click.option("--approve", multiple=True, metavar="CALL_ID", help="Let a waiting tool call run.")
 @click.option("--deny", multiple=True, metavar="CALL_ID", help="Refuse a waiting tool call.")
 @click.option("--reason", default="", help="Tell the member why its call is denied.")
+@click.option(
+    "--answer", "answers", multiple=True, metavar="QUESTION_ID=TEXT", help="Answer a question."
+)
 @allow_option
 @limit_changes_option
 @trust_options
@@ -29,13 +31,14 @@ def resume_command(
     approve: tuple[str, ...],
     deny: tuple[str, ...],
     reason: str,
+    answers: tuple[str, ...],
     allow: tuple[str, ...],
     limits: dict[str, int],
     trust: TrustPolicy,
     quiet: bool,
     as_json: bool,
 ) -> None:
-    """Carry on with an interrupted run, or print an ended one's result.
+    """Carry on with an interrupted or parked run, or print an ended one's result.
 
     \b
     Example:
@@ -47,9 +50,19 @@ def resume_command(
         raise click.UsageError("--reason goes with --deny")
     decisions = dict.fromkeys(approve, Decision(approve=True))
     decisions |= dict.fromkeys(deny, Decision(approve=False, reason=reason))
+    texts = split_pairs("--answer", answers)
 
     async def start(watch: running.ResumeOptions) -> RunReport:
         options: running.ResumeOptions = {**watch, "allow": allow, "limits": limits, "trust": trust}
-        return await running.resume_async(run_id, decisions, **options)
+        values = await _typed_answers(run_id, texts) if texts else None
+        return await running.resume_async(run_id, decisions, values, **options)
 
     drive(start, quiet, as_json)
+
+
+async def _typed_answers(run_id: str, texts: dict[str, str]) -> dict[str, object]:
+    report = await running.get_run_async(run_id)
+    if report.ended_at is not None:
+        note(f"warning: run {run_id} has ended, so --answer changes nothing")
+    schemas = {question.question_id: question.schema for question in report.questions}
+    return {name: typed_answer(schemas.get(name), text) for name, text in texts.items()}

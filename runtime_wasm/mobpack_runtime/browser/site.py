@@ -124,7 +124,7 @@ class SiteConnection(Connection):
                 return await self._open_mob(name, params, mob_name=params.get("mob"))
             case "mob/create" | "mob/define":
                 return await self._open_mob(name, params, mob_name=params.get("name"))
-            case "run/resume" | "run/wait" | "run/retry":
+            case "run/resume" | "run/wait" | "run/retry" | "run/answer":
                 report = await self._ask("run/get", {"run_id": params.get("run_id")})
                 checked_addresses.set(await self._book.read(report["mob_id"]))
             case _ if isinstance(params.get("mob_id"), str):

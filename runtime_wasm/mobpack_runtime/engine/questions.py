@@ -32,6 +32,14 @@ def pending_questions(logs: Iterable[MobLog]) -> list[Question]:
     ]
 
 
+def answer_problems(schema: dict[str, Any] | None, value: object) -> list[str]:
+    if schema is not None:
+        return schema_errors(schema, value)
+    if not isinstance(value, str):
+        return ["it must be text"]
+    return [] if value.strip() else ["it is empty"]
+
+
 class Questions:
     """An answer can be given to any mob of the family."""
 
@@ -75,13 +83,7 @@ class Questions:
 
     def _checked(self, asked: ev.QuestionAsked, value: object) -> str:
         value = storable(value, object, "the answer")
-        if asked.schema is not None:
-            problems = schema_errors(asked.schema, value)
-        elif not isinstance(value, str):
-            problems = ["it must be text"]
-        else:
-            problems = [] if value.strip() else ["it is empty"]
-        if problems:
+        if problems := answer_problems(asked.schema, value):
             raise InputError(
                 f"the answer to {asked.question_id} does not fit: {'; '.join(problems)}",
                 code="invalid_answer",

@@ -121,15 +121,19 @@ class MemberLink:
     def delta(self, kind: DeltaKind, text: str) -> None:
         self.unanswered = kind == "restart"
         if self._feed.subscriptions:
-            event = {"type": _DELTA_EVENTS[kind], "identity": self._identity, "delta": text}
-            self._feed.announce(event)
+            self.announce(_DELTA_EVENTS[kind], delta=text)
 
     def message(self, message: Message) -> None:
         if message.role == "tool":
             self._note_cut_results(message)
         if self._feed.subscriptions:
-            shown = Message(message.role, message.blocks)
-            self._feed.announce({"type": "message", "identity": self._identity, "message": shown})
+            self.announce("message", message=Message(message.role, message.blocks))
+
+    def announce(self, kind: str, **fields: object) -> None:
+        """Work on an item is marked, so that a view can leave out thousands of replies."""
+        if self._member.spawn.serves_map:
+            fields["serves_map"] = True
+        self._feed.announce({"type": kind, "identity": self._identity, **fields})
 
     def _note_cut_results(self, message: Message) -> None:
         """A result that was cut is longer than the limit, by the note that says so."""

@@ -69,7 +69,7 @@ class TurnRunner:
             feed=self._feed,
         )
         if self._feed.subscriptions:
-            self._feed.announce({"type": "turn_started", "identity": identity})
+            link.announce("turn_started")
         timeout_ms = lead.options.timeout_ms if lead.options else None
         seconds = request.limits.max_seconds if timeout_ms is None else timeout_ms / 1000
         time_out = partial(self._time_out, member, link)

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from mobpack_runtime.errors import RefusedError
+from mobpack_runtime.errors import MobError, RefusedError
 from mobpack_runtime.rpc.connection import Connection
 from mobpack_runtime.rpc.table import Params, Result, method
 from mobpack_runtime.runs.handle import RunHandle
@@ -30,6 +30,11 @@ class ResumeRun(OfRun, frozen=True):
 
 class RetryRun(ResumeRun, frozen=True):
     limits: dict[str, int] = {}
+
+
+class AnswerRun(OfRun, frozen=True):
+    question_id: str
+    value: Any
 
 
 class RunTakenUp(Result):
@@ -76,6 +81,16 @@ async def run_retry(c: Connection, p: RetryRun) -> RunTakenUp:
     if p.subscribe:
         c.check_stream_room()
     return _taken_up(c, await c.runtime.runs.retry(p.run_id, p.limits, subscribe=p.subscribe))
+
+
+@method("run/answer", "send_command", rest="POST /v1/runs/{run_id}/answer", mcp=True)
+async def run_answer(c: Connection, p: AnswerRun) -> RunTakenUp:
+    """Answer one of a run's `questions`, and carry on with the run."""
+    run = await c.runtime.runs.resume(p.run_id)
+    if run is None:
+        raise MobError(f"run {p.run_id} has ended, and asks nothing", code="question_not_found")
+    await run.answer(p.question_id, p.value)
+    return _taken_up(c, run)
 
 
 @method("run/wait", "send_command", rest="POST /v1/runs/{run_id}/wait", mcp=True, awaits_work=True)

@@ -15,7 +15,7 @@ from mobpack_runtime.state.feed import Subscription
 from mobpack_runtime.store.journal import storable
 
 Approver = Callable[[Approval], bool | Decision | Awaitable[bool | Decision]]
-Answerer = Callable[[Question], object]  # plain or async
+Answerer = Callable[[Question], object]  # plain or async; EOFError means that nobody is there
 
 
 async def decide(mob: MobContext, call_id: str, decision: Decision) -> None:
@@ -89,7 +89,10 @@ class RunHandle:
             if approver and (approvals := mob.approvals.pending()):
                 await self._ask_approval(approver, approvals[0])
             elif answerer and (questions := self.questions()):
-                await self._ask_question(answerer, questions[0])
+                try:
+                    await self._ask_question(answerer, questions[0])
+                except EOFError:
+                    answerer = None
             elif mob.is_parked():
                 return
 

@@ -57,7 +57,7 @@ def plan_run(
             code="invalid_params",
             case="input_misfit",
         )
-    flow_id = _choose_flow(team, flow)
+    flow_id = choose_flow(team, flow)
     if flow_id is None:
         has_other_input = values.keys() - {"prompt"} or files.paths
         if not str(values.get("prompt", "")).strip() and not has_other_input:
@@ -109,7 +109,8 @@ def _storable(values: dict[str, Any], limits: Limits) -> dict[str, Any]:
     return stored
 
 
-def _choose_flow(team: Team, asked: str | None) -> str | None:
+def choose_flow(team: Team, asked: str | None) -> str | None:
+    """None for a conversation. Raises InputError."""
     flows = team.definition.flows
     if asked in flows:
         return asked

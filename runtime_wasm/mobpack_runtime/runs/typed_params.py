@@ -1,11 +1,14 @@
 """Inputs that a person typed as text, given the types that the team declares."""
 
 from collections.abc import Mapping
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import msgspec
 
 from mobpack_runtime.schemas import misfit_count
+
+if TYPE_CHECKING:
+    from jsonschema.protocols import Validator
 
 
 def typed_params(schema: dict[str, Any] | None, texts: Mapping[str, str]) -> dict[str, Any]:
@@ -22,6 +25,11 @@ def typed_params(schema: dict[str, Any] | None, texts: Mapping[str, str]) -> dic
             candidates, key=lambda value: misfit_count(schema, values | {name: value})
         )
     return values
+
+
+def typed_value(validator: "Validator", text: str) -> Any:
+    """One value, read as each of `typed_params` is."""
+    return min(_readings(text), key=lambda value: sum(1 for _ in validator.iter_errors(value)))
 
 
 def _readings(text: str) -> list[Any]:

@@ -47,7 +47,7 @@ def timestamp(milliseconds: int) -> str:
 def _text_number(event: object) -> int:
     if type(event) is ev.WorkQueued:
         return event.message
-    return event.reply if type(event) is ev.WorkFinished else 0
+    return event.reply if isinstance(event, ev.WorkFinished | ev.QuestionAnswered) else 0
 
 
 async def publish(mob_id: str, messages: MessageLog, items: Sequence[_Item]) -> list[PublicEvent]:

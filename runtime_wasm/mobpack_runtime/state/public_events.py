@@ -55,22 +55,26 @@ class EventMessage(TypedDict):
     blocks: Sequence[EventBlock]
 
 
-class TurnStarted(TypedDict):
-    type: Literal["turn_started"]
+class Activity(TypedDict):
+    """What a member is doing. `serves_map` is there if that is an item of a map."""
+
     identity: str
+    serves_map: NotRequired[bool]
 
 
-class Delta(TypedDict):
+class TurnStarted(Activity):
+    type: Literal["turn_started"]
+
+
+class Delta(Activity):
     """More of a reply, or why the reply starts again."""
 
     type: Literal["text_delta", "reasoning_delta", "reply_restarted"]
-    identity: str
     delta: str
 
 
-class MessageAdded(TypedDict):
+class MessageAdded(Activity):
     type: Literal["message"]
-    identity: str
     message: EventMessage
 
 
@@ -335,6 +339,7 @@ class QuestionAnswered(TypedDict):
     agent_identity: str
     question_id: str
     reply: int
+    text: str  # the answer, as JSON
 
 
 class BudgetOpened(TypedDict):

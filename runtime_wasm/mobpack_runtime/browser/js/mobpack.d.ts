@@ -479,6 +479,11 @@ export interface Methods {
     params: { mob_id: string };
     result: QuestionList;
   };
+  /** Answer one of a run's `questions`, and carry on with the run. */
+  "run/answer": {
+    params: { run_id: string; question_id: string; value: unknown };
+    result: RunTakenUp;
+  };
   /** End a run for good, and report on it. */
   "run/cancel": {
     params: { run_id: string };
@@ -786,8 +791,9 @@ export interface DefinitionChanged {
 }
 
 export interface Delta {
-  type: "text_delta" | "reasoning_delta" | "reply_restarted";
   identity: string;
+  serves_map?: boolean;
+  type: "text_delta" | "reasoning_delta" | "reply_restarted";
   delta: string;
 }
 
@@ -1215,8 +1221,9 @@ export interface MembersWiredBatch {
 }
 
 export interface MessageAdded {
-  type: "message";
   identity: string;
+  serves_map?: boolean;
+  type: "message";
   message: EventMessage;
 }
 
@@ -1401,6 +1408,7 @@ export interface QuestionAnswered {
   agent_identity: string;
   question_id: string;
   reply: number;
+  text: string;
 }
 
 export interface QuestionAsked {
@@ -1805,8 +1813,9 @@ export interface TurnOptions {
 }
 
 export interface TurnStarted {
-  type: "turn_started";
   identity: string;
+  serves_map?: boolean;
+  type: "turn_started";
 }
 
 export interface Usage {

@@ -1,0 +1,1 @@
+"""`mobpack chat`: a conversation in which each message is a run on one mob."""

@@ -1,0 +1,66 @@
+"""`mobpack chat`."""
+
+import sys
+
+import click
+
+from mobpack.api.forms import wait_for
+from mobpack.api.mobs import open_runtime, open_team
+from mobpack.api.runs import host_for
+from mobpack.cli.chat.conversation import Conversation
+from mobpack.cli.options import PATH, trust_options
+from mobpack.cli.output import note
+from mobpack.cli.run_options import allow_option, limit_option, split_pairs
+from mobpack.cli.signals import interrupt_on_signals
+from mobpack_runtime.limits.runs import Limits
+from mobpack_runtime.runs.service import RunRequest
+from mobpack_runtime.runs.typed_params import typed_params
+from mobpack_runtime.store.memory import MemoryStore
+from mobpack_signing.trust import TrustPolicy
+
+_PASSING_MOB = "chat"  # in a store of its own, which ends with the command
+
+
+@click.command()
+@click.argument("pack", type=PATH)
+@click.option("--mob", metavar="NAME", help="Store the chat, to carry on with it later.")
+@click.option("--flow", help="The flow that each message runs. Default: main, or the only one.")
+@click.option("--param", "params", multiple=True, metavar="K=V", help="An input of every message.")
+@click.option("--model", "-m", help="provider/model for every member, or 'rehearsal'.")
+@allow_option
+@limit_option
+@trust_options
+def chat_command(
+    pack: str,
+    mob: str | None,
+    flow: str | None,
+    params: tuple[str, ...],
+    model: str | None,
+    allow: tuple[str, ...],
+    limits: Limits,
+    trust: TrustPolicy,
+) -> None:
+    """Talk with a team. Ctrl-C stops a turn, and Ctrl-D leaves.
+
+    \b
+    Example:
+      mobpack chat team.mobpack --mob desk
+    """
+    texts = split_pairs("--param", params)
+    storage = MemoryStore() if mob is None else None
+    host = host_for({"allow": allow, "limits": limits, "trust": trust, "storage": storage})
+
+    async def chat() -> int:
+        async with open_team(pack, trust) as team, open_runtime(host) as runtime:
+            for warning in team.pack.warnings if team.pack else ():
+                note(f"warning: {warning}")
+            request = RunRequest(
+                flow=flow,
+                params=typed_params(team.input_schema, texts),
+                model=model,
+                mob=_PASSING_MOB if mob is None else mob,
+            )
+            return await Conversation(runtime, team, request, is_kept=mob is not None).hold()
+
+    interrupt_on_signals()
+    sys.exit(wait_for(chat()))
