@@ -12,6 +12,7 @@ from tests.cli.commands import MOBPACK
 
 CTRL_C = "\x03"
 CTRL_D = "\x04"
+EDITING = "<editing>"  # stands for the code with which a line editor begins to read keys
 _ESCAPES = re.compile(r"\x1b\[[0-9;?]*[A-Za-z]")
 
 
@@ -43,10 +44,11 @@ class Terminal:
 
     @property
     def screen(self):
-        return _ESCAPES.sub("", self._raw.decode(errors="replace"))
+        text = self._raw.decode(errors="replace").replace("\x1b[?2004h", EDITING)
+        return _ESCAPES.sub("", text)
 
     def _read(self):
-        assert select.select([self._ours], [], [], 60)[0], self.screen
+        assert select.select([self._ours], [], [], 30)[0], self.screen
         data = b""
         with suppress(OSError):  # the command has ended
             data = os.read(self._ours, 65_536)

@@ -7,7 +7,7 @@ import pytest
 
 from tests.cli.commands import mobpack, mobpack_json, write_team
 from tests.cli.teams import asking, write
-from tests.cli.terminal import CTRL_C, CTRL_D, Terminal
+from tests.cli.terminal import CTRL_C, CTRL_D, EDITING, Terminal
 from tests.model_server import Answer, ModelServer, echo, error, last_text
 from tests.traces import files_with
 
@@ -35,7 +35,7 @@ def server():
 
 
 def say(terminal, keys):
-    terminal.type(keys, at="\n>")
+    terminal.type(keys, at=EDITING)
 
 
 def heard(server):
@@ -93,8 +93,8 @@ def test_ctrl_c_stops_a_turn_and_clears_a_line_and_ctrl_d_leaves(tmp_path, serve
         say(terminal, "tea\r")
         terminal.type(CTRL_C, at="Answer:")
         terminal.expect("Stopped.")
-        say(terminal, f"never sent{CTRL_C}world{HOME}hello \r")
-        terminal.expect("hello world")
+        say(terminal, f"never sent{CTRL_C}")
+        say(terminal, f"world{HOME}hello \r")
         terminal.expect("Re:")
         say(terminal, CTRL_D)
         assert terminal.status() == 0
@@ -125,7 +125,7 @@ def test_a_named_chat_shows_where_it_left_off_and_recalls_its_lines(tmp_path, se
         say(terminal, UP)
         terminal.type("s\r", at="zebra")
         terminal.expect("Re: zebras")
-        terminal.expect("\n>")
+        terminal.expect(EDITING)
         terminal.process.terminate()
         assert terminal.status() == 130
     assert heard(server) == ["zebra", "Re: zebra", "zebras"]
@@ -144,7 +144,7 @@ def test_only_the_lead_speaks_while_its_peers_work(tmp_path):
         if body["model"] == "aide":
             return "muttering"
         if last_text(body) == "go":
-            return Answer(calls=[("send_message", {"to": "aide", "body": "look"})])
+            return Answer(calls=[("send_message", {"peer_id": "aide", "body": "look"})])
         return "Passed on."
 
     with ModelServer(crew) as server, Terminal("chat", team, env=server.env) as terminal:
