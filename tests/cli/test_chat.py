@@ -143,7 +143,7 @@ def test_only_the_lead_speaks_while_its_peers_work(tmp_path):
     def crew(body):
         if body["model"] == "aide":
             return "muttering"
-        if last_text(body) == "go":
+        if last_text(body).endswith("go"):
             return Answer(calls=[("send_message", {"peer_id": "aide", "body": "look"})])
         return "Passed on."
 
