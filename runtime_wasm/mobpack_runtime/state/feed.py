@@ -65,7 +65,7 @@ async def publish(mob_id: str, messages: MessageLog, items: Sequence[_Item]) -> 
                     kind["text"] = texts[event.message].text
                 if event.peer is not None:
                     kind["peer"] = msgspec.structs.asdict(event.peer)  # it is stored as an array
-            elif type(event) is ev.WorkFinished and event.reply:
+            elif isinstance(event, ev.WorkFinished | ev.QuestionAnswered) and event.reply:
                 kind["text"] = texts[event.reply].text
             elif type(event) is ev.FlowRetried:
                 del kind["kept"]

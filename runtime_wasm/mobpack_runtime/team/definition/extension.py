@@ -110,7 +110,7 @@ class Extension(Part, frozen=True, forbid_unknown_fields=True):
         needs_second = (
             any(flow.steps for flow in self.flows.values())
             or any(profile.ask or profile.files for profile in self.profiles.values())
-            or self.file_inputs
+            or bool(self.file_inputs)
             or self.attaches_files
             or any(tool.network or tool.secrets for tool in self.tools.values())
         )
