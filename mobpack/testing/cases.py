@@ -40,6 +40,7 @@ class Case(Struct, kw_only=True, omit_defaults=True, forbid_unknown_fields=True)
     description: str = ""
     flow: str | None = None
     params: dict[str, Any] = {}
+    answers: dict[str, Any] = {}  # by a step's id or a question's text, before the recorded ones
     limits: Limits = Limits()
     expect: Expectations = msgspec.field(default_factory=Expectations)
     recording: Recording
@@ -93,6 +94,7 @@ def save_case(
     )
     if (old := replaced_case(path)) is not None:
         case.description = old.description
+        case.answers = old.answers
         case.expect = structs.replace(
             old.expect,
             status=report.status,

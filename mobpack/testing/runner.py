@@ -12,6 +12,7 @@ from msgspec import UNSET, Struct
 from mobpack.api.forms import plain_form
 from mobpack.api.mobs import TeamSource
 from mobpack.api.runs import run_async
+from mobpack.testing.answers import case_answerer
 from mobpack.testing.cases import CasePath, Expectations, load_case
 from mobpack.testing.secrets import environment_secrets
 from mobpack_runtime.agent.tools import Tool
@@ -70,6 +71,7 @@ async def run_case_async(
         flow=case.flow,
         params=case.params,
         model=played,
+        ask=case_answerer(case.answers, played.recording, replay),
         limits=case.limits,
         allow=allow,
         trust=trust,
@@ -99,6 +101,8 @@ def _check_values(expect: Expectations, report: RunReport, replay: ReplayModel) 
     error = report.error.message if report.error else ""
     if report.status != status:
         yield f"status: expected {status}, got {report.status}" + (f": {error}" if error else "")
+        for question in report.questions:
+            yield f"answers: there is none for {question.identity}, which asks {question.text!r}"
         return  # all else would only repeat this
     if expect.error_contains not in error:
         yield f"error_contains: {expect.error_contains!r} is not in {error!r}"

@@ -9,6 +9,7 @@ from mobpack.platform.http import HttpClient
 from mobpack_runtime.errors import ModelError
 from mobpack_runtime.model_router import ModelRouter
 from mobpack_runtime.offline.rehearsal import NOTICE, rehearse
+from mobpack_runtime.offline.schema_samples import example_json
 from mobpack_runtime.schemas import schema_errors
 from tests.providers.helpers import WEATHER, ask, ignore
 
@@ -139,3 +140,12 @@ def test_it_fits_any_schema_of_the_usual_keywords(schema):
 def test_a_schema_that_nothing_sensible_fits_is_an_error(schema):
     with pytest.raises(ModelError, match="no value of a reasonable size"):
         example(schema)
+
+
+@pytest.mark.parametrize(
+    ("more", "length"),
+    [({}, 3), ({"uniqueItems": True}, 3), ({"maxItems": 2}, 2), ({"minItems": 5}, 5)],
+)
+def test_a_list_has_a_few_items_for_a_map_to_work_on(more, length):
+    schema = {"type": "array", "items": {"type": "string"}} | more
+    assert len(json.loads(example_json(json.dumps(schema).encode(), "x"))) == length

@@ -13,6 +13,8 @@ from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTrace
 from opentelemetry.semconv._incubating.attributes import gen_ai_attributes as conventions
 
 from mobpack.platform.telemetry import tracer_from_environment
+from tests.cli import teams
+from tests.cli.commands import mobpack
 from tests.model_server import Answer, ModelServer, error
 from tests.providers.teams import mobpack_command, write_team
 
@@ -137,3 +139,19 @@ def test_it_is_off_unless_configured_and_a_bad_setting_only_warns(monkeypatch):
     assert tracer_from_environment() is not None
     monkeypatch.setenv("OTEL_SDK_DISABLED", "true")
     assert tracer_from_environment() is None
+
+
+def test_items_and_questions_have_spans(tmp_path):
+    team = teams.write(tmp_path / "t", teams.MAP + '[flows.main.steps.law]\nask = "Secret?"\n')
+    with collector() as (env, received):
+        words = ("chat", team, "--model", "rehearsal", "--param", "items=[7, 8]")
+        mobpack(*words, input="go\nIrish\n", env=env)
+    spans = [span for batch in received for scope in batch.scope_spans for span in scope.spans]
+    names = {span.span_id: span.name for span in spans}
+    pairs = [(names.get(span.parent_span_id), span.name) for span in spans]
+    assert pairs.count(("step review", "item review")) == 2
+    assert pairs.count(("item review", "invoke_agent lead")) == 2
+    assert ("step law", "question law") in pairs
+    items = [attributes(span) for span in spans if span.name == "item review"]
+    assert sorted(item["mobpack.item.index"] for item in items) == [0, 1]
+    assert "Secret" not in str(received) and "Irish" not in str(received)

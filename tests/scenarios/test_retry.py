@@ -3,8 +3,9 @@
 import pytest
 
 from mobpack_runtime.errors import InputError, MobError, ModelError, RefusedError
-from mobpack_runtime.providers.scripted import reply
+from mobpack_runtime.providers.scripted import reply, tool_call
 from mobpack_runtime.rpc import Connection
+from mobpack_runtime.runs.service import RunRequest
 from tests.scenarios.test_flows import THREE, eq, loop, node
 from tests.scenarios.world import flow_team, kinds, profile, said, step, team
 
@@ -106,7 +107,14 @@ async def test_the_lead_of_a_conversation_is_given_its_task_again(world):
     mob = await world.open(team({"w": profile()}), "twelve")
     report = await mob.retry_run(failed.run_id)
     assert (report.status, report.result) == ("completed", "twelve")
-    assert asked(world)[0].startswith("Count the geese\n\n[Notice] Work on this stopped early")
+    assert [message.text for message in world.model.requests[0].messages] == ["Count the geese"]
+
+
+async def test_a_lead_that_had_begun_is_told_why_it_stopped(world):
+    failed = await world.run(team(), [tool_call("peers"), DOWN, "twelve"], prompt="Count")
+    assert (await retried(world, failed.run_id)).result == "twelve"
+    task, *_, note = world.model.requests[-1].messages
+    assert (task.text, "the server is down" in note.text) == ("Count", True)
 
 
 async def test_what_cannot_be_retried_is_refused_and_left_as_it_is(world):
@@ -131,3 +139,28 @@ async def test_over_rpc_only_the_owner_raises_a_limit(world):
     await client.call("run/retry", of_run)
     await client.call("run/retry", of_run)  # a repeated request starts nothing more
     assert (await client.call("run/wait", of_run)).outputs == {"a": "A", "b": "B", "c": "C"}
+
+
+@pytest.mark.parametrize("crew", [flow_team({"b": step(message="the task")}), team()])
+async def test_a_request_that_the_budget_kept_from_the_model_is_shown_once(world, crew):
+    await world.open(crew, limits={"max_tokens": 0})
+    run = await world.runtime.runs.start(crew, RunRequest(prompt="the task", mob="m"))
+    assert (await run.wait()).error.cause == "budget_exhausted"
+    assert (await retried(world, run.run_id)).error.cause == "budget_exhausted"
+    assert (await retried(world, run.run_id, {"max_tokens": 1000})).status == "completed"
+
+    (request,) = world.model.requests
+    assert [message.text for message in request.messages] == ["the task"]
+
+
+async def test_a_step_that_is_tried_again_keeps_its_work_and_has_its_message_once(world):
+    crew = flow_team({"b": step(message="the task")})
+    failed = await world.run(crew, [tool_call("peers"), DOWN, DOWN])
+    await retried(world, failed.run_id)
+    await world.stop()
+    await world.open(crew)
+    assert (await retried(world, failed.run_id)).status == "completed"
+
+    task, call, result, note = world.model.requests[-1].messages
+    assert (task.text, call.role, result.role) == ("the task", "assistant", "tool")
+    assert "Go on" in note.text and "withdrawn" not in note.text

@@ -96,7 +96,7 @@ def _show_flow(name: str, flow: Mapping[str, Any], *, is_default: bool) -> None:
     for step_name, step in flow["steps"].items():
         after = ", ".join(step["depends_on"])
         remarks = _remarks(step_name, step, flow)
-        rows.append([step_name, step["role"], after, step["loop"] or "", remarks])
+        rows.append([step_name, _done_by(step), after, step["loop"] or "", remarks])
     for loop_name, loop in flow["loops"].items():
         after = ", ".join(loop["depends_on"])
         remarks = f"up to {loop['max_iterations']} times"
@@ -137,5 +137,17 @@ def _show_python(about: Mapping[str, Any]) -> None:
 
 
 def _remarks(name: str, step: Mapping[str, Any], flow: Mapping[str, Any]) -> str:
-    branch = [f"branch {step['branch']}"] if step["branch"] else []
-    return ", ".join(branch + (["result"] if name == flow["result"] else []))
+    remarks = []
+    if step["for_each"]:
+        remarks.append(f"for each of {step['for_each']}")
+    if step["branch"]:
+        remarks.append(f"branch {step['branch']}")
+    if name == flow["result"]:
+        remarks.append("result")
+    return ", ".join(remarks)
+
+
+def _done_by(step: Mapping[str, Any]) -> str:
+    if step["kind"] == "code":
+        return f"(tool {step['tool']})"
+    return "(a person)" if step["kind"] == "ask" else str(step["role"])

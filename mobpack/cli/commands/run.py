@@ -107,17 +107,22 @@ def run_command(
 async def _run_with_recording(
     team: Team, options: running.RunOptions, record: Path | None, replay: Path | None
 ) -> RunReport:
-    from mobpack.testing.cases import load_recording, replaced_case, save_case
+    from mobpack.testing.answers import case_answerer
+    from mobpack.testing.cases import load_case, replaced_case, save_case
     from mobpack.testing.secrets import environment_secrets
     from mobpack_runtime.offline.replay import RecordingModel, ReplayModel
 
+    played = load_case(replay) if replay else None
+    answers = played.answers if played else {}
     if record is not None:  # before the run is paid for
-        replaced_case(record)
+        if replaced := replaced_case(record):
+            answers = answers | replaced.answers
         record.parent.mkdir(parents=True, exist_ok=True)
     async with open_providers() as providers:
-        replayer = ReplayModel(load_recording(replay), environment_secrets()) if replay else None
+        replayer = ReplayModel(played.recording, environment_secrets()) if played else None
         recorder = RecordingModel(replayer or providers)
         options["client"] = recorder if record else replayer or providers
+        options["ask"] = case_answerer(answers, recorder.recording, replayer, options.get("ask"))
         report = await running.run_async(team, **options)
     if replayer is not None and replayer.drifts:
         note(f"warning: {len(replayer.drifts)} prompts differ from the recording; see mobpack test")

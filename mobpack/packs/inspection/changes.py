@@ -14,6 +14,7 @@ from mobpack_runtime.limits.definitions import MAX_DIFF_CHARS, MAX_DIFF_LINES
 from mobpack_runtime.pack.paths import SEARCH_FOLDER
 from mobpack_runtime.team import Team
 from mobpack_runtime.team.definition.diagnostics import Diagnostic, Location, spell
+from mobpack_runtime.team.definition.extension import FlowExtras
 from mobpack_runtime.team.definition.types import Profile, Sections, Step
 from mobpack_runtime.team.definition.walking import steps_of
 from mobpack_signing.trust import Signature
@@ -25,6 +26,7 @@ _SHOWN_ELSEWHERE = {
     Sections: ("skills",),
     Profile: ("skills", "model", "provider"),
     Step: ("message",),
+    FlowExtras: ("steps",),
 }
 _TOO_LONG = "@@ changed, and too long to compare here; unpack both @@"
 _as_json = msgspec.json.Encoder(order="sorted").encode
@@ -147,7 +149,10 @@ def _prompts(team: Team) -> dict[str, list[str]]:
     for at, step in steps_of(team.definition):
         message = step.message
         pieces = [message] if isinstance(message, str) else list(map(_block_text, message))
-        prompts[spell((*at[1:], "message"))] = pieces
+        _, _, flow_id, _, step_id = at
+        kind = team.extension.flow(str(flow_id)).step(str(step_id)).kind
+        if kind != "code":
+            prompts[spell((*at[1:], "ask" if kind == "ask" else "message"))] = pieces
     return prompts
 
 
@@ -184,13 +189,19 @@ def _setting_changes(old: Team, new: Team) -> Iterator[SettingChange]:
         now = new.extension.profile(name)
         yield from _compare(was.count, now.count, ("profiles", name, "count"))
         yield from _compare(was.python, now.python, ("profiles", name, "tools", "python"))
+        yield from _compare(was.ask, now.ask, ("profiles", name, "tools", "ask"))
+        yield from _compare(was.files, now.files, ("profiles", name, "tools", "files"))
         at = ("profiles", name, "skills_on_demand")
         yield from _compare(was.skills_on_demand, now.skills_on_demand, at)
     yield from _compare(old.extension.skills, new.extension.skills, ("skills",))
     yield from _compare(old.extension.tools, new.extension.tools, ("tools",))
     yield from _compare(old.extension.dependencies, new.extension.dependencies, ("dependencies",))
-    for name in new.definition.flows:
-        yield from _compare(old.extension.flow(name), new.extension.flow(name), ("flows", name))
+    for name, flow in new.definition.flows.items():
+        before = old.extension.flow(name)
+        after = new.extension.flow(name)
+        yield from _compare(before, after, ("flows", name))
+        for step in flow.steps:
+            yield from _compare(before.step(step), after.step(step), ("flows", name, "steps", step))
     yield from _compare(old.defaults, new.defaults, ())
     yield from _compare(old.input_schema, new.input_schema, ("input_schema",))
 

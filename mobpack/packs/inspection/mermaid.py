@@ -31,6 +31,25 @@ def _role(name: str, profiles: Mapping[str, Any]) -> str:
     return name if count == 1 else f"{count} x {name}"
 
 
+def _step(
+    name: str, step: Mapping[str, Any], profiles: Mapping[str, Any], *, is_result: bool
+) -> str:
+    """Its label, in the shape of its kind."""
+    if step["kind"] == "turn" and not step["for_each"]:
+        label = _label(name, _role(step["role"], profiles))
+        return f"([{label}])" if is_result else f"[{label}]"
+    done_by = {"turn": step["role"], "code": f"tool {step['tool']}", "ask": "asks a person"}
+    rows = [name, done_by[step["kind"]]]
+    if step["for_each"]:
+        rows.append(f"for each of {step['for_each']}")
+    if is_result:
+        rows.append("result")
+    label = _label(*rows)
+    if step["for_each"]:
+        return "{{" + label + "}}"
+    return f"[[{label}]]" if step["kind"] == "code" else f"[/{label}/]"
+
+
 def _flow(
     name: str, flow: Mapping[str, Any], profiles: Mapping[str, Any], prefix: str
 ) -> Iterator[str]:
@@ -50,12 +69,8 @@ def _flow(
                 yield from frame(item, indent + "  ")
                 yield f"{indent}end"
             else:
-                label = _label(item, _role(about["role"], profiles))
-                yield (
-                    indent
-                    + steps[item]
-                    + (f"([{label}])" if item == flow["result"] else f"[{label}]")
-                )
+                node = _step(item, about, profiles, is_result=item == flow["result"])
+                yield f"{indent}{steps[item]}{node}"
 
     yield f"  subgraph {prefix}[{_label(f'flow {name}')}]"
     yield from frame(None, "    ")

@@ -19,6 +19,7 @@ from mobpack_runtime.team.definition.diagnostics import Location, Report
 from mobpack_runtime.team.definition.documents import read_document
 from mobpack_runtime.team.definition.extension import (
     FORMAT_VERSION,
+    NEWEST_FORMAT_VERSION,
     PLAIN_STEP,
     Extension,
     FlowExtras,
@@ -36,6 +37,7 @@ from mobpack_runtime.team.definition.layout import (
 from mobpack_runtime.team.definition.manifest import Identity, Manifest
 from mobpack_runtime.team.definition.mob_toml import as_orchestrator
 from mobpack_runtime.team.definition.models import PREFIXES, split_model
+from mobpack_runtime.team.definition.references import has_quoted_text, templates_in
 from mobpack_runtime.team.definition.types import (
     CollectionPolicy,
     Definition,
@@ -96,7 +98,7 @@ class Compiler:
         return Draft(
             manifest=manifest,
             definition=definition,
-            extension=replace(extension, format_version=extension.oldest_format()),
+            extension=replace(extension, format_version=_format_version(definition, extension)),
             defaults=Defaults(**{key: table for key, table in settings.items() if table}),
             input_schema=self._schema(written.input_schema, (MOBPACK_TOML, "input_schema")),
         )
@@ -246,6 +248,13 @@ class Compiler:
             condition=condition,
             output_format=table.output_format or (None if table.schema is None else "json"),
         )
+
+
+def _format_version(definition: Definition, extension: Extension) -> int:
+    messages = [step.message for flow in definition.flows.values() for step in flow.steps.values()]
+    if any(has_quoted_text(template) for _, template in templates_in(messages)):
+        return NEWEST_FORMAT_VERSION
+    return extension.oldest_format()
 
 
 def _block(block: dict[str, Any]) -> dict[str, Any]:

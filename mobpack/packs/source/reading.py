@@ -180,7 +180,8 @@ def _from_mobpack_toml(files: FolderFiles, report: Report) -> _Compiled:
     else:
         generate(INPUT_SCHEMA, draft.input_schema, "input_schema")
     extension = replace(draft.extension, file_inputs=file_inputs_of(draft.input_schema))
-    draft.extension = replace(extension, format_version=extension.oldest_format())
+    version = max(extension.format_version, extension.oldest_format())
+    draft.extension = replace(extension, format_version=version)
     check_file_schema(draft.input_schema, report)
     if written.budget or written.compaction:
         generate(DEFAULTS, draft.defaults, "budget" if written.budget else "compaction")

@@ -1,7 +1,7 @@
 """What the runtime itself tells a model about its conversation."""
 
 from mobpack_runtime.agent.service import TurnStatus
-from mobpack_runtime.messages import Message, Text
+from mobpack_runtime.messages import Block, Message, Text
 
 MAX_TOOL_NAME_CHARS = 64
 
@@ -22,6 +22,24 @@ def withdrawn(status: TurnStatus) -> Message:
         f"The request above {_ENDINGS[status]} before you finished it, and is withdrawn. "
         "Do not act on it unless you are asked again. What follows is a new message."
     )
+
+
+def go_on(why: str = "") -> Message:
+    reason = f" ({why})" if why else ""
+    return _note(f"Work on this stopped early{reason}. Go on from what is already done.")
+
+
+def asked_again(request: Message, why: str) -> Message:
+    """For a member that may never have taken in the request."""
+    return Message("user", (*request.blocks, Text(f"\n\n{go_on(why).text}")))
+
+
+def request_and_note(message: Message) -> tuple[tuple[Block, ...], Message]:
+    """Takes apart what `asked_again` made. Any other message gets a note with no reason."""
+    last = message.blocks[-1] if message.blocks else None
+    if type(last) is Text and last.text.startswith("\n\n[Notice] Work on this stopped early"):
+        return message.blocks[:-1], Message("user", (Text(last.text.lstrip()),), is_note=True)
+    return message.blocks, go_on()
 
 
 def stand_in(message: Message) -> Message:

@@ -60,6 +60,7 @@ class Opened(_Event, tag="opened", frozen=True):
 class TurnBegan(_Event, tag="began", frozen=True, omit_defaults=True):
     turn: str
     fresh: bool = False
+    repeats_request: bool = False  # it takes up the unfinished turn before it
 
     def apply(self, state: SessionState) -> None:
         if self.fresh:
@@ -71,7 +72,8 @@ class TurnBegan(_Event, tag="began", frozen=True, omit_defaults=True):
         state.last_word = 0
         state.repairs = 0
         state.repeats = None
-        state.turn_starts.append(len(state.context))
+        if not self.repeats_request:
+            state.turn_starts.append(len(state.context))
         if state.turns_since_compaction is not None:
             state.turns_since_compaction += 1
 

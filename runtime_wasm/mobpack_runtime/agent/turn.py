@@ -13,7 +13,7 @@ from mobpack_runtime.agent.calls import ToolCalls
 from mobpack_runtime.agent.ports import SessionPorts
 from mobpack_runtime.agent.repeats import Repeats
 from mobpack_runtime.agent.replies import schema_mismatch
-from mobpack_runtime.agent.service import TurnLink, TurnRequest, TurnResult
+from mobpack_runtime.agent.service import TurnLink, TurnRequest, TurnResult, TurnStatus
 from mobpack_runtime.agent.session import (
     Heard,
     Noted,
@@ -56,12 +56,7 @@ class Turn:
             if state.turn != turn_id:
                 if state.asking:
                     await self._calls().close()
-                if self.request.fresh:
-                    session.last_context = []
-                else:
-                    self._withdraw_unfinished()
-                session.record(TurnBegan(turn_id, self.request.fresh))
-                self._hear(self.request.inputs)
+                await self._begin()
             outcome = await self._attempt()
             if state.asking:
                 await self._calls().close()
@@ -78,14 +73,45 @@ class Turn:
         message = (await session.messages.fetch([ended.reply]))[0] if ended.reply else None
         return TurnResult(ended.status, message, ended.error, ended.code)
 
-    def _withdraw_unfinished(self) -> None:
-        """Providers join user messages that follow each other, so two would read as one."""
+    async def _begin(self) -> None:
+        session = self._session
+        request = self.request
+        if request.fresh:
+            session.last_context = []
+        elif ending := self._unfinished_ending():
+            if await self._take_up_unfinished():
+                return
+            # Providers join user messages that follow each other, so two would read as one.
+            session.record(Noted(session.messages.keep(notes.withdrawn(ending))))
+        session.record(TurnBegan(request.turn_id, request.fresh))
+        self._hear(request.inputs)
+
+    def _unfinished_ending(self) -> TurnStatus | None:
+        """How the turn before this one ended, unless it completed."""
+        state = self._session.state
+        if state.turn is not None:  # the mob gave up waiting for its end
+            return "canceled"
+        if state.ended is None or state.ended.status == "completed":
+            return None
+        return state.ended.status
+
+    async def _take_up_unfinished(self) -> bool:
+        """If this turn asks the same as that one, whose request the model then sees only once."""
         session = self._session
         state = session.state
-        if state.turn is not None:  # the mob gave up waiting for its end
-            session.record(Noted(session.messages.keep(notes.withdrawn("canceled"))))
-        elif state.ended is not None and state.ended.status != "completed":
-            session.record(Noted(session.messages.keep(notes.withdrawn(state.ended.status))))
+        if len(self.request.inputs) != 1 or not state.turn_starts:
+            return False
+        earlier = state.context[state.turn_starts[-1] :]
+        if not earlier:
+            return False
+        first, last = await session.messages.fetch([earlier[0], earlier[-1]])
+        asked, note = notes.request_and_note(self.request.inputs[0])
+        if notes.request_and_note(first)[0] != asked:
+            return False
+        session.record(TurnBegan(self.request.turn_id, repeats_request=True))
+        if last.role != "user":
+            session.record(Noted(session.messages.keep(note)))
+        return True
 
     def _calls(self) -> ToolCalls:
         return ToolCalls(self._ports, self._session, self.request, self._link)

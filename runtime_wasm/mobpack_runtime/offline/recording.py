@@ -8,7 +8,7 @@ import asyncio
 from collections.abc import Iterable
 from hashlib import sha256
 from itertools import takewhile
-from typing import Annotated, Self
+from typing import Annotated, Any, Self
 
 import msgspec
 from msgspec import Meta, Struct
@@ -57,10 +57,17 @@ class Exchange(Struct, kw_only=True, omit_defaults=True):
     error: RecordedError | None = None
 
 
+class RecordedAnswer(Struct, frozen=True):
+    asker: str  # a member, or the id of a step
+    question: str
+    value: Any
+
+
 class Recording(Struct, kw_only=True):
     version: int = VERSION
     exchanges: list[Exchange] = []
     prompts: list[str] = []
+    answers: list[RecordedAnswer] = []  # that a person gave
 
     def __post_init__(self) -> None:
         if any(max(e.system, e.contract) >= len(self.prompts) for e in self.exchanges):

@@ -6,6 +6,7 @@ wins a race, which messages a member finds waiting) happens again.
 """
 
 import asyncio
+import re
 from collections import defaultdict, deque
 from collections.abc import Callable, Hashable, Iterable, Sequence
 from typing import NamedTuple
@@ -18,6 +19,7 @@ from mobpack_runtime.messages import Block, Message, Reasoning, Text, ToolCall, 
 from mobpack_runtime.offline.drift import GENERATED, Drift, comparable, generated_in, text_diff
 from mobpack_runtime.offline.recording import (
     Exchange,
+    RecordedAnswer,
     Recording,
     RecordingModel,
     contract_of,
@@ -31,12 +33,18 @@ from mobpack_runtime.team.definition.types import ProviderParams
 __all__ = ["Drift", "Recording", "RecordingModel", "ReplayModel"]
 
 _PARTS = ("instructions", "tools and schema", "message")
+_MAP_MEMBER = re.compile(r"(__.+)-\d+")
 
 
 class _Question(NamedTuple):
     system: str
     contract: str
     heard: str
+
+
+class _Found(NamedTuple):
+    at: int  # among the exchanges
+    is_exact: bool
 
 
 class ReplayModel:
@@ -48,17 +56,45 @@ class ReplayModel:
         self._secrets = secrets
         self._exchanges = recording.exchanges
         self._unused = set(range(len(self._exchanges)))
+        prompts = recording.prompts
         self._questions = [
-            self._question(recording.prompts[e.system], recording.prompts[e.contract], e.heard)
+            self._question(e.member, prompts[e.system], prompts[e.contract], e.heard)
             for e in self._exchanges
         ]
         self._candidates: defaultdict[Hashable, deque[int]] = defaultdict(deque)
-        for at, exchange in enumerate(self._exchanges):
-            for key in _keys(exchange.member, exchange.role, self._questions[at]):
-                self._candidates[key].append(at)
+        self._following: dict[int, int] = {}  # the next call of the same member
+        self._last_served: dict[str, int] = {}  # by this run's members
+        self._index_exchanges()
+        self._answers = list(recording.answers)
         self._order = _Order(m for e in self._exchanges for m in (e.asked, e.answered))
         self._live_ids: dict[str, str] = {}
         self._recorded_ids: dict[str, str] = {}
+
+    def _index_exchanges(self) -> None:
+        latest: dict[str, int] = {}
+        for at, exchange in enumerate(self._exchanges):
+            member = exchange.member
+            if member in latest:
+                self._following[latest[member]] = at
+            latest[member] = at
+            is_within_item = _pool_of(member) != member and ToolResult in map(type, exchange.heard)
+            if not is_within_item:
+                for key in _keys(member, exchange.role, self._questions[at]):
+                    self._candidates[key].append(at)
+
+    def answer(self, asker: str, question: str) -> RecordedAnswer | None:
+        """What a person said to this question, or else to the next one of its asker."""
+        asked = self.as_recorded(question)
+        own = [each for each in self._answers if _pool_of(each.asker) == _pool_of(asker)]
+        same = [each for each in own if each.question == asked]
+        if not own:
+            return None
+        found = (same or own)[0]
+        if not same:
+            diff = text_diff(found.question, asked, "question, recorded", "question, now")
+            self.drifts.append(Drift(f"the person, by {asker},", diff))
+        self._answers.remove(found)
+        return found
 
     @property
     def unused(self) -> list[Exchange]:
@@ -96,23 +132,41 @@ class ReplayModel:
     def _match(self, request: ModelRequest) -> Exchange:
         heard = heard_in(request)
         system = self.as_recorded(request.system)
-        question = self._question(system, contract_of(request), _rewrite(heard, self.as_recorded))
+        member = request.member
+        in_recorded_words = _rewrite(heard, self.as_recorded)
+        question = self._question(member, system, contract_of(request), in_recorded_words)
+        found = self._rest_of_item(request, question) or self._nearest(request, question)
+        if found is None:
+            self._note_drift(member, question._replace(heard=""), question)
+            raise ModelError(
+                f"the recording has no reply left for {member}; record the run again",
+                code="not_recorded",
+            )
+        self._unused.remove(found.at)
+        self._last_served[member] = found.at
+        if not found.is_exact:
+            self._note_drift(member, self._questions[found.at], question)
+        self._pair_ids(self._exchanges[found.at].heard, heard)
+        return self._exchanges[found.at]
+
+    def _rest_of_item(self, request: ModelRequest, question: _Question) -> _Found | None:
+        """Items may hear the same from a tool, so each stays with the one that it began as."""
+        member = request.member
+        if _pool_of(member) == member or len(request.messages) == 1:
+            return None
+        at = self._following.get(self._last_served.get(member, -1))
+        if at is None or at not in self._unused:
+            return None
+        return _Found(at, is_exact=self._questions[at] == question)
+
+    def _nearest(self, request: ModelRequest, question: _Question) -> _Found | None:
         for rank, key in enumerate(_keys(request.member, request.role, question)):
             candidates = self._candidates.get(key, deque())
             while candidates and candidates[0] not in self._unused:
                 candidates.popleft()
             if candidates:
-                at = candidates.popleft()
-                self._unused.remove(at)
-                if rank >= _EXACT_KEYS:
-                    self._note_drift(request.member, self._questions[at], question)
-                self._pair_ids(self._exchanges[at].heard, heard)
-                return self._exchanges[at]
-        self._note_drift(request.member, question._replace(heard=""), question)
-        raise ModelError(
-            f"the recording has no reply left for {request.member}; record the run again",
-            code="not_recorded",
-        )
+                return _Found(candidates.popleft(), is_exact=rank < _EXACT_KEYS)
+        return None
 
     def _note_drift(self, member: str, recorded: _Question, asked: _Question) -> None:
         diffs = [
@@ -132,11 +186,16 @@ class ReplayModel:
             self._live_ids.update(changed)
             self._recorded_ids.update((now, was) for was, now in changed)
 
-    def _question(self, system: str, contract: str, heard: Iterable[Block]) -> _Question:
+    def _question(
+        self, member: str, system: str, contract: str, heard: Iterable[Block]
+    ) -> _Question:
+        texts = comparable(self._hidden(heard))
+        if len(set(texts)) == 1:  # an older recording has a retried request once for each try
+            del texts[1:]
         return _Question(
-            system=self._hide(system),
+            system=self._hide(system).replace(member, _pool_of(member)),
             contract=self._hide(contract),
-            heard="\n".join(comparable(self._hidden(heard))),
+            heard="\n".join(texts),
         )
 
     def _hide(self, text: str) -> str:
@@ -152,9 +211,16 @@ class ReplayModel:
 _EXACT_KEYS = 2
 
 
+def _pool_of(member: str) -> str:
+    """The members of one map count as one, since any of them may take any item."""
+    numbered = _MAP_MEMBER.fullmatch(member)
+    return numbered[1] if numbered else member
+
+
 def _keys(member: str, role: str, question: _Question) -> tuple[Hashable, ...]:
     """Ways to find a recorded call, best first. Work may fall to another member of a role."""
     system, contract, heard = question
+    member = _pool_of(member)
     nameless = hash(system.replace(member, ""))
     return (
         ("member", member, question),

@@ -24,6 +24,8 @@ from mobpack_runtime.schemas import validator_of
 Json = dict[str, Any]
 
 _TRIES = 12  # misses in a row before a kind of value is given up
+_FEW_ITEMS = 3  # so that a map over the list has something to do
+_SHORT_ITEM_CHARS = 1_000  # a longer one is not repeated, as lists within lists would multiply
 _SHORT_EXAMPLES = ("a@b.example", "urn:x:1", "b.example")  # for a format with a `maxLength`
 _HINTS = {
     "object": {"properties", "required", "minProperties", "additionalProperties"},
@@ -179,16 +181,23 @@ class _Search:
         head = [next(self.values(part, refs), _NONE) for part in fixed[: node.get("maxItems")]]
         if any(value is _NONE for value in head):
             return
+        few = int(min(_FEW_ITEMS, node.get("maxItems", math.inf))) - len(head)
         wanted = int(min(max(node.get("minItems", 0), 1), node.get("maxItems", math.inf)))
         wanted = max(wanted - len(head), 0)
         self._spend(wanted)
         items = self.values(item, refs)
         if node.get("uniqueItems"):
             items = (value for value in items if value not in head)
+            if wanted and few > wanted:
+                first = list(islice(items, few))
+                yield head + first
+                items = (value for value in chain(first, items))
             while wanted and (tail := list(islice(items, wanted))):
                 yield head + tail
         elif wanted:
-            for value in items:
+            for number, value in enumerate(items):
+                if not number and few > wanted and len(repr(value)) < _SHORT_ITEM_CHARS:
+                    yield head + [value] * few
                 self._spend(wanted * len(repr(value)) * MAX_EXAMPLE_STEPS / MAX_EXAMPLE_CHARS)
                 yield head + [value] * wanted
         yield head

@@ -1,12 +1,13 @@
 """The runs of one open mob. Every run starts, resumes and is retried here."""
 
 import asyncio
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from itertools import cycle
 from typing import Any
 
 from msgspec import Raw, structs
 
+from mobpack_runtime.agent import notes
 from mobpack_runtime.engine.budgets import CANCEL_REQUESTED, lowered
 from mobpack_runtime.engine.context import MobContext
 from mobpack_runtime.engine.features import Feature
@@ -182,7 +183,7 @@ class MobRuns(Feature):
             self._log.record(ev.FlowRetried(run_id, Raw(encode((run, budget)))))
             self._log.journal.put(reports.detail_key(self._log, run_id), None)
             if lead is not None:
-                opening = Message("user", (_second_opening(start, summary), *introduction))
+                opening = _second_opening(start, introduction, summary)
                 mob.members.admit(lead, opening, "host", run_id)
             self._announce_and_drive(run_id, texts, file_values)
 
@@ -280,8 +281,8 @@ def check_retryable(summary: RunSummary) -> None:
         )
 
 
-def _second_opening(start: ev.FlowStarted, failed: RunSummary) -> Text:
-    """It repeats the task, which the lead's failed turn may never have taken in."""
-    why = failed.error.message if failed.error else failed.status
-    notice = f"[Notice] Work on this stopped early ({why}). Go on from what is already done."
-    return Text(f"{opening_message(start.params)}\n\n{notice}")
+def _second_opening(
+    start: ev.FlowStarted, introduction: Sequence[Block], failed: RunSummary
+) -> Message:
+    first = Message("user", (Text(opening_message(start.params)), *introduction))
+    return notes.asked_again(first, failed.error.message if failed.error else failed.status)

@@ -1,6 +1,7 @@
 """The step that a person answers."""
 
 from mobpack_runtime.errors import InputError
+from mobpack_runtime.messages import Message
 from mobpack_runtime.runs.steps.items import Batch, ItemSteps
 from mobpack_runtime.state import events as ev
 from mobpack_runtime.state.mob_state import item_id
@@ -24,11 +25,26 @@ class _Asking(Batch):
                 schema=run.extras.reply_schemas.get(self.name),
                 run_id=run.id,
             )
-            answer = await run.mob.questions.ask(run.mob.log, question, run.limits.approval_seconds)
+            answer = await self._wait_for_answer(question)
         except InputError as error:
             self.fail(index, 0, str(error), may_pass=False)
         else:
             self.complete(index, answer.id or 0, answer.text)
+
+    async def _wait_for_answer(self, question: ev.QuestionAsked) -> Message:
+        mob = self.run.mob
+        answering = mob.questions.ask(mob.log, question, self.run.limits.approval_seconds)
+        if mob.setup.tracer is None:
+            return await answering
+        attributes = {"mobpack.step.id": self.name, "mobpack.question.id": question.question_id}
+        span = mob.setup.tracer.span(f"question {self.name}", attributes, self.span_of(0))
+        error: str | None = "unanswered"
+        try:
+            answer = await answering
+            error = None
+            return answer
+        finally:
+            span.end(error=error)
 
 
 class AskSteps(ItemSteps):

@@ -74,7 +74,7 @@ class _Calls(Batch):
             await run.mob.log.journal.sync()
             try:
                 context = self._context_for(call)
-                text = self._checked(await self._run_tool(call, arguments, context))
+                text = self._checked(await self._run_tool(index, call, arguments, context))
                 if context.files is not None:
                     await context.files.commit()
             except StoreError:
@@ -103,7 +103,9 @@ class _Calls(Batch):
         files = files_for(self._tool, lambda: mob.files.of_work(self.run.id))
         return CallContext(call.id, mob.id, identity=self.name, permitted=(), files=files)
 
-    async def _run_tool(self, call: ToolCall, arguments: object, context: CallContext) -> object:
+    async def _run_tool(
+        self, index: int, call: ToolCall, arguments: object, context: CallContext
+    ) -> object:
         mob = self.run.mob
         if mob.setup.tracer is None:
             return await self._tool.run(arguments, context)
@@ -112,7 +114,7 @@ class _Calls(Batch):
             "gen_ai.tool.name": call.name,
             "gen_ai.tool.call.id": call.id,
         }
-        span = mob.setup.tracer.span(f"execute_tool {call.name}", attributes, self.span)
+        span = mob.setup.tracer.span(f"execute_tool {call.name}", attributes, self.span_of(index))
         error: str | None = "tool_error"
         try:
             result = await self._tool.run(arguments, context)

@@ -59,6 +59,7 @@ class Batch(ABC):
         self._list = _list_at(self.extras.for_each, self.values) if self.extras.for_each else [None]
         settled = self.items.replies.keys() | self.items.errors.keys() | self.items.under_way.keys()
         self._unstarted = [index for index in reversed(range(begun.count)) if index not in settled]
+        self._item_spans: dict[int, Span] = {}
         self._active = 0
         self._failures_in_a_row = 0
         self.reason_for_the_rest = "too many items failed in a row"
@@ -72,9 +73,16 @@ class Batch(ABC):
     @abstractmethod
     def start_item(self, index: int, attempt: int) -> None: ...
 
-    @property
-    def span(self) -> Span | None:
-        return self._kind.spans.get(node_key(self.name, self._visit.place))
+    def span_of(self, index: int) -> Span | None:
+        """What the item's work belongs to: in a map its own span, and otherwise the step's."""
+        step_span = self._kind.spans.get(node_key(self.name, self._visit.place))
+        tracer = self.run.mob.setup.tracer
+        if tracer is None or not self.items.begun.is_map:
+            return step_span
+        if index not in self._item_spans:
+            attributes = {"mobpack.step.id": self.name, "mobpack.item.index": index}
+            self._item_spans[index] = tracer.span(f"item {self.name}", attributes, step_span)
+        return self._item_spans[index]
 
     def item(self, index: int) -> Item:
         return Item(index, self._list[index])
@@ -100,6 +108,8 @@ class Batch(ABC):
         return self._failures_in_a_row < MAP_FAILURES_IN_A_ROW and not self.run.is_stopped()
 
     def complete(self, index: int, reply: int, text: str) -> None:
+        if span := self._item_spans.pop(index, None):
+            span.end()
         self.run.texts[reply] = text
         done = len(self.items.replies) + 1
         self.run.record(ev.ItemCompleted(*self.at, index, reply, done, self.items.begun.count))
@@ -113,6 +123,9 @@ class Batch(ABC):
         if retry:
             self.start_item(index, attempt + 1)
             return
+        if self.items.begun.is_map and (span := self.span_of(index)):
+            del self._item_spans[index]
+            span.end(error="failed")
         self._failures_in_a_row += 1
         self._active -= 1
         self.fill()

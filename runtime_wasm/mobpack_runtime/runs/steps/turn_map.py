@@ -29,7 +29,6 @@ class _Turns(Batch):
             return
         self.is_json = wants_json(run, self.name)
         self._options = turn_options(run, self.name, fresh=True)
-        self._span = self.span
         self._idle: list[str] = []
         followed = self.follow()
         for started in followed:
@@ -89,8 +88,8 @@ class _Turns(Batch):
         started = ev.ItemStarted(*self.at, index, attempt, identity, work_ref)
         run.record(started)
         members.watch(work_ref, partial(self._turn_ended, started))
-        if self._span is not None:
-            run.mob.spans[work_ref] = self._span
+        if span := self.span_of(index):
+            run.mob.spans[work_ref] = span
 
     def _turn_ended(
         self, started: ev.ItemStarted, ended: ev.WorkFinished, reply: Message | None

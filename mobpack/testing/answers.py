@@ -1,0 +1,35 @@
+"""Answers to a run's questions while it is recorded or replayed."""
+
+from collections.abc import Awaitable, Mapping
+
+from mobpack_runtime.engine.questions import Question
+from mobpack_runtime.offline.recording import RecordedAnswer, Recording
+from mobpack_runtime.offline.replay import ReplayModel
+from mobpack_runtime.runs.handle import Answerer
+
+
+def case_answerer(
+    given: Mapping[str, object],
+    noted_in: Recording,
+    replay: ReplayModel | None,
+    person: Answerer | None = None,
+) -> Answerer:
+    """It tries what a case gives, then the replay, then the person. Otherwise the run parks."""
+
+    async def find(question: Question) -> object:
+        for key in (question.identity, question.text):
+            if key in given:
+                return given[key]
+        if replay is not None and (recorded := replay.answer(question.identity, question.text)):
+            return recorded.value
+        if person is None:
+            raise EOFError
+        said = person(question)
+        return await said if isinstance(said, Awaitable) else said
+
+    async def answer(question: Question) -> object:
+        value = await find(question)
+        noted_in.answers.append(RecordedAnswer(question.identity, question.text, value))
+        return value
+
+    return answer
