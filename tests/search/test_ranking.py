@@ -9,7 +9,7 @@ from mobpack_runtime.documents import Part
 from mobpack_runtime.documents.text import markdown_parts
 from mobpack_runtime.limits.search import PASSAGE_CHARS, SEARCH_HITS, SNIPPET_CHARS
 from mobpack_runtime.search.index import Index
-from mobpack_runtime.search.ranking import Ranking, snippet_start
+from mobpack_runtime.search.ranking import Ranking, snippet_starts
 from mobpack_runtime.search.words import weigh_query
 
 
@@ -22,7 +22,7 @@ def index_of(texts):
 
 def best(index, query):
     weights = weigh_query(query)
-    return Ranking(index.passages).best(
+    return Ranking(index.lengths).best(
         weights, {term: index.terms.postings(term) for term in weights}
     )
 
@@ -42,7 +42,7 @@ def test_the_short_cuts_change_no_ranking():
     odds = [1 / rank for rank in range(1, 200)]
     texts = [" ".join(chance.choices(words, odds, k=chance.randint(5, 80))) for _ in range(400)]
     index = index_of(texts)
-    ranking = Ranking(index.passages)
+    ranking = Ranking(index.lengths)
     for _ in range(100):
         weights = weigh_query(" ".join(chance.choices(words, odds, k=chance.randint(1, 12))))
         found = {term: index.terms.postings(term) for term in weights}
@@ -83,12 +83,12 @@ def test_any_query_is_text_and_a_snippet_holds_the_match(noise, query, times):
     text = f"{noise[:20] * times} zebras {noise[:20] * times}"
     index = index_of([text.replace("#", "")[:PASSAGE_CHARS] + " word"])
     assert best(index, f"word {query}")
-    start = snippet_start(text, weigh_query("zebra"))
+    (start,) = snippet_starts([text], weigh_query("zebra"))
     assert "zebra" in text[start : start + SNIPPET_CHARS].lower()
 
 
 def test_a_snippet_is_where_most_of_the_query_is():
     text = "A refund. " + "Other words. " * 80 + "The card gets a refund. " + "More. " * 80
-    start = snippet_start(text, weigh_query("refund card"))
+    (start,) = snippet_starts([text], weigh_query("refund card"))
     assert "The card gets a refund." in text[start : start + SNIPPET_CHARS]
     assert text[start - 1] == " "

@@ -13,7 +13,7 @@ from mobpack_runtime.limits import search as limits
 from mobpack_runtime.pack import FileEntry
 from mobpack_runtime.pack.paths import SEARCH_FOLDER
 from mobpack_runtime.search.assets import AssetIndex, Unreadable
-from mobpack_runtime.search.index import Natural, Passage
+from mobpack_runtime.search.index import Natural
 from mobpack_runtime.search.terms import Postings
 
 FORMAT = 1
@@ -28,7 +28,8 @@ class Stamp(Struct, frozen=True):
 
 
 class Catalog(Stamp, frozen=True):
-    passages: list[Passage]
+    passages: list[Raw]  # each is decoded only for a hit
+    lengths: list[Natural]
     word_files: Annotated[int, Meta(ge=1)]
     text_files: dict[int, int]  # which one holds a document's extracted text
     unreadable: dict[int, Unreadable]
@@ -79,7 +80,8 @@ def index_files(assets: AssetIndex, stamp: Stamp) -> dict[str, bytes]:
     catalog = Catalog(
         format=stamp.format,
         assets=stamp.assets,
-        passages=index.passages,
+        passages=[Raw(msgpack.encode(passage)) for passage in index.passages],
+        lengths=index.lengths,
         word_files=word_files,
         text_files={document: n for n, group in enumerate(groups) for document in group},
         unreadable=assets.unreadable,

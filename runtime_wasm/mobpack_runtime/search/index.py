@@ -19,13 +19,13 @@ class Passage(Struct, frozen=True, array_like=True, gc=False):
     document: Natural
     start: Natural  # in the document's text
     end: Natural
-    words: Natural
     place: Place
 
 
 class Index:
     def __init__(self) -> None:
         self.passages: list[Passage] = []
+        self.lengths: list[int] = []  # of the passages, in words
         self.terms = Terms()
 
     def add(self, document: int, name: str, parts: Sequence[Part]) -> Iterator[None]:
@@ -39,8 +39,8 @@ class Index:
             for text in _cut(part.text):
                 body = prepared(text)
                 self.terms.add(len(self.passages), f"{title} " * _TITLE_WEIGHT + body)
-                words = 1 + body.count(" ") + body.count("\n")  # near enough, and quick
-                self.passages.append(Passage(document, start, start + len(text), words, place))
+                self.lengths.append(1 + body.count(" ") + body.count("\n"))  # near enough
+                self.passages.append(Passage(document, start, start + len(text), place))
                 start += len(text)
                 yield
 

@@ -23,7 +23,7 @@ from mobpack_runtime.search.assets import (
 )
 from mobpack_runtime.search.index import Passage
 from mobpack_runtime.search.pacing import Pacer
-from mobpack_runtime.search.ranking import Ranking, snippet_start
+from mobpack_runtime.search.ranking import Ranking, snippet_starts
 from mobpack_runtime.search.terms import Postings
 from mobpack_runtime.search.words import weigh_query
 
@@ -63,22 +63,25 @@ class Library:
             if self._ranking is None:
                 if isinstance(source, _Made):
                     await source.complete(pack)
-                self._ranking = Ranking(source.passages)
+                self._ranking = Ranking(source.lengths)
         weights = weigh_query(query)
         found = await source.postings(pack, list(weights))
         worth = self._ranking.worth(weights, found)
-        passages = [source.passages[number] for number in self._ranking.best(weights, found)]
+        passages = [source.passage(number) for number in self._ranking.best(weights, found)]
         documents = list(dict.fromkeys(passage.document for passage in passages))
         # All at once, because each may be a request.
         texts = await asyncio.gather(*(self.text(pack, number) for number in documents))
-        hits = []
-        for passage in passages:
-            text = texts[documents.index(passage.document)][passage.start : passage.end]
-            start = snippet_start(text, worth)
-            snippet = text[start : start + limits.SNIPPET_CHARS]
-            path = self.paths[passage.document]
-            hits.append(Hit(path, passage.place, passage.start + start, snippet))
-        return hits
+        by_document = dict(zip(documents, texts, strict=True))
+        cut = [by_document[passage.document][passage.start : passage.end] for passage in passages]
+        return [
+            Hit(
+                path=self.paths[passage.document],
+                place=passage.place,
+                offset=passage.start + start,
+                snippet=text[start : start + limits.SNIPPET_CHARS],
+            )
+            for passage, text, start in zip(passages, cut, snippet_starts(cut, worth), strict=True)
+        ]
 
     async def text(self, pack: VerifiedPack, number: int) -> str:
         text = self._texts.pop(number, None) or await self._read(pack, number)
@@ -121,17 +124,25 @@ class _Shipped:
         if _decode(data, files.Stamp) != files.stamp_of(pack.files[path] for path in paths):
             return None
         catalog = _decode(data, files.Catalog)
-        named = {passage.document for passage in catalog.passages} | catalog.unreadable.keys()
-        if named != set(range(len(paths))):
+        if len(catalog.passages) != len(catalog.lengths):
             raise _malformed()
-        return cls(catalog)
+        if not all(0 <= number < len(paths) for number in catalog.unreadable):
+            raise _malformed()
+        return cls(catalog, len(paths))
 
-    def __init__(self, catalog: files.Catalog) -> None:
-        self.passages = catalog.passages
+    def __init__(self, catalog: files.Catalog, documents: int) -> None:
+        self.lengths = catalog.lengths
+        self._documents = documents
         self.unreadable = catalog.unreadable
         self._catalog = catalog
         self._word_files: dict[str, dict[str, Raw]] = {}  # the latest
         self._fetching: defaultdict[int, asyncio.Lock] = defaultdict(asyncio.Lock)
+
+    def passage(self, number: int) -> Passage:
+        passage = _decode(self._catalog.passages[number], Passage)
+        if passage.document >= self._documents:
+            raise _malformed()
+        return passage
 
     def has_seen(self, number: int) -> bool:
         return True
@@ -165,7 +176,7 @@ class _Shipped:
             postings = files.decode_postings(stored)
         except ValueError:
             raise _malformed() from None
-        if postings.passages and postings.passages[-1] >= len(self.passages):
+        if postings.passages and postings.passages[-1] >= len(self.lengths):
             raise _malformed()
         return postings
 
@@ -176,12 +187,15 @@ class _Made:
     def __init__(self, paths: list[str]) -> None:
         self._paths = paths  # in the pack's order, which expands each frame once
         self._assets = AssetIndex()
-        self.passages: list[Passage] = self._assets.index.passages
+        self.lengths: list[int] = self._assets.index.lengths
         self.unreadable: dict[int, Unreadable] = self._assets.unreadable
         self._done = 0
         self._steps: Iterator[None] | None = None  # of the asset under way
         self._postings = lru_cache(limits.CACHED_TERMS)(self._assets.index.terms.postings)
         self._pacer = Pacer()
+
+    def passage(self, number: int) -> Passage:
+        return self._assets.index.passages[number]
 
     def has_seen(self, number: int) -> bool:
         return number < self._done
@@ -207,7 +221,7 @@ class _Made:
         return self._assets.texts.get(number)
 
 
-def _decode(data: bytes, shape: type[T]) -> T:
+def _decode(data: bytes | Raw, shape: type[T]) -> T:
     try:
         return msgpack.decode(data, type=shape)
     except (ValueError, RecursionError):

@@ -8,19 +8,19 @@ from collections import Counter
 from collections.abc import Mapping, Sequence
 
 from mobpack_runtime.limits.search import SEARCH_HITS, SNIPPET_CHARS
-from mobpack_runtime.search.index import Passage
 from mobpack_runtime.search.terms import Postings, terms_of
-from mobpack_runtime.search.words import LEAST_SUBJECT_WEIGHT, UNSPACED, words_of
+from mobpack_runtime.search.words import LEAST_SUBJECT_WEIGHT, words_of
 
-_K1 = 1.5  # how slowly the repeats of a word stop counting
+_K1 = 1.2  # how slowly the repeats of a word stop counting
 _B = 0.75  # how much a passage's length counts against it
-_MAX_REPEATS = 3  # or a word in each row of a table would outweigh a rare one
-_TOKEN = re.compile(rf"[{UNSPACED}]{{1,2}}|[^\s{UNSPACED}]{{1,100}}")
+_MAX_REPEATS = 2  # or a word in each row of a table would outweigh a rare one
+# A word of a script that has spaces, or two characters of any other.
+_TOKEN = re.compile(r"[!-\u0dff\u10a0-\u177f\u1e00-\u1fff]{1,100}|\S{1,2}")
 
 
 class Ranking:
-    def __init__(self, passages: Sequence[Passage]) -> None:
-        lengths = [passage.words for passage in passages]
+    def __init__(self, lengths: Sequence[int]) -> None:
+        """`lengths` are the passages', in words."""
         mean = sum(lengths) / (len(lengths) or 1) or 1
         self._damping = [_K1 * (1 - _B + _B * length / mean) for length in lengths]
 
@@ -70,18 +70,20 @@ def _share(postings: Postings, number: int, damping: float) -> float:
     return postings.counts[at] / (postings.counts[at] + damping)
 
 
-def snippet_start(text: str, worth: Mapping[str, float]) -> int:
-    """Where the stretch of SNIPPET_CHARS begins that holds the most of a query."""
-    if len(text) <= SNIPPET_CHARS:
-        return 0
-    words = {token: words_of(token) for token in set(_TOKEN.findall(text))}
-    initials = {term[0] for term in worth}  # stemming changes only a word's end
-    terms = terms_of({word for each in words.values() for word in each if word[0] in initials})
+def snippet_starts(texts: Sequence[str], worth: Mapping[str, float]) -> list[int]:
+    """Where in each text the stretch of SNIPPET_CHARS begins that holds the most of a query."""
+    words = {token: words_of(token) for token in set(_TOKEN.findall(" ".join(texts)))}
+    starts = tuple(term[: 2 if len(term) > 2 else 1] for term in worth)  # which stemming keeps
+    terms = terms_of({word for each in words.values() for word in each if word.startswith(starts)})
     matching = {
         token: matched
         for token, each in words.items()
         if (matched := [terms[word] for word in each if terms.get(word) in worth])
     }
+    return [_snippet_start(text, matching, worth) for text in texts]
+
+
+def _snippet_start(text: str, matching: Mapping[str, list[str]], worth: Mapping[str, float]) -> int:
     matches = [found for found in _TOKEN.finditer(text) if found[0] in matching]
     inside: Counter[str] = Counter()
     first = best_start = best_end = 0

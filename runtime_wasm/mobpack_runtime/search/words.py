@@ -11,14 +11,14 @@ from mobpack_runtime.search.terms import terms_of
 
 # Thai, Lao, Burmese, Khmer, Japanese and Chinese have no spaces, and Korean joins particles to
 # its words. Their terms are single characters and pairs of neighbours.
-UNSPACED = "\u0e00-\u0eff\u1000-\u109f\u1780-\u17ff\u3041-\u30ff\u3400-\u9fff\uac00-\ud7a3"
-_UNSPACED_RUN = re.compile(f"[{UNSPACED}]+")
+_UNSPACED = "\u0e00-\u0eff\u1000-\u109f\u1780-\u17ff\u3041-\u30ff\u3400-\u9fff\uac00-\ud7a3"
+_UNSPACED_RUN = f"[{_UNSPACED}]+"  # compiled on first use, which takes a while
 _LETTER = r"[^\0-/:-@\[-`{-\x7f]"  # as FTS5's `ascii` tokenizer has it
 _WORD = re.compile(f"{_LETTER}+")
 _JOINT = re.compile(rf"[-./:_](?:(?<=-)\n)?(?=({_LETTER}{{1,{MAX_JOINED_CHARS}}}))")
 _BEYOND_ASCII = re.compile(r"[^\0-\x7f][^\0-\x7f]*+(?:[ ,.]++[^\0-\x7f]++)*+")
 # Unicode does not count the vowels of Indic scripts and of Thai as letters.
-_NOT_OF_A_WORD = re.compile(rf"[^\0-\x7f\w\u0900-\u0963\u0966-\u0dff{UNSPACED}]")
+_NOT_OF_A_WORD = rf"[^\0-\x7f\w\u0900-\u0963\u0966-\u0dff{_UNSPACED}]"
 # Accents, Hebrew and Arabic vowel points, and what is invisible.
 _IGNORED = re.compile(
     "[\u0300-\u036f\u0591-\u05bd\u05bf-\u05c7\u0640\u064b-\u065f\u0670\xad\u200c\u200d\u2060]"
@@ -72,6 +72,8 @@ def prepared(text: str) -> str:
 
 
 def words_of(text: str) -> list[str]:
+    if text.isascii() and text.isalnum():
+        return [text.lower()]
     return _WORD.findall(prepared(text))
 
 
@@ -79,7 +81,7 @@ def words_of(text: str) -> list[str]:
 def _folded(text: str) -> str:
     text = _IGNORED.sub("", unicodedata.normalize("NFKD", text)).casefold()
     text = unicodedata.normalize("NFC", text).translate(_PLAIN_LETTERS)
-    return _UNSPACED_RUN.sub(_characters_and_pairs, _NOT_OF_A_WORD.sub(" ", text))
+    return re.sub(_UNSPACED_RUN, _characters_and_pairs, re.sub(_NOT_OF_A_WORD, " ", text))
 
 
 def _characters_and_pairs(found: re.Match[str]) -> str:
@@ -98,7 +100,7 @@ def weigh_query(query: str) -> dict[str, float]:
     weights: dict[str, float] = {}
     for word, term in terms_of(counts).items():
         weight = _FILLER_WEIGHT if word in filler else counts[word]
-        if len(word) == 1 and _UNSPACED_RUN.match(word):
+        if len(word) == 1 and not word.isascii() and re.match(_UNSPACED_RUN, word):
             weight *= LEAST_SUBJECT_WEIGHT
         weights[term] = weights.get(term, 0) + weight
     return weights

@@ -25,5 +25,5 @@ async def best_names(texts: Mapping[str, str], query: str) -> list[str]:
         await pacer.run(index.add(number, name, [Part(texts[name])]))
     weights = weigh_query(query)
     found = {term: index.terms.postings(term) for term in weights}
-    best = Ranking(index.passages).best(weights, found)
+    best = Ranking(index.lengths).best(weights, found)
     return list(dict.fromkeys(names[index.passages[number].document] for number in best))
