@@ -17,6 +17,10 @@ TYPE_CHECKING = False  # which saves importing `typing`
 ADVISERS.append(lambda error: import_module("mobpack.api.remedies").remedy_for(error))
 
 _MODULE_OF = {
+    "files": "mobpack.api.files",
+    "files_async": "mobpack.api.files",
+    "read_file": "mobpack.api.files",
+    "read_file_async": "mobpack.api.files",
     "Host": "mobpack.api.mobs",
     "MobBootstrapSpec": "mobpack.api.mobs",
     "PackWarning": "mobpack.api.mobs",
@@ -107,6 +111,8 @@ _MODULE_OF = {
     "ModelError": "mobpack_runtime.errors",
     "RefusedError": "mobpack_runtime.errors",
     "StoreError": "mobpack_runtime.errors",
+    "RunFile": "mobpack_runtime.files",
+    "NewFile": "mobpack_runtime.files.sources",
     "Limits": "mobpack_runtime.limits.runs",
     "Image": "mobpack_runtime.messages",
     "Message": "mobpack_runtime.messages",
@@ -131,6 +137,10 @@ _MODULE_OF = {
 }
 
 if TYPE_CHECKING:
+    from mobpack.api.files import files as files
+    from mobpack.api.files import files_async as files_async
+    from mobpack.api.files import read_file as read_file
+    from mobpack.api.files import read_file_async as read_file_async
     from mobpack.api.mobs import Host as Host
     from mobpack.api.mobs import MobBootstrapSpec as MobBootstrapSpec
     from mobpack.api.mobs import PackWarning as PackWarning
@@ -221,6 +231,8 @@ if TYPE_CHECKING:
     from mobpack_runtime.errors import ModelError as ModelError
     from mobpack_runtime.errors import RefusedError as RefusedError
     from mobpack_runtime.errors import StoreError as StoreError
+    from mobpack_runtime.files import RunFile as RunFile
+    from mobpack_runtime.files.sources import NewFile as NewFile
     from mobpack_runtime.limits.runs import Limits as Limits
     from mobpack_runtime.messages import Image as Image
     from mobpack_runtime.messages import Message as Message

@@ -23,12 +23,17 @@ from mobpack_runtime.engine.continuity import (
     LeaseProvider,
 )
 from mobpack_runtime.engine.members import Failure, ReconcileReport
-from mobpack_runtime.messages import Native, Reasoning, ToolCall, ToolResult, Usage
+from mobpack_runtime.files import StoredFile
+from mobpack_runtime.files.calls import CallFiles
+from mobpack_runtime.files.sources import Upload
+from mobpack_runtime.files.uploads import Uploads
+from mobpack_runtime.messages import File, Native, Reasoning, ToolCall, ToolResult, Usage
 from mobpack_runtime.mob.view import MemberStatus
 from mobpack_runtime.offline.drift import Drift
 from mobpack_runtime.offline.recording import Exchange, RecordedError
 from mobpack_runtime.providers.catalog import Endpoint
 from mobpack_runtime.providers.model import ModelReply, ModelRequest, ToolSpec
+from mobpack_runtime.runs.file_outputs import RunOutputs
 from mobpack_runtime.runs.removal import Removal
 from mobpack_runtime.services.schedules.records import (
     Action,
@@ -63,6 +68,7 @@ __all__ = [
     "Action",
     "Binding",
     "BlobStore",
+    "CallFiles",
     "Changes",
     "Claim",
     "ContinuityRecord",
@@ -74,6 +80,7 @@ __all__ = [
     "Evidence",
     "Exchange",
     "Failure",
+    "File",
     "ItemLink",
     "Lease",
     "LeaseProvider",
@@ -99,6 +106,7 @@ __all__ = [
     "ResumeOptions",
     "RunError",
     "RunOptions",
+    "RunOutputs",
     "Schedule",
     "ScheduleSettings",
     "SessionService",
@@ -108,6 +116,7 @@ __all__ = [
     "Signature",
     "SiteOptions",
     "SiteReport",
+    "StoredFile",
     "Subscription",
     "Target",
     "Team",
@@ -122,6 +131,8 @@ __all__ = [
     "TurnLink",
     "TurnRequest",
     "TurnResult",
+    "Upload",
+    "Uploads",
     "Usage",
     "WorkGraphCaller",
     "WorkGraphEvent",

@@ -14,6 +14,7 @@ REMEDIES: RemedyTable = {
     "no_param": lambda facts: f"Pass params={{{facts['name']!r}: VALUE}}.",
     "no_file": lambda facts: f"Pass files={{{facts['name']!r}: PATH}}.",
     "file_as_param": lambda facts: f"Pass files={{{facts['name']!r}: PATH}}.",
+    "output_exists": "Call mobpack.files with another folder, or with overwrite=True.",
     "other_flows": "Pass flow= with one of them.",
     "no_flows": "Leave out flow=.",
     "no_provider": "To try the team with no model, pass model='rehearsal'.",

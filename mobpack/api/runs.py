@@ -9,7 +9,9 @@ from collections.abc import (
     Sequence,
 )
 from contextlib import asynccontextmanager
-from typing import Any, TypedDict, Unpack
+from os import PathLike
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, TypedDict, Unpack
 
 from mobpack.api.forms import plain_form
 from mobpack.api.mobs import Host, Storage, TeamSource, open_runtime, open_team_and_warn
@@ -17,9 +19,10 @@ from mobpack_runtime.agent.tools import Tool
 from mobpack_runtime.engine.approvals import Decision
 from mobpack_runtime.engine.context import FeatureFactory
 from mobpack_runtime.engine.setup import MobOptions
-from mobpack_runtime.errors import InputError
+from mobpack_runtime.errors import InputError, MobpackError
 from mobpack_runtime.limits.runs import Limits
 from mobpack_runtime.mob.placement import reachable_hosts
+from mobpack_runtime.mob.runtime import Runtime
 from mobpack_runtime.providers.model import Model
 from mobpack_runtime.runs.handle import Answerer, Approver, RunHandle
 from mobpack_runtime.runs.reports import RunReport
@@ -28,6 +31,9 @@ from mobpack_runtime.state.feed import PublicEvent, Subscription
 from mobpack_runtime.state.summaries import RunSummary
 from mobpack_runtime.store.journal import storable
 from mobpack_signing.trust import TrustPolicy
+
+if TYPE_CHECKING:
+    from mobpack_runtime.files.sources import FileInputs
 
 OnEvent = Callable[[PublicEvent], None]
 Decisions = Mapping[str, bool | Decision]
@@ -46,11 +52,14 @@ class ResumeOptions(TypedDict, total=False):
     approve: Approver | None  # without one, a run that needs an approval is parked
     ask: Answerer | None  # and without this, one that has a question
     on_start: Callable[[str], None]  # gets the run's id once the run is stored
+    output: str | PathLike[str] | None  # a folder for the files of a run that completes
+    overwrite: bool  # whether those may replace others
 
 
 class RunOptions(ResumeOptions, total=False):
     flow: str | None
     params: Mapping[str, Any] | None
+    files: "FileInputs | None"  # by input: a path or a `NewFile`, or a list of them
     mob: str | None  # a mob to keep, whose members remember earlier runs
     hosts: bool  # spread the new members over the bound hosts
     detach: bool  # only store the run, for a server or `resume` to carry on
@@ -115,6 +124,31 @@ async def see_through(
         return await run.wait_or_park(options.get("approve"), options.get("ask"))
 
 
+def _check_output(options: ResumeOptions) -> None:
+    if (output := options.get("output")) is not None:
+        from mobpack.platform.output_folder import check_output_folder
+
+        if options.get("detach"):
+            raise InputError("a run that is only stored has no files to write yet")
+        check_output_folder(Path(output))
+
+
+async def _delivered(report: RunReport, runtime: Runtime, options: ResumeOptions) -> RunReport:
+    """If the files cannot be written, the error has the fact `run_id`, to get them with."""
+    if (output := options.get("output")) is not None and report.status == "completed":
+        from mobpack.platform.output_folder import write_files
+
+        outputs = await runtime.runs.open_files(report.run_id)
+        overwrite = options.get("overwrite", False)
+        try:
+            await write_files(outputs.files, outputs.read, Path(output), overwrite=overwrite)
+        except MobpackError as error:
+            error.args = (f"run {report.run_id} completed, but {error}",)
+            error.facts["run_id"] = report.run_id
+            raise
+    return report
+
+
 async def run_async(
     pack: TeamSource, prompt: str | None = None, **options: Unpack[RunOptions]
 ) -> RunReport:
@@ -123,6 +157,7 @@ async def run_async(
     Cancelling this leaves the run interrupted, to be resumed.
     """
     _check_names(options, RunOptions.__annotations__)
+    _check_output(options)
     host = host_for(options)
     model = options.get("model")
     async with open_team_and_warn(pack, host.trust) as team, open_runtime(host) as runtime:
@@ -132,12 +167,13 @@ async def run_async(
             params=options.get("params"),
             model=model if isinstance(model, str) else None,
             mob=options.get("mob"),
+            files=options.get("files"),
             hosts=await reachable_hosts(runtime) if options.get("hosts") else (),
         )
         if options.get("detach"):
             return await runtime.runs.store(team, request)
         run = await runtime.runs.start(team, request, subscribe=_is_watched(options))
-        return await see_through(run, options)
+        return await _delivered(await see_through(run, options), runtime, options)
 
 
 async def resume_async(
@@ -155,8 +191,10 @@ async def resume_async(
     async with open_runtime(host_for(options)) as runtime:
         run = await runtime.runs.resume(run_id, subscribe=_is_watched(options))
         if run is None:
-            return await runtime.runs.get(run_id)
-        return await see_through(run, options, decisions, answers)
+            report = await runtime.runs.get(run_id)
+        else:
+            report = await see_through(run, options, decisions, answers)
+        return await _delivered(report, runtime, options)
 
 
 async def retry_async(run_id: str, **options: Unpack[ResumeOptions]) -> RunReport:
@@ -164,7 +202,7 @@ async def retry_async(run_id: str, **options: Unpack[ResumeOptions]) -> RunRepor
     _check_resume_options(options)
     async with open_runtime(host_for(options)) as runtime:
         run = await runtime.runs.retry(run_id, subscribe=_is_watched(options))
-        return await see_through(run, options)
+        return await _delivered(await see_through(run, options), runtime, options)
 
 
 def _is_watched(options: ResumeOptions) -> bool:
@@ -173,6 +211,7 @@ def _is_watched(options: ResumeOptions) -> bool:
 
 def _check_resume_options(options: ResumeOptions) -> None:
     _check_names(options, ResumeOptions.__annotations__)
+    _check_output(options)
     if isinstance(options.get("model"), str):
         raise InputError("a run keeps its model; pass only a model object")
 

@@ -41,6 +41,7 @@ COMMANDS = {
         "retry": "Go on with a failed run.",
         "cancel": "End a run for good.",
         "logs": "Show or follow a run's events.",
+        "files": "List a run's files, or write them into a folder.",
         "rm": "Remove runs that have ended.",
         "prune": "Remove old runs, and trim the caches.",
     },

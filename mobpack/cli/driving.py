@@ -4,6 +4,7 @@ import shlex
 import sys
 from collections import deque
 from collections.abc import Callable, Container, Coroutine, Iterator
+from pathlib import Path
 from typing import Any, NoReturn
 
 import msgspec
@@ -27,7 +28,15 @@ from mobpack_runtime.state.ids import is_unnamed, is_within, root_id
 from mobpack_runtime.state.summaries import RunError
 
 # Given again to `resume`, because they belong to the process and not to the run.
-_REPEATED_OPTIONS = ("--key", "--trust-policy", "--threshold", "--allow", "--limit")
+_REPEATED_OPTIONS = (
+    "--key",
+    "--trust-policy",
+    "--threshold",
+    "--allow",
+    "--limit",
+    "--output",
+    "-o",
+)
 _CAUSES_OF_LIMITS = ("budget_exhausted", "time_limit", "loop_limit", "runaway")
 _EXIT_STATUS = {"completed": 0, "parked": 4}
 
@@ -36,6 +45,9 @@ def drive(
     start: Callable[[running.ResumeOptions], Coroutine[Any, Any, RunReport]],
     quiet: bool,
     as_json: bool,
+    *,
+    output: Path | None,
+    overwrite: bool,
 ) -> NoReturn:
     started: list[str] = []
     last_shown: deque[str] = deque(maxlen=1)
@@ -62,13 +74,20 @@ def drive(
         note(f"warning: {warning.message}")
     if not is_unnamed(report.mob_id):
         _mention_schedules(report.mob_id)
+    delivery_status = 0
+    if report.files:
+        from mobpack.cli.run_files import deliver
+
+        delivery_status = deliver(report, output, overwrite=overwrite, quiet=quiet)
+    elif output is not None and report.status == "completed":
+        note(f"The run wrote no files, so there are none for {output}.")
     if report.status != "completed" or not quiet:
         note(closing_line(report))
     if report.status == "failed" and report.error:
         note(f"To go on from what failed: {_retry_command_line(report.run_id, report.error)}")
     if report.status == "parked":
         explain_parking(report)
-    sys.exit(_EXIT_STATUS.get(report.status, 1))
+    sys.exit(delivery_status or _EXIT_STATUS.get(report.status, 1))
 
 
 def print_result(report: RunReport, shown: Container[str]) -> None:

@@ -33,6 +33,7 @@ REMEDIES: RemedyTable = {
     "no_param": lambda facts: f"Give --param {shlex.quote(facts['name'])}=VALUE.",
     "no_file": _give_file,
     "file_as_param": _give_file,
+    "output_exists": "Choose another --output, or add --overwrite.",
     "other_flows": "Give --flow with one of them.",
     "no_flows": "Leave out --flow.",
     "no_provider": "To try the team with no model, use --model rehearsal.",

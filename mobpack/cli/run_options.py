@@ -1,10 +1,14 @@
 """Options of the commands that set a team to work."""
 
+from collections.abc import Callable
 from functools import partial
+from pathlib import Path
+from typing import Any
 
 import click
 import msgspec
 
+from mobpack.cli.options import LOCAL_PATH
 from mobpack_runtime.errors import InputError
 from mobpack_runtime.limits.runs import Limits
 from mobpack_runtime.runs.typed_params import typed_params
@@ -26,14 +30,36 @@ limit_changes_option = _limit_option(callback=lambda _, __, pairs: limit_values(
 quiet_option = click.option("--quiet", "-q", is_flag=True, help="Show no progress.")
 
 
+def output_options(command: Callable[..., Any]) -> Callable[..., Any]:
+    """Add --output and --overwrite."""
+    output = click.option(
+        "--output",
+        "-o",
+        type=LOCAL_PATH,
+        metavar="DIR",
+        callback=lambda _, __, folder: folder and _usable_folder(folder),
+        help="Write the run's files into this folder.",
+    )
+    overwrite = click.option("--overwrite", is_flag=True, help="Let them replace other files.")
+    return output(overwrite(command))
+
+
+def _usable_folder(folder: Path) -> Path:
+    from mobpack.platform.output_folder import check_output_folder
+
+    check_output_folder(folder)
+    return folder
+
+
+def split_pair(option: str, pair: str, value: str = "VALUE") -> tuple[str, str]:
+    name, equals, text = pair.partition("=")
+    if not (name and equals):
+        raise InputError(f"{option} takes NAME={value}, not {pair!r}")
+    return name, text
+
+
 def split_pairs(option: str, pairs: tuple[str, ...]) -> dict[str, str]:
-    texts = {}
-    for pair in pairs:
-        name, equals, text = pair.partition("=")
-        if not (name and equals):
-            raise InputError(f"{option} takes NAME=VALUE, not {pair!r}")
-        texts[name] = text
-    return texts
+    return dict(split_pair(option, pair) for pair in pairs)
 
 
 def limit_values(pairs: tuple[str, ...]) -> dict[str, int]:

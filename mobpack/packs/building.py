@@ -21,6 +21,8 @@ from mobpack_runtime.limits import packs as limits
 from mobpack_runtime.pack import FileEntry, PackError
 from mobpack_runtime.pack.index import digest_of
 from mobpack_runtime.pack.paths import SEARCH_FOLDER, check_identity
+from mobpack_runtime.team.definition.diagnostics import Report
+from mobpack_runtime.team.definition.file_checks import check_own_folders
 from mobpack_runtime.team.definition.layout import MOBPACK_TOML
 from mobpack_signing.errors import InputError
 
@@ -226,6 +228,9 @@ def _write_searched(
         search_index=indexer.files if ships else None,
     )
     selection.notes += indexer.warnings()
+    report = Report()
+    check_own_folders([file.path for file in planned], report)
+    selection.notes += map(str, report.diagnostics)
     return entries
 
 

@@ -11,6 +11,7 @@ from mobpack.packs.source.reading import Source, survey_source
 from mobpack.platform.pack_reading import complete
 from mobpack_runtime.errors import InputError
 from mobpack_runtime.team.definition.diagnostics import Diagnostic, Report
+from mobpack_runtime.team.definition.file_checks import check_own_folders
 from mobpack_runtime.team.loading import survey_pack
 from mobpack_signing.trust import TrustPolicy
 
@@ -57,6 +58,7 @@ def validate(reference: Reference, trust: TrustPolicy | None = None) -> Validati
 def _check_can_pack(source: Source, report: Report) -> None:
     try:
         selection = Selection(source, own_files={})
+        check_own_folders([file.path for file in selection.files], report)
         for _ in selection.read(f for f in selection.files if selection.is_searched(f.path)):
             pass  # reading refuses a private key or a token
     except InputError as error:

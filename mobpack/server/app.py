@@ -14,6 +14,7 @@ from mobpack.server import live, rest
 from mobpack.server.callers import Clients
 from mobpack.server.console import Console
 from mobpack.server.events import EventStream, event_texts
+from mobpack.server.files import file_routes
 from mobpack.server.guard import JSON, Guard, client_of, read_body, refusal
 from mobpack.server.service import Service
 from mobpack_runtime.errors import InputError, MobpackError
@@ -54,6 +55,7 @@ def make_app(
         Route("/rpc", rpc, methods=["POST"]),
         Route(rest.STREAM_PATH, stream),
         WebSocketRoute(rest.LIVE_PATH, live.attach),
+        *file_routes(service),
         Route("/openapi.json", document),
         Route("/health", health),
         Route("/", console.serve),

@@ -2,10 +2,13 @@
 
 import asyncio
 import os
-from collections.abc import AsyncIterator, Awaitable, Callable
+from collections.abc import AsyncGenerator, AsyncIterator, Awaitable, Callable
 from contextlib import asynccontextmanager, suppress
 from dataclasses import replace
+from functools import partial
+from http import HTTPStatus
 from io import BytesIO
+from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple, cast
 from urllib.parse import quote, urlsplit
 
@@ -17,9 +20,10 @@ from mobpack.server.address import live_servers
 from mobpack_runtime.agent.service import SessionService, TurnLink, TurnRequest, TurnResult
 from mobpack_runtime.engine.hooks import Hooks
 from mobpack_runtime.errors import InputError, MobError, MobpackError, RefusedError
+from mobpack_runtime.files import RunFile
 from mobpack_runtime.jsonrpc import INVALID_PARAMS, read_frame, request_frame
 from mobpack_runtime.limits.runs import POLL_SECONDS
-from mobpack_runtime.limits.server import REQUEST_SECONDS
+from mobpack_runtime.limits.server import REQUEST_SECONDS, SEND_SECONDS
 from mobpack_runtime.providers.scripted import ScriptedModel
 from mobpack_runtime.rpc import Connection
 from mobpack_runtime.rpc.defining import team_name_of
@@ -99,6 +103,41 @@ async def line_to(
             return msgspec.to_builtins(await connection.call(method, {"mob_id": mob_id, **params}))
 
         yield call
+
+
+async def files_at(url: str, run_id: str, output: Path | None, *, overwrite: bool) -> list[RunFile]:
+    """`mobpack.files`, for a run on a server. Raises MobpackError."""
+    from mobpack.platform.output_folder import write_files
+
+    server = await server_of("", url)
+    assert server is not None
+    async with _session(server) as session:
+        answer = await _post(session, server, "run/files", {"run_id": run_id})
+        try:
+            files = msgspec.convert(answer["files"], list[RunFile])
+        except (msgspec.ValidationError, LookupError, TypeError):
+            raise MobpackError("that is not a mobpack server", case="bad_url") from None
+        if output is not None:
+            read = partial(_download, session, server, run_id)
+            await write_files(files, read, output, overwrite=overwrite)
+    return files
+
+
+async def _download(
+    session: "aiohttp.ClientSession", server: Server, run_id: str, name: str
+) -> AsyncGenerator[bytes, None]:
+    import aiohttp
+
+    url = f"{server.url}/v1/runs/{quote(run_id, safe='')}/files/{quote(name)}"
+    timeout = aiohttp.ClientTimeout(sock_connect=REQUEST_SECONDS, sock_read=SEND_SECONDS)
+    try:
+        async with session.get(url, allow_redirects=False, timeout=timeout) as answer:
+            if answer.status != HTTPStatus.OK:
+                raise MobpackError(f"the server answered HTTP {answer.status} for {name}")
+            async for piece in answer.content.iter_any():
+                yield piece
+    except aiohttp.ClientError as error:
+        raise MobpackError(f"the download of {name} broke: {error}", code="unreachable") from None
 
 
 @asynccontextmanager

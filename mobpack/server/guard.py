@@ -24,6 +24,7 @@ _STATUS = {
     "method_not_allowed": 405,
     "request_timeout": 408,
     "request_too_large": 413,
+    "file_too_large": 413,
     "wrong_host": 421,
     "too_many_requests": 429,
     "draining": 503,

@@ -21,6 +21,8 @@ from mobpack_runtime.rpc.table import Method, all_methods
 from mobpack_runtime.runs.reports import RunReport
 from mobpack_runtime.store.journal import encode
 from mobpack_runtime.tasks import BackgroundTasks
+from mobpack_runtime.team import Team
+from mobpack_runtime.team.definition.extension import FileCount
 
 Json = dict[str, Any]
 
@@ -29,6 +31,35 @@ _PROMPT = {
     "type": "object",
     "properties": {"prompt": {"type": "string", "description": "The task for the team."}},
 }
+
+
+_FILE = {
+    "type": "object",
+    "properties": {
+        "name": {"type": "string", "description": "The file's name, such as notes.md."},
+        "text": {"type": "string", "description": "Its content, if that is text."},
+        "data": {"type": "string", "description": "Or else its content in base64."},
+    },
+    "required": ["name"],
+    "additionalProperties": False,
+}
+
+
+def _file_inputs_of(team: Team) -> dict[str, FileCount]:
+    """A team with no flow and no schema takes any files."""
+    takes_any = team.input_schema is None and not team.definition.flows
+    return {"files": "several"} if takes_any else team.extension.file_inputs
+
+
+def _input_schema_of(team: Team) -> Json:
+    """A file comes as its content, since a caller must not name one of this machine's."""
+    schema: Json = (team.input_schema or _PROMPT) | {"type": "object"}
+    for name, count in _file_inputs_of(team).items():
+        properties = schema.get("properties", {})
+        described = {k: v for k, v in properties.get(name, {}).items() if k == "description"}
+        shape = _FILE if count == "one" else {"type": "array", "items": _FILE}
+        schema["properties"] = properties | {name: shape | described}
+    return schema
 
 
 def _schema_of(method: Method) -> Json:
@@ -60,7 +91,7 @@ class PackTools:
             about = (flow and team.definition.flows[flow].description) or team.description
             what = f"Run the flow '{flow}' of the team" if flow else "Give a task to the team"
             description = f"{what} {team.name}, and get its result. {about}".strip()
-            schema = (team.input_schema or _PROMPT) | {"type": "object"}
+            schema = _input_schema_of(team)
             tools.append(types.Tool(name=name, description=description, input_schema=schema))
         tools += [
             types.Tool(
@@ -93,7 +124,13 @@ class PackTools:
         return await self._connection.call(method.name, arguments)
 
     async def _run(self, flow: str | None, params: Json) -> RunReport:
-        started: Any = await self._connection.call("run/start", {"flow": flow, "params": params})
+        names = _file_inputs_of(self._service.team)
+        request = {
+            "flow": flow,
+            "params": {name: value for name, value in params.items() if name not in names},
+            "files": {name: value for name, value in params.items() if name in names},
+        }
+        started: Any = await self._connection.call("run/start", request)
         return await self._see_through(started.run_id)
 
     async def _answer_question(self, arguments: Json) -> RunReport:
@@ -126,7 +163,10 @@ def _reported(report: RunReport) -> types.CallToolResult:
         shown["advice"] = "Put each question to the user, and give their answer to run_answer."
     if report.questions:
         shown["questions"] = report.questions
-    plain = report.status == "completed" and isinstance(report.result, str)
+    if report.files:
+        shown["files"] = report.files
+        shown["to_get_files"] = f"Call run_read_file, or: mobpack files {report.run_id} -o DIR"
+    plain = report.status == "completed" and isinstance(report.result, str) and not report.files
     return _answer(shown, report.result if plain else None, failed=report.status != "completed")
 
 

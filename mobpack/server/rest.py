@@ -11,8 +11,10 @@ from starlette.responses import Response
 from starlette.routing import Route, Router
 from starlette.types import Receive, Scope, Send
 
+from mobpack.server.files import BYTES, MOB_FILE_PATH, RUN_FILE_PATH, UPLOAD_PATH
 from mobpack.server.guard import JSON, client_of, read_body
 from mobpack_runtime.errors import InputError
+from mobpack_runtime.files.sources import Upload
 from mobpack_runtime.rpc.table import Method, all_methods
 from mobpack_runtime.store.journal import encode
 from mobpack_runtime.team import Team
@@ -104,6 +106,7 @@ def openapi(team: Team, mob_id: str) -> Json:
             "responses": _responses("text/event-stream", {"type": "string"}),
         }
     }
+    paths |= _file_paths(mob_id)
     return {
         "openapi": "3.1.0",
         "info": {"title": team.name, "version": team.version, "description": team.description},
@@ -114,6 +117,34 @@ def openapi(team: Team, mob_id: str) -> Json:
             "securitySchemes": {"token": {"type": "http", "scheme": "bearer"}},
         },
     }
+
+
+def _file_paths(mob_id: str) -> dict[str, Json]:
+    text = {"type": "string", "minLength": 1}
+    content = {"type": "string", "format": "binary"}
+    upload = {
+        "operationId": "upload",
+        "summary": "Store a file for a run that starts within the hour.",
+        "description": "Needs the scope `send_command`.",
+        "parameters": [_parameter("name", "query", text) | {"required": True}],
+        "requestBody": {"required": True, "content": {BYTES: {"schema": content}}},
+        "responses": _responses(JSON, msgspec.json.schema(Upload)["$defs"]["Upload"]),
+    }
+    paths: dict[str, Json] = {UPLOAD_PATH: {"post": upload}}
+    owners = {"run": (RUN_FILE_PATH, text), "mob": (MOB_FILE_PATH, text | {"examples": [mob_id]})}
+    for owner, (path, its_id) in owners.items():
+        download = {
+            "operationId": f"{owner}_download",
+            "summary": f"One of the files that a {owner} has written.",
+            "description": "Needs the scope `read_history`.",
+            "parameters": [
+                _parameter(f"{owner}_id", "path", its_id),
+                _parameter("name", "path", text),
+            ],
+            "responses": _responses(BYTES, content),
+        }
+        paths[path] = {"get": download}
+    return paths
 
 
 def _operation(endpoint: Endpoint, fields: Json, result: Json, mob_id: str) -> Json:

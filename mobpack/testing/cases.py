@@ -9,6 +9,7 @@ import msgspec
 from msgspec import UNSET, Struct, UnsetType, structs
 
 from mobpack.platform.atomic import atomic_file
+from mobpack.testing.case_files import InputPaths, keep_files
 from mobpack.testing.secrets import environment_secrets
 from mobpack_runtime.errors import InputError
 from mobpack_runtime.limits.models import MAX_RECORDING_BYTES
@@ -26,6 +27,7 @@ class Expectations(Struct, kw_only=True, omit_defaults=True, forbid_unknown_fiel
     status: RunStatus | UnsetType = UNSET
     result: Any = UNSET
     outputs: dict[str, Any] = {}
+    files: dict[str, str] = {}  # the SHA-256 by name, or "" for any content
     result_contains: list[str] = []
     result_schema: dict[str, Any] | None = None
     error_contains: str = ""
@@ -41,6 +43,7 @@ class Case(Struct, kw_only=True, omit_defaults=True, forbid_unknown_fields=True)
     flow: str | None = None
     params: dict[str, Any] = {}
     answers: dict[str, Any] = {}  # by a step's id or a question's text, before the recorded ones
+    files: dict[str, list[str]] = {}  # by input, from the case's folder
     limits: Limits = Limits()
     expect: Expectations = msgspec.field(default_factory=Expectations)
     recording: Recording
@@ -76,6 +79,7 @@ def save_case(
     flow: str | None,
     params: Mapping[str, Any],
     limits: Limits | None = None,
+    files: InputPaths | None = None,
 ) -> None:
     """Write a case that expects what `report` shows. `params` includes the prompt.
 
@@ -83,16 +87,21 @@ def save_case(
     if it holds anything else or is of a newer format, or OSError.
     """
     path = Path(path)
-    expect = Expectations(status=report.status, result=report.result, outputs=report.outputs)
+    old = replaced_case(path)
+    written = {file.name: file.sha256 for file in report.files}
+    expect = Expectations(
+        status=report.status, result=report.result, outputs=report.outputs, files=written
+    )
     case = Case(
         version=VERSION,
         flow=flow or report.flow_id,
         params=dict(params),
+        files=keep_files(path, files or {}),
         limits=limits or Limits(),
         expect=expect,
         recording=recording,
     )
-    if (old := replaced_case(path)) is not None:
+    if old is not None:
         case.description = old.description
         case.answers = old.answers
         case.expect = structs.replace(
@@ -100,6 +109,11 @@ def save_case(
             status=report.status,
             result=UNSET if old.expect.result is UNSET else report.result,
             outputs={k: v for k, v in report.outputs.items() if k in old.expect.outputs},
+            files={
+                name: old.expect.files[name] and sha256
+                for name, sha256 in written.items()
+                if name in old.expect.files
+            },
         )
     document = _hidden(msgspec.to_builtins(case), environment_secrets())
     with atomic_file(path, private=True) as file:

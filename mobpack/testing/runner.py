@@ -13,6 +13,7 @@ from mobpack.api.forms import plain_form
 from mobpack.api.mobs import TeamSource
 from mobpack.api.runs import run_async
 from mobpack.testing.answers import case_answerer
+from mobpack.testing.case_files import input_paths
 from mobpack.testing.cases import CasePath, Expectations, load_case
 from mobpack.testing.secrets import environment_secrets
 from mobpack_runtime.agent.tools import Tool
@@ -70,6 +71,7 @@ async def run_case_async(
         team,
         flow=case.flow,
         params=case.params,
+        files=input_paths(Path(path), case.files),
         model=played,
         ask=case_answerer(case.answers, played.recording, replay),
         limits=case.limits,
@@ -115,6 +117,13 @@ def _check_values(expect: Expectations, report: RunReport, replay: ReplayModel) 
     for step, expected in expect.outputs.items():
         if step in report.outputs:
             yield from _compare(f"outputs.{step}", expected, report.outputs[step], replay)
+
+    written = {file.name: file.sha256 for file in report.files}
+    for name, sha256 in expect.files.items():
+        if name not in written:
+            yield f"files.{name}: the run wrote no such file"
+        elif sha256 not in ("", written[name]):
+            yield f"files.{name} differs: its SHA-256 is {written[name]}"
 
     for text in expect.result_contains:
         if text not in _shown(report.result):

@@ -1,5 +1,7 @@
 """`mobpack resume`."""
 
+from pathlib import Path
+
 import click
 
 from mobpack.api import runs as running
@@ -7,7 +9,7 @@ from mobpack.cli.asking import typed_answer
 from mobpack.cli.driving import drive
 from mobpack.cli.options import trust_options
 from mobpack.cli.output import json_option, note
-from mobpack.cli.run_options import allow_option, limit_changes_option, quiet_option, split_pairs
+from mobpack.cli.run_options import allow_option, limit_changes_option, output_options, quiet_option, split_pairs
 from mobpack_runtime.engine.approvals import Decision
 from mobpack_runtime.runs.reports import RunReport
 from mobpack_signing.trust import TrustPolicy
@@ -23,6 +25,7 @@ from mobpack_signing.trust import TrustPolicy
 )
 @allow_option
 @limit_changes_option
+@output_options
 @trust_options
 @quiet_option
 @json_option
@@ -34,6 +37,8 @@ def resume_command(
     answers: tuple[str, ...],
     allow: tuple[str, ...],
     limits: dict[str, int],
+    output: Path | None,
+    overwrite: bool,
     trust: TrustPolicy,
     quiet: bool,
     as_json: bool,
@@ -57,7 +62,7 @@ def resume_command(
         values = await _typed_answers(run_id, texts) if texts else None
         return await running.resume_async(run_id, decisions, values, **options)
 
-    drive(start, quiet, as_json)
+    drive(start, quiet, as_json, output=output, overwrite=overwrite)
 
 
 async def _typed_answers(run_id: str, texts: dict[str, str]) -> dict[str, object]:

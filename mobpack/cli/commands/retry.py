@@ -1,5 +1,7 @@
 """`mobpack retry`."""
 
+from pathlib import Path
+
 import click
 
 from mobpack.api import runs as running
@@ -8,7 +10,7 @@ from mobpack.cli.options import trust_options
 from mobpack.cli.output import (
     json_option,
 )
-from mobpack.cli.run_options import allow_option, limit_changes_option, quiet_option
+from mobpack.cli.run_options import allow_option, limit_changes_option, output_options, quiet_option
 from mobpack_runtime.runs.reports import RunReport
 from mobpack_signing.trust import TrustPolicy
 
@@ -17,6 +19,7 @@ from mobpack_signing.trust import TrustPolicy
 @click.argument("run_id")
 @allow_option
 @limit_changes_option
+@output_options
 @trust_options
 @quiet_option
 @json_option
@@ -24,6 +27,8 @@ def retry_command(
     run_id: str,
     allow: tuple[str, ...],
     limits: dict[str, int],
+    output: Path | None,
+    overwrite: bool,
     trust: TrustPolicy,
     quiet: bool,
     as_json: bool,
@@ -39,4 +44,4 @@ def retry_command(
         options: running.ResumeOptions = {**watch, "allow": allow, "limits": limits, "trust": trust}
         return await running.retry_async(run_id, **options)
 
-    drive(start, quiet, as_json)
+    drive(start, quiet, as_json, output=output, overwrite=overwrite)

@@ -16,7 +16,13 @@ from mobpack.cli.output import (
     print_json,
     say,
 )
-from mobpack.cli.run_options import allow_option, limit_option, quiet_option, split_pairs
+from mobpack.cli.run_options import (
+    allow_option,
+    limit_option,
+    output_options,
+    quiet_option,
+    split_pairs,
+)
 from mobpack_runtime.errors import InputError
 from mobpack_runtime.limits.runs import Limits
 from mobpack_runtime.runs.reports import RunReport
@@ -30,6 +36,16 @@ from mobpack_signing.trust import TrustPolicy
 @click.option("--prompt", "-p", help="The task; '-' reads it from standard input.")
 @click.option("--flow", help="The flow to run. Default: main, or the only one.")
 @click.option("--param", "params", multiple=True, metavar="K=V", help="An input, JSON or text.")
+@click.option(
+    "--param-file",
+    "param_files",
+    multiple=True,
+    metavar="K=PATH",
+    help="An input whose value is this file's text.",
+)
+@click.option(
+    "--file", "file_pairs", multiple=True, metavar="K=PATH", help="A file for an input. Repeatable."
+)
 @click.option("--model", "-m", help="provider/model for every member, or 'rehearsal'.")
 @click.option("--mob", metavar="NAME", help="Keep the members, so that they remember this run.")
 @click.option("--hosts", is_flag=True, help="Spread the members over the bound hosts.")
@@ -40,6 +56,7 @@ from mobpack_signing.trust import TrustPolicy
     "--record", type=LOCAL_PATH, metavar="FILE", help="Save the model's answers as a test case."
 )
 @click.option("--replay", type=LOCAL_PATH, metavar="FILE", help="Answer from a recording, offline.")
+@output_options
 @trust_options
 @quiet_option
 @json_option
@@ -48,6 +65,8 @@ def run_command(
     prompt: str | None,
     flow: str | None,
     params: tuple[str, ...],
+    param_files: tuple[str, ...],
+    file_pairs: tuple[str, ...],
     model: str | None,
     mob: str | None,
     hosts: bool,
@@ -56,6 +75,8 @@ def run_command(
     limits: Limits,
     record: Path | None,
     replay: Path | None,
+    output: Path | None,
+    overwrite: bool,
     trust: TrustPolicy,
     quiet: bool,
     as_json: bool,
@@ -70,13 +91,25 @@ def run_command(
         if sys.stdin is None:
             raise InputError("--prompt - reads standard input, which is closed")
         prompt = sys.stdin.buffer.read().decode("utf-8-sig", errors="surrogateescape")
+    if detach and output:
+        raise click.UsageError("--detach runs nothing; get its files later with `mobpack files`")
     texts = split_pairs("--param", params)
+    files: dict[str, list[Path]] = {}
+    if param_files or file_pairs:
+        from mobpack.cli.run_files import param_texts, paths_by_input
+
+        from_files = param_texts(param_files)
+        if both := texts.keys() & from_files.keys():
+            raise click.UsageError(f"{min(both)} is given to --param and --param-file; choose one")
+        texts |= from_files
+        files = paths_by_input(file_pairs)
     given = {} if prompt is None else {"prompt": prompt}
 
     async def start(watch: running.ResumeOptions) -> RunReport:
         options: running.RunOptions = {
             **watch,
             "params": given,
+            "files": files,
             "flow": flow,
             "model": model,
             "mob": mob,
@@ -91,11 +124,11 @@ def run_command(
             for warning in team.pack.warnings if team.pack else ():
                 note(f"warning: {warning}")
             if record or replay:
-                return await _run_with_recording(team, options, record, replay)
+                return await _run_with_recording(team, options, files, record, replay)
             return await running.run_async(team, **options)
 
     if not detach:
-        drive(start, quiet, as_json)
+        drive(start, quiet, as_json, output=output, overwrite=overwrite)
     report = wait_for(start({}))
     if as_json:
         print_json(report)
@@ -105,9 +138,14 @@ def run_command(
 
 
 async def _run_with_recording(
-    team: Team, options: running.RunOptions, record: Path | None, replay: Path | None
+    team: Team,
+    options: running.RunOptions,
+    files: dict[str, list[Path]],
+    record: Path | None,
+    replay: Path | None,
 ) -> RunReport:
     from mobpack.testing.answers import case_answerer
+    from mobpack.testing.case_files import check_can_keep
     from mobpack.testing.cases import load_case, replaced_case, save_case
     from mobpack.testing.secrets import environment_secrets
     from mobpack_runtime.offline.replay import RecordingModel, ReplayModel
@@ -115,6 +153,7 @@ async def _run_with_recording(
     played = load_case(replay) if replay else None
     answers = played.answers if played else {}
     if record is not None:  # before the run is paid for
+        check_can_keep(files)
         if replaced := replaced_case(record):
             answers = answers | replaced.answers
         record.parent.mkdir(parents=True, exist_ok=True)
@@ -130,5 +169,5 @@ async def _run_with_recording(
         params = dict(options["params"] or {})
         limits = options["limits"]
         assert isinstance(limits, Limits)
-        save_case(record, recorder.recording, report, options["flow"], params, limits)
+        save_case(record, recorder.recording, report, options["flow"], params, limits, files=files)
     return report

@@ -31,6 +31,7 @@ from mobpack_runtime.store.journal import storable
 
 if TYPE_CHECKING:
     from mobpack_runtime.files.sources import FileInputs, FileSource
+    from mobpack_runtime.runs.file_outputs import RunOutputs
 
 T = TypeVar("T")
 HandlingMode = Literal["queue", "steer"]
@@ -390,6 +391,14 @@ class Mob:
                 plan = plan_run(self.team, flow, prompt, params, mob.limits, intake.given)
                 plan = await intake.move_to(mob, await intake.read(plan, mob.limits))
                 return await self._committed(await MobRuns.of(mob).begin(plan, model))
+
+    async def open_files(self) -> "RunOutputs":
+        """What its members have written outside any run, to be read by name."""
+        from mobpack_runtime.runs.file_outputs import RunOutputs
+
+        return await self._committed(
+            RunOutputs(self._live.files.contents, self._live.files.table(""))
+        )
 
     async def wait_run(self, run_id: str, timeout: float | None = None) -> RunReport:
         """With no timeout, the run's own limits end the wait."""

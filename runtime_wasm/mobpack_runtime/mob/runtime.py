@@ -36,6 +36,7 @@ if TYPE_CHECKING:
     from mobpack_runtime.engine.followers import Followers
     from mobpack_runtime.files.service import FileService
     from mobpack_runtime.files.uploads import Uploads
+    from mobpack_runtime.runs.file_outputs import RunOutputs
     from mobpack_runtime.runs.removal import Removal
 
 _OWN_FEATURES: tuple[FeatureFactory, ...] = (
@@ -172,6 +173,12 @@ class Runtime:
         if log.state.status in ("Creating", "Destroyed"):
             raise no_such_mob(mob_id)
         return MobView(log, self.setup)
+
+    async def open_files(self, mob_id: str) -> "RunOutputs":
+        """What a mob's members have written outside any run, to be read by name."""
+        from mobpack_runtime.runs.file_outputs import RunOutputs
+
+        return await RunOutputs.of_mob(self._mobs, mob_id)
 
     async def subscribe(self, mob_id: str, after: int | None = None) -> Subscription:
         """A mob's events, whoever drives it. Live activity comes while this process does."""

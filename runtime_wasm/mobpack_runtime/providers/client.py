@@ -13,6 +13,7 @@ from msgspec import structs
 
 from mobpack_runtime.errors import InputError, ModelError
 from mobpack_runtime.limits import models as limits
+from mobpack_runtime.messages import File
 from mobpack_runtime.ports import Http, HttpResponse, NetworkError
 from mobpack_runtime.providers.catalog import PROVIDERS, Endpoint, Provider
 from mobpack_runtime.providers.codec import Call, Codec, StreamDecoder, Target
@@ -61,6 +62,8 @@ class ProviderClient:
         self, provider: str, model: str, request: ModelRequest, on_delta: OnDelta
     ) -> ModelReply:
         """Raises ModelError, or InputError for parameters that the API cannot take."""
+        if not self._provider.takes_pdfs:
+            _refuse_pdfs(provider, request)
         target = Target(provider, model, base_url=self._base_url, api_key=self._key)
         with closing(Retries(self._history)) as retries:
             return await self._complete(target, request, on_delta, retries)
@@ -167,6 +170,17 @@ class ProviderClient:
         note = f" ({'; '.join(notes)})" if notes else ""
         message = f"{model} at {self._host}: {text}{note}"
         return ModelError(message, code=failure.code, status=failure.status)
+
+
+def _refuse_pdfs(provider: str, request: ModelRequest) -> None:
+    for message in request.messages:
+        for block in message.blocks:
+            if type(block) is File:
+                raise ModelError(
+                    f"{provider} takes no PDF, so it cannot be shown {block.name}; have the team "
+                    "read the file's text, or use another provider",
+                    code="bad_request",
+                )
 
 
 def _codec(provider: str) -> Codec:

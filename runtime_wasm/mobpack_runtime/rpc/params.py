@@ -11,6 +11,13 @@ Index = Annotated[int, Meta(ge=0, le=1 << 53)]
 Seconds = Annotated[float, Meta(ge=0, le=1e6)]
 
 
+class GivenFile(Params, frozen=True):
+    upload_id: str | None = None  # or else a name, with one of the other two
+    name: str | None = None
+    text: str | None = None
+    data: bytes | None = None
+
+
 class OfMob(Params, frozen=True):
     mob_id: str
 

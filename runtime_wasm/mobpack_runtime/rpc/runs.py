@@ -4,6 +4,7 @@ from typing import Any
 
 from mobpack_runtime.errors import MobError, RefusedError
 from mobpack_runtime.rpc.connection import Connection
+from mobpack_runtime.rpc.params import GivenFile
 from mobpack_runtime.rpc.table import Params, Result, method
 from mobpack_runtime.runs.handle import RunHandle
 from mobpack_runtime.runs.reports import RunReport
@@ -17,6 +18,7 @@ class StartRun(Params, frozen=True):
     params: dict[str, Any] | None = None
     model: str | None = None
     mob: str | None = None
+    files: dict[str, GivenFile | list[GivenFile]] = {}
     subscribe: bool = False  # open a stream before the first event, so that no delta is missed
 
 
@@ -53,7 +55,14 @@ async def run_start(c: Connection, p: StartRun) -> RunTakenUp:
     team = c.require_team()
     if p.subscribe:
         c.check_stream_room()
-    request = RunRequest(flow=p.flow, prompt=p.prompt, params=p.params, model=p.model, mob=p.mob)
+    files = None
+    if p.files:
+        from mobpack_runtime.rpc.files import sources_of
+
+        files = {name: sources_of(c, given) for name, given in p.files.items()}
+    request = RunRequest(
+        flow=p.flow, prompt=p.prompt, params=p.params, model=p.model, mob=p.mob, files=files
+    )
     return _taken_up(c, await c.runtime.runs.start(team, request, subscribe=p.subscribe))
 
 

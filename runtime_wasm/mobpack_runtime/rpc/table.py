@@ -60,8 +60,9 @@ _METHODS: dict[str, Method] = {}
 # method is found, so that a page does not download the later ones for a plain run.
 _MODULES = {
     "pack": ["packs"],
-    "run": ["runs", "removing"],
-    "mob": ["mobs", "work", "roster", "wiring", "lookups", "provisioning", "removing"],
+    "run": ["runs", "removing", "files"],
+    "mob": ["mobs", "work", "roster", "wiring", "lookups", "provisioning", "removing", "files"],
+    "file": ["files"],
     "approval": ["work"],
     "question": ["work"],
     "stream": ["streams"],

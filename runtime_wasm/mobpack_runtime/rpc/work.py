@@ -9,7 +9,7 @@ from mobpack_runtime.limits.runs import MAX_PAGE
 from mobpack_runtime.messages import Block, Image, Text
 from mobpack_runtime.mob import waiting
 from mobpack_runtime.rpc.connection import Connection
-from mobpack_runtime.rpc.params import Fenced, Index, OfMember, OfMob, Seconds
+from mobpack_runtime.rpc.params import Fenced, GivenFile, Index, OfMember, OfMob, Seconds
 from mobpack_runtime.rpc.table import OPERATORS, RPC_ONLY, Done, Result, method
 
 
@@ -19,6 +19,7 @@ class Send(OfMember, frozen=True):
     origin: Literal["external", "internal"] = "external"
     work_ref: str | None = None
     fence_token: int | None = None
+    files: list[GivenFile] = []
 
 
 class OfWork(OfMob, frozen=True):
@@ -74,6 +75,11 @@ class ApprovalList(Result):
 @method("mob/send", "send_command", rest="POST /v1/mobs/{mob_id}/members/{identity}/send", mcp=True)
 async def send(c: Connection, p: Send) -> WorkSent:
     """Give a member work."""
+    files = []
+    if p.files:
+        from mobpack_runtime.rpc.files import sources_of
+
+        files = sources_of(c, p.files)
     work_ref = await (await c.runtime.mob(p.mob_id)).send(
         p.identity,
         p.content,
@@ -81,6 +87,7 @@ async def send(c: Connection, p: Send) -> WorkSent:
         origin=p.origin,
         work_ref=p.work_ref,
         fence_token=p.fence_token,
+        files=files,
     )
     return WorkSent(work_ref)
 

@@ -3,7 +3,7 @@
 from collections.abc import AsyncGenerator
 from typing import Self
 
-from mobpack_runtime.engine.open_mobs import OpenMobs
+from mobpack_runtime.engine.open_mobs import OpenMobs, no_such_mob
 from mobpack_runtime.errors import InputError
 from mobpack_runtime.files import FileTable, RunFile, outputs_in
 from mobpack_runtime.files.contents import Contents
@@ -21,7 +21,7 @@ class RunOutputs:
         self._by_name = {file.name: file for file in self.files}
 
     @classmethod
-    async def of(cls, mobs: OpenMobs, summary: RunSummary) -> Self:
+    async def of_run(cls, mobs: OpenMobs, summary: RunSummary) -> Self:
         mob = mobs.find(summary.mob_id)
         log = mob.log if mob else await mobs.read_log(summary.mob_id)
         run = log.state.runs.get(summary.run_id)
@@ -32,10 +32,22 @@ class RunOutputs:
             table = ended.files
         return cls(mobs.setup.files().contents(root_id(summary.mob_id)), table)
 
+    @classmethod
+    async def of_mob(cls, mobs: OpenMobs, mob_id: str) -> Self:
+        """A mob shares its files with its children."""
+        root = root_id(mob_id)
+        mob = mobs.find(root)
+        state = (mob.log if mob else await mobs.read_log(root)).state
+        if state.status in ("Creating", "Destroyed"):
+            raise no_such_mob(mob_id)
+        outputs = cls(mobs.setup.files().contents(root), state.files)
+        await mobs.catch_up()
+        return outputs
+
     def get(self, name: str) -> RunFile:
         if name not in self._by_name:
             raise InputError(
-                f"the run has no file {name[:300]!r}; list its files", code="file_not_found"
+                f"there is no file {name[:300]!r}; list the files", code="file_not_found"
             )
         return self._by_name[name]
 

@@ -230,7 +230,7 @@ class RunService:
         from mobpack_runtime.runs.file_outputs import RunOutputs
 
         summary = await self._summary(run_id)
-        return await RunOutputs.of(self._mobs, summary)
+        return await RunOutputs.of_run(self._mobs, summary)
 
     async def events(self, run_id: str, *, follow: bool = False) -> AsyncIterator[PublicEvent]:
         """The mob's stored events from the run's start to its last end, whoever drives it."""

@@ -199,6 +199,16 @@ export interface Methods {
     params: { mob_id: string };
     result: ApprovalList;
   };
+  /** Make one upload of several, which this uses up. */
+  "file/join": {
+    params: { name: string; upload_ids: string[] };
+    result: Upload;
+  };
+  /** Store a file, or one piece of a large one, for a run that starts within the hour. */
+  "file/upload": {
+    params: { name: string; data: string };
+    result: Upload;
+  };
   /** Give a principal scopes and a new token, in place of any that it had. */
   "grant/add": {
     params: { mob_id: string; principal: string; scopes: ("list" | "read_history" | "subscribe_events" | "send_command" | "cancel" | "retire" | "wire_topology" | "live" | "admin_host" | "admin_grants")[]; expires_at_ms?: number | null };
@@ -349,6 +359,11 @@ export interface Methods {
     params: { mob_id: string; after?: number; limit?: number };
     result: EventPage;
   };
+  /** The files that a mob's members have written outside any run. */
+  "mob/files": {
+    params: { mob_id: string };
+    result: FileList;
+  };
   /** The members that match all that is given. */
   "mob/find_members": {
     params: { mob_id: string; labels?: Record<string, string>; profile?: string | null; state?: string | null };
@@ -399,6 +414,11 @@ export interface Methods {
     params: { mob_id: string };
     result: MemberList;
   };
+  /** A piece of one of those, as base64 `data` or with `as_text` as `text`. */
+  "mob/read_file": {
+    params: { mob_id: string; name: string; offset?: number; limit?: number; as_text?: boolean };
+    result: FilePiece;
+  };
   /** Spawn the members that are missing, and on request retire the rest. */
   "mob/reconcile": {
     params: { mob_id: string; specs: MemberSpec[]; retire_stale?: boolean };
@@ -421,7 +441,7 @@ export interface Methods {
   };
   /** Give a member work. */
   "mob/send": {
-    params: { mob_id: string; identity: string; content: string | (Text | Image)[]; handling_mode?: "queue" | "steer"; origin?: "external" | "internal"; work_ref?: string | null; fence_token?: number | null };
+    params: { mob_id: string; identity: string; content: string | (Text | Image)[]; handling_mode?: "queue" | "steer"; origin?: "external" | "internal"; work_ref?: string | null; fence_token?: number | null; files?: GivenFile[] };
     result: WorkSent;
   };
   /** Add a member. */
@@ -489,6 +509,11 @@ export interface Methods {
     params: { run_id: string };
     result: RunReport;
   };
+  /** The files that a run has written. */
+  "run/files": {
+    params: { run_id: string };
+    result: FileList;
+  };
   /** The report as it stands. */
   "run/get": {
     params: { run_id: string };
@@ -503,6 +528,11 @@ export interface Methods {
   "run/prune": {
     params: { older_than?: number };
     result: Removed;
+  };
+  /** A piece of one of those, as base64 `data` or with `as_text` as `text`. */
+  "run/read_file": {
+    params: { run_id: string; name: string; offset?: number; limit?: number; as_text?: boolean };
+    result: FilePiece;
   };
   /** Carry on with an interrupted run. An ended one is left as it is. */
   "run/resume": {
@@ -521,7 +551,7 @@ export interface Methods {
   };
   /** Start a run, with fresh members unless it names a mob. */
   "run/start": {
-    params: { flow?: string | null; prompt?: string | null; params?: Record<string, any> | null; model?: string | null; mob?: string | null; subscribe?: boolean };
+    params: { flow?: string | null; prompt?: string | null; params?: Record<string, any> | null; model?: string | null; mob?: string | null; files?: Record<string, GivenFile | GivenFile[]>; subscribe?: boolean };
     result: RunTakenUp;
   };
   /** The report once the run has ended. An interrupted run is resumed. */
@@ -858,6 +888,17 @@ export interface FileBlock {
   name?: string;
 }
 
+export interface FileList {
+  files: RunFile[];
+}
+
+export interface FilePiece {
+  data: string | null;
+  text: string | null;
+  next_offset: number | null;
+  sha256: string;
+}
+
 export interface FilesChanged {
   type: "files_changed";
   run_id: string;
@@ -913,6 +954,13 @@ export interface FlowStarted {
   model: string | null;
   limits: Record<string, number>;
   parent_budget: string;
+}
+
+export interface GivenFile {
+  upload_id?: string | null;
+  name?: string | null;
+  text?: string | null;
+  data?: string | null;
 }
 
 export interface GrantAdded {
@@ -1816,6 +1864,14 @@ export interface TurnStarted {
   identity: string;
   serves_map?: boolean;
   type: "turn_started";
+}
+
+export interface Upload {
+  upload_id: string;
+  name: string;
+  size: number;
+  media_type: string;
+  sha256: string;
 }
 
 export interface Usage {
