@@ -11,6 +11,7 @@ TARGETS = [
     "pack_tools",
     "search",
     "ranking",
+    "files",
     "gateway",
     "hosts",
 ]

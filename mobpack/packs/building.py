@@ -175,6 +175,9 @@ def _select(folder: Path, source: Source, own_files: Mapping[Path, str]) -> Sele
             "List what it does not need in .mobpackignore.",
             code="too_large",
         )
+    report = Report()
+    check_own_folders([file.path for file in selection.files], report)
+    selection.notes += map(str, report.diagnostics)
     return selection
 
 
@@ -228,9 +231,6 @@ def _write_searched(
         search_index=indexer.files if ships else None,
     )
     selection.notes += indexer.warnings()
-    report = Report()
-    check_own_folders([file.path for file in planned], report)
-    selection.notes += map(str, report.diagnostics)
     return entries
 
 
