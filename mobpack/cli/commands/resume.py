@@ -9,7 +9,13 @@ from mobpack.cli.asking import typed_answer
 from mobpack.cli.driving import drive
 from mobpack.cli.options import trust_options
 from mobpack.cli.output import json_option, note
-from mobpack.cli.run_options import allow_option, limit_changes_option, output_options, quiet_option, split_pairs
+from mobpack.cli.run_options import (
+    allow_option,
+    limit_changes_option,
+    output_options,
+    quiet_option,
+    split_pairs,
+)
 from mobpack_runtime.engine.approvals import Decision
 from mobpack_runtime.runs.reports import RunReport
 from mobpack_signing.trust import TrustPolicy
