@@ -22,6 +22,7 @@ from mobpack_runtime.engine.continuity import (
     Lease,
     LeaseProvider,
 )
+from mobpack_runtime.engine.identities import IdentityStatus
 from mobpack_runtime.engine.members import Failure, ReconcileReport
 from mobpack_runtime.files import StoredFile
 from mobpack_runtime.files.calls import CallFiles
@@ -81,6 +82,7 @@ __all__ = [
     "Exchange",
     "Failure",
     "File",
+    "IdentityStatus",
     "ItemLink",
     "Lease",
     "LeaseProvider",

@@ -165,7 +165,7 @@ def _reported(report: RunReport) -> types.CallToolResult:
         shown["questions"] = report.questions
     if report.files:
         shown["files"] = report.files
-        shown["to_get_files"] = f"Call run_read_file, or: mobpack files {report.run_id} -o DIR"
+        shown["to_get_files"] = "Call run_read_file."
     plain = report.status == "completed" and isinstance(report.result, str) and not report.files
     return _answer(shown, report.result if plain else None, failed=report.status != "completed")
 

@@ -9,15 +9,33 @@ import mobpack
 import mobpack.testing
 import mobpack.types
 from mobpack import types
+from mobpack_runtime.engine.mob_files import MobFiles
+from mobpack_runtime.files import sources
 
 EXPORTS = [
     getattr(module, name)
     for module in (mobpack, mobpack.types, mobpack.testing)
     for name in module.__all__
 ]
+IMPORTED_LATE = {
+    "MobContext": mobpack.MobContext,
+    "MobFiles": MobFiles,
+    "IdentityStatus": types.IdentityStatus,
+    **{name: getattr(sources, name) for name in ("FileInputs", "FileSource")},
+    **{name: getattr(types, name) for name in ("Removal", "CallFiles", "RunOutputs", "Uploads")},
+}
 # A program passes these on. What is inside them belongs to the engine.
 OPAQUE = (types.Team, types.Definition, types.TurnRequest)
 FOR_THE_ENGINE = {"Runtime.journal", "Runtime.setup", "Subscription.read_from"}
+FOR_THE_ENGINE |= {
+    "MobContext.files",
+    "Uploads.stage",
+    "Uploads.take",
+    "Uploads.offer",
+    "Uploads.discard",
+    "RunOutputs.of_run",
+    "RunOutputs.of_mob",
+}
 STAND_INS = {"HasContext"}  # which is a Mob
 
 
@@ -32,9 +50,7 @@ def classes_in(hint):
 
 
 def hints_of(thing):
-    return typing.get_type_hints(
-        thing, localns={"MobContext": mobpack.MobContext, "Removal": types.Removal}
-    )
+    return typing.get_type_hints(thing, localns=IMPORTED_LATE)
 
 
 def signatures(export):

@@ -8,7 +8,7 @@ from msgspec import UNSET, Struct, UnsetType
 from mobpack_runtime.rpc.connection import Connection
 from mobpack_runtime.rpc.table import Params, Result, method
 from mobpack_runtime.team import describe_team
-from mobpack_runtime.team.definition.extension import StepKind
+from mobpack_runtime.team.definition.extension import FileCount, StepKind
 from mobpack_signing.trust import Signature
 
 
@@ -55,6 +55,7 @@ class PackInfo(Result):
     powers: list[str]
     unsupported: list[str]
     input_schema: dict[str, Any] | None
+    file_inputs: dict[str, FileCount]
     default_flow: str | None
     orchestrator: str | None
     wiring: list[tuple[str, str]]

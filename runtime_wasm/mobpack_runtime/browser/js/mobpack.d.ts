@@ -1350,6 +1350,7 @@ export interface PackInfo {
   powers: string[];
   unsupported: string[];
   input_schema: Record<string, any> | null;
+  file_inputs: Record<string, "one" | "several">;
   default_flow: string | null;
   orchestrator: string | null;
   wiring: [string, string][];
