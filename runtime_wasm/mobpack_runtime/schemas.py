@@ -34,7 +34,7 @@ def misfit_count(schema: dict[str, Any], value: object) -> int:
 
 
 def validator_of(schema: dict[str, Any]) -> "Validator":
-    """Raises InputError if the schema is at fault."""
+    """Its own `schema` has the patterns in Python's syntax. Raises InputError for a bad one."""
     return _validator(msgspec.json.encode(schema))
 
 
@@ -52,10 +52,13 @@ def _validator(encoded: bytes) -> "Validator":
     schema = msgspec.json.decode(encoded)
     dialect = validator_for({"$schema": str(schema.get("$schema"))}, Draft202012Validator)
     try:
-        dialect.check_schema(schema)
-        _resolve_references(schema)
+        dialect.check_schema(schema, format_checker=None)  # it would take patterns for Python's
+        for keywords in _subschemas(schema):
+            _rewrite_patterns(keywords)
     except SchemaError as error:
         raise _invalid(_describe(error)) from None
+    except (AttributeError, TypeError):  # the draft's own schema looks only where it expects one
+        raise _invalid("a $ref leads to what is no schema; move its target into $defs") from None
     except RecursionError:
         raise _invalid("it is nested too deeply; flatten it with $defs") from None
     return dialect(schema, registry=Registry(), format_checker=_format_checker())
@@ -73,24 +76,49 @@ def _format_checker() -> "FormatChecker":
     return checker
 
 
-def _resolve_references(schema: dict[str, Any]) -> None:
-    from referencing import Registry, Resource
+def _subschemas(schema: dict[str, Any]) -> list[dict[str, Any]]:
+    """Each once, also those that only a reference leads to. Raises InputError if one leads out."""
+    from referencing import Registry
     from referencing.exceptions import Unresolvable
-    from referencing.jsonschema import DRAFT202012
+    from referencing.jsonschema import DRAFT202012, specification_with
 
-    root = Resource.from_contents(schema, default_specification=DRAFT202012)
+    draft = specification_with(str(schema.get("$schema")), default=DRAFT202012)
+    root = draft.create_resource(schema)
     pending = [(root, Registry().resolver_with_root(root))]
+    seen: dict[int, dict[str, Any]] = {}
     while pending:
         resource, resolver = pending.pop()
-        keywords = resource.contents if isinstance(resource.contents, dict) else {}
+        keywords = resource.contents
+        if not isinstance(keywords, dict) or id(keywords) in seen:
+            continue
+        seen[id(keywords)] = keywords
         for target in (keywords[key] for key in ("$ref", "$dynamicRef") if key in keywords):
             try:
-                found = resolver.lookup(str(target)).contents
+                found = resolver.lookup(str(target))
             except (Unresolvable, ValueError, TypeError):
                 found = None
-            if not isinstance(found, dict | bool):
+            if found is None or not isinstance(found.contents, dict | bool):
                 raise _invalid(f"'{target}' is not in this schema; copy it into $defs")
+            pending.append((draft.create_resource(found.contents), found.resolver))
         pending += [(part, resolver.in_subresource(part)) for part in resource.subresources()]
+    return list(seen.values())
+
+
+def _rewrite_patterns(keywords: dict[str, Any]) -> None:
+    """`jsonschema` gives patterns to `re`, in several keywords."""
+    if "pattern" in keywords:
+        keywords["pattern"] = _for_python(keywords["pattern"])
+    if by_pattern := keywords.get("patternProperties"):
+        keywords["patternProperties"] = {_for_python(key): by_pattern[key] for key in by_pattern}
+
+
+def _for_python(pattern: str) -> str:
+    from mobpack_runtime.patterns import python_pattern
+
+    try:
+        return python_pattern(pattern)
+    except ValueError as error:
+        raise _invalid(f"the pattern {pattern!r} cannot be checked: {error}") from None
 
 
 def _invalid(reason: str) -> InputError:

@@ -121,6 +121,7 @@ async def test_the_reference_server_works_over_sse():
 
 async def test_a_server_of_the_protocol_without_ping_is_not_restarted(tmp_path):
     code = """
+import json
 import os
 from mcp.server import MCPServer
 server = MCPServer("new")
@@ -376,3 +377,47 @@ async def test_a_missing_mcp_package_is_one_sentence(monkeypatch):
     monkeypatch.setitem(sys.modules, "mcp", None)
     with pytest.raises(mobpack.InputError, match="need the `mcp` extra"):
         await play(solo(mcp_servers=[odd_command()]), allow=["mcp:odd"])
+
+
+def listing(pages):
+    """A server whose `pages` give the result of `tools/list` for a cursor."""
+
+    def answer(request):
+        if request["method"] != "tools/list":
+            return plain_json(request)
+        result = pages((request.get("params") or {}).get("cursor"))
+        body = json.dumps({"jsonrpc": "2.0", "id": request["id"], "result": result})
+        return Verbatim([body.encode()], 200, {"content-type": "application/json"})
+
+    return ModelServer(answer)
+
+
+def listed(name, **properties):
+    return {"name": name, "inputSchema": {"type": "object", "properties": properties}}
+
+
+async def test_a_schema_is_checked_as_ecmascript_would_or_left_to_its_server(over_http):
+    tools = [
+        listed("letters", x={"pattern": r"^(?<all>\p{L}+)$"}),
+        listed("script", x={"pattern": r"^\p{Script=Greek}+$"}),
+        listed("draft4", x={"minimum": 0, "exclusiveMinimum": True, "items": [{}]}),
+        listed("draft3", x={"required": True, "type": "any"}),
+        listed("remote", x={"$ref": "other.json"}),
+    ]
+    calls = [tool_call(f"mcp__ref__{tool['name']}", x="λόγος") for tool in tools]
+    with listing(lambda cursor: {"tools": tools}) as server:
+        refused, *got = await over_http(
+            server.origin, tool_call("mcp__ref__letters", x="1"), *calls
+        )
+    assert got == [tool["name"] for tool in tools]
+    assert refused["error"] == "invalid_arguments" and "p{L}" in refused["message"]
+
+
+async def test_a_list_ends_where_its_cursor_stops_advancing(over_http):
+    def pages(cursor):
+        return {"tools": [listed("second" if cursor else "first")], "nextCursor": "same"}
+
+    with listing(pages) as server:
+        calls = tool_call("mcp__ref__first"), tool_call("mcp__ref__second")
+        assert await over_http(server.origin, *calls) == ["first", "second"]
+    assert [each["method"] for each in server.requests].count("tools/list") == 3

@@ -39,9 +39,9 @@ _NONE = object()
 @lru_cache(maxsize=64)
 def example_json(schema: bytes, notice: str) -> str:
     """JSON that fits the schema, with `notice` in its free text. Raises ModelError."""
-    root = msgspec.json.decode(schema)
     try:
-        value = next(_Search(root, notice).values(root, ()), _NONE)
+        search = _Search(msgspec.json.decode(schema), notice)
+        value = next(search.values(search.root, ()), _NONE)
     except (_TooLarge, InputError, RecursionError, OverflowError, Unresolvable):
         value = _NONE
     if value is _NONE:
@@ -58,10 +58,11 @@ class _TooLarge(Exception):
 
 
 class _Search:
-    def __init__(self, root: Json, notice: str) -> None:
+    def __init__(self, schema: Json, notice: str) -> None:
         registry: Registry[Any] = Registry()  # it fetches nothing
-        self._validator = validator_of(root)
-        self._resolver = registry.resolver_with_root(Resource.from_contents(root, DRAFT202012))
+        self._validator = validator_of(schema)
+        self.root: Any = self._validator.schema
+        self._resolver = registry.resolver_with_root(Resource.from_contents(self.root, DRAFT202012))
         self._notice = notice
         self._work = 0.0
 

@@ -13,7 +13,9 @@ from msgspec import Struct, field
 from mobpack_runtime.agent.tools import CallContext, Tool, ToolError
 from mobpack_runtime.engine.context import MobContext
 from mobpack_runtime.engine.features import Feature
+from mobpack_runtime.errors import InputError
 from mobpack_runtime.limits.tools import MAX_MCP_TOOLS
+from mobpack_runtime.schemas import schema_errors
 from mobpack_runtime.store.journal import encode
 from mobpack_runtime.team.definition.types import McpServer
 from mobpack_runtime.tools.mcp.server import Connect, Server
@@ -109,26 +111,33 @@ def tool_name(server: str, tool: str) -> str:
 
 
 async def _tools_of(server: Server) -> list[Tool]:
-    listed: list[_Listed] = []
+    listed: dict[str, _Listed] = {}  # by name
+    cursors: set[str] = set()
     params: dict[str, Any] = {}
     for _ in range(MAX_MCP_TOOLS):
         page = await _ask(server, "tools/list", params, _Listing)
-        listed += page.tools
+        has_news = any(each.name not in listed for each in page.tools)
+        listed |= {each.name: each for each in page.tools}
         if len(listed) > MAX_MCP_TOOLS:
             break
-        if not page.next_cursor:
-            return [_tool(server, each) for each in listed]
+        # Some servers give their last page again and again.
+        if not page.next_cursor or (page.next_cursor in cursors and not has_news):
+            return [_tool(server, each) for each in listed.values()]
+        cursors.add(page.next_cursor)
         params = {"cursor": page.next_cursor}
+    what = "tools" if len(listed) > MAX_MCP_TOOLS else "pages of tools"
     raise ToolError(
-        f"the MCP server '{server.name}' lists more than {MAX_MCP_TOOLS} tools", code="mcp_error"
+        f"the MCP server '{server.name}' lists more than {MAX_MCP_TOOLS} {what}", code="mcp_error"
     )
 
 
 def _tool(server: Server, listed: _Listed) -> Tool:
     """A server's own hints, such as that a tool only reads, are not believed."""
     secrets = server.secrets
+    schema = {"type": "object", **secrets.hide_within(listed.input_schema)}
 
     async def run(arguments: dict[str, Any], call: CallContext) -> str:
+        _check_arguments(schema, arguments)
         params = {"name": listed.name, "arguments": arguments}
         result = await _ask(server, "tools/call", params, _Result)
         parts = [_text_of(block) for block in result.content]
@@ -142,9 +151,17 @@ def _tool(server: Server, listed: _Listed) -> Tool:
     return Tool(
         name=tool_name(server.name, secrets.hide(listed.name)),
         description=secrets.hide(listed.description or ""),
-        input_schema={"type": "object", **secrets.hide_within(listed.input_schema)},
+        input_schema=schema,
         run=run,
+        arguments_type=dict,  # since `run` checks them
     )
+
+
+def _check_arguments(schema: dict[str, Any], arguments: dict[str, Any]) -> None:
+    """A schema that we cannot check is left to its server. Raises ToolError."""
+    with suppress(InputError):
+        if problems := schema_errors(schema, arguments):
+            raise ToolError("; ".join(problems), code="invalid_arguments")
 
 
 async def _ask(server: Server, method: str, params: dict[str, Any], shape: type[T]) -> T:
