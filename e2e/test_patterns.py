@@ -1,78 +1,18 @@
-"""Our reading of patterns, against a real ECMAScript engine and on Pyodide."""
+"""Our reading of patterns, against a real ECMAScript engine."""
 
 import json
 import random
 import re
 import subprocess
 
-from e2e.pyodide_node import run_pytest
 from mobpack_runtime.patterns import python_pattern
 
-PIECES = [
-    *[
-        r"a",
-        r"b",
-        r"é",
-        r".",
-        r"^",
-        r"$",
-        r"|",
-        r"*",
-        r"+",
-        r"?",
-        r"{2}",
-        r"(",
-        r")",
-        r"(a)",
-        r"(?:",
-        r"(?=",
-        r"(?!",
-        r"[",
-        r"[^",
-        r"]",
-        r"-",
-        r"\d",
-        r"\D",
-        r"\w",
-        r"\W",
-        r"\s",
-        r"\S",
-        r"\b",
-        r"\B",
-    ]
-]
-PIECES += [
-    r"\p{L}",
-    r"\P{Lu}",
-    r"\n",
-    r"\.",
-    r"\u00e9",
-    r"\x61",
-    r"(?<n>b)?\k<n>",
-    r"[^\W\d]",
-    r"[\S-]",
-    r"[]",
-    r"[^]",
-]
-TEXTS = [
-    "",
-    "a",
-    "b",
-    "ab",
-    "aa",
-    "bb",
-    "é",
-    "É",
-    "1",
-    "٤",
-    " ",
-    "a\n",
-    "\r",
-    "-",
-    ".",
-    "a b",
-    "éa",
-]
+WORDS = r"""
+a b é . ^ $ | * + ? {2} ( ) (a) (?: (?= (?! [ [^ ] - \d \D \w \W \s \S \b \B
+\p{L} \P{Lu} \n \. \u00e9 \x61 (?<n>b)?\k<n> [^\W\d] [\S-] [] [^]
+"""
+PIECES = WORDS.split()
+TEXTS = ["", *"abéÉ1٤ \r-.", "ab", "aa", "bb", "a\n", "a b", "éa"]
 JUDGE = """
 const [patterns, texts] = JSON.parse(require("fs").readFileSync(0, "utf8"));
 const judge = (pattern) => {
@@ -91,8 +31,3 @@ def test_random_patterns_match_what_they_do_in_node():
     assert len(valid) > 500
     for pattern, found in valid.items():
         assert [bool(re.search(python_pattern(pattern), text)) for text in TEXTS] == found, pattern
-
-
-def test_patterns_are_judged_the_same_on_pyodide():
-    outcome = run_pytest("tests/team/test_patterns.py")
-    assert outcome.status == 0 and outcome.passed, outcome.output

@@ -14,6 +14,6 @@ def test_every_scenario_passes_on_pyodide_too():
     assert outcome.passed == int(re.search(r"(\d+) tests collected", listing)[1])
 
 
-def test_formats_are_judged_the_same_on_pyodide():
-    outcome = run_pytest("tests/team/test_format_values.py")
+def test_formats_and_patterns_are_judged_the_same_on_pyodide():
+    outcome = run_pytest("tests/team/test_format_values.py", "tests/team/test_patterns.py")
     assert outcome.status == 0 and outcome.passed, outcome.output

@@ -50,7 +50,7 @@ def _validator(encoded: bytes) -> "Validator":
     from referencing import Registry
 
     schema = msgspec.json.decode(encoded)
-    dialect = validator_for({"$schema": str(schema.get("$schema"))}, Draft202012Validator)
+    dialect: Any = validator_for({"$schema": str(schema.get("$schema"))}, Draft202012Validator)
     try:
         dialect.check_schema(schema, format_checker=None)  # it would take patterns for Python's
         for keywords in _subschemas(schema):
@@ -61,7 +61,8 @@ def _validator(encoded: bytes) -> "Validator":
         raise _invalid("a $ref leads to what is no schema; move its target into $defs") from None
     except RecursionError:
         raise _invalid("it is nested too deeply; flatten it with $defs") from None
-    return dialect(schema, registry=Registry(), format_checker=_format_checker())
+    validator: Validator = dialect(schema, registry=Registry(), format_checker=_format_checker())
+    return validator
 
 
 @cache

@@ -56,6 +56,8 @@ class _Writer:
                 return self._groups[detail[0]]
             case "GROUPREF":
                 return self._groups.get(detail, "")
+            case "GROUPREF_EXISTS":
+                return self.write(detail[1]) if detail[0] in self._groups else ""
             case "MAX_REPEAT" | "MIN_REPEAT":
                 fewest, most, tree = detail
                 text = self.write(tree) if most else ""
