@@ -93,8 +93,8 @@ def serve(author, server, home, enter):
     pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.STDOUT, "text": True}
 
     @contextmanager
-    def serving(team):
-        options = ["--port", "0", "--allow", "python", "--drain", "0"]
+    def serving(team, *more):
+        options = ["--port", "0", "--allow", "python", "--drain", "0", *more]
         command = [sys.executable, "-m", "mobpack", "serve", team, *options]
         with subprocess.Popen(command, env=env, **pipes) as process:
             try:
@@ -107,7 +107,7 @@ def serve(author, server, home, enter):
             finally:
                 process.terminate()
 
-    return lambda team: enter(serving(team))
+    return lambda team, *options: enter(serving(team, *options))
 
 
 @pytest.fixture

@@ -359,7 +359,7 @@ def test_with_a_remembered_key_a_new_tab_resumes_by_itself(context, page, consol
     other = Console(context.new_page())
     other.page.goto(page.url)
     other.runs.get_by_role("button", name="Checkout").click()
-    expect(other.page.get_by_text("Another tab has this run open")).to_be_visible()
+    expect(other.page.get_by_text("Another tab is running this")).to_be_visible()
     other.button("New run").click()
     server.script = "Done"
     page.close()

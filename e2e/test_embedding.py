@@ -5,7 +5,7 @@ import json
 import pytest
 
 from e2e.sites import Author, failure_of, load_mob, until, using
-from tests.model_server import Answer, ModelServer, last_text
+from tests.model_server import Answer, ModelServer, error, last_text
 
 HELPER = """
 [mobpack]
@@ -210,3 +210,57 @@ def test_a_template_extends_the_page_with_its_own_files(author, starter_pack, pa
 def test_thinking_in_the_text_of_a_pages_model_is_not_the_answer(bare_url, page):
     load_mob(page, bare_url, "{ model: () => '<think>Say no.</think>Yes.' }")
     assert page.evaluate("mob.run({ prompt: 'Well?' })")["result"] == "Yes."
+
+
+ASKING = (
+    HELPER
+    + """
+[flows.main.steps.law]
+ask = "Which law?"
+schema = { enum = ["Swiss", "French"] }
+
+[flows.main.steps.review]
+role = "lead"
+depends_on = ["law"]
+message = "Under {{ steps.law }} law"
+"""
+)
+
+
+def test_a_question_is_answered_and_a_run_retried_at_the_runs_own_address(
+    bare_url, author, page, enter
+):
+    own = enter(ModelServer([error(401, "Wrong key"), error(400, "Not today"), "Reviewed"]))
+    other = enter(ModelServer())
+    load_mob(page, bare_url, using(own))
+    page.evaluate(
+        "(pack) => mob.loadPack(new Uint8Array(pack))", [*author.pack(ASKING).read_bytes()]
+    )
+    asked = page.evaluate("""async () => {
+      const run = await mob.start();
+      for await (const { kind } of run.events()) if (kind.type === "question_asked") return kind;
+    }""")
+    run = json.dumps(asked["run_id"])
+    answer = f"mob.answer({run}, {json.dumps(asked['question_id'])}, VALUE)"
+
+    load_mob(page, bare_url, using(other))
+    report = page.evaluate(f"mob.report({run})")
+    assert report["status"] == "parked"
+    assert [question["text"] for question in report["questions"]] == ["Which law?"]
+    assert failure_of(page, answer.replace("VALUE", "'Swiss'"))["code"] == "missing_key"
+    page.evaluate(f"mob.configure({using(own)}).then(() => mob.configure({using(other)}))")
+    stopped = f"""(async () => {{
+      const {{ stream_id }} = await mob.rpc("stream/open", {{ mob_id: "{report["mob_id"]}" }});
+      await {answer.replace("VALUE", "'Swiss'")};
+      while (!(await mob.rpc("stream/next", {{ stream_id }})).ended);
+    }})()"""
+    assert failure_of(page, stopped)["code"] == "unauthorized"
+    assert page.evaluate(f"mob.resume({run})")["status"] == "failed"
+
+    load_mob(page, bare_url, using(other))
+    assert failure_of(page, f"mob.retry({run})")["code"] == "missing_key"
+    page.evaluate(f"mob.configure({using(own)}).then(() => mob.configure({using(other)}))")
+    report = page.evaluate(f"mob.retry({run}, {{ limits: {{ max_tokens: 5000 }} }})")
+    assert report["outputs"] == {"law": "Swiss", "review": "Reviewed"}
+    assert report["retries"] == 1
+    assert other.requests == []

@@ -17,6 +17,8 @@ declare global {
   type Run = api.RunSummary;
   type RunReport = api.RunReport;
   type Approval = api.Approval;
+  type Question = api.Question;
+  type StepInfo = api.StepInfo;
   type Tokens = Pick<api.UsageRecorded, "input_tokens" | "output_tokens">;
 
   /** As much as events tell of a member, which may since have retired. */

@@ -7,7 +7,7 @@ from typing import Any, TypeVar
 import msgspec
 from msgspec import Struct
 
-from mobpack_runtime.browser.addresses import AddressBook
+from mobpack_runtime.browser.addresses import AddressBook, Addresses
 from mobpack_runtime.browser.features import as_in_a_page, mcp_over, python_in_workers
 from mobpack_runtime.browser.ffi import Js
 from mobpack_runtime.browser.http import FetchHttp
@@ -24,6 +24,8 @@ from mobpack_runtime.mob.runtime import Runtime
 from mobpack_runtime.ports import Store
 from mobpack_runtime.providers.catalog import PROVIDERS
 from mobpack_runtime.rpc.connection import Connection
+from mobpack_runtime.state.ids import root_id
+from mobpack_runtime.state.summaries import stored_summary
 from mobpack_runtime.store.memory import MemoryStore
 from mobpack_runtime.team import describe_team, load_team
 
@@ -124,12 +126,22 @@ class SiteConnection(Connection):
                 return await self._open_mob(name, params, mob_name=params.get("mob"))
             case "mob/create" | "mob/define":
                 return await self._open_mob(name, params, mob_name=params.get("name"))
-            case "run/resume" | "run/wait" | "run/retry" | "run/answer":
-                report = await self._ask("run/get", {"run_id": params.get("run_id")})
-                checked_addresses.set(await self._book.read(report["mob_id"]))
-            case _ if isinstance(params.get("mob_id"), str):
-                checked_addresses.set(await self._book.find(params["mob_id"]))
+        checked_addresses.set(await self._addresses_for(params))
         return await super().call(name, params)
+
+    async def _addresses_for(self, params: dict[str, Any]) -> Addresses | None:
+        """Those of the mob or run that a call names, since any such call may set it working."""
+        mob_id = params.get("mob_id")
+        if mob_id is None and isinstance(run_id := params.get("run_id"), str):
+            try:
+                mob_id = (await stored_summary(self.runtime.store, run_id)).mob_id
+            except MobpackError:  # the method says what is wrong
+                return None
+        if not isinstance(mob_id, str):
+            return None
+        if any(mob.id == root_id(mob_id) for mob in self.runtime.open_mobs()):
+            return await self._book.find(mob_id)
+        return await self._book.read(mob_id)
 
     async def load_pack(self, url: str | None, *, from_folder: bool) -> object:
         sent = sent_pack.get()

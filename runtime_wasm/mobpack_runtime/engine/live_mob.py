@@ -397,7 +397,7 @@ class LiveMob:
                 if self._files is not None:
                     await self._files.drop_unlisted(logs)
         finally:
-            self._release()
+            self._release(reason)
 
     async def _erase(self) -> None:
         for feature in self.features:
@@ -452,6 +452,6 @@ class LiveMob:
         self.family.changed()
         self.log.messages.closed = reason
 
-    def _release(self) -> None:
-        self.feed.close(self.log.journal.failure)
+    def _release(self, failure: MobpackError | None = None) -> None:
+        self.feed.close(self.log.journal.failure or failure)
         self.released.emit()

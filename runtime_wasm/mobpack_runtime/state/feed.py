@@ -14,7 +14,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import msgspec
 
-from mobpack_runtime.errors import MobError, StoreError
+from mobpack_runtime.errors import MobError, MobpackError
 from mobpack_runtime.limits import runs as limits
 from mobpack_runtime.ports import Store
 from mobpack_runtime.state import events as ev
@@ -162,7 +162,7 @@ class Feed:
         if len(self._uncommitted) == 1:
             self._release()
 
-    def close(self, failure: StoreError | None) -> None:
+    def close(self, failure: MobpackError | None) -> None:
         for subscription in list(self.subscriptions):
             subscription.failure = failure
             subscription.close()
@@ -196,7 +196,7 @@ class Subscription:
         self._reading = asyncio.Lock()
         self.cursor = cursor  # of the last stored event that was read
         self.closed = False
-        self.failure: StoreError | None = None  # if that is why it closed
+        self.failure: MobpackError | None = None  # if that is why it closed
 
     def read_from(self, feed: Feed) -> None:
         self._feed = feed

@@ -2,7 +2,7 @@
 
 import { html, nothing } from "./vendor/lit-html.js";
 import { ROWS } from "./limits.js";
-import { avatar, counted, icon } from "./ui.js";
+import { avatar, counted, hasRoles, icon } from "./ui.js";
 
 /** @type {Record<string, string>} */
 const POWERS = {
@@ -14,7 +14,8 @@ const POWERS = {
 };
 
 /** @param {Pack} pack */
-export function trust({ signers, powers, digest }) {
+export function trust(pack) {
+  const { signers, powers, digest } = pack;
   return html`<div class="facts">
     ${signers.map(
       ({ name, fingerprint }) =>
@@ -34,7 +35,7 @@ export function trust({ signers, powers, digest }) {
     <div>
       <h3>What it may do</h3>
       <ul class="powers">
-        <li>Send your input to its models</li>
+        ${hasRoles(pack) ? html`<li>Send your input to its models</li>` : nothing}
         ${powers.map(power)}
       </ul>
       ${

@@ -37,7 +37,7 @@ export class App {
   #poll = 0;
   /** Counts changes of screen, so that a slow one does not replace a later one. */
   #choice = 0;
-  /** If one of these is interrupted again, the cause is here, and only the visitor may retry. */
+  /** The runs that this tab set going. If one stops, the cause is here, so it is left to the visitor. */
   #resumed = new Set();
   // A run's state is found by trying its lock, so of two readings at once one would say "running".
   #inTurn = takingTurns();
@@ -64,20 +64,34 @@ export class App {
     const choice = this.#choice;
     this.attempt("graph", async () => (this.views.graph = await import("./graph.js")));
     await this.refreshRuns();
-    const interrupted = this.runs.filter(isInterrupted);
+    const interrupted = this.#toCarryOn();
     const last = recall("sessionStorage", "run");
     const shown = this.runs.find((run) => run.run_id === last) ?? interrupted[0];
-    for (const run of interrupted.filter((run) => run !== shown)) {
-      // One that cannot go on says why when it is opened.
-      await this.resumeRun(run, false).catch(() => {});
-    }
-    if (choice === this.#choice) {
+    try {
+      if (choice !== this.#choice) return;
       if (last === SERVED_MOB && this.pack.served) await this.openServedMob();
-      else if (shown) await this.#open(shown);
+      else if (shown && shown.status !== "damaged") await this.#open(shown);
+    } finally {
+      await this.#carryOn(interrupted);
     }
-    if (shown && isInterrupted(shown) && !this.watches.has(shown.run_id))
-      await this.resumeRun(shown, false).catch(() => {});
-    if (interrupted.length) await this.refreshRuns();
+  }
+
+  /** In a page nothing else would. A server looks after its own runs. */
+  #toCarryOn() {
+    if (!this.mob) return [];
+    return this.runs.filter((run) => isInterrupted(run) && !this.#resumed.has(run.run_id));
+  }
+
+  /** @param {Run[]} runs */
+  async #carryOn(runs) {
+    for (const run of runs) {
+      const { run_id } = run;
+      this.#resumed.add(run_id);
+      // One that is not on the screen says what is wrong when the visitor resumes it.
+      const resuming = this.watches.get(run_id)?.resume() ?? this.openMob(run, "run/resume", { run_id });
+      await resuming.catch(() => {});
+    }
+    if (runs.length) await this.refreshRuns();
   }
 
   close() {
@@ -124,8 +138,7 @@ export class App {
       this.screen.redraw();
     } finally {
       clearTimeout(this.#poll);
-      const unseen = (/** @type {Run} */ run) => !this.watches.get(run.run_id)?.live;
-      if (!this.closed && this.runs.some((run) => run.status === "running" && unseen(run))) {
+      if (!this.closed && this.runs.some(this.#runsUnseen)) {
         this.#poll = setTimeout(() => this.#takeOver().catch(() => {}), POLL_MS);
       }
     }
@@ -133,18 +146,17 @@ export class App {
 
   /** Carry on with the runs of a tab that has closed since the last look. */
   async #takeOver() {
-    const were = new Set(
-      this.runs.filter((run) => run.status === "running").map((run) => run.run_id),
-    );
+    const wereElsewhere = new Set(this.runs.filter(this.#runsUnseen).map((run) => run.run_id));
     await this.refreshRuns();
-    const left = this.runs
-      .filter(isInterrupted)
-      .filter(
-        ({ run_id }) => were.has(run_id) && !this.watches.has(run_id) && !this.#resumed.has(run_id),
-      );
-    for (const run of left) await this.resumeRun(run, false).catch(() => {});
-    if (left.length) await this.refreshRuns();
+    for (const { run_id, status } of this.runs) {
+      const watch = this.watches.get(run_id);
+      if (watch && watch.run.status !== status) await watch.readReport();
+    }
+    await this.#carryOn(this.#toCarryOn().filter((run) => wereElsewhere.has(run.run_id)));
   }
+
+  /** No event would say that its driver has gone. @param {Run} run */
+  #runsUnseen = (run) => run.status === "running" && !this.watches.get(run.run_id)?.isDrivenHere;
 
   start() {
     return this.attempt("start", async () => {
@@ -158,20 +170,12 @@ export class App {
         ...request,
         subscribe: true,
       });
+      this.#resumed.add(run_id);
       const watch = new views.Watch(this, await this.report(run_id));
       this.#show(watch);
       watch.follow(stream_id);
       await this.refreshRuns();
     });
-  }
-
-  /**
-   * Returns the id of a stream, if one is asked for and the run has not ended.
-   * @type {(run: Run, subscribe: boolean) => Promise<string | null>}
-   */
-  async resumeRun(run, subscribe) {
-    this.#resumed.add(run.run_id);
-    return (await this.openMob(run, "run/resume", { run_id: run.run_id, subscribe })).stream_id;
   }
 
   /**
@@ -181,7 +185,7 @@ export class App {
   async openMob(run, method, params) {
     if (run && !run.ended_at && (await this.models?.lacksKey(run))) {
       // Not even if another tab drives it: that tab may have closed just now.
-      throw failure(isInterrupted(run) ? "missing_key" : "mob_busy", "the key was not kept");
+      throw failure(isInterrupted(run) ? "missing_key" : "mob_busy", "enter the run’s key first");
     }
     const call = () => this.client.rpc(method, params);
     return this.models ? this.models.using(run, call) : call();
@@ -196,6 +200,7 @@ export class App {
   async #open(run) {
     const known = this.watches.get(run.run_id);
     if (known) return this.#show(known);
+    if (run.status === "damaged") return (await import("./run.js")).showDamage(this, run);
     const choice = ++this.#choice;
     const [views, report] = await Promise.all([import("./run.js"), this.report(run.run_id)]);
     if (choice !== this.#choice) return;
@@ -240,6 +245,14 @@ export class App {
       this.#show(watch);
       watch.follow(null);
     });
+  }
+
+  /** @param {Run} run */
+  async remove({ run_id }) {
+    await this.client.rpc("run/rm", { run_ids: [run_id] });
+    this.announcement = "Run deleted";
+    if (this.watch?.run.run_id === run_id) this.#show(null);
+    await this.refreshRuns();
   }
 
   newRun() {

@@ -1,4 +1,4 @@
-// A form made from a pack's input schema. The runtime does the real checking.
+// Forms made from a schema, such as a pack's input schema. The runtime does the real checking.
 
 import { html, nothing } from "./vendor/lit-html.js";
 import { parse, stringify } from "./vendor/json.js";
@@ -6,6 +6,7 @@ import { parse, stringify } from "./vendor/json.js";
 /**
  * @typedef {object} Field
  * @property {string} name
+ * @property {string} id Unique on the page.
  * @property {"text" | "prose" | "number" | "choice" | "flag" | "lines" | "json"} kind
  * @property {Record<string, any>} schema
  * @property {boolean} required
@@ -14,7 +15,14 @@ import { parse, stringify } from "./vendor/json.js";
 
 const PROMPT = { type: "string", title: "Prompt", examples: ["What should the team work on?"] };
 
+const OTHERS = { title: "Parameters, as a JSON object", examples: [{ region: "eu" }] };
+
+/** @type {Record<string, string>} */
+const YES_NO = { true: "Yes", false: "No" };
+
 const TYPING = ["type", "enum", "const", "anyOf", "oneOf", "allOf"];
+
+let fieldsMade = 0;
 
 export class InputForm {
   /** @type {Field[]} */
@@ -24,47 +32,49 @@ export class InputForm {
 
   /** @param {Pack} pack */
   constructor(pack) {
-    const root = pack.input_schema ?? {};
-    const schema = resolved(root, root);
-    const named = Object.entries(schema.properties ?? {});
     const hasFlows = Object.keys(pack.flows).length > 0;
-    this.fields = named.map(([name, property]) =>
-      fieldOf(name, resolved(property, root), [schema.required].flat().includes(name)),
-    );
-    if (named.length) return;
+    this.fields = fieldsOf(pack.input_schema ?? {});
+    if (this.fields.length) return;
     this.fields = [fieldOf("prompt", PROMPT, !hasFlows && !pack.input_schema)];
-    if (hasFlows || pack.input_schema) {
-      const others = { title: "Parameters, as a JSON object", examples: [{ region: "eu" }] };
-      this.others = fieldOf("others", others, false);
-    }
+    if (hasFlows || pack.input_schema) this.others = fieldOf("others", OTHERS, false);
   }
 
   /** Throws an Error that names the field. */
   params() {
-    const filled = this.fields.filter((field) => field.text.trim() || field.required);
     const others = this.others?.text.trim() ? valueOf(this.others) : {};
     if (others?.constructor !== Object) throw new Error("the parameters must be a JSON object");
-    return {
-      ...Object.fromEntries(filled.map((field) => [field.name, valueOf(field)])),
-      ...others,
-    };
+    return { ...valuesOf(this.fields), ...others };
   }
 
   view() {
     return html`${this.fields.map(fieldView)}
     ${
       this.others
-        ? html`<details><summary>More parameters</summary>${fieldView(this.others, -1)}</details>`
+        ? html`<details><summary>More parameters</summary>${fieldView(this.others)}</details>`
         : nothing
     }`;
   }
+}
+
+/** One for each property that the schema names. @param {Record<string, any>} root */
+export function fieldsOf(root) {
+  const schema = resolved(root, root);
+  return Object.entries(schema.properties ?? {}).map(([name, property]) =>
+    fieldOf(name, resolved(property, root), [schema.required].flat().includes(name)),
+  );
+}
+
+/** An optional field that is empty is left out. @param {Field[]} fields */
+export function valuesOf(fields) {
+  const filled = fields.filter((field) => field.text.trim() || field.required);
+  return Object.fromEntries(filled.map((field) => [field.name, valueOf(field)]));
 }
 
 /**
  * Follows one local `$ref`, and looks through "this or null".
  * @type {(schema: any, root: any) => Record<string, any>}
  */
-function resolved(schema, root) {
+export function resolved(schema, root) {
   const options = (schema.anyOf ?? schema.oneOf)?.filter(
     (/** @type {any} */ s) => s.type !== "null",
   );
@@ -75,10 +85,10 @@ function resolved(schema, root) {
 }
 
 /** @type {(name: string, schema: Record<string, any>, required: boolean) => Field} */
-function fieldOf(name, schema, required) {
+export function fieldOf(name, schema, required) {
   const kind = kindOf(name, schema);
   const text = textOf(kind, schema.default ?? (kind === "flag" && required ? false : undefined));
-  return { name, kind, schema, required, text };
+  return { name, id: `field-${++fieldsMade}`, kind, schema, required, text };
 }
 
 /** @type {(name: string, schema: Record<string, any>) => Field["kind"]} */
@@ -136,12 +146,12 @@ function numberOf(text) {
   return whole ? BigInt(whole[1]) : Number(text);
 }
 
-/** @type {(field: Field, index: number) => unknown} */
-function fieldView(field, index) {
+/** @param {Field} field */
+export function fieldView(field) {
   const { kind, schema } = field;
-  const format = { lines: "One on each line.", json: index < 0 ? "" : "As JSON." }[String(kind)];
+  const format = { lines: "One on each line.", json: schema === OTHERS ? "" : "As JSON." }[String(kind)];
   const help = [schema.description, format].filter(Boolean).join(" ");
-  const helpId = help ? `help-${index}` : nothing;
+  const helpId = help ? `${field.id}-help` : nothing;
   const hint = help ? html`<p class="hint" id=${helpId}>${help}</p>` : nothing;
   if (kind === "flag") {
     return html`<div>
@@ -153,7 +163,7 @@ function fieldView(field, index) {
       <div class="indented">${hint}</div>
     </div>`;
   }
-  const optional = !field.required && schema !== PROMPT && index >= 0;
+  const optional = !field.required && schema !== PROMPT && schema !== OTHERS;
   return html`<div>
     <label class="field" @input=${(/** @type {any} */ e) => (field.text = e.target.value)}>
       <span>${labelOf(field)} ${optional ? html`<small>optional</small>` : nothing}</span>
@@ -171,7 +181,7 @@ function control({ name, kind, schema, required, text }, helpId) {
       <option value="" .selected=${!text}>${required ? "Choose…" : "Not set"}</option>
       ${schema.enum.map((/** @type {unknown} */ option) => {
         const value = stringify(option);
-        const label = typeof option === "string" ? option : value;
+        const label = typeof option === "string" ? option : (YES_NO[value] ?? value);
         return html`<option value=${value} .selected=${value === text}>${label}</option>`;
       })}
     </select>`;

@@ -3,7 +3,7 @@
 import { html, nothing } from "./vendor/lit-html.js";
 import { team, trust } from "./about.js";
 import { startView } from "./start.js";
-import { SERVED_MOB, STATES, explain, icon, iconButton, notice, stateOf } from "./ui.js";
+import { SERVED_MOB, STATES, explain, hasRoles, icon, iconButton, notice } from "./ui.js";
 
 /** @typedef {import("./app.js").App} App */
 
@@ -14,7 +14,7 @@ const DAY = new Intl.DateTimeFormat(undefined, { month: "short", day: "numeric" 
 export function frame(app, isWholePage) {
   const { pack, watch } = app;
   const [signer, ...others] = pack.signers;
-  const about = () => html`${trust(pack)}<div><h3>Team</h3>${team(pack)}</div>`;
+  const about = () => html`${trust(pack)}${hasRoles(pack) ? html`<div><h3>Team</h3>${team(pack)}</div>` : nothing}`;
   const showAbout = () => app.showDialog({ title: `${pack.name} ${pack.version}`, body: about });
   const showRuns = () => app.showDialog({ title: "Runs", body: () => runList(app) });
   return html`<div class="frame">
@@ -93,11 +93,11 @@ function runList(app) {
 
 /** @type {(app: App, run: Run) => unknown} */
 function runRow(app, run) {
-  const state = app.watches.get(run.run_id)?.state ?? stateOf(run);
+  const state = app.watches.get(run.run_id)?.state ?? run.status;
   const started = new Date(run.started_at);
   const isToday = started.toDateString() === new Date().toDateString();
   const details = [
-    (isToday ? TIME : DAY).format(started),
+    run.started_at ? (isToday ? TIME : DAY).format(started) : run.run_id,
     standIn(run),
     run.digest !== app.pack.digest && run.name !== app.pack.name && run.name,
   ];
@@ -114,10 +114,10 @@ function runRow(app, run) {
 }
 
 /** @param {Run} run */
-export function titleOf({ title, flow_id, name }) {
+export function titleOf({ title, flow_id, name, status }) {
   // A run without a prompt is titled with the start of its parameters' JSON.
   const values = title.startsWith('{"') ? title.replace(/"[^"]*":|[{}[\]"]/g, "") : "";
-  return values.replace(/,(?! )|\\n/g, " · ") || title.trim() || flow_id || name;
+  return values.replace(/,(?! )|\\n/g, " · ") || title.trim() || flow_id || name || `${STATES[status]} run`;
 }
 
 /** @type {(run: Run) => "rehearsal" | "replay" | null} */

@@ -3,6 +3,7 @@
 import { html, nothing, render, svg } from "./vendor/lit-html.js";
 import { Graph, layout } from "./vendor/dagre.js";
 import { GRAPH_EDGES, GRAPH_NODES } from "./limits.js";
+import { describeStep } from "./step-kinds.js";
 import { STATES, Shown, icon } from "./ui.js";
 
 /**
@@ -43,7 +44,7 @@ export function flowGraph(flow, step = () => ({}), loop = () => ({}), shown = sh
   if (!shapes.has(flow)) shapes.set(flow, shapeOf(flow));
   return diagram(
     /** @type {Shape} */ (shapes.get(flow)),
-    (id) => ({ title: id, detail: flow.steps[id].role, ...step(id) }),
+    (id) => ({ title: id, detail: describeStep(flow.steps[id]), ...step(id) }),
     (id) => ({ title: id, detail: `up to ${flow.loops[id].max_iterations} rounds`, ...loop(id) }),
     shown,
   );

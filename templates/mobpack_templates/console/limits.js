@@ -2,6 +2,7 @@
 
 export const REDRAW_MS = 80; // between frames that only show streamed text
 export const REFRESH_MS = 200; // between readings of the roster
+export const REFRESH_REST = 4; // or so many times as long as a reading took, if that is more
 export const POLL_MS = 2000; // for runs that are driven elsewhere, and after a lost connection
 export const REQUEST_MS = 60_000; // to a gateway, which answers a quiet stream within 25 s
 export const SLICE_MS = 5; // of Markdown work in one task

@@ -2,6 +2,7 @@
 
 import { changeSettings, isSecret, publicUrl, readSettings, tidyUrl, withLogin } from "./settings.js";
 import { takingTurns } from "./turns.js";
+import { hasRoles } from "./ui.js";
 
 /** @import { Addresses, Login, Settings } from "./settings.js" */
 
@@ -99,6 +100,7 @@ export class Models {
 
   fitPack() {
     if (this.mode === "replay" && !this.mob.site.replay) this.mode = "team";
+    if (!hasRoles(this.mob.info)) this.mode = "team";
   }
 
   /** The id that overrides every profile, or null. */

@@ -2,7 +2,8 @@
 
 import { html, nothing } from "./vendor/lit-html.js";
 import { repeat } from "./vendor/directives/repeat.js";
-import { avatar, icon, isInterrupted, onSubmit, short, typed } from "./ui.js";
+import { actionForm } from "./action-form.js";
+import { STATES, avatar, icon, isInterrupted, short, typed } from "./ui.js";
 
 /** @typedef {import("./app.js").App} App */
 /** @typedef {import("./watch.js").Watch} Watch */
@@ -14,9 +15,8 @@ export function memberState(watch, member) {
   if (member.state === "retired") return { state: "skipped", label: "Retired" };
   if (member.state === "retiring") return { state: "waiting", label: "Retiring" };
   if (member.state === "broken") return { state: "failed", label: "Broken" };
-  if (watch.approvals.some(({ identity }) => identity === member.identity)) {
-    return { state: "waiting", label: "Needs approval" };
-  }
+  const wait = watch.waitOf(member.identity);
+  if (wait) return { state: wait, label: STATES[wait] };
   const queued = member.queued ? `, ${member.queued} queued` : "";
   if (member.busy && !isInterrupted(watch.run))
     return { state: "running", label: `Working${queued}` };
@@ -46,7 +46,7 @@ export function roster(app, watch) {
       <h2 id="members">Members</h2>
       <span>${members.filter((member) => member.state !== "retired").length}</span>
       ${
-        watch.live
+        watch.canAct
           ? html`<button class="quiet" @click=${() => askToSpawn(app, watch)}>${icon("plus")} Spawn</button>`
           : nothing
       }
@@ -86,23 +86,6 @@ function memberRow(app, watch, member) {
   </li>`;
 }
 
-/** @type {(app: App, verb: string, fields: unknown, act: (form: HTMLFormElement) => Promise<unknown>) => unknown} */
-function actionForm(app, verb, fields, act) {
-  const submit = onSubmit((form) =>
-    app.attempt(verb, async () => {
-      await act(form);
-      app.showDialog(null);
-    }),
-  );
-  return html`<form class="stack" @submit=${submit}>
-    ${fields}
-    <div class="actions">
-      <button type="button" @click=${() => app.showDialog(null)}>Not now</button>
-      <button class="primary" aria-disabled=${app.busy.has(verb)}>${verb}</button>
-    </div>
-  </form>`;
-}
-
 /** @type {(app: App, watch: Watch) => void} */
 function askToSpawn(app, watch) {
   const seen = [...watch.members.values()].map((member) => member.profile);
@@ -127,7 +110,7 @@ function askToSpawn(app, watch) {
     while (watch.members.has(`${profile}-${number}`)) number++;
     const identity = typed(form, "identity") || `${profile}-${number}`;
     // Driven by turns, a member spends nothing until it is given a message.
-    await watch.rpc("mob/spawn", { spec: { identity, profile, runtime_mode: "turn_driven" } });
+    await watch.act("mob/spawn", { spec: { identity, profile, runtime_mode: "turn_driven" } });
     watch.pick(identity);
     const content = typed(form, "text");
     if (content && !(await watch.send(identity, content)))
@@ -138,7 +121,7 @@ function askToSpawn(app, watch) {
 
 /** @type {(verb: string, method: string, effect: string) => (app: App, watch: Watch, identity: string) => void} */
 const confirmation = (verb, method, effect) => (app, watch, identity) => {
-  const act = () => watch.rpc(method, { identity });
+  const act = () => watch.act(method, { identity });
   const body = () => actionForm(app, verb, html`<p>${effect}</p>`, act);
   app.showDialog({ title: `${verb} ${watch.nameOf(identity)}?`, body });
 };

@@ -4,7 +4,7 @@ import { html, nothing } from "./vendor/lit-html.js";
 import { stringify } from "./vendor/json.js";
 import { team, trust } from "./about.js";
 import { modelChoice } from "./model-fields.js";
-import { counted, explain, icon, notice, onSubmit } from "./ui.js";
+import { counted, explain, hasRoles, icon, notice, onSubmit } from "./ui.js";
 
 /** @typedef {import("./app.js").App} App */
 
@@ -35,10 +35,14 @@ export function startView(app) {
     </div>
     <div class="column">
       <section class="card padded" aria-label="Signature and powers">${trust(pack)}</section>
-      <section class="card" aria-labelledby="team">
-        <header><h2 id="team">Team</h2></header>
-        <div class="padded">${team(pack)}</div>
-      </section>
+      ${
+        hasRoles(pack)
+          ? html`<section class="card" aria-labelledby="team">
+            <header><h2 id="team">Team</h2></header>
+            <div class="padded">${team(pack)}</div>
+          </section>`
+          : nothing
+      }
     </div>
   </div>`;
 }
@@ -81,7 +85,7 @@ function runForm(app) {
         </div>`
         : html`${flowChoice(app)}${app.form.view()}`
     }
-    ${models ? modelChoice(models) : nothing}
+    ${models && hasRoles(pack) ? modelChoice(models) : nothing}
     ${
       pack.unsupported.length
         ? notice("warning", `This team cannot run here. It needs ${pack.unsupported.join("; ")}.`)

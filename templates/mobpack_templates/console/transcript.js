@@ -30,8 +30,8 @@ export function transcript(app, watch) {
   }
   const { identity } = member;
   const name = watch.nameOf(identity);
-  const canAct = watch.live && member.state !== "retired" && member.state !== "retiring";
-  const stop = () => app.attempt("stop", () => watch.rpc("mob/hard_cancel", { identity }));
+  const canAct = watch.canAct && member.state !== "retired" && member.state !== "retiring";
+  const stop = () => app.attempt("stop", () => watch.act("mob/hard_cancel", { identity }));
   return html`<section class="transcript" aria-label="Transcript of ${name}">
     <header>
       ${avatar(app.pack, member.profile)}

@@ -12,10 +12,12 @@ const SHIELD = "M12 3l7.5 3v5.5c0 4.5-3 8-7.5 9.5-4.5-1.5-7.5-5-7.5-9.5V6z";
 /** @type {Record<string, string>} */
 const ICONS = {
   alert: "M12 4L2.5 20h19zM12 10v4.5M12 17.4v.1",
+  asking: `${RING}M9.6 9.6a2.5 2.5 0 1 1 3.6 2.3c-.8.4-1.2.9-1.2 1.6M12 16.6v.1`,
   canceled: `${RING}M9.5 9.5h5v5h-5z`,
   close: "M6 6l12 12M18 6L6 18",
   completed: `${RING}M8 12.3l2.8 2.8L16 9.5`,
   copy: "M9 9h11v11H9zM15 5V4H4v11h1",
+  damaged: `${RING}M12 7.5v5M12 16v.1`,
   download: "M12 4v11M7.5 11l4.5 4.5 4.5-4.5M5 20h14",
   failed: `${RING}M9 9l6 6M15 9l-6 6`,
   interrupted: `${RING}M10 9v6M14 9v6`,
@@ -23,6 +25,7 @@ const ICONS = {
   loop: "M20 12a8 8 0 1 1-2.5-5.8L20 8.5M20 4v4.5h-4.5",
   menu: "M4 7h16M4 12h16M4 17h16",
   pack: "M12 3l8 4.5v9L12 21l-8-4.5v-9zM4 7.5l8 4.5 8-4.5M12 12v9",
+  parked: `${RING}M12 7.5V12l3 2`,
   pending: RING,
   play: "M7.5 5v14l11-7z",
   plus: "M12 5v14M5 12h14",
@@ -32,6 +35,7 @@ const ICONS = {
   signed: `${SHIELD}M9 12l2.2 2.2L15.2 10`,
   skipped: `${RING}M8 12h8M13 9l3 3-3 3`,
   stop: "M7 7h10v10H7z",
+  trash: "M4 7h16M9 7V4h6v3M6.5 7l1 13h9l1-13",
   unsigned: `${SHIELD}M12 8v4.5M12 15.5v.1`,
   waiting: `${RING}M12 7.5V12l3 2`,
   wire: "M4 12h16M8 8l-4 4 4 4M16 8l4 4-4 4",
@@ -48,21 +52,24 @@ export const STATES = {
   pending: "Not started",
   running: "Running",
   waiting: "Needs approval",
+  asking: "Needs an answer",
+  parked: "Waits for you",
   interrupted: "Interrupted",
   completed: "Completed",
   failed: "Failed",
   canceled: "Cancelled",
   skipped: "Skipped",
+  damaged: "Damaged",
 };
 
 /**
- * Nothing drives it, whether or not a call awaits approval.
+ * Nothing drives it, whether or not it waits for a person.
  * @param {Run} run
  */
 export const isInterrupted = (run) => run.status === "interrupted" || run.status === "parked";
 
-/** A key of `STATES`. @param {Run} run */
-export const stateOf = (run) => (run.status === "parked" ? "waiting" : run.status);
+/** A pack without any calls no model. @param {Pack} pack */
+export const hasRoles = (pack) => Object.keys(pack.profiles).length > 0;
 
 /** @type {(pack: Pack, role: string) => unknown} */
 export function avatar(pack, role) {
@@ -109,6 +116,8 @@ const REMEDIES = {
  * @param {Failure} error
  */
 export function explain(error) {
+  if (error.code === "mob_busy")
+    return "Another tab or process has this run open. Go on there, or close that and try again.";
   let text = String(error.message).replace(/\(check [A-Z_]+_KEY\)/, "(check the key)");
   text = text.replace(/^[a-z]+(?= )/, (word) => word[0].toUpperCase() + word.slice(1));
   if (!/[.!?]$/.test(text)) text += ".";
@@ -120,6 +129,9 @@ const compact = new Intl.NumberFormat("en", { notation: "compact", maximumFracti
 
 /** @param {number} count */
 export const short = (count) => compact.format(count);
+
+/** @param {number} count */
+export const exact = (count) => count.toLocaleString("en");
 
 /** @type {(count: number, noun: string) => string} */
 export const counted = (count, noun) => `${count} ${noun}${count === 1 ? "" : "s"}`;

@@ -1,20 +1,23 @@
 // One run as the console sees it: a fold over its mob's events, and the roster as last read.
+// Looking takes no lock and sets nothing going. Only `act` and `drive` may.
 
 import { Conversation } from "./conversation.js";
-import { PAGE, POLL_MS, REFRESH_MS } from "./limits.js";
+import { PAGE, POLL_MS, REFRESH_MS, REFRESH_REST } from "./limits.js";
 import { Steps } from "./steps.js";
-import { SERVED_MOB, STATES, Shown, isInterrupted, sleep, stateOf } from "./ui.js";
+import { SERVED_MOB, STATES, Shown, isInterrupted, sleep } from "./ui.js";
 
+const FLOW_PREFIX = "__flow_";
 const RUN_ENDS = ["flow_completed", "flow_failed", "flow_canceled"];
 // After these the stream is opened again, from the last cursor.
-const PASSING = ["disconnected", "stream_not_found", "mob_busy"];
+const PASSING = ["disconnected", "stream_not_found"];
 
 export class Watch {
-  steps = new Steps();
   /** @type {Map<string, Member>} With those that have retired. */
   members = new Map();
   /** @type {Approval[]} */
   approvals = [];
+  /** @type {Question[]} */
+  questions = [];
   /** @type {string | null} The member whose transcript is shown. */
   selected = null;
   /** Until the visitor picks a member, the transcript goes where the work is. */
@@ -23,10 +26,15 @@ export class Watch {
   pane;
   shownMembers = new Shown();
   shownSteps = new Shown();
+  shownFailures = new Shown();
   /** @type {Failure | null} Why there are no events. */
   obstacle = null;
+  /** @type {Failure | null} Why the run stopped being driven, or could not be resumed. */
+  setback = null;
   live = false;
-  /** Set when the visitor wrote to a member whose key has been forgotten. */
+  /** Whether the runtime behind this console has the mob open. Null until that is known. */
+  isDrivenHere = /** @type {boolean | null} */ (null);
+  /** Set when the run or a member cannot go on, because its key has been forgotten. */
   wantsKey = false;
   /** @type {string | null} Who took the prompt, in a run without a flow. */
   lead = null;
@@ -36,10 +44,15 @@ export class Watch {
   #conversations = new Map();
   #app;
   #cursor = 0;
-  /** @type {string | null} */
+  #retriesSeen = 0;
+  /** @type {Map<string, string>} The names of the members that take a map's items. */
+  #mapNames = new Map();
+  /** @type {Promise<string> | null} */
   #stream = null;
+  #following = false;
   #clock = 0;
   #closed = false;
+  #reportIsStale = false;
   #stale = false;
   #refreshing = false;
 
@@ -50,6 +63,9 @@ export class Watch {
   constructor(app, run) {
     this.#app = app;
     this.run = run;
+    // A run of another version may have had another flow.
+    const flow = run.digest === app.pack.digest ? app.pack.flows[String(run.flow_id)] : null;
+    this.steps = new Steps(flow ?? null);
     this.pane = run.flow_id === null && this.isRun ? "transcript" : "overview";
   }
 
@@ -58,7 +74,20 @@ export class Watch {
   }
 
   get state() {
-    return this.approvals.length && !this.run.ended_at ? "waiting" : stateOf(this.run);
+    if (this.run.ended_at) return this.run.status;
+    if (this.approvals.length) return "waiting";
+    return this.questions.length ? "asking" : this.run.status;
+  }
+
+  /** Whether members can be written to or changed from here. */
+  get canAct() {
+    return this.live && Boolean(this.run.ended_at || this.isDrivenHere);
+  }
+
+  /** The state of a member or step that waits for a person, if it does. @param {string} identity */
+  waitOf(identity) {
+    if (this.approvals.some((asked) => asked.identity === identity)) return "waiting";
+    return this.questions.some((asked) => asked.identity === identity) ? "asking" : null;
   }
 
   get retrying() {
@@ -69,9 +98,35 @@ export class Watch {
     return this.live && !this.run.ended_at ? this.#counted : this.run.accounting.usage_total;
   }
 
-  /** @type {MobCall} Call a method on this run's mob. */
-  rpc = (method, params) =>
+  /** @type {MobCall} Read from this run's mob. */
+  #look = (method, params) =>
     this.#app.client.rpc(method, /** @type {any} */ ({ mob_id: this.run.mob_id, ...params }));
+
+  /** @type {MobCall} Change this run's mob, which opens it. */
+  act = (method, params) => this.drive(method, { mob_id: this.run.mob_id, ...params });
+
+  /** @type {(method: string, params: object) => Promise<any>} Make a call that may open the mob. */
+  async drive(method, params) {
+    this.setback = null;
+    this.follow(null);
+    await this.#openStream(); // first, since it is how a wrong key or a stopped server is heard of
+    return this.#app.openMob(this.run, method, params);
+  }
+
+  async resume() {
+    try {
+      await this.drive("run/resume", { run_id: this.run.run_id });
+    } catch (error) {
+      this.setback = /** @type {Failure} */ (error);
+    }
+    await this.readReport();
+  }
+
+  /** @param {Record<string, number>} limits */
+  async retry(limits) {
+    await this.drive("run/retry", { run_id: this.run.run_id, limits });
+    await this.readReport();
+  }
 
   /** @param {string} identity */
   conversation(identity) {
@@ -82,9 +137,8 @@ export class Watch {
 
   /** A flow's own member goes by its role. @param {string} identity */
   nameOf(identity) {
-    return identity.startsWith("__flow_")
-      ? (this.members.get(identity)?.profile ?? identity)
-      : identity;
+    if (!identity.startsWith(FLOW_PREFIX)) return identity;
+    return this.#mapNames.get(identity) ?? this.members.get(identity)?.profile ?? identity;
   }
 
   /**
@@ -94,7 +148,7 @@ export class Watch {
   async send(identity, content) {
     this.wantsKey = Boolean(await this.#app.models?.lacksKey(this.run));
     if (this.wantsKey) this.#app.screen.focus(".key");
-    else await this.rpc("mob/send", { identity, content, origin: "internal" });
+    else await this.act("mob/send", { identity, content, origin: "internal" });
     return !this.wantsKey;
   }
 
@@ -111,9 +165,14 @@ export class Watch {
     this.#closeStream();
   }
 
+  #openStream() {
+    return (this.#stream ??= this.#look("stream/open").then(({ stream_id }) => stream_id));
+  }
+
   #closeStream() {
-    if (this.#stream)
-      this.#app.client.rpc("stream/close", { stream_id: this.#stream }).catch(() => {});
+    this.#stream
+      ?.then((stream_id) => this.#app.client.rpc("stream/close", { stream_id }))
+      .catch(() => {});
     this.#stream = null;
     this.live = false;
   }
@@ -123,23 +182,27 @@ export class Watch {
    * @param {string | null} stream One that was opened with the run.
    */
   async follow(stream) {
-    this.#stream = stream;
+    if (this.#following) return;
+    this.#following = true;
+    if (stream) this.#stream = Promise.resolve(stream);
     this.obstacle = null;
     this.#tick();
     while (!this.#closed) {
       try {
-        this.#stream ??= await this.#openStream();
-        await this.#read(String(this.#stream));
+        await this.#read(await this.#openStream());
       } catch (error) {
-        this.obstacle = /** @type {Failure} */ (error);
+        const failure = /** @type {Failure} */ (error);
+        // A stream that was flowing ends with the error that closed its mob.
+        if (this.live && !PASSING.includes(String(failure.code))) this.setback = failure;
+        else this.obstacle = failure;
       }
       this.#closeStream();
       this.#app.screen.redraw();
-      const givesUp = !this.retrying;
-      if (!givesUp) await sleep(POLL_MS);
       if (!this.#closed) await this.readReport().catch(() => {});
-      if (givesUp) return;
+      if (this.obstacle && !this.retrying) break;
+      await sleep(this.obstacle ? POLL_MS : REFRESH_MS);
     }
+    this.#following = false;
   }
 
   /** The time shown goes on while nothing happens. */
@@ -149,18 +212,10 @@ export class Watch {
     if (!this.#closed && !this.run.ended_at) this.#clock = setTimeout(() => this.#tick(), 1000);
   }
 
-  async #openStream() {
-    const resumed = isInterrupted(this.run) && (await this.#app.resumeRun(this.run, true));
-    if (resumed) return resumed;
-    return (await this.#app.openMob(this.run, "stream/open", { mob_id: this.run.mob_id }))
-      .stream_id;
-  }
-
   /** @param {string} stream_id */
   async #read(stream_id) {
-    if (isInterrupted(this.run)) await this.readReport();
     for (let more = true; more && !this.#closed;) {
-      const { events } = await this.rpc("mob/events", { after: this.#cursor, limit: PAGE });
+      const { events } = await this.#look("mob/events", { after: this.#cursor, limit: PAGE });
       this.#take(events);
       more = events.length === PAGE;
     }
@@ -170,16 +225,18 @@ export class Watch {
     while (!this.#closed) {
       const { events, ended } = await this.#app.client.rpc("stream/next", { stream_id });
       this.#take(events);
-      if (ended && !this.#closed) throw new Error("the team has stopped");
+      if (ended) return;
     }
   }
 
   async readReport() {
     if (!this.isRun) return;
+    const report = await this.#app.report(this.run.run_id);
     const before = this.run.status;
-    this.run = await this.#app.report(this.run.run_id);
-    this.#app.screen.redraw();
-    if (this.run.status === before) return;
+    this.run = report;
+    this.#tick();
+    if (report.status === before) return;
+    this.#refresh();
     this.#app.announcement = `Run ${STATES[this.state].toLowerCase()}`;
     await this.#app.refreshRuns();
   }
@@ -197,6 +254,8 @@ export class Watch {
       this.#cursor = Math.max(cursor, this.#cursor);
       if (this.live) this.#refresh();
     }
+    if (this.#reportIsStale) this.readReport().catch(() => {});
+    this.#reportIsStale = false;
     if (events.length) this.#app.screen.redraw(true);
   }
 
@@ -207,7 +266,8 @@ export class Watch {
       this.steps.fold(event);
       if (type === "flow_started" && event.lead) this.selected = this.lead = event.lead;
       if (!this.picked) this.selected = this.steps.worker(this.selected);
-      if (RUN_ENDS.includes(type) && !this.run.ended_at) this.readReport().catch(() => {});
+      if (type === "flow_retried") this.#retriesSeen++;
+      this.#reportIsStale ||= this.#outdatesReport(type);
     } else if (type === "usage_recorded" || type === "usage_forwarded") {
       if (event.budget !== this.run.run_id) return;
       const usage = type === "usage_forwarded" ? event.usage : event;
@@ -225,12 +285,25 @@ export class Watch {
       };
       const { agent_identity: identity, role: profile, generation } = event;
       this.members.set(identity, { identity, profile, state, generation, ...idle });
+      if (type === "member_spawned" && event.serves_map)
+        this.#mapNames.set(identity, identity.slice(`${FLOW_PREFIX}${profile}_`.length));
       if (state === "active" && generation > 0) this.#conversations.delete(identity);
     } else if (type.startsWith("work_") && "agent_identity" in event) {
       this.conversation(event.agent_identity).fold(event);
-    } else if (type === "approval_requested" && this.live) {
-      this.#app.announcement = `${this.nameOf(event.agent_identity)} needs approval to run ${event.tool}`;
     }
+    if (type === "approval_requested" && this.live) {
+      this.#app.announcement = `${this.nameOf(event.agent_identity)} needs approval to run ${event.tool}`;
+    } else if (type === "question_asked" && this.live) {
+      this.#app.announcement = `${this.nameOf(event.agent_identity)} has a question`;
+    }
+  }
+
+  /** @param {string} type Of an event of this run. */
+  #outdatesReport(type) {
+    if (this.#retriesSeen < this.run.retries) return false;
+    if (RUN_ENDS.includes(type)) return !this.run.ended_at || this.#retriesSeen > this.run.retries;
+    if (type === "flow_retried") return this.#retriesSeen > this.run.retries;
+    return type === "flow_resumed" && isInterrupted(this.run);
   }
 
   /** Read what events only hint at, without flooding the runtime. */
@@ -241,27 +314,32 @@ export class Watch {
     await null; // until the rest of this batch is folded
     while (this.#stale && this.live) {
       this.#stale = false;
+      const began = performance.now();
       // The stream meets the same trouble, and reports it.
       await this.#readRoster().catch(() => {});
       this.#app.screen.redraw();
-      await sleep(REFRESH_MS);
+      await sleep(Math.max(REFRESH_MS, (performance.now() - began) * REFRESH_REST));
     }
     this.#refreshing = false;
   }
 
   async #readRoster() {
-    const [{ members }, { approvals }] = await Promise.all([
-      this.rpc("mob/members"),
-      this.rpc("approval/list"),
+    const [{ members }, { approvals }, { questions }, { mobs }] = await Promise.all([
+      this.#look("mob/members"),
+      this.#look("approval/list"),
+      this.#look("question/list"),
+      this.#app.client.rpc("mob/list"),
     ]);
     this.approvals = approvals;
+    this.questions = questions;
+    this.isDrivenHere = mobs.some(({ mob_id }) => mob_id === this.run.mob_id);
     for (const member of members) this.members.set(member.identity, member);
     this.selected ??= members[0]?.identity ?? null;
     const identity = this.selected;
     const member = identity === null ? null : this.members.get(identity);
     if (!member || member.state === "retired") return;
     await this.conversation(member.identity).catchUp(member, (start) =>
-      this.rpc("mob/history", { identity, start, limit: PAGE }),
+      this.#look("mob/history", { identity, start, limit: PAGE }),
     );
   }
 }

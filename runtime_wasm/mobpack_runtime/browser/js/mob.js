@@ -73,6 +73,24 @@ export class Mob {
     return this.#wait(runId, signal);
   }
 
+  /** @type {api.Mob["retry"]} */
+  async retry(runId, { limits, signal } = {}) {
+    signal?.throwIfAborted();
+    await this.rpc("run/retry", { run_id: runId, limits });
+    return this.#wait(runId, signal);
+  }
+
+  /** @type {api.Mob["report"]} */
+  report(runId) {
+    return this.rpc("run/get", { run_id: runId });
+  }
+
+  /** @type {api.Mob["answer"]} */
+  async answer(runId, questionId, value) {
+    const { mob_id } = await this.report(runId);
+    await this.rpc("question/answer", { mob_id, question_id: questionId, value });
+  }
+
   /** @type {api.Mob["start"]} */
   async start({ signal, ...request } = {}) {
     signal?.throwIfAborted();
@@ -97,10 +115,14 @@ export class Mob {
       wait: ({ signal } = {}) => (signal ? this.rpc("run/wait", { run_id: runId }, { signal }) : report),
       async *events({ signal } = {}) {
         const stream = takeUnread();
-        const after = stream ? 0 : (await mob.rpc("run/get", { run_id: runId })).first_cursor - 1;
+        const stored = stream ? null : await mob.report(runId);
+        const after = stored ? stored.first_cursor - 1 : 0;
+        let endsToCome = 1 + (stored?.retries ?? 0);
         for await (const event of stream ? mob.#read(stream, signal) : mob.events(mobId, { after, signal })) {
           yield event;
-          if (RUN_ENDS.includes(event.kind.type) && "run_id" in event.kind && event.kind.run_id === runId) return;
+          const { kind } = event;
+          if (RUN_ENDS.includes(kind.type) && "run_id" in kind && kind.run_id === runId) endsToCome--;
+          if (!endsToCome) return;
         }
       },
     };

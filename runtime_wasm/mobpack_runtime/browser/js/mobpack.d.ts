@@ -75,6 +75,15 @@ export interface Mob {
   start(request?: RunRequest & CallOptions): Promise<Run>;
   /** Carry an interrupted run on to its end, with the model and addresses that it began with. Aborting cancels the run. */
   resume(runId: string, options?: CallOptions): Promise<RunReport>;
+  /** Go on with a failed run from the steps that failed, to its end. Aborting cancels the run. */
+  retry(runId: string, options?: { limits?: Record<string, number> } & CallOptions): Promise<RunReport>;
+  /**
+   * Answer a question from a `question_asked` event or a report's `questions`, and so let the run go on.
+   * `value` fits the question's schema, or is text if it has none.
+   */
+  answer(runId: string, questionId: string, value: unknown): Promise<void>;
+  /** The report as it stands. This sets nothing going. */
+  report(runId: string): Promise<RunReport>;
   cancel(runId: string): Promise<void>;
   runs(): Promise<RunSummary[]>;
 

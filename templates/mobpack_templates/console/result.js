@@ -1,0 +1,52 @@
+// What a run gave, and what its status does not say.
+
+import { html, nothing } from "./vendor/lit-html.js";
+import { stringify } from "./vendor/json.js";
+import { ROWS } from "./limits.js";
+import { fileName, save } from "./saving.js";
+import { explain, icon, notice } from "./ui.js";
+import { readable } from "./values.js";
+
+/** @typedef {import("./app.js").App} App */
+/** @typedef {import("./watch.js").Watch} Watch */
+
+/** @type {WeakMap<RunReport, unknown>} */
+const results = new WeakMap();
+
+/** @type {(app: App, watch: Watch) => unknown} */
+export function outcome(app, watch) {
+  const { ended_at, warnings } = watch.run;
+  if (!ended_at) return nothing;
+  return html`${warnings.slice(0, ROWS).map((warning) => notice("warning", explain(warning)))}
+  ${resultCard(app, watch)}`;
+}
+
+/** @type {(app: App, watch: Watch) => unknown} */
+function resultCard(app, watch) {
+  const { run } = watch;
+  const { result } = run;
+  if (result === null) return nothing;
+  if (!results.has(run))
+    results.set(
+      run,
+      readable(result, (key) => watch.nameOf(key)),
+    );
+  const isText = typeof result === "string";
+  const text = () => (isText ? result : stringify(result, 2));
+  const copy = () =>
+    app.attempt("copy", async () => {
+      await navigator.clipboard.writeText(text());
+      app.announcement = "Copied";
+    });
+  return html`<section class="card result" aria-labelledby="result">
+    <header>
+      <h2 id="result">${run.status === "completed" ? "Result" : "Result so far"}</h2>
+      <span></span>
+      ${navigator.clipboard ? html`<button class="quiet" @click=${copy}>${icon("copy")} Copy</button>` : nothing}
+      <button class="quiet" @click=${() => save(`${fileName(run)}.${isText ? "md" : "json"}`, text())}>
+        ${icon("download")} Download
+      </button>
+    </header>
+    <div class="padded" tabindex="0">${results.get(run)}</div>
+  </section>`;
+}

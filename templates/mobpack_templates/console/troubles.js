@@ -1,0 +1,113 @@
+// Why a run is not going on, and what sets it going again: a key, a resume or a retry.
+
+import { html, nothing } from "./vendor/lit-html.js";
+import { actionForm } from "./action-form.js";
+import { keyFields } from "./model-fields.js";
+import { explain, icon, isInterrupted, notice, onSubmit, typed } from "./ui.js";
+
+/** @typedef {import("./app.js").App} App */
+/** @typedef {import("./watch.js").Watch} Watch */
+
+const FAULTS_OF_KEY = ["missing_key", "unauthorized", "out_of_credit"];
+
+/** @type {Record<string, string>} The limits that can end a run, by the name that its error gives. */
+const LIMITS = {
+  max_tokens: "Tokens, with those already used",
+  max_tool_calls: "Tool calls, with those already made",
+  max_seconds: "Seconds, with those already used",
+  max_hops: "Messages in a row between members",
+  max_loop_iterations: "Rounds of all loops",
+  max_members: "Members",
+  max_message_chars: "Characters in a message",
+  step_seconds: "Seconds for a step",
+  approval_seconds: "Seconds to wait for a person",
+};
+
+/** @type {(app: App, watch: Watch) => unknown} */
+export function troubles(app, watch) {
+  return html`${hindrance(app, watch)} ${failure(app, watch)}`;
+}
+
+/** @type {(app: App, watch: Watch) => unknown} */
+function hindrance(app, watch) {
+  const { obstacle, setback, run } = watch;
+  const isStopped = isInterrupted(run);
+  const hasKeyFault = isStopped && FAULTS_OF_KEY.includes(String(setback?.code));
+  if (app.models && (hasKeyFault || watch.wantsKey)) return keyForm(app, watch, app.models);
+  if (obstacle && watch.retrying) return notice("warning", `${explain(obstacle)} Trying again…`);
+  const resume = () => app.attempt("resume", () => watch.resume());
+  const resumeButton = html`<button aria-disabled=${app.busy.has("resume")} @click=${resume}>Resume</button>`;
+  if (obstacle) {
+    const again = html`<button @click=${() => watch.follow(null)}>Try again</button>`;
+    return notice("error", explain(obstacle), isStopped ? resumeButton : again);
+  }
+  if (setback && isStopped) return notice("error", `${explain(setback)} The run is saved.`, resumeButton);
+  if (setback && run.ended_at) return notice("error", explain(setback));
+  if (run.status === "interrupted") return notice("info", "Nothing is working on this run.", resumeButton);
+  if (run.status === "running" && watch.live && watch.isDrivenHere === false) {
+    const other = app.mob ? "Another tab" : "Another process";
+    return notice("info", `${other} is running this. Each reply appears here once it is whole.`);
+  }
+  return nothing;
+}
+
+/** @type {(app: App, watch: Watch, models: import("./models.js").Models) => unknown} */
+function keyForm(app, watch, models) {
+  const { run, setback } = watch;
+  const go = onSubmit(() =>
+    app.attempt("key", async () => {
+      models.confirm(run);
+      await models.using(run, async () => (watch.wantsKey = false));
+      if (isInterrupted(run)) await watch.resume();
+      app.screen.focus(".title");
+    }),
+  );
+  return html`<form class="card padded stack ask" @submit=${go}>
+    <h2>${run.ended_at ? "Enter the key to go on" : "Enter the key to resume this run"}</h2>
+    ${
+      setback && setback.code !== "missing_key"
+        ? notice("error", `${explain(setback)} The run is saved.`)
+        : html`<p class="hint">The run is saved, but the key was kept only while the page was open.</p>`
+    }
+    ${keyFields(models, run)}
+    <div><button class="primary">${icon("play")} ${run.ended_at ? "Use this key" : "Resume"}</button></div>
+  </form>`;
+}
+
+/** @type {(app: App, watch: Watch) => unknown} */
+function failure(app, watch) {
+  const { status, error } = watch.run;
+  if (status !== "failed" || !error) return nothing;
+  const ask = () => app.attempt("ask to retry", () => askToRetry(app, watch, error));
+  return notice("error", explain(error), html`<button aria-haspopup="dialog" @click=${ask}>${icon("loop")} Retry</button>`);
+}
+
+/** @type {(app: App, watch: Watch, error: Failure) => Promise<void>} */
+async function askToRetry(app, watch, error) {
+  const { run } = watch;
+  const { models } = app;
+  await models?.lacksKey(run); // which reads the addresses that the key's fields show
+  const words = error.message.split(/\W+/);
+  if (words.includes("timeout_ms")) words.push("step_seconds"); // for a step that sets none
+  const named = Object.keys(LIMITS).filter((name) => words.includes(name));
+  const { input_tokens, output_tokens } = watch.tokens;
+  /** @type {Record<string, number>} */
+  const suggested = { max_tokens: 2 * (input_tokens + output_tokens) };
+  /** @param {string} name */
+  const limitField = (name) =>
+    html`<label class="field"><span>${LIMITS[name]} <small>${name}</small></span>
+      <input name=${name} type="number" min="1" step="1" value=${suggested[name] || nothing}
+        placeholder="As it was" />
+    </label>`;
+  const fields = () =>
+    html`<p>The run keeps what it has finished, and does the rest again.</p>
+      ${named.map(limitField)} ${models?.entriesFor(run).length ? keyFields(models, run) : nothing}`;
+  /** @param {HTMLFormElement} form */
+  const retry = async (form) => {
+    const raised = named.filter((name) => typed(form, name));
+    const limits = Object.fromEntries(raised.map((name) => [name, Number(typed(form, name))]));
+    models?.confirm(run);
+    await watch.retry(limits);
+  };
+  app.showDialog({ title: "Retry this run", body: () => actionForm(app, "Retry", fields(), retry) });
+}
