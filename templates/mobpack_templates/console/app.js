@@ -15,6 +15,8 @@ import { SERVED_MOB, Shown, isInterrupted } from "./ui.js";
  * @property {(selector: string, onlyIfLost?: boolean) => void} focus After the next frame.
  */
 
+const KEY_NOT_KEPT = failure("missing_key", "enter the run’s key first");
+
 export class App {
   /** @type {Run[]} */
   runs = [];
@@ -185,7 +187,7 @@ export class App {
   async openMob(run, method, params) {
     if (run && !run.ended_at && (await this.models?.lacksKey(run))) {
       // Not even if another tab drives it: that tab may have closed just now.
-      throw failure(isInterrupted(run) ? "missing_key" : "mob_busy", "enter the run’s key first");
+      throw isInterrupted(run) ? KEY_NOT_KEPT : failure("mob_busy", "it is open elsewhere");
     }
     const call = () => this.client.rpc(method, params);
     return this.models ? this.models.using(run, call) : call();
@@ -208,6 +210,7 @@ export class App {
     const watch = new views.Watch(this, report);
     this.#show(watch);
     watch.follow(null);
+    if (isInterrupted(report) && (await this.models?.lacksKey(report))) watch.setback = KEY_NOT_KEPT;
   }
 
   /** The server's own mob is watched like a run that has ended and left its members. */
