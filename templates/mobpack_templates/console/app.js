@@ -240,6 +240,7 @@ export class App {
         approvals: [],
         questions: [],
         warnings: [],
+        files: [],
         error: null,
         result: null,
         outputs: {},
