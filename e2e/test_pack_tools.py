@@ -159,3 +159,16 @@ def test_the_support_desk_searches_calls_a_tool_and_waits_for_an_approval(author
     )
     page.evaluate(decide, asked["call_id"])
     check_reply(page.evaluate("run.wait()")["result"], asked["call_id"])
+
+
+def test_a_tool_has_time_zones_and_a_failed_call_leaves_no_file(results):
+    zone = "__import__('zoneinfo').ZoneInfo('Europe/Berlin')"
+    offset, _, _, failed, seen = results(
+        f"datetime.datetime(2030, 7, 1, tzinfo={zone}).utcoffset()",
+        "Path('out/a').write_text('1'), Path('out/é').write_text('2')",
+        "Path('out/a').write_text('3')",
+        "Path('out/a').write_text('spoilt'), os.symlink('/pack/tools/kit.py', 'out/link')",
+        "{path.name: path.read_text() for path in Path('out').iterdir()}",
+    )
+    assert (offset, seen) == ("PT2H", {"a": "3", "é": "2"})
+    assert "out/link is a link" in failed["message"]

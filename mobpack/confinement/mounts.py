@@ -67,9 +67,9 @@ def layout_of(policy: Policy) -> Layout:
     layout.add("read", [path for path in _own_code() if layout.kind_at(path) == "write"])
     _hide(policy.granted.hidden, layout)
     if policy.is_workspace:
-        layout.add("temporary", [policy.folder])
-        for entry in policy.folder.iterdir():
-            layout.add("write" if entry.name == "out" else "read", [entry])
+        layout.add("write" if policy.folder in policy.write else "temporary", [policy.folder])
+        layout.add("read", [entry for entry in policy.folder.iterdir() if entry.name != "out"])
+    layout.add("read", policy.stand_ins)
     _guard_parents(layout)
     return layout
 

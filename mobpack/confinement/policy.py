@@ -56,10 +56,12 @@ class Policy(Struct, frozen=True, kw_only=True):
     power: str  # that it runs under, such as `shell`
     granted: Granted
     folder: Path  # its working directory
-    # A workspace is read-only but for `out/`. What is added beside its entries is temporary.
+    # A workspace's entries are read-only but for `out/`. What is added beside them is kept in
+    # memory, unless the workspace is in `write`.
     is_workspace: bool = False
     read: tuple[Path, ...] = ()
     write: tuple[Path, ...] = ()
+    stand_ins: Mapping[Path, Path] = {}  # a file to show, read-only, in the place of each of these
     hosts: frozenset[str] = frozenset()
     # Hosts and ports of the operator's own settings, which may be private.
     origins: frozenset[tuple[str, int]] = frozenset()

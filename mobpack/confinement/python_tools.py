@@ -2,7 +2,7 @@
 
 import os
 import sys
-from collections.abc import Awaitable, Collection, Sequence
+from collections.abc import Awaitable, Collection, Mapping, Sequence
 from pathlib import Path
 
 from msgspec import Raw, json
@@ -66,19 +66,35 @@ class ToolSandboxes:
         for scope in scopes:
             self._secrets(scope)
 
-    def open(self, scope: Scope, workspace: Path, packages: Path | None) -> ToolSandbox:
-        """It reads each entry of `workspace`, and writes `out/`. Raises OSError, MobpackError."""
+    @property
+    def are_confined(self) -> bool:
+        return "python" not in self._granted.unconfined
+
+    def open(
+        self,
+        scope: Scope,
+        workspace: Path,
+        python: Path,
+        read: Sequence[Path],
+        stand_ins: Mapping[Path, Path],
+    ) -> ToolSandbox:
+        """Of what `workspace` holds, only `out/` can change. Raises OSError and MobpackError.
+
+        `python` is the one for the scripts that a tool starts.
+        """
         secrets = self._secrets(scope)
         variables = inherited() | secrets.values
-        if packages:
-            variables["PYTHONPATH"] = str(packages)  # for a Python that the tool starts
+        variables["PATH"] = os.pathsep.join([str(python.parent), variables.get("PATH", os.defpath)])
+        variables["PYTHONUTF8"] = "1"
         policy = Policy(
             who=self._who,
             power="python",
             granted=self._granted,
             folder=workspace.resolve(),
             is_workspace=True,
-            read=(*self._scripts, *filter(None, [packages])),
+            read=(*self._scripts, *read),
+            write=(workspace.resolve(),),
+            stand_ins={place.resolve(): file for place, file in stand_ins.items()},
             hosts=scope.network,
             variables=variables,
         )

@@ -66,6 +66,7 @@ class Sandbox:
 
         plan = _plan(self._layout, policy.folder)._replace(
             command=words,
+            sources={str(place): str(file) for place, file in policy.stand_ins.items()},
             variables={**policy.variables, **variables.for_confined(self._layout.temporary)},
             proxy=Proxy(policy, self.denials).start(),
             leftovers=str(leftovers) if leftovers else None,

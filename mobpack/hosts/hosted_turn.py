@@ -105,7 +105,7 @@ class HostedTurn:
         return protocol.Outcome(result.status, reply, result.error, self._spent())
 
     def _files(self) -> FetchedFiles:
-        return FetchedFiles(self._mob.files.contents, self._ask)
+        return FetchedFiles(self._mob.files.contents, self._ask, self.call.files_of)
 
     def _spent(self) -> protocol.Spent:
         return protocol.Spent(self._progress.reported, list(self._progress.unreported))

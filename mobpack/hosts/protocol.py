@@ -115,6 +115,7 @@ class RunTurn(Call, frozen=True):
     answering_tools: tuple[str, ...] = ()
     fresh: bool = False
     serves_files: bool = False  # an older controller does not
+    files_of: str = ""  # the run that owns them
 
 
 class Interrupt(Call, frozen=True):

@@ -3,6 +3,7 @@
 import asyncio
 import hashlib
 from collections.abc import Awaitable, Callable
+from contextlib import suppress
 from types import NoneType
 
 import msgspec
@@ -156,6 +157,7 @@ class RemoteSessions:
             limits=request.limits,
             fresh=request.fresh,
             serves_files=request.files is not None,
+            files_of=_owner_of_files(request),
             owes_answer=request.owes_answer,
             answering_tools=tuple(request.answering_tools),
         )
@@ -277,3 +279,9 @@ class RemoteSessions:
         result = await with_files_committed(result, use.call, context)
         self._journal.put(key, encode(result))
         return result
+
+
+def _owner_of_files(request: TurnRequest) -> str:
+    with suppress(MobError):  # the run has ended, so the turn gets no files
+        return request.files().run if request.files else ""
+    return ""

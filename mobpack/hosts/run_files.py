@@ -29,8 +29,11 @@ def _altered() -> MobError:
 class FetchedFiles:
     """The host's end, a `RunFiles`. It keeps what it has fetched while its mob is open."""
 
-    def __init__(self, contents: Contents, ask: Ask) -> None:
+    is_beside_mob = False
+
+    def __init__(self, contents: Contents, ask: Ask, run: str) -> None:
         self.contents = contents
+        self.run = run
         self._ask = ask
         self._fetching = asyncio.Lock()
 

@@ -44,7 +44,7 @@ _READERS = tuple(
     for name in ("excel", "markup", "office", "pdf", "word", "word_numbering")
 )
 _FOR_TOOLS = ("mobpack_runtime.tools.python", "mobpack_runtime.browser.tools")
-_SENT_AS_SOURCE = "tools/python/serving.py"  # to the workers of Python tools
+_SENT_AS_SOURCE = "tools/python/serving/"  # to the workers of Python tools
 _MARSHAL_VERSION = 2  # every Python reads it, and equal values give equal bytes
 _RECIPE = (Path(__file__), Path(probe.__file__), node.RUNNER)
 
@@ -91,7 +91,7 @@ def runtime_sources() -> Files:
         f"{package}/{path}": data
         for package in ("mobpack_runtime", "mobpack_signing")
         for path, data in read_folder(Path(str(resources.files(package)))).items()
-        if path.endswith(".py") and path != _SENT_AS_SOURCE
+        if path.endswith(".py") and not path.startswith(_SENT_AS_SOURCE)
     }
 
 

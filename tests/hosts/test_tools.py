@@ -3,13 +3,16 @@
 from mobpack.packs.building import build
 from mobpack.packs.opening import open_pack
 from mobpack_runtime.engine.members import MemberSpec
-from mobpack_runtime.providers.scripted import tool_call
+from mobpack_runtime.files.sources import NewFile, joined
+from mobpack_runtime.providers.scripted import reply, tool_call
 from mobpack_runtime.team import load_team
 from mobpack_runtime.tools.builtins import FEATURES
 from tests.scenarios.test_roster import ask
 from tests.scenarios.world import results
 from tests.team.teams import write
 from tests.tools.helpers import source
+from tests.tools.python.helpers import team
+from tests.tools.python.test_run_files import CODE, run
 from tests.tools.skill_folders import GUIDE, many
 
 TEAM = """
@@ -75,4 +78,25 @@ async def test_a_placed_member_loads_a_skill_and_reads_its_files(world, tmp_path
     loaded, guide = results(request)
     assert "- b: Handles b." in request.system
     assert loaded.startswith("Steps for b.") and guide == GUIDE
+    pack.close()
+
+
+async def test_a_placed_members_python_tool_has_the_runs_files(world, tmp_path):
+    folder = team(tmp_path / "team", CODE)
+    pack = await open_pack(build(folder, tmp_path / "kit.mobpack").path, world.trust)
+    first = [run("put('out/a', look('in')['in/doc']), put('out/b', 'b')")]
+    first += [reply(*[run(f"put('out/a', '{n}', 'a'), time.sleep(0.1)") for n in range(3)])]
+    first += [run("os.remove('out/b')"), run("put('out/c', 'c'), 1 / 0")]
+    script = {"lead": [*first, "done", run("[look('in'), look()]"), "done"]}
+    world.allow = ["python"]
+    mob = await world.open(await load_team(pack), script, grants=["python"], features=FEATURES)
+    host = world.hosts[0].id
+    await mob.spawn(MemberSpec("lead", "lead", runtime_mode="turn_driven", placement=host))
+
+    report = await mob.run("go", files={"doc": NewFile.of("doc", "é")})
+    assert [file.name for file in report.files] == ["a"]
+    kept = await world.runtime.runs.open_files(report.run_id)
+    assert sorted((await joined(kept.read("a"))).decode()) == ["0", "1", "2", "é"]
+    await mob.run("again")
+    assert results(world.model.requests_from("lead")[-1])[-1] == [{}, {}]
     pack.close()

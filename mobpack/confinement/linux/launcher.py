@@ -98,7 +98,7 @@ def _guard(plan: Plan, keeper: socket.socket, proxy: socket.socket) -> NoReturn:
     variables = plan.variables | _open_network(plan, proxy)
     rules = root.new_rules()
     _set_limit(resource.RLIMIT_NOFILE, resource.getrlimit(resource.RLIMIT_NOFILE)[1])
-    root.enter(plan.mounts, plan.links, plan.memory_bytes)
+    root.enter(plan.mounts, plan.sources, plan.links, plan.memory_bytes)
     _limit_namespace(plan)
     kernel.make_read_only("/proc")
     kernel.forbid_inspection()

@@ -20,3 +20,4 @@ class Plan(NamedTuple):
     max_tasks: int
     max_file_bytes: int
     watch_seconds: float
+    sources: dict[str, str] = {}  # for each mount that shows another path than its own

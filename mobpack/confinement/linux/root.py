@@ -29,13 +29,15 @@ _CHANGE_FILE = AccessFS.WRITE_FILE | AccessFS.TRUNCATE
 _CHANGE_FOLDER = ~(AccessFS.RESOLVE_UNIX | AccessFS.MAKE_CHAR | AccessFS.MAKE_BLOCK)
 
 
-def enter(mounts: dict[str, str], links: dict[str, str], temporary_bytes: int) -> None:
+def enter(
+    mounts: dict[str, str], sources: dict[str, str], links: dict[str, str], temporary_bytes: int
+) -> None:
     """`mounts` gives the kind of each path, a folder before what it holds."""
     kernel.stop_sharing_mounts()
     trees = {}
     for path, kind in mounts.items():
         if kind in _SHARED:
-            trees[path] = kernel.copy_tree(path, _SHARED[kind])
+            trees[path] = kernel.copy_tree(sources.get(path, path), _SHARED[kind])
         elif kind == "hidden" and not Path(path).is_dir():
             trees[path] = kernel.copy_tree(os.devnull, _SHARED["read"])  # which cannot be opened
     kernel.mount_new("tmpfs", _STAGE, "mode=0755")

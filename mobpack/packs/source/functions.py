@@ -22,7 +22,7 @@ from mobpack_runtime.team.definition.diagnostics import Location, Report, quote
 from mobpack_runtime.team.definition.extension import PythonTool
 from mobpack_runtime.team.definition.layout import MOBPACK_TOML, canonical_path
 from mobpack_runtime.team.definition.types import recast
-from mobpack_runtime.tools.python.serving import KEY_PARAMETER
+from mobpack_runtime.tools.python.serving.server import KEY_PARAMETER
 
 Function = ast.FunctionDef | ast.AsyncFunctionDef
 

@@ -10,7 +10,7 @@ from mobpack.packs.source.folder import FolderFiles
 from mobpack_runtime.limits.definitions import MAX_TEXT_BYTES
 from mobpack_runtime.limits.pack_tools import MAX_MODULES
 from mobpack_runtime.team.definition.diagnostics import Location, Report, quote
-from mobpack_runtime.tools.python.serving import import_place
+from mobpack_runtime.tools.python.serving.server import import_place
 
 
 class Module(NamedTuple):

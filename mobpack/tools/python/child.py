@@ -8,7 +8,8 @@ import signal
 import site
 import sys
 import threading
-from importlib.machinery import SourceFileLoader
+from importlib import import_module
+from importlib.util import module_from_spec, spec_from_file_location
 from pathlib import Path
 from types import ModuleType
 from typing import BinaryIO
@@ -26,9 +27,13 @@ def listen(channel: BinaryIO, requests: "queue.SimpleQueue[bytes]", unpacked: st
     os._exit(1)
 
 
-def load(path: str | Path) -> ModuleType:
-    module = ModuleType(Path(path).stem)
-    SourceFileLoader(module.__name__, str(path)).exec_module(module)
+def load(name: str, path: Path) -> ModuleType:
+    """`path` is a module's file, or a package's `__init__.py`."""
+    spec = spec_from_file_location(name, path)
+    assert spec is not None and spec.loader is not None
+    module = module_from_spec(spec)
+    sys.modules[name] = module
+    spec.loader.exec_module(module)
     return module
 
 
@@ -44,10 +49,12 @@ def main() -> None:
         target=listen, args=(channel, requests, setup["unpacked"]), daemon=True
     ).start()
 
-    serving = load(setup["serving"])
+    load("mobpack_serving", Path(setup["serving"]))
+    serving = import_module("mobpack_serving.server")
     if setup["shared"]:
-        copy_on_write = load(Path(__file__).with_name("copy_on_write.py"))
+        copy_on_write = load("mobpack_copy_on_write", Path(__file__).with_name("copy_on_write.py"))
         copy_on_write.install(Path(setup["shared"]), setup["packages"])
+    sys.executable = setup["python"]
     if setup["packages"]:
         site.addsitedir(setup["packages"])
     server = serving.Server(*setup["arguments"])

@@ -1,14 +1,16 @@
-"""Runs in a child process: gives the mob its own copy of a shared file before a tool changes it.
+"""Runs in a child process: gives it its own copy of a shared file before a tool changes it.
 
 Python announces each such change as an audit event. It cannot see into another program, so all
 files are copied before one starts. Compiled code is held by the files being read-only. That does
-not hold root, for whom they are all copied before such code is loaded.
+not hold root, for whom they are all copied before such code is loaded. A run's inputs
+are shared with the store in the same way, but Python may not change those at all.
 """
 
-import fcntl
+import errno
 import os
 import sys
 import tempfile
+import threading
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
@@ -28,6 +30,12 @@ _CHANGES = {
     "shutil.copymode",
     "shutil.copystat",
 }
+# For each event that changes a file or a folder, the arguments that name one.
+_CHANGED_PATHS = {
+    **dict.fromkeys([*_CHANGES, "os.mkdir", "os.remove", "os.rmdir", "shutil.rmtree"], (0,)),
+    **dict.fromkeys(["os.link", "os.symlink", "shutil.copymode", "shutil.copystat"], (1,)),
+    "os.rename": (0, 1),
+}
 _PROGRAMS = {"os.exec", "os.posix_spawn", "os.spawn", "os.system", "subprocess.Popen"}
 _CHUNK_BYTES = 1 << 20
 
@@ -37,12 +45,21 @@ class CopyOnWrite:
         self._workspace = Path.cwd()
         self._packages = packages
         self._is_root = os.geteuid() == 0
-        self._shared = {_identity(file) for file in shared.rglob("*") if file.is_file()}
+        self._inputs = self._workspace / "in"
+        files = [*shared.rglob("*"), *self._inputs.rglob("*")]
+        self._shared = {_identity(file) for file in files if file.is_file()}
         self._has_copied_all = False
+        self._copying = threading.RLock()
+        self._own_work = threading.local()
 
     def __call__(self, event: str, arguments: tuple[Any, ...]) -> None:
+        if getattr(self._own_work, "is_under_way", False):
+            return
+        for position in _CHANGED_PATHS.get(event, ()):
+            self._refuse_input(arguments[position])
         if event == "open":
             if arguments[2] & _WRITING:
+                self._refuse_input(arguments[0])
                 self._copy(arguments[0])
         elif event in _CHANGES:
             self._copy(arguments[0])
@@ -50,6 +67,12 @@ class CopyOnWrite:
             self._copy(_database_to_write(os.fsdecode(arguments[0])))
         elif event in _PROGRAMS or (self._is_root and self._loads_compiled_code(event, arguments)):
             self._copy_all()
+
+    def _refuse_input(self, path: Any) -> None:
+        if not isinstance(path, int):
+            file = Path(os.path.abspath(os.fsdecode(path)))  # noqa: PTH100 (not to follow links)
+            if file.is_relative_to(self._inputs):
+                raise OSError(errno.EROFS, os.strerror(errno.EROFS), path)
 
     def _loads_compiled_code(self, event: str, arguments: tuple[Any, ...]) -> bool:
         if event == "import":  # which names a file only for an extension module
@@ -68,18 +91,23 @@ class CopyOnWrite:
         return False
 
     def _copy(self, path: Any) -> None:
-        if not self._is_shared(path):
-            return
-        file = Path(os.fsdecode(path)).resolve()
-        with file.open("rb") as source:
-            fcntl.flock(source, fcntl.LOCK_EX)  # the mob's other processes may be copying it too
-            if not self._is_shared(file):
-                return
-            with tempfile.NamedTemporaryFile(dir=file.parent, delete=False) as copy:
+        with self._copying:  # another thread may be copying it too
+            if self._is_shared(path):
+                self._replace(Path(os.fsdecode(path)).resolve())
+
+    def _replace(self, file: Path) -> None:
+        self._own_work.is_under_way = True
+        try:
+            with (
+                file.open("rb") as source,
+                tempfile.NamedTemporaryFile(dir=file.parent, delete=False) as copy,
+            ):
                 while chunk := source.read(_CHUNK_BYTES):
                     copy.write(chunk)
                 os.fchmod(copy.fileno(), file.stat().st_mode | 0o200)
             Path(copy.name).replace(file)
+        finally:
+            self._own_work.is_under_way = False
 
 
 def _identity(path: Any) -> tuple[int, int]:

@@ -8,6 +8,7 @@ import sys
 import threading
 from collections.abc import Collection
 from contextlib import suppress
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -17,17 +18,22 @@ from mobpack.confinement.policy import Granted
 from mobpack.confinement.python_tools import ToolSandbox, ToolSandboxes
 from mobpack.platform.folder_use import FolderUse
 from mobpack.tools.python.environments import environment_for
-from mobpack.tools.python.unpacked import Workspace
+from mobpack.tools.python.inputs import place_inputs
+from mobpack.tools.python.own_python import make_python
+from mobpack.tools.python.unpacked import Unpacked, Workspace
 from mobpack_runtime.agent.tools import ToolError
+from mobpack_runtime.files import IN, OUT
 from mobpack_runtime.limits import pack_tools as limits
 from mobpack_runtime.team import Team
 from mobpack_runtime.tools.python import serving
 from mobpack_runtime.tools.python.feature import pack_of, server_arguments
-from mobpack_runtime.tools.python.runners import Runner, Scope
+from mobpack_runtime.tools.python.runners import Inputs, Runner, Scope
+from mobpack_runtime.tools.python.serving.server import import_folders
 
 # Isolated from PYTHON* variables, without our site-packages, unbuffered, and UTF-8 as in a page.
 _OPTIONS = ("-I", "-S", "-B", "-u", "-X", "utf8", "-X", "faulthandler")
 _CHILD = Path(__file__).with_name("child.py")
+_SERVING = Path(serving.__file__).parent
 _log = logging.getLogger("mobpack.tools")
 
 
@@ -38,11 +44,12 @@ class Processes:
     def __init__(self, team: Team, granted: Granted) -> None:
         self._team = team
         self._granted = granted
-        self._sandboxes = ToolSandboxes(team, granted, scripts=[_CHILD, Path(serving.__file__)])
+        self._sandboxes = ToolSandboxes(team, granted, scripts=[_CHILD, _SERVING])
         self._preparing = asyncio.Lock()
         self._packages: FolderUse | None = None
-        self._workspace: Workspace | None = None
+        self._unpacked: Unpacked | None = None  # so that it outlasts any one process
         self._exits: set[asyncio.Future[None]] = set()
+        self._removals: set[asyncio.Future[None]] = set()
 
     async def prepare(self, scopes: Collection[Scope]) -> None:
         self._sandboxes.check(scopes)
@@ -57,55 +64,78 @@ class Processes:
                 finally:
                     stop.set()
 
-    async def start(self, scope: Scope) -> Runner:
+    async def start(self, scope: Scope, inputs: Inputs | None) -> Runner:
         await self.prepare([scope])
-        packages = self._packages.folder if self._packages else None
+        pack = pack_of(self._team)
         try:
-            workspace = await self._open_workspace()
-            sandbox = self._sandboxes.open(scope, workspace.path, packages)
-            launch = sandbox.launch([*_OPTIONS, _CHILD], leftovers=workspace.root)
-            _, child = await asyncio.get_running_loop().subprocess_exec(
-                lambda: _Child(sandbox),
-                *launch.command,
-                cwd=workspace.path,
-                env=launch.variables,
-                start_new_session=True,
-            )
+            self._unpacked = self._unpacked or Unpacked.join(pack)
+            workspace = await Workspace.open(pack)
+            try:
+                child = await self._start_in(workspace, scope, inputs)
+            except BaseException:
+                workspace.remove()
+                raise
         except OSError as error:
             raise ToolError(f"its process could not start: {error}", code="tool_crashed") from None
         self._exits.add(child.exited)
-        child.exited.add_done_callback(self._exits.discard)
-        may_write_to_links = workspace.has_links and not sandbox.is_confined
+        child.exited.add_done_callback(partial(self._tidy_after, workspace))
+        return child
+
+    def _tidy_after(self, workspace: Workspace, exited: asyncio.Future[None]) -> None:
+        self._exits.discard(exited)
+        removal = exited.get_loop().run_in_executor(None, workspace.remove)
+        self._removals.add(removal)
+        removal.add_done_callback(self._removals.discard)
+
+    async def _start_in(
+        self, workspace: Workspace, scope: Scope, inputs: Inputs | None
+    ) -> "_Child":
+        packages = self._packages.folder if self._packages else None
+        is_confined = self._sandboxes.are_confined
+        for name in (IN, OUT):
+            with suppress(FileExistsError):
+                (workspace.path / name).mkdir()
+        mounted = {}
+        if inputs is not None:
+            mounted = await place_inputs(inputs, workspace.path, is_confined=is_confined)
+        arguments = server_arguments(self._team)
+        folders = import_folders(arguments[0], pack_of(self._team).files.__contains__)
+        python = make_python(workspace.beside, packages, [workspace.path / f for f in folders])
+        read = [workspace.beside, python, *filter(None, [packages])]
+        sandbox = self._sandboxes.open(scope, workspace.path, python, read, mounted)
+        launch = sandbox.launch([*_OPTIONS, _CHILD], leftovers=workspace.root)
+        _, child = await asyncio.get_running_loop().subprocess_exec(
+            lambda: _Child(sandbox),
+            *launch.command,
+            cwd=workspace.path,
+            env=launch.variables,
+            start_new_session=True,
+        )
+        needs_guard = not is_confined and os.name != "nt" and (workspace.has_links or inputs)
         setup = {
             "serving": serving.__file__,
-            "arguments": server_arguments(self._team),
+            "arguments": arguments,
+            "python": str(python),
             "packages": packages and str(packages),
-            "unpacked": None if sandbox.is_confined else str(workspace.root),
-            "shared": str(workspace.shared) if may_write_to_links else None,
+            "unpacked": None if is_confined else str(workspace.root),
+            "shared": str(workspace.shared) if needs_guard else None,
         }
         child.send(msgspec.json.encode(setup))
         return child
 
     async def close(self) -> None:
-        workspace = self._workspace
+        unpacked = self._unpacked
         packages = self._packages
-        self._workspace = None
+        self._unpacked = None
         self._packages = None
         if self._exits:
             await asyncio.wait(self._exits, timeout=limits.EXIT_SECONDS)
+        if self._removals:
+            await asyncio.wait(self._removals)
         if packages is not None:
             packages.close()
-        if workspace is not None:
-            await asyncio.to_thread(workspace.remove)
-
-    async def _open_workspace(self) -> Workspace:
-        # The system may clean its temporary folder while a server runs.
-        if self._workspace is not None and not self._workspace.path.is_dir():
-            self._workspace.remove()
-            self._workspace = None
-        if self._workspace is None:
-            self._workspace = await Workspace.open(pack_of(self._team))
-        return self._workspace
+        if unpacked is not None:
+            await asyncio.to_thread(unpacked.leave)
 
 
 class _Child(Runner, asyncio.SubprocessProtocol):
@@ -118,6 +148,9 @@ class _Child(Runner, asyncio.SubprocessProtocol):
 
     async def ask(self, request: object, seconds: float) -> str | msgspec.Raw:
         return await self._sandbox.screen(super().ask(request, seconds))
+
+    def without_secrets(self, text: str) -> str:
+        return self._sandbox.secrets.hide(text)
 
     def connection_made(self, transport: Any) -> None:
         self._process = transport

@@ -1,14 +1,14 @@
-"""A pack's files on disk, for its tools: one copy in a process, and a folder for each mob.
+"""A pack's files on disk, for its tools: one copy in a process, and a folder for each user of it.
 
-A mob's folder has its own copy of the smallest files, and a hard link to each of the others. Those
+Such a folder has its own copy of the smallest files, and a hard link to each of the others. Those
 are read-only, and `copy_on_write` replaces a link with a copy before a tool writes to it.
 """
 
 import asyncio
 import os
-import shutil
 import tempfile
 import threading
+from contextlib import suppress
 from pathlib import Path
 from typing import ClassVar
 
@@ -21,13 +21,14 @@ from mobpack_runtime.pack import VerifiedPack
 
 
 class Workspace:
-    """One mob's working directory."""
+    """A working directory. `beside` is free for what must go when it does."""
 
-    def __init__(self, unpacked: "_Unpacked") -> None:
+    def __init__(self, unpacked: "Unpacked") -> None:
         self._unpacked = unpacked
         self.root = unpacked.root
         self.shared = unpacked.shared
         self.path = unpacked.root / os.urandom(6).hex()
+        self.beside = self.path.with_suffix(".beside")
         self.has_links = False
 
     @classmethod
@@ -35,7 +36,7 @@ class Workspace:
         """Raises OSError and MobpackError."""
         if os.name == "nt":
             check_windows_names(pack.files)
-        workspace = cls(_Unpacked.join(pack))
+        workspace = cls(Unpacked.join(pack))
         try:
             await workspace._fill(pack)
         except BaseException:
@@ -44,7 +45,9 @@ class Workspace:
         return workspace
 
     def remove(self) -> None:
-        shutil.rmtree(self.path, ignore_errors=True)
+        """Whatever used it must have ended."""
+        _remove_folder(self.path)
+        _remove_folder(self.beside)
         self._unpacked.leave()
 
     async def _fill(self, pack: VerifiedPack) -> None:
@@ -64,10 +67,10 @@ class Workspace:
             await asyncio.sleep(0)
 
 
-class _Unpacked:
+class Unpacked:
     """Private to this process, so that nothing but the verified pack is ever imported."""
 
-    _by_digest: ClassVar[dict[str, "_Unpacked"]] = {}
+    _by_digest: ClassVar[dict[str, "Unpacked"]] = {}
     _lock = threading.Lock()  # each thread may run mobs of its own
 
     def __init__(self, digest: str) -> None:
@@ -82,7 +85,7 @@ class _Unpacked:
         self._users = 0
 
     @classmethod
-    def join(cls, pack: VerifiedPack) -> "_Unpacked":
+    def join(cls, pack: VerifiedPack) -> "Unpacked":
         with cls._lock:
             unpacked = cls._by_digest.get(pack.digest)
             # The system may clean its temporary folder while a server runs.
@@ -116,6 +119,28 @@ class _Unpacked:
             except OSError:
                 return False
         return True
+
+
+def _remove_folder(top: Path) -> None:
+    """A tool may have locked folders, or nested them beyond any path's length, so each is opened
+    and moved to the top. What cannot be removed stays.
+    """
+    pending = [] if top.is_symlink() else [top]
+    while pending:
+        folder = pending.pop()
+        with suppress(OSError):
+            folder.chmod(0o700)
+            for entry in list(os.scandir(folder)):
+                path = Path(entry.path)
+                if entry.is_dir(follow_symlinks=False):
+                    path.chmod(0o700)
+                    pending.append(path.rename(top / os.urandom(8).hex()))
+                else:
+                    path.unlink()
+            if folder != top:
+                folder.rmdir()
+    with suppress(OSError):
+        top.rmdir()
 
 
 def _stamp(file: Path) -> tuple[int, ...] | None:

@@ -49,6 +49,9 @@ class MobFiles:
             raise MobError("the run has ended, so its files cannot change", code="run_ended")
         return owners
 
+    def owner(self, budget: str) -> str:
+        return self._owners(budget)[-1][1]
+
     def table(self, budget: str) -> FileTable:
         log, run_id = self._owners(budget)[-1]
         return log.state.runs[run_id].files if run_id else log.state.files
@@ -86,10 +89,16 @@ class MobFiles:
 class _WorkFiles:
     """The `RunFiles` of work that is done beside its mob."""
 
+    is_beside_mob = True
+
     def __init__(self, files: MobFiles, budget: str) -> None:
         self._files = files
         self._budget = budget
         self.contents = files.contents
+
+    @property
+    def run(self) -> str:
+        return self._files.owner(self._budget)
 
     async def table(self) -> Mapping[str, StoredFile]:
         return self._files.table(self._budget)

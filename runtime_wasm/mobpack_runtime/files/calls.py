@@ -5,14 +5,21 @@ from contextlib import aclosing
 from typing import Protocol
 
 from mobpack_runtime.files import FileChanges, StoredFile
+from mobpack_runtime.files.attaching import IMAGE_TYPES
 from mobpack_runtime.files.contents import Contents
 from mobpack_runtime.files.names import check_output_path
+from mobpack_runtime.limits import files as limits
 
 
 class RunFiles(Protocol):
     """One run's table, beside its mob or seen from a member's host. Methods raise MobpackError."""
 
     contents: Contents
+    is_beside_mob: bool
+
+    @property
+    def run(self) -> str:
+        """The run that owns the table, or "" for the mob's own."""
 
     async def table(self) -> Mapping[str, StoredFile]: ...
 
@@ -30,6 +37,11 @@ class CallFiles:
         self._run = run
         self._contents = run.contents
         self._changes: FileChanges = {}
+        self.for_model: dict[str, StoredFile] = {}  # by path; images that go with the result
+
+    @property
+    def run(self) -> str:
+        return self._run.run
 
     async def table(self) -> Mapping[str, StoredFile]:
         """By path. It does not show this call's own changes."""
@@ -68,6 +80,23 @@ class CallFiles:
     def remove(self, path: str) -> None:
         check_output_path(path)
         self._changes[path] = None
+
+    def show_to_model(self, path: str, file: StoredFile) -> None:
+        """If it is an image that a model can take. The result must name it in any case."""
+        fits = file.size <= limits.MAX_RESULT_IMAGE_BYTES
+        has_room = len(self.for_model) < limits.MAX_RESULT_IMAGES
+        if file.media_type in IMAGE_TYPES and fits and has_room:
+            self.for_model[path] = file
+
+    def forget(self) -> None:
+        """Drop this call's changes."""
+        self._changes = {}
+
+    async def commit_if_apart(self) -> None:
+        """On a member's host they cannot share a commit with the result, so need not wait."""
+        if not self._run.is_beside_mob:
+            await self.commit()
+            self.forget()
 
     async def commit(self) -> None:
         """For whoever made the call, just before recording its result."""

@@ -6,6 +6,8 @@ MAX_RUN_BYTES = 64 << 30
 MAX_NAME_BYTES = 200  # of an input's name, which leaves room to number it
 MAX_TEXT_CHARS = 32_000_000  # taken out of one file
 MAX_FLOW_TEXT_CHARS = 256_000_000  # of all the files that a flow's templates read
+MAX_RESULT_IMAGES = 20  # that a model is shown of one tool result
+MAX_RESULT_IMAGE_BYTES = 3_750_000  # 5 MB in base64, which every model API takes
 MAX_FILES_NAMED = 100  # in the message that tells a member of them
 MAX_PARAM_FILE_BYTES = 64 << 20
 

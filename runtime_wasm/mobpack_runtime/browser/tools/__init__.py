@@ -12,12 +12,13 @@ from mobpack_runtime.browser.features import origins_of
 from mobpack_runtime.browser.ffi import Js, options
 from mobpack_runtime.browser.site_file import ToolFiles
 from mobpack_runtime.errors import InputError
+from mobpack_runtime.files import IN
 from mobpack_runtime.limits import pack_tools as limits
 from mobpack_runtime.pack.paths import SEARCH_FOLDER
 from mobpack_runtime.team import Team
 from mobpack_runtime.tools.python.feature import pack_of, server_arguments
 from mobpack_runtime.tools.python.pages import check_fits_a_page, dependencies_key
-from mobpack_runtime.tools.python.runners import Runner, Scope
+from mobpack_runtime.tools.python.runners import Inputs, Runner, Scope
 
 _SOURCE = """
 import {{ loadPyodide }} from {};
@@ -48,7 +49,7 @@ class Workers:
                 code="unsupported",
             )
 
-    async def start(self, scope: Scope) -> Runner:
+    async def start(self, scope: Scope, inputs: Inputs | None) -> Runner:
         pack = pack_of(self._team)
         site = self._site
         start = options(
@@ -59,6 +60,7 @@ class Workers:
                 for path in pack.files
                 if not path.startswith(SEARCH_FOLDER)
             ],
+            inputs=await _blobs_of(inputs) if inputs else [],
             server=server_arguments(self._team),
             outputChars=limits.OUTPUT_BYTES,
         )
@@ -77,7 +79,7 @@ class Workers:
             "worker-src": ["blob:", *sources],
             "connect-src": hosts or ["'none'"],
         }
-        own = f"{pyodide}pyodide.asm.wasm", f"{folder}python_stdlib.zip", f"{folder}serving.txt"
+        own = f"{pyodide}pyodide.asm.wasm", f"{folder}python_stdlib.zip", f"{folder}zones.zip"
         wheels = self._site.packages.values()
         return {
             "source": _SOURCE.format(*(msgspec.json.encode(url).decode() for url in scripts)),
@@ -88,6 +90,15 @@ class Workers:
 
     async def close(self) -> None:
         """The pack's files went with the workers."""
+
+
+async def _blobs_of(inputs: Inputs) -> list[tuple[str, Js]]:
+    """By name. A browser keeps large blobs on disk, and a worker reads them without a copy."""
+    blobs = []
+    for path, file in inputs.table.items():
+        parts = [js.Blob.new(to_js([piece])) async for piece in inputs.files.read(file)]
+        blobs.append((path.removeprefix(IN), js.Blob.new(to_js(parts))))
+    return blobs
 
 
 class _Worker(Runner):

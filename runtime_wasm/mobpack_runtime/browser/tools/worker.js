@@ -13,6 +13,7 @@ const WITHHELD = [
  * @property {string} root the site's URL
  * @property {{folder: string, pyodide: string, abi: string, packages: object}} site
  * @property {[string, Uint8Array][]} files the pack's
+ * @property {[string, Blob][]} inputs the run's, by their names in `in/`
  * @property {unknown[]} server arguments for `Server`
  * @property {number} outputChars of what one call prints, how much goes to the console
  */
@@ -70,14 +71,14 @@ function die(error) {
 }
 
 /** @type {(start: Start, loadPyodide: (options: object) => Promise<any>, options: object) => Promise<any>} */
-async function boot({ root, site, files, server }, loadPyodide, options) {
+async function boot({ root, site, files, inputs, server }, loadPyodide, options) {
   // Not every host knows WebAssembly's type, and on a failure Pyodide would only log and hang.
   WebAssembly.instantiateStreaming = (response, imports) => {
     const made = bytesOf(response).then((bytes) => WebAssembly.instantiate(bytes, imports));
     made.catch(die);
     return made;
   };
-  const [pyodide, serving] = await Promise.all([
+  const [pyodide, zones] = await Promise.all([
     loadPyodide({
       ...options,
       indexURL: root + site.pyodide,
@@ -85,7 +86,7 @@ async function boot({ root, site, files, server }, loadPyodide, options) {
       packageBaseUrl: root,
       lockFileContents: { info: { abi_version: site.abi }, packages: site.packages },
     }),
-    bytesOf(fetch(`${root}${site.folder}serving.txt`)),
+    bytesOf(fetch(`${root}${site.folder}zones.zip`)),
   ]);
   pyodide._api.on_fatal = die;
 
@@ -100,8 +101,16 @@ async function boot({ root, site, files, server }, loadPyodide, options) {
     FS.mkdirTree(PATH.dirname(`/pack/${path}`));
     FS.writeFile(`/pack/${path}`, bytes, { canOwn: true });
   }
-  FS.writeFile(`${pyodide._api.sitePackages}/mobpack_serving.py`, new Uint8Array(serving));
-  const { Server } = pyodide.pyimport("mobpack_serving");
+  FS.mkdirTree("/pack/in");
+  if (inputs.length) {
+    const blobs = inputs.map(([name, data]) => ({ name, data }));
+    FS.mount(FS.filesystems.WORKERFS, { blobs }, "/pack/in");
+    for (const [name] of inputs) FS.chmod(`/pack/in/${name}`, 0o444);
+  }
+  FS.chmod("/pack/in", 0o555);
+  FS.writeFile("/lib/zones.zip", new Uint8Array(zones), { canOwn: true });
+  pyodide.pyimport("sys").path.append("/lib/zones.zip"); // after the pack's own tzdata, if any
+  const { Server } = pyodide.pyimport("mobpack_serving.server");
   FS.chdir("/pack");
   return Server(...server.map((part) => pyodide.toPy(part))).answer;
 }

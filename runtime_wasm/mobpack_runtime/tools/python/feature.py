@@ -1,17 +1,17 @@
 """Gives each role the Python tools that its profile lists."""
 
 from collections.abc import Sequence
-from typing import Any
+from functools import partial
 
-from mobpack_runtime.agent.tools import CallContext, Tool
+from mobpack_runtime.agent.tools import Tool
 from mobpack_runtime.engine.features import Feature
 from mobpack_runtime.errors import InputError
 from mobpack_runtime.limits.pack_tools import MAX_RESULT_BYTES
 from mobpack_runtime.pack import VerifiedPack
 from mobpack_runtime.team import Team
-from mobpack_runtime.team.definition.extension import PythonTool
+from mobpack_runtime.tools.python.calling import Calls, scope_of
 from mobpack_runtime.tools.python.pool import Pool
-from mobpack_runtime.tools.python.runners import Platform, Scope
+from mobpack_runtime.tools.python.runners import Platform
 
 
 def pack_of(team: Team) -> VerifiedPack:
@@ -25,12 +25,8 @@ def pack_of(team: Team) -> VerifiedPack:
 
 
 def server_arguments(team: Team) -> tuple[list[str], int]:
-    """For `tools.python.serving.Server`."""
+    """For `tools.python.serving.server.Server`."""
     return [tool.function for tool in team.extension.tools.values()], MAX_RESULT_BYTES
-
-
-def scope_of(tool: PythonTool) -> Scope:
-    return Scope(network=frozenset(tool.network), secrets=frozenset(tool.secrets))
 
 
 class PackTools(Feature):
@@ -38,6 +34,7 @@ class PackTools(Feature):
         self._extension = team.extension
         self._platform = platform
         self._pool = Pool(platform)
+        self._calls = Calls(self._pool)
 
     async def tools(self, role: str) -> Sequence[Tool]:
         names = self._extension.profile(role).python
@@ -54,18 +51,13 @@ class PackTools(Feature):
 
     def _tool(self, name: str) -> Tool:
         tool = self._extension.tools[name]
-        scope = scope_of(tool)
-        seconds = tool.timeout_ms / 1000
-
-        async def run(arguments: dict[str, Any], call: CallContext) -> object:
-            return await self._pool.call(tool.function, arguments, call.key, seconds, scope)
-
         return Tool(
             name,
             tool.description,
             tool.input_schema,
-            run,
+            partial(self._calls.make, tool),
             read_only=tool.read_only,
             idempotent=tool.idempotent,
             approval=tool.approval,
+            uses_files=True,
         )

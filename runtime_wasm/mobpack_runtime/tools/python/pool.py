@@ -4,8 +4,9 @@ import asyncio
 from contextlib import suppress
 from weakref import WeakKeyDictionary
 
+from mobpack_runtime.files import IN
 from mobpack_runtime.limits import pack_tools as limits
-from mobpack_runtime.tools.python.runners import Platform, Runner, Scope
+from mobpack_runtime.tools.python.runners import Inputs, Need, Platform, Runner, Scope
 
 
 class _Places:
@@ -73,19 +74,14 @@ class Pool:
     def size(self) -> int:
         return len(self._runners) + self._is_starting
 
-    async def call(
-        self, function: str, arguments: object, key: str, seconds: float, scope: Scope
-    ) -> object:
-        """Raises MobpackError."""
-        runner = await self._take(scope)
-        try:
-            if function not in runner.imported:  # which is not on the call's clock
-                await runner.ask({"function": function}, limits.START_SECONDS)
-                runner.imported.add(function)
-            request = {"function": function, "arguments": arguments, "key": key}
-            return await runner.ask(request, seconds)
-        finally:
-            self._put_back(runner)
+    async def take(self, need: Need) -> Runner:
+        """The caller puts it back or drops it. Raises MobpackError."""
+        async with self._queue:
+            try:
+                runner = await self._idle_runner_or_place(need)
+            finally:
+                self._places.withdraw(self)
+        return runner or await self._start(need)
 
     async def close(self) -> None:
         for runner in list(self._runners):
@@ -100,7 +96,7 @@ class Pool:
             self._places.release()
         self.changed.set()
 
-    def _put_back(self, runner: Runner) -> None:
+    def put_back(self, runner: Runner) -> None:
         if runner.ended is not None or self._places.must_give_way(self):
             self.drop(runner)
             return
@@ -114,32 +110,28 @@ class Pool:
             timer.cancel()
             del self._places.idle[runner]
 
-    def _take_idle(self, scope: Scope) -> Runner | None:
+    def _fits(self, runner: Runner, need: Need) -> bool:
+        is_free = runner.run is None and need.with_inputs is None
+        return self._runners[runner] == need.scope and (is_free or runner.run == need.run)
+
+    def _take_idle(self, need: Need) -> Runner | None:
         for runner in reversed([*self._idle]):  # the newest, so that spare ones expire
             if runner.ended is not None:
                 self.drop(runner)
-            elif self._runners[runner] == scope:
+            elif self._fits(runner, need):
                 self._end_idling(runner)
                 return runner
         if self._idle and self.size >= self._platform.max_runners:
-            self.drop(next(iter(self._idle)))  # to make room for this scope
+            self.drop(next(iter(self._idle)))  # to make room for one that fits
         return None
 
-    async def _take(self, scope: Scope) -> Runner:
-        async with self._queue:
-            try:
-                runner = await self._idle_runner_or_place(scope)
-            finally:
-                self._places.withdraw(self)
-        return runner or await self._start(scope)
-
-    async def _idle_runner_or_place(self, scope: Scope) -> Runner | None:
+    async def _idle_runner_or_place(self, need: Need) -> Runner | None:
         """Grows one runner at a time, and only while none comes free: most calls are quick."""
         is_patient = True
-        while (runner := self._take_idle(scope)) is None:
+        while (runner := self._take_idle(need)) is None:
             may_grow = not self._is_starting and self.size < self._platform.max_runners
             patience = None
-            if may_grow and is_patient and scope in self._runners.values():
+            if may_grow and is_patient and any(self._fits(each, need) for each in self._runners):
                 patience = limits.PATIENCE_SECONDS
             elif may_grow and self._places.claim(self):
                 return None
@@ -150,15 +142,22 @@ class Pool:
             is_patient = is_patient and self.changed.is_set()
         return runner
 
-    async def _start(self, scope: Scope) -> Runner:
+    async def _start(self, need: Need) -> Runner:
         self._is_starting = True
         try:
-            runner = await self._platform.start(scope)
+            inputs = None
+            if (files := need.with_inputs) is not None:
+                table = await files.table()
+                inputs = Inputs({path: table[path] for path in table if path.startswith(IN)}, files)
+            runner = await self._platform.start(need.scope, inputs)
         except BaseException:
             self._places.release()
             raise
         finally:
             self._is_starting = False
             self.changed.set()
-        self._runners[runner] = scope
+        if inputs is not None:
+            runner.run = need.run
+            runner.shown = dict(inputs.table)
+        self._runners[runner] = need.scope
         return runner
