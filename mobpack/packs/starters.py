@@ -11,7 +11,7 @@ from mobpack_runtime.errors import InputError
 from mobpack_runtime.limits.packs import MAX_NAME_CHARS
 from mobpack_runtime.team.definition.layout import DEFINITION, MOB_TOML, MOBPACK_TOML
 
-STARTERS = ("release-triage", "review-panel", "incident-room")
+STARTERS = ("release-triage", "review-panel", "incident-room", "document-review")
 _NOT_IN_A_NAME = r"[\\:\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]"
 _STARTERS_FOLDER = Path(mobpack_templates.__file__).with_name("starters")
 
@@ -28,7 +28,9 @@ def init(folder: str | os.PathLike[str], template: str = STARTERS[0]) -> list[Pa
         )
     starter = _STARTERS_FOLDER / template
     target = Path(folder)
-    names = sorted(path.relative_to(starter) for path in starter.rglob("*") if path.is_file())
+    # An installer compiles a starter's tools.
+    sources = [path for path in starter.rglob("*") if path.is_file() and path.suffix != ".pyc"]
+    names = sorted(path.relative_to(starter) for path in sources)
     files = [target / name for name in names]
     taken = [p for p in (*files, target / MOB_TOML, target / DEFINITION) if _exists(p)]
     taken += [

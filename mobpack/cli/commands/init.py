@@ -25,6 +25,7 @@ def init_command(folder: Path, template: str, as_json: bool) -> None:
     release-triage  two specialists in parallel, then a lead's decision
     review-panel    a writer and a panel, looping until approved
     incident-room   a commander and peers who talk freely
+    document-review a file, section by section, into a report and a CSV
 
     \b
     Example:
@@ -38,4 +39,5 @@ def init_command(folder: Path, template: str, as_json: bool) -> None:
     for file in files:
         say(f"  {file}")
     say("Try it without a key:")
-    say(f'  mobpack run {path_argument(folder)} --model rehearsal --prompt "..."')
+    given = "--allow python --file doc=FILE" if template == "document-review" else '--prompt "..."'
+    say(f"  mobpack run {path_argument(folder)} --model rehearsal {given}")
