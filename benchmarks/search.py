@@ -2,7 +2,8 @@
 
 The words follow Zipf's law, as in real text. The peer is what a tool without an index does: a
 scan of the same texts, already in memory and in lower case, that counts the query's words.
-A built pack ships its index, and a source folder makes one. Times are the processor's.
+A built pack ships its index, and a source folder makes one. Times on CPython are the
+processor's, and on Pyodide the clock's.
 """
 
 import asyncio
