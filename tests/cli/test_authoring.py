@@ -120,7 +120,7 @@ def test_inspect_shows_a_pack_whose_definition_is_wrong(cli, tmp_path):
         archive.add("definition.json")
     shown = cli("inspect t.mobpack")
     assert "shell: lead runs any command" in shown
-    assert "error: definition.json: profiles.lead.model: is missing" in shown
+    assert re.search(r"error: definition.json:\d+:\d+: profiles.lead.model: is missing", shown)
     assert 'f0s0["a<br>lead"]' in cli("inspect t.mobpack --graph")
     assert "profiles.lead.model" in cli("run t.mobpack --trust-policy permissive --prompt x", 2)
 

@@ -11,12 +11,14 @@ from msgspec import structs
 
 from mobpack.api.runs import ResumeOptions, see_through
 from mobpack.cli.asking import PlainLines, ReadLine, ask_approval, ask_question
+from mobpack.cli.chat.attachments import Attachments
 from mobpack.cli.chat.earlier import earlier_messages, show_last_exchanges
 from mobpack.cli.driving import explain_parking, print_result
 from mobpack.cli.output import note
 from mobpack.cli.progress import Milestones
-from mobpack.cli.remedies import explain
+from mobpack.cli.remedies import REMEDIES
 from mobpack.cli.signals import ctrl_c_calls
+from mobpack.remedy_tables import with_remedy
 from mobpack_runtime.errors import InputError
 from mobpack_runtime.mob.runtime import Runtime
 from mobpack_runtime.runs.handle import RunHandle
@@ -39,10 +41,19 @@ class _TurnMilestones(Milestones):
 class Conversation:
     """`request` is that of every run, but for the message. Methods raise MobpackError."""
 
-    def __init__(self, runtime: Runtime, team: Team, request: RunRequest, *, is_kept: bool) -> None:
+    def __init__(
+        self,
+        runtime: Runtime,
+        team: Team,
+        request: RunRequest,
+        *,
+        attachments: Attachments,
+        is_kept: bool,
+    ) -> None:
         self._runtime = runtime
         self._team = team
         self._request = request
+        self._attachments = attachments
         self._is_kept = is_kept
         self._input_name = _input_for_messages(team, request)
         self._is_at_terminal = all(each and each.isatty() for each in (sys.stdin, sys.stderr))
@@ -68,7 +79,7 @@ class Conversation:
                 except EOFError:
                     break
                 if message.strip():
-                    await self._send(message)
+                    await self._obey(message)
         return self._exit_status
 
     def _check_can_run(self) -> None:
@@ -89,6 +100,7 @@ class Conversation:
         self._read_line = lines.read
         self._read_message = lines.message
         note(f"Chatting with {self._team.name}. Ctrl-C stops a turn, and Ctrl-D leaves.")
+        note("/attach PATH adds a file to your next message, and /detach drops all files.")
         if flow_id := choose_flow(self._team, self._request.flow):
             note(f"Each message runs the flow {flow_id}, as its input {self._input_name}.")
         if not self._is_kept:
@@ -105,18 +117,34 @@ class Conversation:
         else:
             self._show_end(await self._runtime.runs.get(run_id), shown=deque())
 
-    async def _send(self, message: str) -> None:
-        params = {**(self._request.params or {}), self._input_name: message}
-        request = structs.replace(self._request, params=params)
-        self._stop.clear()
+    async def _obey(self, line: str) -> None:
+        """At a terminal, a line that is refused does not end the chat."""
+        run = None
         try:
-            run = await self._runtime.runs.start(self._team, request, subscribe=True)
+            match line.split(maxsplit=1):
+                case ["/attach", *typed]:
+                    note(f"Attached {self._attachments.attach(''.join(typed))}")
+                case ["/detach"]:
+                    self._attachments.clear()
+                    note("No file is attached.")
+                case _:
+                    run = await self._start(line)
         except InputError as error:
             if not self._is_at_terminal:
                 raise
-            note(f"error: {explain(error)}")
-        else:
+            note(f"error: {_explain_in_chat(error)}")
+        if run is not None:
             await self._take_turn(run)
+
+    async def _start(self, message: str) -> RunHandle:
+        params = {**(self._request.params or {}), self._input_name: message}
+        request = structs.replace(
+            self._request, params=params, files=self._attachments.for_message()
+        )
+        self._stop.clear()
+        run = await self._runtime.runs.start(self._team, request, subscribe=True)
+        self._attachments.mark_sent()
+        return run
 
     async def _take_turn(self, run: RunHandle) -> None:
         last_shown: deque[str] = deque(maxlen=1)
@@ -169,6 +197,10 @@ class Conversation:
             note(f"error: {report.error.message}")
             if not self._is_at_terminal:
                 self._exit_status = _FAILED
+
+
+def _explain_in_chat(error: InputError) -> str:
+    return with_remedy({**REMEDIES, "no_file": "Type /attach PATH."}, error)
 
 
 def _input_for_messages(team: Team, request: RunRequest) -> str:

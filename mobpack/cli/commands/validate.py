@@ -24,7 +24,7 @@ def validate_command(reference: str, trust: TrustPolicy, as_json: bool) -> None:
     """
     result = validate(reference, trust)
     for found in result.diagnostics:
-        note(f"{found.severity}: {found}")
+        note(found.in_full())
     if as_json:
         print_json(result)
     elif result.valid:

@@ -40,7 +40,7 @@ def assemble(draft: Draft, files: TeamFiles, report: Report, *, must_run: bool) 
                 "the team has no members, so it cannot run; add a profile with a model",
             )
         check_team(definition, draft.extension, report)
-        check_flows(definition, draft.extension, report)
+        check_flows(definition, draft.extension, draft.input_schema, report)
         check_blocks(definition, report)
         if draft.extension.skills:  # imported here, to stay out of a page's first download
             from mobpack_runtime.team.definition.skill_checks import check_skill_folders

@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Collection, Sequence
 from typing import Literal
 
-from msgspec import Struct
+from msgspec import Struct, structs
 
 from mobpack_runtime.errors import InputError
 from mobpack_runtime.limits.definitions import (
@@ -24,9 +24,16 @@ class Diagnostic(Struct, frozen=True):
     file: str
     location: str
     severity: Severity
+    line: int | None = None  # from 1, as is `column`
+    column: int | None = None
+    excerpt: str = ""  # that line, with the place marked below it
 
     def __str__(self) -> str:
-        return ": ".join(filter(None, (self.file, self.location, f"{self.message} [{self.code}]")))
+        place = self.file if self.line is None else f"{self.file}:{self.line}:{self.column}"
+        return ": ".join(filter(None, (place, self.location, f"{self.message} [{self.code}]")))
+
+    def in_full(self) -> str:
+        return f"{self.severity}: {self}\n{self.excerpt}".rstrip()
 
 
 class DefinitionError(InputError):
@@ -36,7 +43,7 @@ class DefinitionError(InputError):
 
     def __init__(self, diagnostics: Sequence[Diagnostic]) -> None:
         self.diagnostics = list(diagnostics)
-        lines = [f"\n  {found.severity}: {found}" for found in diagnostics]
+        lines = [f"\n  {line}" for found in diagnostics for line in found.in_full().split("\n")]
         super().__init__("the team's definition is not valid" + "".join(lines))
 
 
@@ -52,8 +59,9 @@ class Report:
         self.strict = strict
         # Where the author wrote what a compiled location, and all below it, came from.
         self.origins: dict[Location, Location] = {}
+        self.texts: dict[str, str] = {}  # of the documents that were read, by their paths
         self._unreadable: set[Location] = set()
-        self._kept: dict[Diagnostic, None] = {}
+        self._kept: dict[Diagnostic, Location] = {}
         self._counts: Counter[Severity] = Counter()
         self._searches = 0
 
@@ -107,7 +115,29 @@ class Report:
             for severity, count in self._counts.items()
             if count > MAX_DIAGNOSTICS
         ]
-        return sorted([*self._kept, *omitted], key=lambda found: found.severity)
+        kept = self._placed() if self._kept else []
+        return sorted([*kept, *omitted], key=lambda found: found.severity)
+
+    def _placed(self) -> list[Diagnostic]:
+        from mobpack_runtime.team.definition.positions import SourceText
+
+        sources = {path: SourceText(path, text) for path, text in self.texts.items()}
+        placed = []
+        for found, keys in self._kept.items():
+            place = None
+            if source := sources.get(found.file):
+                is_unparsed = found.code == "invalid_syntax" and not keys
+                place = (
+                    source.place_named_in(found.message) if is_unparsed else source.place_of(keys)
+                )
+            if place is None:
+                placed.append(found)
+                continue
+            excerpt = "" if "mcp_servers" in keys else place.excerpt  # it may hold a token
+            placed.append(
+                structs.replace(found, line=place.line, column=place.column, excerpt=excerpt)
+            )
+        return placed
 
     def raise_errors(self) -> None:
         """Raises DefinitionError if there is any error."""
@@ -130,7 +160,7 @@ class Report:
         if found not in self._kept:
             self._counts[severity] += 1
             if self._counts[severity] <= MAX_DIAGNOSTICS:
-                self._kept[found] = None
+                self._kept[found] = at[1:]
 
 
 def spell(keys: Location) -> str:

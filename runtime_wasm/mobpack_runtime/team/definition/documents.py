@@ -14,6 +14,7 @@ import msgspec
 
 from mobpack_runtime.limits.definitions import MAX_NESTING
 from mobpack_runtime.team.definition.diagnostics import Location, Report, quote
+from mobpack_runtime.team.definition.layout import is_toml_file
 from mobpack_signing.untrusted_toml import has_long_key
 
 T = TypeVar("T")
@@ -38,7 +39,8 @@ def read_document(path: str, data: bytes, report: Report) -> dict[str, Any] | No
     text = read_text(data, (path,), report)
     if text is None:
         return None
-    return (parse_toml if path.endswith((".toml", ".lock")) else parse_json)(text, (path,), report)
+    report.texts[path] = text
+    return (parse_toml if is_toml_file(path) else parse_json)(text, (path,), report)
 
 
 def parse_toml(text: str, at: Location, report: Report) -> dict[str, Any] | None:

@@ -1,6 +1,7 @@
 """Diagnostics for a flow's steps and the graph that they form."""
 
 from collections.abc import Mapping
+from typing import Any
 
 from mobpack_runtime.limits.definitions import MAX_FLOW_NODES, MAX_FLOW_STEPS, MAX_LOOP_DEPTH
 from mobpack_runtime.team.definition.diagnostics import Location, Report, quote
@@ -16,7 +17,12 @@ TOO_MANY_LOOPS = f"loops are nested more than {MAX_LOOP_DEPTH} deep; flatten the
 _CYCLE_NAMES_SHOWN = 8
 
 
-def check_flows(definition: Definition, extension: Extension, report: Report) -> None:
+def check_flows(
+    definition: Definition,
+    extension: Extension,
+    input_schema: dict[str, Any] | None,
+    report: Report,
+) -> None:
     for name in extension.flows:
         where = (EXTENSION, "flows", name)
         check_known("flow", name, definition.flows, code="unknown_flow", at=where, report=report)
@@ -42,7 +48,16 @@ def check_flows(definition: Definition, extension: Extension, report: Report) ->
             _check_frames(flow, frames, at, report)
             if None not in orders:  # else the steps would mostly repeat what the nodes showed
                 _running_order(flow.steps, (*at, "steps"), report)
-        check_references(flow, extras, frames, orders, extension=extension, at=at, report=report)
+        check_references(
+            flow,
+            extras,
+            frames,
+            orders,
+            extension=extension,
+            input_schema=input_schema,
+            at=at,
+            report=report,
+        )
 
 
 def _check_step(step: Step, has_reply_schema: bool, at: Location, report: Report) -> None:

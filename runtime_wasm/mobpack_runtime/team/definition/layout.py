@@ -32,3 +32,8 @@ def canonical_path(written: str) -> str | None:
     if not parts or path[0] == "/" or path[1:2] == ":" or ".." in parts or min(path) < " ":
         return None
     return "/".join(parts)
+
+
+def is_toml_file(path: str) -> bool:
+    """Any other document is JSON."""
+    return path.endswith((".toml", ".lock"))

@@ -6,7 +6,7 @@ order, since an earlier iteration may have left an output.
 
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from mobpack_runtime.errors import InputError
 from mobpack_runtime.team.definition.diagnostics import Location, Report, quote
@@ -21,6 +21,8 @@ from mobpack_runtime.team.definition.references import (
 from mobpack_runtime.team.definition.team_checks import check_known
 from mobpack_runtime.team.definition.types import Condition, Flow, LoopNode, Node, Step
 from mobpack_runtime.team.definition.walking import PlacedFrame, paths_of
+
+_ADD_PROPERTIES = {"$ref", "allOf", "anyOf", "oneOf", "if", "patternProperties"}
 
 _WaitsFor = Callable[[str, str], bool]
 
@@ -45,6 +47,7 @@ def check_references(
     frames: list[PlacedFrame],
     orders: list[list[str] | None],
     extension: Extension,
+    input_schema: dict[str, Any] | None,
     at: Location,
     report: Report,
 ) -> None:
@@ -75,6 +78,8 @@ def check_references(
                 from mobpack_runtime.team.definition.file_checks import check_file_reference
 
                 check_file_reference(reference, for_each, extension, where, report)
+            if reference.root == "params" and reference.keys and input_schema and report.thorough:
+                _check_param(reference.keys[0], input_schema, where, report)
             if not reference.step:
                 continue
             name = reference.step
@@ -157,6 +162,17 @@ def _refuse_item(reference: Reference, at: Location, report: Report) -> None:
     if reference.root in ("item", "index"):
         remedy = "it has a value only in the message or arguments of a step with for_each"
         report.error("invalid_path", at, f"{quote(reference.text)} means nothing here; {remedy}")
+
+
+def _check_param(name: str, schema: dict[str, Any], at: Location, report: Report) -> None:
+    declared = schema.get("properties")
+    if not isinstance(declared, dict) or name in declared or schema.keys() & _ADD_PROPERTIES:
+        return
+    others = schema.get("additionalProperties")
+    if others or (name == "prompt" and others is None):
+        return
+    remedy = report.suggest(name, declared, "add it to the schema's properties")
+    report.warning("unknown_param", at, f"the input schema has no {quote(name)}; {remedy}")
 
 
 def _check_iteration(
