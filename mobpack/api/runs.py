@@ -49,6 +49,7 @@ class ResumeOptions(TypedDict, total=False):
     features: Sequence[FeatureFactory]
     storage: Storage | None
     on_event: OnEvent | None
+    brief: bool  # `on_event` may miss members' work on a map's items, which saves time
     approve: Approver | None  # without one, a run that needs an approval is parked
     ask: Answerer | None  # and without this, one that has a question
     on_start: Callable[[str], None]  # gets the run's id once the run is stored
@@ -113,6 +114,8 @@ async def see_through(
     decisions: Decisions | None = None,
     answers: Mapping[str, object] | None = None,
 ) -> RunReport:
+    if run.events is not None:
+        run.events.is_brief = options.get("brief", False)
     async with _relayed(run.events, options.get("on_event")):
         for call_id, decision in (decisions or {}).items():
             whole = decision if isinstance(decision, Decision) else Decision(decision)

@@ -97,13 +97,13 @@ def progress_display(quiet: bool, shown: MutableSequence[str]) -> Iterator[Resum
     Replies that a terminal has shown are appended to `shown`.
     """
     if not (sys.stderr and sys.stderr.isatty()):
-        yield {} if quiet else {"on_event": Milestones().print}
+        yield {} if quiet else {"on_event": Milestones().print, "brief": True}
         return
     from mobpack.cli.asking import PlainLines
     from mobpack.cli.live import LiveView
 
     with LiveView(Milestones().line, shown.append) as view:
-        options: ResumeOptions = {"on_event": None if quiet else view.show}
+        options: ResumeOptions = {"on_event": None if quiet else view.show, "brief": True}
         if sys.stdin and sys.stdin.isatty():
             read_line = PlainLines().read
             options["approve"] = partial(view.ask_approval, read_line=read_line)

@@ -22,9 +22,13 @@ def _named_path(option: str, pair: str) -> tuple[str, Path]:
     name, text = split_pair(option, pair, "PATH")
     if not text:
         raise InputError(f"{option} {name}= needs a path")
+    return name, path_as_typed(text)
+
+
+def path_as_typed(text: str) -> Path:
     path = Path(text)
     # Most shells leave a ~ alone after NAME=.
-    return name, Path.home().joinpath(*path.parts[1:]) if text.startswith("~/") else path
+    return Path.home().joinpath(*path.parts[1:]) if text.startswith("~/") else path
 
 
 def paths_by_input(pairs: Sequence[str]) -> dict[str, list[Path]]:

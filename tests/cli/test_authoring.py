@@ -96,7 +96,9 @@ def test_validate_and_build_report_alike_and_leave_no_pack(cli, tmp_path):
     found = cli("validate team --json", 2)["diagnostics"]
     assert {d["code"] for d in found} == {"missing_file", "flow_unknown_role"}
     for output in (cli("validate team", 2), cli("build team -o t.mobpack", 2)):
-        assert all(f"mobpack.toml: {d['location']}: " in output for d in found)
+        assert all(
+            f"mobpack.toml:{d['line']}:{d['column']}: {d['location']}: " in output for d in found
+        )
     assert not (tmp_path / "t.mobpack").exists()
 
 

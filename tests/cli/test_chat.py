@@ -154,3 +154,50 @@ def test_only_the_lead_speaks_while_its_peers_work(tmp_path):
         assert terminal.status() == 0
     assert "Passed on." in terminal.screen and "muttering" not in terminal.screen
     assert "aide" in [request["model"] for request in server.requests]
+
+
+def test_an_attached_file_reaches_the_lead_once(tmp_path, server):
+    file = tmp_path / "my notes.txt"
+    file.write_text("The code is 4711.")
+    lines = f"/attach '{file}'\nRead it\nThanks\n"
+    mobpack("chat", write(tmp_path / "t"), input=lines, env=server.env)
+    assert "The code is 4711." in last_text(server.requests[0])
+    assert last_text(server.requests[1]) == "Thanks"
+
+
+def test_a_flows_file_stays_until_another_replaces_it(tmp_path, server):
+    flow = """
+[input_schema]
+required = ["doc"]
+properties = { doc = { type = "string", format = "file" }, prompt = { type = "string" } }
+[flows.main.steps.s]
+role = "lead"
+message = "{{ params.prompt }} {{ files.doc.text }}"
+"""
+    team = write(tmp_path / "t", flow)
+    for name in "ab":
+        (tmp_path / f"{name}.txt").write_text(name.upper())
+    lines = "1\n2\n/attach b.txt\n3\n"
+    done = mobpack("chat", team, "--file", "doc=a.txt", input=lines, env=server.env, cwd=tmp_path)
+    assert done.stdout == "Re: 1 A\nRe: 2 A\nRe: 3 B\n"
+
+    with Terminal("chat", team, env=server.env) as terminal:
+        say(terminal, "hello\r")
+        terminal.expect("needs a file for its input doc. Type /attach PATH.")
+        say(terminal, "/attach nowhere.txt\r")
+        terminal.expect("there is no file nowhere.txt")
+        say(terminal, CTRL_D)
+        assert terminal.status() == 0
+
+
+def test_files_that_a_chat_writes_are_never_lost_and_replace_nothing(tmp_path):
+    team = write(tmp_path / "t", "tools.files = true\n")
+    script = []
+    for text in ("one", "two"):
+        script += [Answer(calls=[("write_file", {"path": "out/a.txt", "content": text})]), "Done."]
+    with ModelServer(script) as server:
+        env = server.env | {"TMPDIR": str(tmp_path)}
+        done = mobpack("chat", team, "-o", tmp_path / "o", input="1\n2\n", env=env, status=1)
+    (second,) = tmp_path.glob("mobpack-chat-*/a.txt")
+    assert ((tmp_path / "o/a.txt").read_text(), second.read_text()) == ("one", "two")
+    assert str(second.parent) in done.stderr

@@ -1,9 +1,9 @@
 """The files that go with a chat's messages."""
 
-import os
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
+from mobpack.cli.run_files import path_as_typed
 from mobpack_runtime.errors import InputError
 from mobpack_runtime.team import Team
 
@@ -40,7 +40,7 @@ class Attachments:
     def _add(self, name: str, path: Path) -> Path:
         if self._team.definition.flows and not self._inputs:
             raise InputError(f"{self._team.name} takes no files")
-        if not os.path.isfile(path):
+        if not _is_file(path):
             raise InputError(f"there is no file {path}")
         if self._inputs.get(name) == "one":
             self._new[name] = []
@@ -64,7 +64,12 @@ def _path_in(typed: str) -> Path:
     text = typed.strip()
     if not text:
         raise InputError("write /attach PATH")
-    readings = [
-        Path(os.path.expanduser(each)) for each in (text, text.strip("'\""), text.replace("\\", ""))
-    ]
-    return next((path for path in readings if os.path.isfile(path)), readings[0])
+    readings = [path_as_typed(each) for each in (text, text.strip("'\""), text.replace("\\", ""))]
+    return next(filter(_is_file, readings), readings[0])
+
+
+def _is_file(path: Path) -> bool:
+    try:
+        return path.is_file()
+    except OSError:  # its name is too long, or its folder is closed to us
+        return False

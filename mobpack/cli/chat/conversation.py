@@ -12,6 +12,7 @@ from msgspec import structs
 from mobpack.api.runs import ResumeOptions, see_through
 from mobpack.cli.asking import PlainLines, ReadLine, ask_approval, ask_question
 from mobpack.cli.chat.attachments import Attachments
+from mobpack.cli.chat.delivery import Delivery
 from mobpack.cli.chat.earlier import earlier_messages, show_last_exchanges
 from mobpack.cli.driving import explain_parking, print_result
 from mobpack.cli.output import note
@@ -48,12 +49,14 @@ class Conversation:
         request: RunRequest,
         *,
         attachments: Attachments,
+        delivery: Delivery,
         is_kept: bool,
     ) -> None:
         self._runtime = runtime
         self._team = team
         self._request = request
         self._attachments = attachments
+        self._delivery = delivery
         self._is_kept = is_kept
         self._input_name = _input_for_messages(team, request)
         self._is_at_terminal = all(each and each.isatty() for each in (sys.stdin, sys.stderr))
@@ -115,7 +118,7 @@ class Conversation:
         if run := await self._runtime.runs.resume(run_id, subscribe=True):
             await self._take_turn(run)
         else:
-            self._show_end(await self._runtime.runs.get(run_id), shown=deque())
+            await self._show_end(await self._runtime.runs.get(run_id), shown=deque())
 
     async def _obey(self, line: str) -> None:
         """At a terminal, a line that is refused does not end the chat."""
@@ -154,7 +157,7 @@ class Conversation:
                 report = await see_through(run, options)
         finally:
             stopping.cancel()
-        self._show_end(report, last_shown)
+        await self._show_end(report, last_shown)
 
     async def _cancel_when_asked(self, run_id: str) -> None:
         await self._stop.wait()
@@ -166,6 +169,7 @@ class Conversation:
         if not (sys.stderr and sys.stderr.isatty()):
             yield {
                 "on_event": milestones.print,
+                "brief": True,
                 "approve": partial(ask_approval, read_line=self._read_line),
                 "ask": partial(ask_question, read_line=self._read_line),
             }
@@ -175,15 +179,18 @@ class Conversation:
         with LiveView(milestones.line, shown.append, only_lead=True) as view:
             yield {
                 "on_event": view.show,
+                "brief": True,
                 "approve": partial(view.ask_approval, read_line=self._read_line),
                 "ask": partial(view.ask_question, read_line=self._read_line),
             }
 
-    def _show_end(self, report: RunReport, shown: deque[str]) -> None:
+    async def _show_end(self, report: RunReport, shown: deque[str]) -> None:
         if report.status == "canceled":
             note("Stopped.")
             return
         print_result(report, shown)
+        if report.files and not await self._delivery.hand_over(self._runtime, report):
+            self._note_failure()
         for warning in report.warnings:
             note(f"warning: {warning.message}")
         if report.status == "parked":
@@ -195,8 +202,12 @@ class Conversation:
                 note("The input ended before the question had an answer.")
         elif report.error is not None:
             note(f"error: {report.error.message}")
-            if not self._is_at_terminal:
-                self._exit_status = _FAILED
+            self._note_failure()
+
+    def _note_failure(self) -> None:
+        """At a terminal, the person has seen it."""
+        if not self._is_at_terminal:
+            self._exit_status = _FAILED
 
 
 def _explain_in_chat(error: InputError) -> str:

@@ -1,16 +1,20 @@
 """`mobpack chat`."""
 
 import sys
+from pathlib import Path
 
 import click
 
 from mobpack.api.forms import wait_for
 from mobpack.api.mobs import open_runtime, open_team
 from mobpack.api.runs import host_for
+from mobpack.cli.chat.attachments import Attachments
 from mobpack.cli.chat.conversation import Conversation
+from mobpack.cli.chat.delivery import Delivery
 from mobpack.cli.options import PATH, trust_options
 from mobpack.cli.output import note
-from mobpack.cli.run_options import allow_option, limit_option, split_pairs
+from mobpack.cli.run_files import paths_by_input
+from mobpack.cli.run_options import allow_option, limit_option, output_options, split_pairs
 from mobpack.cli.signals import interrupt_on_signals
 from mobpack_runtime.limits.runs import Limits
 from mobpack_runtime.runs.service import RunRequest
@@ -26,6 +30,8 @@ _PASSING_MOB = "chat"  # in a store of its own, which ends with the command
 @click.option("--mob", metavar="NAME", help="Store the chat, to carry on with it later.")
 @click.option("--flow", help="The flow that each message runs. Default: main, or the only one.")
 @click.option("--param", "params", multiple=True, metavar="K=V", help="An input of every message.")
+@click.option("--file", "files", multiple=True, metavar="NAME=PATH", help="Attach a file.")
+@output_options
 @click.option("--model", "-m", help="provider/model for every member, or 'rehearsal'.")
 @allow_option
 @limit_option
@@ -35,6 +41,9 @@ def chat_command(
     mob: str | None,
     flow: str | None,
     params: tuple[str, ...],
+    files: tuple[str, ...],
+    output: Path | None,
+    overwrite: bool,
     model: str | None,
     allow: tuple[str, ...],
     limits: Limits,
@@ -60,7 +69,15 @@ def chat_command(
                 model=model,
                 mob=_PASSING_MOB if mob is None else mob,
             )
-            return await Conversation(runtime, team, request, is_kept=mob is not None).hold()
+            conversation = Conversation(
+                runtime,
+                team,
+                request,
+                attachments=Attachments(team, paths_by_input(files)),
+                delivery=Delivery(output, overwrite=overwrite, is_stored=mob is not None),
+                is_kept=mob is not None,
+            )
+            return await conversation.hold()
 
     interrupt_on_signals()
     sys.exit(wait_for(chat()))

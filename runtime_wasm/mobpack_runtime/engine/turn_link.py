@@ -132,6 +132,8 @@ class MemberLink:
     def announce(self, kind: str, **fields: object) -> None:
         """Work on an item is marked, so that a view can leave out thousands of replies."""
         if self._member.spawn.serves_map:
+            if kind != "reply_restarted" and not self._feed.shows_item_work():
+                return
             fields["serves_map"] = True
         self._feed.announce({"type": kind, "identity": self._identity, **fields})
 

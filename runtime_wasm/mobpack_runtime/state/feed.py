@@ -30,6 +30,8 @@ else:  # which keeps the declarations out of a page's first download
 
 _Item = tuple[int | None, tuple[int, ev.MobEvent | dict[str, Any]]]
 
+_ROUTINE = (ev.WorkQueued, ev.WorkStarted, ev.WorkFinished, ev.UsageRecorded, ev.ItemStarted)
+
 
 class StaleCursorError(MobError):
     code = "stale_cursor"
@@ -162,6 +164,9 @@ class Feed:
         if len(self._uncommitted) == 1:
             self._release()
 
+    def shows_item_work(self) -> bool:
+        return any(not each.is_brief for each in self.subscriptions)
+
     def close(self, failure: MobpackError | None) -> None:
         for subscription in list(self.subscriptions):
             subscription.failure = failure
@@ -195,6 +200,7 @@ class Subscription:
         self.read_from(feed)
         self._reading = asyncio.Lock()
         self.cursor = cursor  # of the last stored event that was read
+        self.is_brief = False  # then it may pass over members' work on the items of a map
         self.closed = False
         self.failure: MobpackError | None = None  # if that is why it closed
 
@@ -233,13 +239,27 @@ class Subscription:
 
     async def _read_backlog(self) -> list[PublicEvent]:
         recent = self._backlog.since(self.position, limits.MAX_PAGE)
-        items = [(each.cursor, (each.at, each.event)) for each in recent]
+        wanted = self._positions_wanted(recent)
+        items = [(recent[at].cursor, (recent[at].at, recent[at].event)) for at in wanted]
         batch = await _publish_some(self._log, items)
         if batch:
-            last = recent[len(batch) - 1]
-            self.position += len(batch)
-            self.cursor = last.cursor or last.follows
+            last = wanted[len(batch) - 1]
+            self.position += last + 1
+            self.cursor = recent[last].cursor or recent[last].follows
         return batch
+
+    def _positions_wanted(self, recent: Sequence[Recent]) -> Sequence[int]:
+        """The last is always among them, since an empty batch means the end."""
+        if not (self.is_brief and recent):
+            return range(len(recent))
+        members = self._log.state.members
+
+        def is_item_work(event: object) -> bool:
+            member = members.get(event.agent_identity) if isinstance(event, _ROUTINE) else None
+            return member is not None and member.spawn.serves_map
+
+        wanted = [at for at, each in enumerate(recent[:-1]) if not is_item_work(each.event)]
+        return [*wanted, len(recent) - 1]
 
     def _read_passages(self) -> bytes:
         texts = []

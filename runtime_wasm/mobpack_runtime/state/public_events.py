@@ -339,7 +339,7 @@ class QuestionAnswered(TypedDict):
     agent_identity: str
     question_id: str
     reply: int
-    text: str  # the answer, as JSON
+    text: NotRequired[str]  # the answer, as JSON
 
 
 class BudgetOpened(TypedDict):

@@ -1466,7 +1466,7 @@ export interface QuestionAnswered {
   agent_identity: string;
   question_id: string;
   reply: number;
-  text: string;
+  text?: string;
 }
 
 export interface QuestionAsked {
