@@ -12,7 +12,7 @@ from collections.abc import Callable, Iterable, Mapping
 from importlib import resources
 from pathlib import Path
 
-from mobpack.web import node, probe
+from mobpack.web import compiling, node, probe
 from mobpack.web.cache import Files, cached, content_key, read_folder
 from mobpack.web.downloads import unzip
 
@@ -46,43 +46,8 @@ _READERS = tuple(
 _FOR_TOOLS = ("mobpack_runtime.tools.python", "mobpack_runtime.browser.tools")
 _SENT_AS_SOURCE = "tools/python/serving/"  # to the workers of Python tools
 _MARSHAL_VERSION = 2  # every Python reads it, and equal values give equal bytes
-_RECIPE = (Path(__file__), Path(probe.__file__), node.RUNNER)
-
-_COMPILE = """
-import ast, importlib.util, marshal, pathlib
-
-def is_described(function):
-    # A decorator such as `@method(...)` reads annotations, and a model reads a tool's docstring.
-    is_registered = any(isinstance(each, ast.Call) for each in function.decorator_list)
-    return is_registered or "CallContext" in ast.unparse(function.args)
-
-def drop_docstring(part):
-    if ast.get_docstring(part):
-        part.body[0] = ast.copy_location(ast.Pass(), part.body[0])
-
-def without_descriptions(tree):
-    # Each annotated function costs a further code object in the download.
-    drop_docstring(tree)
-    for part in ast.walk(tree):
-        if isinstance(part, ast.FunctionDef | ast.AsyncFunctionDef) and not is_described(part):
-            drop_docstring(part)
-            part.returns = None
-            for argument in ast.walk(part.args):
-                if isinstance(argument, ast.arg):
-                    argument.annotation = None
-    return tree
-
-sources, optimize = marshal.loads(pathlib.Path("input").read_bytes())
-output = {"magic": importlib.util.MAGIC_NUMBER}
-for path, source in sources.items():
-    if path.startswith("mobpack_"):
-        source = without_descriptions(ast.parse(source, path))
-    # Only a server and the docs show what an RPC method's docstring says.
-    level = 2 if path.startswith("mobpack_runtime/rpc/") else optimize
-    code = compile(source, path, "exec", dont_inherit=True, optimize=level)
-    output[path + "c"] = marshal.dumps(code)
-pathlib.Path("output").write_bytes(marshal.dumps(output, 2))
-"""
+_COMPILER = Path(compiling.__file__)
+_RECIPE = (Path(__file__), _COMPILER, Path(probe.__file__), node.RUNNER)
 
 
 def runtime_sources() -> Files:
@@ -137,11 +102,13 @@ def _is_used(path: str) -> bool:
 
 
 def _compile(pyodide: Files, sources: Files, optimize: int) -> Files:
+    script = _COMPILER.read_text(encoding="utf-8")
+
     def make() -> bytes:
         job = marshal.dumps((sources, optimize), _MARSHAL_VERSION)
-        return node.run_script(pyodide | {"input": job}, _COMPILE)
+        return node.run_script(pyodide | {"input": job}, script)
 
-    key = content_key(pyodide, sources, _COMPILE, str(optimize))
+    key = content_key(pyodide, sources, script, str(optimize))
     files: Files = marshal.loads(cached("bytecode", key, make))
     return files
 

@@ -16,8 +16,7 @@ const pyodideOptions = { indexURL: resolve("."), stdLibURL: resolve("python_stdl
 /** Run `job.script`, with the folder as its working directory. */
 async function script() {
   const lockFileContents = { info: { abi_version: job.abi }, packages: {} };
-  const env = { PYTHONNODEBUGRANGES: "1" }; // bytecode is smaller without column numbers
-  const pyodide = await loadPyodide({ ...pyodideOptions, lockFileContents, env });
+  const pyodide = await loadPyodide({ ...pyodideOptions, lockFileContents });
   pyodide.mountNodeFS("/job", resolve("."));
   pyodide.FS.chdir("/job");
   pyodide.runPython(job.script);
