@@ -9,7 +9,7 @@ from mobpack_runtime.engine.members import FLOW_PREFIX
 from mobpack_runtime.state.feed import PublicEvent
 
 if TYPE_CHECKING:
-    from mobpack_runtime.state.public_events import StepEvent
+    from mobpack_runtime.state.public_run_events import StepEvent
 
 _SUBJECTS = ("step_id", "loop_id", "agent_identity", "run_id", "a", "b", "from_role", "to_role")
 _DETAILS = (

@@ -29,7 +29,8 @@ class Client:
         self._service = service
         self._token = token
         self._rate = rate
-        self._allowance, self._counted_at = 2 * rate, time.monotonic()
+        self._allowance = 2 * rate
+        self._counted_at = time.monotonic()
         self._stream_read_at: dict[str, float] = {}
         scopes: Sequence[Scope] | None = None if token is None else ()
         self.rpc = ServedConnection(service, "rpc", scopes)
@@ -51,7 +52,8 @@ class Client:
         """Raises MobpackError past the client's rate."""
         now = time.monotonic()
         earned = (now - self._counted_at) * self._rate
-        self._allowance, self._counted_at = min(self._allowance + earned, 2 * self._rate), now
+        self._allowance = min(self._allowance + earned, 2 * self._rate)
+        self._counted_at = now
         if self._allowance < 1 or self.open_requests >= limits.MAX_OPEN_REQUESTS:
             raise MobpackError(
                 f"a token may make {self._rate:g} requests a second and have "
@@ -85,7 +87,8 @@ class Client:
 
     def close_abandoned_streams(self) -> None:
         """Over HTTP, nothing says that the reader of a stream has gone."""
-        now, streams = time.monotonic(), self.rpc.streams
+        now = time.monotonic()
+        streams = self.rpc.streams
         self._stream_read_at = {name: self._stream_read_at.get(name, now) for name in streams}
         for name, read_at in self._stream_read_at.items():
             if now - read_at > limits.ABANDONED_STREAM_SECONDS:

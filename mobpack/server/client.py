@@ -27,6 +27,7 @@ from mobpack_runtime.limits.server import REQUEST_SECONDS, SEND_SECONDS
 from mobpack_runtime.providers.scripted import ScriptedModel
 from mobpack_runtime.rpc import Connection
 from mobpack_runtime.rpc.defining import team_name_of
+from mobpack_runtime.state.ids import root_id
 from mobpack_runtime.urls import is_http_url
 
 if TYPE_CHECKING:
@@ -56,7 +57,8 @@ async def server_of(mob_id: str, url: str | None) -> Server | None:
         return Server(url.partition("#")[0].rstrip("/"), token)
     store = SqliteStore(default_store_path())
     try:
-        servers, root = await live_servers(store), mob_id.partition("+")[0]
+        servers = await live_servers(store)
+        root = root_id(mob_id)
         team = await team_name_of(store, root) if mob_id.isprintable() else None
     finally:
         await store.close()

@@ -64,7 +64,8 @@ class Console:
         return files | {"index.html": _PAGE.encode(), "page.css": b"body { margin: 0; }"}
 
     async def serve(self, request: Request) -> Response:
-        files, name = await self.files(), request.path_params.get("name", "index.html")
+        files = await self.files()
+        name = request.path_params.get("name", "index.html")
         if isinstance(files, str):
             return PlainTextResponse(files, 503)
         if name not in files:

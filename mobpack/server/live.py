@@ -13,7 +13,8 @@ from mobpack_runtime.limits.server import KEEP_ALIVE_SECONDS, SEND_SECONDS
 from mobpack_runtime.state.feed import Subscription
 
 _METHODS = ("live/attach", "live/steer", "live/interrupt", "mob/hard_cancel")
-_TEXT_ONLY, _NOT_ALLOWED = 1003, 1008
+_TEXT_ONLY = 1003  # the close codes of RFC 6455
+_NOT_ALLOWED = 1008
 
 
 class _Attachment:

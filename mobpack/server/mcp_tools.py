@@ -86,7 +86,8 @@ class PackTools:
             self._flows[name if name not in self._flows else f"{name}_{len(self._flows)}"] = flow
 
     async def list_tools(self, *_: object) -> types.ListToolsResult:
-        team, tools = self._service.team, []
+        team = self._service.team
+        tools = []
         for name, flow in self._flows.items():
             about = (flow and team.definition.flows[flow].description) or team.description
             what = f"Run the flow '{flow}' of the team" if flow else "Give a task to the team"
@@ -181,7 +182,8 @@ def _answer(
 
 def _end_input_on_signals() -> None:
     """Nothing interrupts the library's read of its input, so give it a pipe that we can end."""
-    source, nowhere = os.dup(0), os.open(os.devnull, os.O_WRONLY)
+    source = os.dup(0)
+    nowhere = os.open(os.devnull, os.O_WRONLY)
     reading, writing = os.pipe()
     os.dup2(reading, 0)
 
@@ -204,7 +206,8 @@ def _end_input_on_signals() -> None:
 async def serve_mcp(service: Service) -> None:
     """Until standard input ends or a signal comes."""
     _end_input_on_signals()
-    team, tools = service.team, PackTools(service)
+    team = service.team
+    tools = PackTools(service)
     server: Server[Any] = Server(
         team.name,
         version=team.version,

@@ -23,7 +23,8 @@ async def team_name_of(store: Store, mob_id: str) -> str | None:
 
 async def define_mob(c: Connection, definition: dict[str, Any] | str, name: str | None) -> Mob:
     """Raises MobpackError."""
-    team, store = team_from_definition(definition), c.runtime.store
+    team = team_from_definition(definition)
+    store = c.runtime.store
     # What a pack was granted says nothing here: its `mcp:search` may be another command.
     if refused := [power for power in team.powers if power not in c.definition_powers]:
         raise RefusedError(

@@ -92,7 +92,8 @@ async def add(c: Connection, p: Add) -> GrantAdded:
     if c.expires_at_ms is not None and (expiry is None or expiry > c.expires_at_ms):
         raise RefusedError("a grant cannot outlast that of its giver", code="grant_too_long")
     mob = (await c.runtime.mob(p.mob_id)).context
-    grant, token = Access(p.principal, sorted({*p.scopes}), expiry), secrets.token_urlsafe(32)
+    grant = Access(p.principal, sorted({*p.scopes}), expiry)
+    token = secrets.token_urlsafe(32)
     async with _changing(mob.log):
         stored = await _stored(mob.log)
         replaced = [key for key, old in stored.items() if old.principal == p.principal]

@@ -8,7 +8,8 @@ from collections.abc import Sequence
 from typing import Any, Literal, NotRequired, TypedDict
 
 from mobpack_runtime.agent.service import TurnStatus
-from mobpack_runtime.state.events import OutputShape, WorkKind
+from mobpack_runtime.state.events import WorkKind
+from mobpack_runtime.state.public_run_events import RunKind, RuntimeId
 from mobpack_runtime.team.definition.types import RuntimeMode
 
 
@@ -78,11 +79,6 @@ class MessageAdded(Activity):
     message: EventMessage
 
 
-class RuntimeId(TypedDict):
-    identity: str
-    generation: int
-
-
 class EventEdge(TypedDict):
     a: str
     b: str
@@ -126,14 +122,6 @@ class Usage(TypedDict, total=False):
     output_tokens: int
     cached_tokens: int
     reasoning_tokens: int
-
-
-class StepEvent(TypedDict):
-    """`place` is the iteration of each loop around the step, as in "0.2"."""
-
-    run_id: str
-    step_id: str
-    place: str
 
 
 class MobCreated(TypedDict):
@@ -399,186 +387,48 @@ class BudgetStopped(TypedDict):
     reason: str
 
 
-class FlowStarted(TypedDict):
-    type: Literal["flow_started"]
-    run_id: str
-    flow_id: str | None
-    params: dict[str, Any]
-    lead: str | None
-    result_step: str | None
-    model: str | None
-    limits: dict[str, int]
-    parent_budget: str
-
-
-class FlowResumed(TypedDict):
-    type: Literal["flow_resumed"]
-    run_id: str
-    limits: dict[str, int]
-
-
-class EventFile(TypedDict):
-    sha256: str
-    size: int
-    media_type: str
-    text_sha256: NotRequired[str]
-
-
-class FilesChanged(TypedDict):
-    type: Literal["files_changed"]
-    run_id: str
-    files: dict[str, EventFile | None]
-
-
-class FlowRetried(TypedDict):
-    type: Literal["flow_retried"]
-    run_id: str
-
-
-class FlowCompleted(TypedDict):
-    type: Literal["flow_completed"]
-    run_id: str
-    flow_id: str | None
-
-
-class FlowFailed(TypedDict):
-    type: Literal["flow_failed"]
-    run_id: str
-    flow_id: str | None
-    reason: str
-    cause: str
-
-
-class FlowCanceled(TypedDict):
-    type: Literal["flow_canceled"]
-    run_id: str
-    flow_id: str | None
-    cause: str
-
-
-class StepDispatched(StepEvent):
-    type: Literal["step_dispatched"]
-    target: RuntimeId
-    work_ref: str
-    message: int
-    attempt: int
-
-
-class StepTargetCompleted(StepEvent):
-    type: Literal["step_target_completed"]
-    target: RuntimeId
-    reply: int
-
-
-class StepTargetFailed(StepEvent):
-    type: Literal["step_target_failed"]
-    target: RuntimeId
-    reason: str
-    retried: bool
-
-
-class ItemsBegun(StepEvent):
-    type: Literal["items_begun"]
-    count: int
-    is_map: bool
-    outputs_seen: int
-
-
-class ItemStarted(StepEvent):
-    type: Literal["item_started"]
-    index: int
-    attempt: int
-    agent_identity: str
-    work_ref: str
-
-
-class ItemCompleted(StepEvent):
-    type: Literal["item_completed"]
-    index: int
-    reply: int
-    done: int
-    count: int
-
-
-class ItemFailed(StepEvent):
-    type: Literal["item_failed"]
-    index: int
-    reason: str
-    retried: bool
-
-
-class StepCompleted(StepEvent):
-    type: Literal["step_completed"]
-    shape: OutputShape
-    is_json: bool
-
-
-class StepFailed(StepEvent):
-    type: Literal["step_failed"]
-    reason: str
-
-
-class StepSkipped(StepEvent):
-    type: Literal["step_skipped"]
-    reason: str
-
-
-class StepCanceled(StepEvent):
-    type: Literal["step_canceled"]
-
-
-class LoopIterated(TypedDict):
-    type: Literal["loop_iteration_started"]
-    run_id: str
-    loop_id: str
-    place: str
-    iteration: int
-
-
-class LoopEnded(TypedDict):
-    type: Literal["loop_ended"]
-    run_id: str
-    loop_id: str
-    place: str
-    status: Literal["completed", "failed", "skipped", "canceled"]
-    reason: str
-
-
-class TopologyViolation(TypedDict):
-    type: Literal["topology_violation"]
-    from_role: str
-    to_role: str
-
-
-class SupervisorEscalation(TypedDict):
-    type: Literal["supervisor_escalation"]
-    run_id: str
-    step_id: str
-    escalated_to: str
-    work_ref: str
-
-
-class SupervisorEscalationFailed(TypedDict):
-    type: Literal["supervisor_escalation_failed"]
-    run_id: str
-    step_id: str
-    reason: str
-
-
 LiveKind = TurnStarted | Delta | MessageAdded
 StoredKind = (
-    MobCreated | DefinitionChanged | ModelPinned | MobStopped | MobResumed | MobCompleted | MobReset
-    | MobDestroying | ChildCreated | ChildDestroyed | MemberSpawned | MemberRefenced | MemberUpdated
-    | RetirementStarted | MemberRetired | MemberReset | KickoffUpdated | MembersWired
-    | MembersWiredBatch | MembersUnwired | WorkQueued | WorkStarted | WorkJoined | WorkCanceling
-    | WorkFinished | WorkDropped | ApprovalRequested | ApprovalDecided | BudgetOpened
-    | UsageRecorded | UsageForwarded | HelperCharged | WaitExcused | TimeCorrected | LimitReached
-    | BudgetStopped | FlowStarted | FlowResumed | FlowRetried | FlowCompleted | FlowFailed
-    | FlowCanceled | StepDispatched | StepTargetCompleted | StepTargetFailed | StepCompleted
-    | StepFailed | StepSkipped | StepCanceled | LoopIterated | LoopEnded | TopologyViolation
-    | SupervisorEscalation | SupervisorEscalationFailed | FilesChanged
-    | QuestionAsked | QuestionAnswered | ItemsBegun | ItemStarted | ItemCompleted | ItemFailed
-)  # fmt: skip
+    MobCreated
+    | DefinitionChanged
+    | ModelPinned
+    | MobStopped
+    | MobResumed
+    | MobCompleted
+    | MobReset
+    | MobDestroying
+    | ChildCreated
+    | ChildDestroyed
+    | MemberSpawned
+    | MemberRefenced
+    | MemberUpdated
+    | RetirementStarted
+    | MemberRetired
+    | MemberReset
+    | KickoffUpdated
+    | MembersWired
+    | MembersWiredBatch
+    | MembersUnwired
+    | WorkQueued
+    | WorkStarted
+    | WorkJoined
+    | WorkCanceling
+    | WorkFinished
+    | WorkDropped
+    | ApprovalRequested
+    | ApprovalDecided
+    | BudgetOpened
+    | UsageRecorded
+    | UsageForwarded
+    | HelperCharged
+    | WaitExcused
+    | TimeCorrected
+    | LimitReached
+    | BudgetStopped
+    | QuestionAsked
+    | QuestionAnswered
+    | RunKind
+)
 EventKind = LiveKind | StoredKind
 
 

@@ -1427,8 +1427,11 @@ export interface PublicEvent {
     | TimeCorrected
     | LimitReached
     | BudgetStopped
+    | QuestionAsked
+    | QuestionAnswered
     | FlowStarted
     | FlowResumed
+    | FilesChanged
     | FlowRetried
     | FlowCompleted
     | FlowFailed
@@ -1436,6 +1439,10 @@ export interface PublicEvent {
     | StepDispatched
     | StepTargetCompleted
     | StepTargetFailed
+    | ItemsBegun
+    | ItemStarted
+    | ItemCompleted
+    | ItemFailed
     | StepCompleted
     | StepFailed
     | StepSkipped
@@ -1444,14 +1451,7 @@ export interface PublicEvent {
     | LoopEnded
     | TopologyViolation
     | SupervisorEscalation
-    | SupervisorEscalationFailed
-    | FilesChanged
-    | QuestionAsked
-    | QuestionAnswered
-    | ItemsBegun
-    | ItemStarted
-    | ItemCompleted
-    | ItemFailed;
+    | SupervisorEscalationFailed;
 }
 
 export interface Question {
