@@ -40,7 +40,7 @@ def _drop_descriptions(tree: ast.Module) -> None:
 
 
 def _is_described(function: Function) -> bool:
-    """A decorator such as `@method(...)` reads annotations, and a model reads a tool's docstring."""
+    """Decorators like `@method(...)` read annotations, and a model reads a tool's docstring."""
     is_registered = any(isinstance(each, ast.Call) for each in function.decorator_list)
     return is_registered or "CallContext" in ast.unparse(function.args)
 
