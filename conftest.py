@@ -1,6 +1,7 @@
 """Rules for every test: a private home, no provider keys, and no skips in CI."""
 
 import os
+import signal
 
 import pytest
 from hypothesis import HealthCheck, settings
@@ -21,6 +22,8 @@ def pytest_addoption(parser):
 
 
 def pytest_configure():
+    # A shell starts a background job with Ctrl-C ignored, and tests of Ctrl-C would inherit that.
+    signal.signal(signal.SIGINT, signal.default_int_handler)
     for name in [name for name in os.environ if name.startswith(PROVIDER_PREFIXES)]:
         del os.environ[name]
 

@@ -15,7 +15,7 @@ from mobpack.cli.output import note
 from mobpack_runtime.state.feed import PublicEvent
 
 if TYPE_CHECKING:
-    from mobpack_runtime.state.public_events import ItemFailed
+    from mobpack_runtime.state.public_run_events import ItemFailed
 
 _REPEAT_SECONDS = 30.0
 _LINES_FOR_A_MAP = 10
