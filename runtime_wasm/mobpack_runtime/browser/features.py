@@ -5,7 +5,7 @@ from functools import partial
 
 from msgspec import structs
 
-from mobpack_runtime.browser.site_file import ToolFiles
+from mobpack_runtime.browser.site_file import ToolFiles, origins_of
 from mobpack_runtime.engine.context import MobContext
 from mobpack_runtime.engine.features import Feature
 from mobpack_runtime.errors import InputError
@@ -66,12 +66,6 @@ def granted_urls(team: Team, grants: Collection[str]) -> list[str]:
     urls = [server.url for server in mcp_servers(team) if server.url]
     urls += [origin for host in _tool_hosts(team) for origin in origins_of(host)]
     return urls + [f"https://{power.removeprefix('net:')}" for power in spare]
-
-
-def origins_of(host: str) -> list[str]:
-    """A tool's host, as a policy names it. Browsers allow plain HTTP only to this machine."""
-    schemes = ["https", "http"] if host in ("localhost", "127.0.0.1") else ["https"]
-    return [f"{scheme}://{host}:*" for scheme in schemes]
 
 
 def _tool_hosts(team: Team) -> list[str]:

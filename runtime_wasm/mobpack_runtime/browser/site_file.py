@@ -44,3 +44,9 @@ class SiteFile(Struct, kw_only=True):
     replay: Replay | None = None
     tools: ToolFiles | None = None
     proxy: ProxyAccess | None = None  # added by `web serve --proxy`, and never written
+
+
+def origins_of(host: str) -> list[str]:
+    """A tool's host, as a policy names it. Browsers allow plain HTTP only to this machine."""
+    schemes = ["https", "http"] if host in ("localhost", "127.0.0.1") else ["https"]
+    return [f"{scheme}://{host}:*" for scheme in schemes]

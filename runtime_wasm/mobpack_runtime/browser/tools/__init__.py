@@ -8,9 +8,8 @@ import msgspec
 from pyodide.ffi import create_proxy, jsnull, to_js
 
 from mobpack_runtime.agent.tools import ToolError
-from mobpack_runtime.browser.features import origins_of
 from mobpack_runtime.browser.ffi import Js, options
-from mobpack_runtime.browser.site_file import ToolFiles
+from mobpack_runtime.browser.site_file import ToolFiles, origins_of
 from mobpack_runtime.errors import InputError
 from mobpack_runtime.files import IN
 from mobpack_runtime.limits import pack_tools as limits
