@@ -15,6 +15,7 @@ from mobpack_runtime.state.feed import publish
 from tests.scenarios.world import World, flow_team, step
 
 STORED = get_args(ev.MobEvent)
+DECLARED = {kind.__name__: kind for kind in get_args(public.StoredKind)}
 
 
 def fits(value, shape):
@@ -67,12 +68,11 @@ async def test_a_stored_event_is_published_as_declared(stored):
     for full in False, True:
         shown = await published(example(stored, full))
         assert fits(shown, public.PublicEvent), f"declare it in state/public_events.py: {shown}"
-    assert {*shown["kind"]} == {*get_type_hints(getattr(public, stored.__name__))}
+    assert {*shown["kind"]} == {*get_type_hints(DECLARED[stored.__name__])}
 
 
 def test_no_kind_is_declared_that_is_never_stored():
-    declared = {kind.__name__ for kind in get_args(public.StoredKind)}
-    assert declared == {stored.__name__ for stored in STORED}
+    assert DECLARED.keys() == {stored.__name__ for stored in STORED}
 
 
 @pytest.mark.parametrize("block", get_args(Block))
