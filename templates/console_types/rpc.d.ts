@@ -5,7 +5,7 @@ import type * as api from "../../runtime_wasm/mobpack_runtime/browser/js/mobpack
 declare global {
   type Api = typeof api;
   type Mob = api.Mob;
-  type Client = Pick<api.Mob, "rpc">;
+  type Client = Pick<api.Mob, "rpc" | "file">;
   type MobCall = <M extends string>(method: M, params?: Omit<api.ParamsOf<M>, "mob_id">) => Promise<api.ResultOf<M>>;
   type MobEvent = api.MobEvent;
   type Message = api.Message;
@@ -32,6 +32,7 @@ declare global {
 
   interface Failure {
     code?: string;
+    facts?: Record<string, any>;
     message: string;
   }
 }

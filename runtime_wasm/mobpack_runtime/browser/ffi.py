@@ -1,11 +1,23 @@
 """Small steps across the border between Python and JavaScript."""
 
 import asyncio
+from contextvars import ContextVar
 from typing import Any
 
+from msgspec import Struct
 from pyodide.ffi import create_once_callable, to_js
 
 Js = Any  # a JavaScript value
+
+
+class Enclosures(Struct):
+    """What travels beside a call's JSON and beside its answer's, such as a Blob."""
+
+    sent: Js
+    returned: Js = None
+
+
+enclosures: ContextVar[Enclosures] = ContextVar("enclosures")  # of the present call
 
 
 def options(**fields: object) -> Js:

@@ -1,6 +1,5 @@
 """The RPC table, with the `site/` methods that only a page needs."""
 
-from contextvars import ContextVar
 from functools import partial
 from typing import Any, TypeVar
 
@@ -9,7 +8,7 @@ from msgspec import Struct
 
 from mobpack_runtime.browser.addresses import AddressBook, Addresses
 from mobpack_runtime.browser.features import as_in_a_page, mcp_over, python_in_workers
-from mobpack_runtime.browser.ffi import Js
+from mobpack_runtime.browser.ffi import enclosures
 from mobpack_runtime.browser.http import FetchHttp
 from mobpack_runtime.browser.kept_packs import PacksInStore
 from mobpack_runtime.browser.models import Settings, SiteModel, checked_addresses
@@ -31,9 +30,6 @@ from mobpack_runtime.team import describe_team, load_team
 
 T = TypeVar("T")
 
-# The pack that came with the present call: a Blob, or the promise of a response with its start.
-sent_pack: ContextVar[Js] = ContextVar("sent_pack")
-
 
 class _Load(Struct, kw_only=True):
     url: str | None = None
@@ -49,6 +45,11 @@ class _Open(_Load):
 
 class _OfMob(Struct):
     mob_id: str
+
+
+class _OfFile(Struct):
+    run_id: str
+    name: str
 
 
 class BootingConnection:
@@ -123,11 +124,28 @@ class SiteConnection(Connection):
                 return {}
             case "run/start":
                 params["model"] = params.get("model") or self._model.override()
-                return await self._open_mob(name, params, mob_name=params.get("mob"))
+                return await self._start_run(params)
+            case "site/file":
+                from mobpack_runtime.browser.files import blob_of
+
+                wanted = _parse(params, _OfFile)
+                outputs = await self.runtime.runs.open_files(wanted.run_id)
+                enclosures.get().returned = await blob_of(outputs.read(wanted.name))
+                return {}
             case "mob/create" | "mob/define":
                 return await self._open_mob(name, params, mob_name=params.get("name"))
         checked_addresses.set(await self._addresses_for(params))
         return await super().call(name, params)
+
+    async def _start_run(self, params: dict[str, Any]) -> object:
+        start = partial(self._open_mob, "run/start", mob_name=params.get("mob"))
+        if not (sent := enclosures.get().sent):
+            return await start(params)
+        # Imported here, so that it stays out of the first download.
+        from mobpack_runtime.browser.files import uploaded
+
+        async with uploaded(self.runtime.uploads, sent) as files:
+            return await start(params | {"files": files})
 
     async def _addresses_for(self, params: dict[str, Any]) -> Addresses | None:
         """Those of the mob or run that a call names, since any such call may set it working."""
@@ -144,7 +162,7 @@ class SiteConnection(Connection):
         return await self._book.read(mob_id)
 
     async def load_pack(self, url: str | None, *, from_folder: bool) -> object:
-        sent = sent_pack.get()
+        sent = enclosures.get().sent  # a Blob, or the promise of a response with the pack's start
         source = await self._platform.open_url(url, sent) if url else BlobSource(sent)
         team = await load_team(await self._kept_packs.open(source, from_folder=from_folder))
         self.runtime.check_team(await as_in_a_page(team))

@@ -7,10 +7,10 @@ from collections.abc import Callable
 
 import mobpack_host as host  # type: ignore[import-not-found]
 
-from mobpack_runtime.browser.ffi import Js
+from mobpack_runtime.browser.ffi import Enclosures, Js, enclosures
 from mobpack_runtime.browser.loop import WorkerLoop
 from mobpack_runtime.browser.page_calls import PageCalls
-from mobpack_runtime.browser.site import BootingConnection, sent_pack
+from mobpack_runtime.browser.site import BootingConnection
 
 
 def start() -> tuple[Callable[[str, int, str, Js], None], Callable[[], None]]:
@@ -20,13 +20,15 @@ def start() -> tuple[Callable[[str, int, str, Js], None], Callable[[], None]]:
     connection = BootingConnection(page)
     calls: dict[int, asyncio.Task[None]] = {}
 
-    async def answer(number: int, frame: str, pack: Js) -> None:
-        sent_pack.set(pack)
-        host.post("answer", number, (await connection.handle(frame)).decode())
+    async def answer(number: int, frame: str, sent: Js) -> None:
+        enclosed = Enclosures(sent)
+        enclosures.set(enclosed)
+        text = (await connection.handle(frame)).decode()
+        host.post("answer", number, text, enclosed.returned)
 
-    def receive(kind: str, number: int, text: str, pack: Js = None) -> None:
+    def receive(kind: str, number: int, text: str, sent: Js = None) -> None:
         if kind == "call":
-            calls[number] = loop.create_task(answer(number, text, pack))
+            calls[number] = loop.create_task(answer(number, text, sent))
             calls[number].add_done_callback(lambda _: calls.pop(number))
         elif kind != "abort":
             page.receive(kind, number, text)

@@ -140,8 +140,9 @@ async def _prepare_reads(
                     code="message_too_large",
                     file=name,
                 )
-        except InputError:
+        except InputError as error:
             if read.step in certain:
+                error.facts["name"] = read.name
                 raise
     if sum(lengths.values()) > MAX_FLOW_TEXT_CHARS:
         raise InputError(

@@ -162,34 +162,49 @@ export class App {
 
   start() {
     return this.attempt("start", async () => {
-      const replay = this.models?.mode === "replay" ? this.mob?.site.replay : null;
-      const request = replay
-        ? { flow: replay.flow, prompt: replay.prompt, params: replay.params }
-        : { flow: this.flow, params: this.form.params() };
-      this.models?.confirm(null);
-      const views = (this.views.run = await import("./run.js"));
-      const { run_id, stream_id } = await this.openMob(null, "run/start", {
-        ...request,
-        subscribe: true,
-      });
-      this.#resumed.add(run_id);
-      const watch = new views.Watch(this, await this.report(run_id));
-      this.#show(watch);
-      watch.follow(stream_id);
-      await this.refreshRuns();
+      this.form.blame(null);
+      try {
+        await this.#start();
+      } catch (error) {
+        const field = this.form.blame(/** @type {Failure} */ (error));
+        if (!field) throw error;
+        this.screen.focus(`#${field.id}`);
+      }
     });
+  }
+
+  /** What the recorded run was given, if the visitor chose it. A recording holds no files. */
+  get replay() {
+    const replay = this.models?.mode === "replay" ? this.mob?.site.replay : null;
+    if (!replay) return null;
+    const files = this.form.files();
+    const params = Object.entries(replay.params ?? {}).filter(([name]) => !Object.hasOwn(files, name));
+    return { flow: replay.flow, prompt: replay.prompt, params: Object.fromEntries(params) };
+  }
+
+  async #start() {
+    const request = this.replay ?? { flow: this.flow, params: this.form.params() };
+    this.models?.confirm(null);
+    const views = (this.views.run = await import("./run.js"));
+    const options = { files: this.form.files() };
+    const started = await this.openMob(null, "run/start", { ...request, subscribe: true }, options);
+    this.#resumed.add(started.run_id);
+    const watch = new views.Watch(this, await this.report(started.run_id));
+    this.#show(watch);
+    watch.follow(started.stream_id);
+    await this.refreshRuns();
   }
 
   /**
    * Call a method that may open a mob, which sets its unfinished run going.
-   * @type {(run: Run | null, method: string, params: object) => Promise<any>}
+   * @type {(run: Run | null, method: string, params: object, options?: object) => Promise<any>}
    */
-  async openMob(run, method, params) {
+  async openMob(run, method, params, options) {
     if (run && !run.ended_at && (await this.models?.lacksKey(run))) {
       // Not even if another tab drives it: that tab may have closed just now.
       throw isInterrupted(run) ? KEY_NOT_KEPT : failure("mob_busy", "it is open elsewhere");
     }
-    const call = () => this.client.rpc(method, params);
+    const call = () => this.client.rpc(method, params, options);
     return this.models ? this.models.using(run, call) : call();
   }
 
@@ -278,6 +293,18 @@ export class App {
     this.dialog = null;
     remember("sessionStorage", "run", watch?.run.run_id ?? null);
     this.screen.focus(".title");
+  }
+
+  /** Where a file goes that is dropped anywhere on the console. */
+  get fileChoice() {
+    return this.watch ? undefined : this.form.fileFields[0]?.choice;
+  }
+
+  /** @param {File[]} files */
+  takeDrop(files) {
+    const isPack = this.mob && (!this.fileChoice || files[0].name.endsWith(".mobpack"));
+    if (isPack) this.loadPack(files[0]);
+    else this.fileChoice?.add(files);
   }
 
   /** @param {File} file */

@@ -75,8 +75,9 @@ function question(app, watch, asked) {
     try {
       await watch.act("question/answer", { question_id, value: form.value() });
     } catch (error) {
-      form.error = /** @type {Failure} */ (error);
-      if (form.error.code === "missing_key") app.screen.focus(".key");
+      const { code, message } = /** @type {Failure} */ (error);
+      form.error = { message: message.replace(` to ${question_id}`, "") }; // the form shows which
+      if (code === "missing_key") app.screen.focus(".key");
       return;
     }
     form.forgetDraft();

@@ -1,11 +1,11 @@
-// The RPC table of a gateway, with the same `rpc` method as a `Mob` in the page.
+// The RPC table of a gateway, with the same `rpc` and `file` methods as a `Mob` in the page.
 
 import { parse, stringify } from "./vendor/json.js";
 import { REQUEST_MS } from "./limits.js";
 import { recall, remember } from "./storage.js";
 
-/** @type {(code: string, message: string) => Failure} */
-export const failure = (code, message) => Object.assign(new Error(message), { code });
+/** @type {(code: string, message: string, facts?: object) => Failure} */
+export const failure = (code, message, facts) => Object.assign(new Error(message), { code, facts });
 
 export class GatewayClient {
   #url;
@@ -42,31 +42,76 @@ export class GatewayClient {
   }
 
   /** @type {Client["rpc"]} */
-  async rpc(method, params) {
+  async rpc(method, params, { files } = {}) {
+    const sent = files ? { ...params, files: await this.#uploaded(files) } : params;
+    const response = await this.#fetch(this.#url, {
+      method: "POST",
+      headers: { "Content-Type": "application/json" },
+      body: stringify({ jsonrpc: "2.0", id: ++this.#requests, method, params: sent }),
+      signal: AbortSignal.timeout(REQUEST_MS),
+    });
+    const answer = await jsonOf(response);
+    if (answer?.result !== undefined) return answer.result;
+    throw refusalOf(answer, `${this.#url} answered with HTTP ${response.status}, not JSON-RPC`);
+  }
+
+  /** @type {Client["file"]} */
+  async file(runId, name) {
+    const path = `v1/runs/${encodeURIComponent(runId)}/files/${name.split("/").map(encodeURIComponent).join("/")}`;
+    const response = await this.#fetch(new URL(path, this.#url));
+    if (response.ok) return response.blob();
+    throw refusalOf(await jsonOf(response), `the download of ${name} met HTTP ${response.status}`);
+  }
+
+  /** Each file goes by itself, streamed. @param {Record<string, any>} files Lists, by input. */
+  async #uploaded(files) {
+    const entries = [];
+    for (const [input, ofInput] of Object.entries(files)) {
+      const uploads = [];
+      for (const file of ofInput) uploads.push({ upload_id: await this.#upload(input, file) });
+      if (uploads.length) entries.push([input, uploads]);
+    }
+    return Object.fromEntries(entries);
+  }
+
+  /** @type {(input: string, file: File) => Promise<string>} */
+  async #upload(input, file) {
+    const facts = { name: input, file: file.name };
+    // Else `fetch` would fail just as it does without a connection.
+    await file.slice(0, 1).arrayBuffer().catch(() => {
+      const message = `cannot read ${file.name}, which may be a folder or have changed; choose it again`;
+      throw failure("file_unreadable", message, facts);
+    });
+    const url = new URL(`v1/uploads?${new URLSearchParams({ name: file.name })}`, this.#url);
+    const headers = { "Content-Type": "application/octet-stream" };
+    const response = await this.#fetch(url, { method: "POST", headers, body: file });
+    const answer = await jsonOf(response);
+    if (answer?.upload_id) return answer.upload_id;
+    throw Object.assign(refusalOf(answer, `the upload of ${file.name} met HTTP ${response.status}`), { facts });
+  }
+
+  /** @type {(url: URL, request?: RequestInit) => Promise<Response>} */
+  async #fetch(url, request = {}) {
     const token = this.#token;
     const sendable = /^[ -~]+$/.test(token);
     const lost = () => {
-      throw failure("disconnected", `cannot reach the gateway at ${this.#url.host}`);
+      throw failure("disconnected", `cannot reach the gateway at ${url.host}`);
     };
-    const response = await fetch(this.#url, {
-      method: "POST",
-      headers: {
-        "Content-Type": "application/json",
-        ...(sendable && { Authorization: `Bearer ${token}` }),
-      },
-      body: stringify({ jsonrpc: "2.0", id: ++this.#requests, method, params }),
-      redirect: "error",
-      signal: AbortSignal.timeout(REQUEST_MS),
-    }).catch(lost);
+    const headers = { ...request.headers, ...(sendable && { Authorization: `Bearer ${token}` }) };
+    const response = await fetch(url, { ...request, headers, redirect: "error" }).catch(lost);
     const refused = response.status === 401;
     if (token === this.#token) this.locked = refused; // else this is about an earlier token
     if (refused) throw failure("unauthorized", "the gateway needs a token");
-    const answer = await response.text().then(parse).catch(() => null);
-    if (answer?.error?.message) throw failure(answer.error.data?.code, answer.error.message);
-    if (answer?.result !== undefined) return answer.result;
-    throw failure(
-      "disconnected",
-      `${this.#url} answered with HTTP ${response.status}, not JSON-RPC`,
-    );
+    return response;
   }
+}
+
+/** @param {Response} response */
+const jsonOf = (response) => response.text().then(parse).catch(() => null);
+
+/** The error in an answer by JSON-RPC or REST. @type {(answer: any, otherwise: string) => Failure} */
+function refusalOf(answer, otherwise) {
+  if (!answer?.error?.message) return failure("disconnected", otherwise);
+  const facts = answer.error.data ?? answer.error;
+  return failure(facts.code, answer.error.message, facts);
 }

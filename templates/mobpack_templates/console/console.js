@@ -136,11 +136,13 @@ class MobConsole extends HTMLElement {
   #acceptDrops() {
     /** @param {DragEvent} event */
     const track = (event) => {
-      if (!this.#app?.mob || !event.dataTransfer?.types.includes("Files")) return;
+      const app = this.#app;
+      if (!(app?.mob || app?.fileChoice) || !event.dataTransfer?.types.includes("Files")) return;
+      const files = [...event.dataTransfer.files];
+      const isTaken = event.defaultPrevented; // by a field
+      if (event.type === "drop" && files.length && !isTaken) app.takeDrop(files);
       event.preventDefault();
-      const [file] = event.dataTransfer.files;
-      if (event.type === "drop" && file) this.#app.loadPack(file);
-      this.#dragging = event.type === "dragover";
+      this.#dragging = event.type === "dragover" && !app.fileChoice;
       this.#redraw();
     };
     this.addEventListener("dragover", track);

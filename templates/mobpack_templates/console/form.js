@@ -2,6 +2,7 @@
 
 import { html, nothing } from "./vendor/lit-html.js";
 import { parse, stringify } from "./vendor/json.js";
+import { FileChoice } from "./file-field.js";
 
 /**
  * @typedef {object} Field
@@ -11,6 +12,7 @@ import { parse, stringify } from "./vendor/json.js";
  * @property {Record<string, any>} schema
  * @property {boolean} required
  * @property {string} text What the control holds.
+ * @property {FileChoice} [choice] In place of a text, for an input that takes files.
  */
 
 const PROMPT = { type: "string", title: "Prompt", examples: ["What should the team work on?"] };
@@ -34,6 +36,10 @@ export class InputForm {
   constructor(pack) {
     const hasFlows = Object.keys(pack.flows).length > 0;
     this.fields = fieldsOf(pack.input_schema ?? {});
+    for (const field of this.fields) {
+      const takesSeveral = field.schema.items?.format === "file";
+      if (takesSeveral || field.schema.format === "file") field.choice = new FileChoice(takesSeveral);
+    }
     if (this.fields.length) return;
     this.fields = [fieldOf("prompt", PROMPT, !hasFlows && !pack.input_schema)];
     if (hasFlows || pack.input_schema) this.others = fieldOf("others", OTHERS, false);
@@ -43,7 +49,26 @@ export class InputForm {
   params() {
     const others = this.others?.text.trim() ? valueOf(this.others) : {};
     if (others?.constructor !== Object) throw new Error("the parameters must be a JSON object");
-    return { ...valuesOf(this.fields), ...others };
+    return { ...valuesOf(this.fields.filter((field) => !field.choice)), ...others };
+  }
+
+  get fileFields() {
+    return this.fields.filter((field) => field.choice);
+  }
+
+  files() {
+    return Object.fromEntries(this.fileFields.map(({ name, choice }) => [name, choice?.files]));
+  }
+
+  /** Show an error by the files that it is about. Returns their field, if any. @param {Failure | null} error */
+  blame(error) {
+    const { name, file } = error?.facts ?? {};
+    const hasFile = (/** @type {Field} */ { choice }) => choice?.files.some((each) => each.name === file);
+    const blamed = this.fileFields.find((field) => field.name === name) ?? this.fileFields.find(hasFile);
+    for (const field of this.fields) {
+      if (field.choice) field.choice.error = field === blamed ? error : null;
+    }
+    return blamed;
   }
 
   view() {
@@ -149,6 +174,12 @@ function numberOf(text) {
 /** @param {Field} field */
 export function fieldView(field) {
   const { kind, schema } = field;
+  const optional = !field.required && schema !== PROMPT && schema !== OTHERS;
+  const label = html`${labelOf(field)} ${optional ? html`<small>optional</small>` : nothing}`;
+  if (field.choice) {
+    const hint = schema.description ? html`<p class="hint">${schema.description}</p>` : nothing;
+    return field.choice.view(field.id, label, hint);
+  }
   const format = { lines: "One on each line.", json: schema === OTHERS ? "" : "As JSON." }[String(kind)];
   const help = [schema.description, format].filter(Boolean).join(" ");
   const helpId = help ? `${field.id}-help` : nothing;
@@ -163,10 +194,9 @@ export function fieldView(field) {
       <div class="indented">${hint}</div>
     </div>`;
   }
-  const optional = !field.required && schema !== PROMPT && schema !== OTHERS;
   return html`<div>
     <label class="field" @input=${(/** @type {any} */ e) => (field.text = e.target.value)}>
-      <span>${labelOf(field)} ${optional ? html`<small>optional</small>` : nothing}</span>
+      <span>${label}</span>
       ${control(field, helpId)}
     </label>
     ${hint}

@@ -4,7 +4,7 @@ import { html, nothing } from "./vendor/lit-html.js";
 import { stringify } from "./vendor/json.js";
 import { ROWS } from "./limits.js";
 import { fileName, save } from "./saving.js";
-import { explain, icon, notice } from "./ui.js";
+import { explain, icon, iconButton, notice, sizeOf } from "./ui.js";
 import { readable } from "./values.js";
 
 /** @typedef {import("./app.js").App} App */
@@ -18,7 +18,28 @@ export function outcome(app, watch) {
   const { ended_at, warnings } = watch.run;
   if (!ended_at) return nothing;
   return html`${warnings.slice(0, ROWS).map((warning) => notice("warning", explain(warning)))}
-  ${resultCard(app, watch)}`;
+  ${filesCard(app, watch)} ${resultCard(app, watch)}`;
+}
+
+/** @type {(app: App, watch: Watch) => unknown} */
+function filesCard(app, watch) {
+  const { run_id, files } = watch.run;
+  if (!files.length) return nothing;
+  /** @param {RunReport["files"][number]} file */
+  const row = ({ name, size }) => {
+    const action = `download ${name}`;
+    const download = () =>
+      app.attempt(action, async () => save(name.replace(/.*\//, ""), await app.client.file(run_id, name)));
+    return html`<li>
+      ${icon("file")}<bdi>${name}</bdi><small>${sizeOf(size)}</small>
+      ${iconButton(`Download ${name}`, app.busy.has(action) ? "running" : "download", download)}
+    </li>`;
+  };
+  return html`<section class="card" aria-labelledby="files">
+    <header><h2 id="files">Files</h2><span>${files.length}</span></header>
+    <ul class="files">${files.slice(0, watch.shownFiles.count).map(row)}</ul>
+    ${watch.shownFiles.more(files.length)}
+  </section>`;
 }
 
 /** @type {(app: App, watch: Watch) => unknown} */

@@ -3,6 +3,7 @@
 import { html, nothing } from "./vendor/lit-html.js";
 import { stringify } from "./vendor/json.js";
 import { team, trust } from "./about.js";
+import { fieldView } from "./form.js";
 import { modelChoice } from "./model-fields.js";
 import { counted, explain, hasRoles, icon, notice, onSubmit } from "./ui.js";
 
@@ -11,8 +12,7 @@ import { counted, explain, hasRoles, icon, notice, onSubmit } from "./ui.js";
 /** @param {App} app */
 export function startView(app) {
   const { pack } = app;
-  const flowId =
-    app.models?.mode === "replay" ? (app.mob?.site.replay?.flow ?? app.flow) : app.flow;
+  const flowId = app.replay?.flow ?? app.flow;
   const flow = flowId === null ? null : pack.flows[flowId];
   return html`<div class="start">
     <div class="intro">
@@ -66,8 +66,7 @@ function roleGraph({ pack, views }) {
 
 /** @param {App} app */
 function runForm(app) {
-  const { pack, models } = app;
-  const replay = models?.mode === "replay" ? app.mob?.site.replay : null;
+  const { pack, models, replay } = app;
   const starting = app.busy.has("start");
   const verb = { rehearsal: "Rehearse", replay: "Play the replay" }[String(models?.mode)] ?? "Run";
   /** @param {KeyboardEvent & {currentTarget: HTMLFormElement}} event */
@@ -82,7 +81,8 @@ function runForm(app) {
         ? html`<div class="field">
           <span>Recorded input</span>
           <p class="recorded">${replay.prompt}${replay.prompt ? "\n" : ""}${recorded(replay.params)}</p>
-        </div>`
+        </div>
+        ${app.form.fileFields.map(fieldView)}`
         : html`${flowChoice(app)}${app.form.view()}`
     }
     ${models && hasRoles(pack) ? modelChoice(models) : nothing}

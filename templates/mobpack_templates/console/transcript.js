@@ -99,6 +99,7 @@ function messageView(watch, { role, blocks }, messages, at) {
 function blockView(watch, role, block) {
   if (block.type === "image")
     return html`<p class="hint">[image: ${block.path || block.media_type}]</p>`;
+  if (block.type === "file") return html`<p class="hint">[file: ${block.name || block.path}]</p>`;
   if (block.type === "reasoning") return aside("Thinking", block.text);
   if (block.type !== "text" || !block.text.trim()) return nothing;
   if (role === "assistant") return html`<div class="reply">${readable(parsed(block.text))}</div>`;

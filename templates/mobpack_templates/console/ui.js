@@ -20,6 +20,7 @@ const ICONS = {
   damaged: `${RING}M12 7.5v5M12 16v.1`,
   download: "M12 4v11M7.5 11l4.5 4.5 4.5-4.5M5 20h14",
   failed: `${RING}M9 9l6 6M15 9l-6 6`,
+  file: "M6 3h8l4 4v14H6zM14 3v4h4",
   interrupted: `${RING}M10 9v6M14 9v6`,
   key: "M4 15.5a4 4 0 1 0 8 0a4 4 0 1 0-8 0M11 12.5L20 4M16.5 7.5l3 3",
   loop: "M20 12a8 8 0 1 1-2.5-5.8L20 8.5M20 4v4.5h-4.5",
@@ -37,6 +38,7 @@ const ICONS = {
   stop: "M7 7h10v10H7z",
   trash: "M4 7h16M9 7V4h6v3M6.5 7l1 13h9l1-13",
   unsigned: `${SHIELD}M12 8v4.5M12 15.5v.1`,
+  upload: "M12 16V5M7.5 9l4.5-4.5L16.5 9M5 20h14",
   waiting: `${RING}M12 7.5V12l3 2`,
   wire: "M4 12h16M8 8l-4 4 4 4M16 8l4 4-4 4",
 };
@@ -132,6 +134,15 @@ export const short = (count) => compact.format(count);
 
 /** @param {number} count */
 export const exact = (count) => count.toLocaleString("en");
+
+const SIZE_UNITS = ["kB", "MB", "GB"];
+
+/** @param {number} bytes */
+export function sizeOf(bytes) {
+  if (bytes < 1000) return counted(bytes, "byte");
+  const power = Math.min(Math.floor(Math.log10(bytes) / 3), SIZE_UNITS.length);
+  return `${(bytes / 1000 ** power).toFixed(1)} ${SIZE_UNITS[power - 1]}`;
+}
 
 /** @type {(count: number, noun: string) => string} */
 export const counted = (count, noun) => `${count} ${noun}${count === 1 ? "" : "s"}`;

@@ -26,6 +26,7 @@ export class Watch {
   pane;
   shownMembers = new Shown();
   shownSteps = new Shown();
+  shownFiles = new Shown();
   shownFailures = new Shown();
   /** @type {Failure | null} Why there are no events. */
   obstacle = null;

@@ -58,16 +58,16 @@ export class Channel {
   /**
    * @param {string} method
    * @param {object} params
-   * @param {{signal?: AbortSignal, url?: string, blob?: Blob}} options the last two give a pack
+   * @param {{signal?: AbortSignal, url?: string, sent?: unknown}} options a pack's address, and Blobs
    * @returns {Promise<any>}
    */
-  async call(method, params = {}, { signal, url, blob } = {}) {
+  async call(method, params = {}, { signal, url, sent } = {}) {
     signal?.throwIfAborted();
     this.ended.throwIfAborted();
     const id = ++this.#lastId;
     const text = stringify({ jsonrpc: "2.0", id, method, params });
     const range = `bytes=0-${files.packHeadBytes - 1}`;
-    this.#worker.postMessage({ kind: "call", id, text, url, range, blob });
+    this.#worker.postMessage({ kind: "call", id, text, url, range, sent });
     const answer = Promise.withResolvers();
     const abort = () => {
       this.#tell("abort", id);
@@ -98,13 +98,14 @@ export class Channel {
     this.close(failure("worker_died", `the worker that runs the team stopped (${cause}). ${advice}`));
   }
 
-  /** @param {{kind: string, id: number, text: string, order?: object}} message */
-  #receive({ kind, id, text, order }) {
+  /** @param {{kind: string, id: number, text: string, order?: object, blob?: Blob}} message */
+  #receive({ kind, id, text, order, blob }) {
     switch (kind) {
       case "answer": {
         const { result, error } = parse(text);
         const call = this.#pending.get(id);
-        return error ? call?.reject(failure(error.data.code, error.message)) : call?.resolve(result);
+        if (error) return call?.reject(failure(error.data.code, error.message, error.data));
+        return call?.resolve(blob ?? result);
       }
       case "booted":
         return this.#onBooted();

@@ -8,10 +8,20 @@ import { failure } from "./errors.js";
 
 const RUN_ENDS = ["flow_completed", "flow_failed", "flow_canceled"];
 
-/** @type {(pack: api.PackSource) => {url?: string, blob?: Blob}} */
+/** @type {(pack: api.PackSource) => {url?: string, sent?: Blob}} */
 export function packArgument(pack) {
   if (typeof pack === "string" || pack instanceof URL) return { url: new URL(pack, document.baseURI).href };
-  return { blob: new Blob([pack]) };
+  return { sent: new Blob([pack]) };
+}
+
+/** @param {api.RunFiles} files */
+function filesArgument(files) {
+  return Object.entries(files).flatMap(([input, given]) =>
+    (given instanceof FileList ? Array.from(given) : [given ?? []].flat()).map((blob) => {
+      if (!(blob instanceof Blob)) throw failure("invalid_params", `files.${input} must be a File or a Blob, or several`);
+      return { input, name: blob instanceof File ? blob.name : input, blob };
+    }),
+  );
 }
 
 /** @implements {api.Mob} */
@@ -34,8 +44,8 @@ export class Mob {
   }
 
   /** @type {api.Mob["rpc"]} */
-  rpc(method, params, { signal } = {}) {
-    return this.#channel.call(method, params, { signal });
+  async rpc(method, params, { signal, files } = {}) {
+    return this.#channel.call(method, params, { signal, sent: files && filesArgument(files) });
   }
 
   /** @type {api.Mob["configure"]} */
@@ -61,9 +71,9 @@ export class Mob {
   }
 
   /** @type {api.Mob["run"]} */
-  async run({ signal, ...request } = {}) {
+  async run({ signal, files, ...request } = {}) {
     signal?.throwIfAborted();
-    const { run_id } = await this.rpc("run/start", request);
+    const { run_id } = await this.rpc("run/start", request, { files });
     return this.#wait(run_id, signal);
   }
 
@@ -85,6 +95,11 @@ export class Mob {
     return this.rpc("run/get", { run_id: runId });
   }
 
+  /** @type {api.Mob["file"]} */
+  file(runId, name, { signal } = {}) {
+    return this.rpc("site/file", { run_id: runId, name }, { signal });
+  }
+
   /** @type {api.Mob["answer"]} */
   async answer(runId, questionId, value) {
     const { mob_id } = await this.report(runId);
@@ -92,9 +107,9 @@ export class Mob {
   }
 
   /** @type {api.Mob["start"]} */
-  async start({ signal, ...request } = {}) {
+  async start({ signal, files, ...request } = {}) {
     signal?.throwIfAborted();
-    const started = await this.rpc("run/start", { ...request, subscribe: true });
+    const started = await this.rpc("run/start", { ...request, subscribe: true }, { files });
     const { run_id: runId, mob_id: mobId } = started;
     // This stream was opened before the first delta. Later readers get the stored events.
     let unread = started.stream_id;

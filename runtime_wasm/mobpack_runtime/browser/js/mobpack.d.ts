@@ -61,8 +61,8 @@ export interface Mob {
    */
   readonly closed: Promise<MobpackError | null>;
 
-  /** Call a method of the RPC table. All that runs or reads a team is built on this. */
-  rpc<M extends string>(method: M, params?: ParamsOf<M>, options?: CallOptions): Promise<ResultOf<M>>;
+  /** Call a method of the RPC table. All that runs or reads a team is built on this. `files` go with `run/start`. */
+  rpc<M extends string>(method: M, params?: ParamsOf<M>, options?: { files?: RunFiles } & CallOptions): Promise<ResultOf<M>>;
 
   /** Change the settings that are given, and leave the others. */
   configure(settings: Settings): Promise<void>;
@@ -82,6 +82,8 @@ export interface Mob {
    * `value` fits the question's schema, or is text if it has none.
    */
   answer(runId: string, questionId: string, value: unknown): Promise<void>;
+  /** One of a report's `files`. Its type is "application/octet-stream", so that it cannot open as a page. */
+  file(runId: string, name: string, options?: CallOptions): Promise<Blob>;
   /** The report as it stands. This sets nothing going. */
   report(runId: string): Promise<RunReport>;
   cancel(runId: string): Promise<void>;
@@ -115,10 +117,14 @@ export interface RunRequest {
   flow?: string;
   prompt?: string;
   params?: Record<string, unknown>;
+  files?: RunFiles;
   model?: string;
   /** Run in this lasting mob, whose members remember earlier runs. */
   mob?: string;
 }
+
+/** By the name of each input of `format = "file"`. A Blob that is no File is named after its input. */
+export type RunFiles = Record<string, Blob | Blob[] | FileList | undefined>;
 
 export interface Run {
   runId: string;
@@ -150,6 +156,8 @@ export type MobEvent = PublicEvent;
 export interface MobpackError extends Error {
   name: "MobpackError";
   code: string;
+  /** What it is about, such as the `name` of an input and its `file`. */
+  facts: Record<string, any>;
 }
 
 export interface PageTool {

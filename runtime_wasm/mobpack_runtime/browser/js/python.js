@@ -7,13 +7,13 @@
  * @property {string} abi
  * @property {Uint8Array} startup the bundle that the start needs
  * @property {(name: string) => Uint8Array} fetchBundle gets any other, while an import waits
- * @property {(kind: string, id: number, text: string) => void} post
+ * @property {(kind: string, id: number, text: string, blob?: Blob) => void} post
  * @property {(error: unknown) => void} onFatal
  */
 
 /**
  * @param {Host} host
- * @returns {Promise<{pyodide: any, receive: (kind: string, id: number, text: string, pack?: unknown) => void}>}
+ * @returns {Promise<{pyodide: any, receive: (kind: string, id: number, text: string, sent?: unknown) => void}>}
  */
 export async function startPython(host) {
   const pyodide = await host.loadPyodide({

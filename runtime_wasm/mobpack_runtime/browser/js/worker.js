@@ -30,7 +30,7 @@ export function serve(folder) {
     // Asked for here, so that it arrives while Python starts. Python handles a failure.
     const first = data.url && fetch(data.url, { headers: { Range: data.range } });
     first?.catch(() => {});
-    (await python).receive(data.kind, data.id, data.text, first ?? data.blob);
+    (await python).receive(data.kind, data.id, data.text, first ?? data.sent);
   };
 }
 
@@ -58,7 +58,7 @@ async function boot(files, loadPyodide, createPyodideModule, die) {
       abi: files.abi,
       startup: new Uint8Array(files.startup),
       fetchBundle: (name) => fetchNow(files.bundles[name]),
-      post: (kind, id, text) => postMessage({ kind, id, text }),
+      post: (kind, id, text, blob) => postMessage({ kind, id, text, blob }),
       onFatal: die,
     });
   } finally {
