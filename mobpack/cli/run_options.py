@@ -14,7 +14,10 @@ from mobpack_runtime.limits.runs import Limits
 from mobpack_runtime.runs.typed_params import typed_params
 
 allow_option = click.option(
-    "--allow", multiple=True, metavar="POWER", help="Grant a power that `inspect` lists."
+    "--allow",
+    multiple=True,
+    metavar="POWER",
+    help="Grant a power that `inspect` lists, or read:PATH, write:PATH or net:HOST.",
 )
 _limit_option = partial(
     click.option,

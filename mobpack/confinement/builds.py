@@ -14,7 +14,7 @@ from functools import cache
 from pathlib import Path
 from urllib.parse import urlsplit
 
-from mobpack.confinement.mounts import python_paths
+from mobpack.confinement.mounts import environment_paths, python_paths
 from mobpack.confinement.policy import Granted, Policy
 from mobpack_runtime.errors import MobpackError
 
@@ -46,7 +46,7 @@ def build_policy(
         power="python",
         granted=granted,
         folder=folder,
-        read=(program, *python_paths(sys.prefix), *_python_of(program), *read),
+        read=(program, *environment_paths(sys.prefix), *_python_of(program), *read),
         write=(folder,),
         origins=frozenset(filter(None, map(_origin, urls))),
         variables=kept,

@@ -6,7 +6,7 @@ import sys
 from pathlib import Path
 from typing import NamedTuple
 
-from mobpack.confinement.mounts import TEMPORARY, layout_of, python_paths
+from mobpack.confinement.mounts import TEMPORARY, environment_paths, layout_of
 from mobpack.confinement.policy import Granted, Policy
 from mobpack.confinement.sandbox import require_mechanism
 from mobpack.confinement.variables import inherited
@@ -42,7 +42,7 @@ def server_policy(spec: McpServer, team: Team, granted: Granted, place: Place) -
         granted=granted,
         folder=place.workspace.resolve() if place.workspace else elsewhere,
         is_workspace=place.workspace is not None,
-        read=(*python_paths(sys.prefix), *filter(None, [place.packages])),
+        read=(*environment_paths(sys.prefix), *filter(None, [place.packages])),
         hosts=frozenset(spec.network),
         variables=variables | spec.env,
     )

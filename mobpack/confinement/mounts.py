@@ -8,7 +8,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Literal, NamedTuple
 
-from mobpack.confinement.policy import KERNEL_FOLDERS, Policy, own_folders
+from mobpack.confinement.policy import KERNEL_FOLDERS, STORE_FOLDERS, Policy, own_folders
 
 # The one behind a virtual environment, whose packages are not a tool's.
 INTERPRETER = Path(getattr(sys, "_base_executable", sys.executable)).resolve()
@@ -34,6 +34,7 @@ Kind = Literal["read", "write", "device", "temporary", "hidden"]
 class Layout(NamedTuple):
     mounts: dict[Path, Kind]  # by real path
     links: dict[Path, str]  # the symbolic links that lead to them
+    writable: tuple[Path, ...] = ()  # where a program may have planted a link
 
     def kind_at(self, path: Path) -> Kind | None:
         """Of the mount that holds this real path."""
@@ -44,12 +45,20 @@ class Layout(NamedTuple):
         for path in paths:
             if not os.path.exists(path):  # noqa: PTH110 (`Path.exists` raises if it may not look)
                 continue
-            self.links.update(_links_on(path))
+            links = dict(_links_on(path))
+            if any(map(self._is_writable, links)):
+                if self._is_writable(path.resolve()):  # and so in view already
+                    self.links.update(links)
+                continue
+            self.links.update(links)
             if (real := path.resolve()) == _ROOT:  # which cannot be mounted over
                 entries = [each for each in _ROOT.iterdir() if each.resolve() != _ROOT]
                 self.add(kind, [each for each in entries if each not in KERNEL_FOLDERS])
             else:
                 self.mounts[real] = kind
+
+    def _is_writable(self, path: Path) -> bool:
+        return any(map(path.is_relative_to, self.writable))
 
     @property
     def temporary(self) -> Path:
@@ -58,13 +67,14 @@ class Layout(NamedTuple):
 
 
 def layout_of(policy: Policy) -> Layout:
-    layout = Layout({TEMPORARY: "temporary", _SHARED_MEMORY: "temporary"}, {})
+    writable = tuple(path.resolve() for path in (*policy.write, *policy.granted.write))
+    layout = Layout({TEMPORARY: "temporary", _SHARED_MEMORY: "temporary"}, {}, writable)
     layout.add("device", (Path("/dev", name) for name in _DEVICES.split()))
     layout.add("read", [*_system(), *python_paths(sys.base_prefix), INTERPRETER])
     layout.add("read", [*policy.read, *policy.granted.read])
     layout.add("write", [*policy.write, *policy.granted.write])
     # A program that could change these would run unconfined at the next start.
-    layout.add("read", [path for path in _own_code() if layout.kind_at(path) == "write"])
+    layout.add("read", [path for path in own_code() if layout.kind_at(path) == "write"])
     _hide(policy.granted.hidden, layout)
     if policy.is_workspace:
         layout.add("write" if policy.folder in policy.write else "temporary", [policy.folder])
@@ -80,6 +90,14 @@ def python_paths(prefix: str) -> list[Path]:
     return [Path(prefix, name) for name in names]
 
 
+def environment_paths(prefix: str) -> list[Path]:
+    """Of a virtual environment. It may be in a folder that a program has written to."""
+    home = Path(prefix).resolve()
+    if not (home / "pyvenv.cfg").is_file():
+        return []
+    return [path for path in python_paths(prefix) if path.resolve().is_relative_to(home)]
+
+
 def _system() -> Iterator[Path]:
     for prefix in ("/", "/usr", "/usr/local"):
         yield from (Path(prefix, name) for name in _SOFTWARE.split())
@@ -87,11 +105,11 @@ def _system() -> Iterator[Path]:
     yield from map(Path, _OTHERS.split())
 
 
-def _own_code() -> list[Path]:
+def own_code() -> list[Path]:
     names = "mobpack", "mobpack_runtime", "mobpack_signing"
     packages = [Path(path) for name in names if name in sys.modules for path in _path_of(name)]
     installed = Path(sysconfig.get_path("purelib"))
-    paths = [*packages, installed, *python_paths(sys.prefix)]
+    paths = [*packages, installed, *environment_paths(sys.prefix), *python_paths(sys.base_prefix)]
     return [path.resolve() for path in paths]
 
 
@@ -101,12 +119,13 @@ def _path_of(package: str) -> list[str]:
 
 def _hide(paths: Iterable[Path], layout: Layout) -> None:
     for path in paths:
-        kind = layout.kind_at(path.resolve())
-        if kind == "write" and path in own_folders():
-            with suppress(OSError):  # else the program could make it, with grants of its choice
+        if layout.kind_at(path.resolve()) not in ("read", "write"):
+            continue
+        # Only what exists can be covered. A program could else make it, or see it once it is made.
+        if path in own_folders() or path.name.endswith(STORE_FOLDERS):
+            with suppress(OSError):
                 path.mkdir(parents=True, exist_ok=True, mode=0o700)
-        if kind in ("read", "write"):
-            layout.add("hidden", [path])
+        layout.add("hidden", [path])
 
 
 def _guard_parents(layout: Layout) -> None:

@@ -11,6 +11,7 @@ from mobpack_runtime.errors import InputError
 from mobpack_runtime.team.definition.powers import UNCONFINED
 
 KERNEL_FOLDERS = (Path("/proc"), Path("/dev"))  # of which a confined program has its own
+STORE_FOLDERS = ("-files", "-packs")  # after the name of a store, which makes them when needed
 PATH_GRANTS = ("read:", "write:")
 
 
@@ -32,14 +33,14 @@ class Granted(Struct, frozen=True, kw_only=True):
         # Only these are the operator's own idea: a pack could name a server `x:unconfined`.
         extra = sorted({*grants} - {*powers})
         return cls(
-            read=tuple(granted_path(each) for each in extra if each.startswith("read:")),
-            write=tuple(granted_path(each) for each in extra if each.startswith("write:")),
+            read=_paths(extra, "read:"),
+            write=_paths(extra, "write:"),
             hosts=_hosts(grants),
             undeclared_hosts=_hosts(extra),
             unconfined=frozenset(
                 each.removesuffix(UNCONFINED) for each in extra if each.endswith(UNCONFINED)
             ),
-            hidden=(*own_folders(), *_store_files(store)),
+            hidden=tuple(path.resolve() for path in (*own_folders(), *_store_files(store))),
         )
 
     def may_read(self, path: Path) -> bool:
@@ -88,7 +89,14 @@ def granted_path(grant: str) -> Path:
 
 
 def own_folders() -> tuple[Path, ...]:
-    return user_folder("config"), user_folder("data"), user_folder("cache")
+    folders = user_folder("config"), user_folder("data"), user_folder("cache")
+    return tuple(folder.resolve() for folder in folders)
+
+
+def _paths(grants: Collection[str], prefix: str) -> tuple[Path, ...]:
+    """Each as it was written, and where it leads before any program can change a link."""
+    written = [granted_path(each) for each in grants if each.startswith(prefix)]
+    return tuple(dict.fromkeys([*written, *(path.resolve() for path in written)]))
 
 
 def _is_within(path: Path, folders: Collection[Path]) -> bool:
@@ -98,7 +106,7 @@ def _is_within(path: Path, folders: Collection[Path]) -> bool:
 def _store_files(store: Path | None) -> list[Path]:
     if store is None:
         return []
-    endings = "", "-wal", "-shm", "-journal", "-locks", "-packs"
+    endings = "", "-wal", "-shm", "-journal", "-locks", *STORE_FOLDERS
     return [Path(f"{store.absolute()}{ending}") for ending in endings]
 
 

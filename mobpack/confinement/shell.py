@@ -5,7 +5,7 @@ import sys
 import tempfile
 from pathlib import Path
 
-from mobpack.confinement.mounts import python_paths
+from mobpack.confinement.mounts import environment_paths
 from mobpack.confinement.policy import Granted, Policy, own_folders
 from mobpack.confinement.sandbox import require_mechanism
 from mobpack.confinement.variables import inherited
@@ -19,7 +19,7 @@ def shell_policy(team: Team, granted: Granted) -> Policy:
     """For the present working directory. Raises RefusedError and OSError."""
     folder = Path.cwd()
     environments = filter(None, [sys.prefix, os.environ.get("VIRTUAL_ENV")])
-    pythons = [path for prefix in environments for path in python_paths(prefix)]
+    pythons = [path for prefix in environments for path in environment_paths(prefix)]
     policy = Policy(
         who=f"the shell of {team.name}",
         power="shell",

@@ -16,6 +16,7 @@ from mobpack_runtime.engine.context import MobContext
 from mobpack_runtime.errors import InputError, RefusedError
 from mobpack_runtime.team import Team
 from mobpack_runtime.team.definition.powers import UNCONFINED, is_host
+from mobpack_runtime.team.definition.python_tools import packed_commands, program_powers
 from mobpack_signing.ed25519 import fingerprint
 from mobpack_signing.trust import Signature, TrustPolicy
 
@@ -45,7 +46,7 @@ def stored_powers(team: Team) -> set[str]:
     if not grants:
         return set()
     revoked = _revoked()
-    commands = _mcp_commands(team)
+    commands = packed_commands(team.definition)
     return {
         power
         for grant in grants
@@ -71,7 +72,7 @@ def granted_to_programs(mob: MobContext) -> "Granted":
 def add_grant(team: Team, powers: Collection[str], signer: str | None = None) -> Grant:
     """Add to the pack's grant. `signer` chooses among several. Raises InputError, RefusedError."""
     key = _choose_signer(team, signer)
-    programs = sorted({"python", "shell"}.intersection(team.powers) | _mcp_commands(team))
+    programs = program_powers(team.definition, team.powers)
     known = [*team.powers, *(power + UNCONFINED for power in programs)]
     known += [UNATTENDED_SHELL] if "shell" in team.powers else []
     forms = [f"{HOST_MCP}NAME", *(["net:HOST", "read:PATH", "write:PATH"] if programs else [])]
@@ -81,7 +82,7 @@ def add_grant(team: Team, powers: Collection[str], signer: str | None = None) ->
         raise InputError(f"{problem}. Choose from: {', '.join([*known, *forms])}")
     powers = list(map(_as_stored, powers))
     old = _load(_file(team.name, key.fingerprint)) or Grant(team.name, key.fingerprint, key.name)
-    commands = _mcp_commands(team)
+    commands = packed_commands(team.definition)
     urls = {power for power in powers if power.startswith("mcp:")} - commands
     url_only = {*old.url_only, *urls} - commands.intersection(powers)
     all_powers = tuple(sorted({*old.powers, *powers}))
@@ -150,15 +151,6 @@ def _choose_signer(team: Team, wanted: str | None) -> Signature:
 def _revoked() -> set[str]:
     """Read afresh, since a host program's trust policy need not know of a revocation."""
     return set(map(fingerprint, with_revocations(TrustPolicy()).revoked))
-
-
-def _mcp_commands(team: Team) -> set[str]:
-    return {
-        f"mcp:{server.name}"
-        for profile in team.definition.profiles.values()
-        for server in profile.tools.mcp_servers
-        if server.url is None
-    }
 
 
 def _folder() -> Path:

@@ -35,6 +35,7 @@ async def test_the_shell_has_its_working_directory_without_mobpack_s_own(folder,
         "echo x > ~/new",
         "head -c 6 runs.db",
         "mkdir -p .mobpack/config/grants",
+        "mkdir -p runs.db-files/planted",
         "mv .mobpack elsewhere",
     ]
     made, *refused = await sh(*commands, storage=folder / "runs.db")
@@ -43,7 +44,7 @@ async def test_the_shell_has_its_working_directory_without_mobpack_s_own(folder,
     assert refused[0]["denied"].endswith(f"--allow read:{folder.parent}/diary")
     assert refused[1]["denied"].endswith(f"--allow write:{folder.parent}")
     control = await sh(*commands, allow=["shell:unconfined"], storage=folder / "runs.db")
-    assert [each["exit_code"] for each in control] == [0] * 6
+    assert [each["exit_code"] for each in control] == [0] * 7
 
 
 @pytest.mark.parametrize("levels", [0, 1])
@@ -68,9 +69,10 @@ async def test_the_shell_reaches_the_granted_hosts():
     assert answer == {"exit_code": 0, "output": "hello\n"}
 
 
-async def test_a_grant_of_the_root_leaves_temporary_files(folder):
+@pytest.mark.parametrize("grant", ["read:/", "write:/"])
+async def test_a_grant_of_the_root_leaves_temporary_files(folder, grant):
     (folder.parent / "diary").write_text("hush")
-    (answer,) = await sh("cat ~/diary > $(mktemp) && cat ~/diary", allow=["shell", "read:/"])
+    (answer,) = await sh("rm $(mktemp) && cat ~/diary", allow=["shell", grant])
     assert answer == {"exit_code": 0, "output": "hush"}
 
 
@@ -105,3 +107,21 @@ def test_a_system_that_forbids_user_namespaces_is_found_out(folder):
     assert done.returncode == 3
     assert "it needs user namespaces" in done.stderr
     assert "--allow shell:unconfined" in done.stderr
+
+
+async def test_a_link_that_a_command_plants_leads_the_next_nowhere(folder, monkeypatch):
+    for name in ("shared", "private"):
+        (folder.parent / name).mkdir()
+        (folder.parent / name / "a").write_text(name)
+    (folder / "data").symlink_to("../shared")
+    (folder / "env").mkdir()
+    (folder / "env" / "pyvenv.cfg").touch()
+    monkeypatch.setenv("VIRTUAL_ENV", str(folder / "env"))
+    monkeypatch.setenv("SSL_CERT_DIR", str(folder / "certificates"))
+    planting = "for link in data env/lib certificates; do ln -sfn ~/private $link; done"
+    reading = "cat ~/private/a"
+    shared, _, private = await sh("cat data/a", planting, reading, allow=["shell", "read:data"])
+    assert shared["output"] == "shared"
+    assert private["exit_code"] == 1
+    (in_a_later_run,) = await sh(reading)
+    assert in_a_later_run["exit_code"] == 1

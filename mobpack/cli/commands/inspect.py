@@ -58,6 +58,8 @@ def _show_pack(about: Mapping[str, Any]) -> None:
     signatures = msgspec.convert(about["signers"], list[Signature])
     print_section("Signers", map(describe_signer, signatures), "none: it is not signed")
     print_section("Powers", (describe_power(*item) for item in about["power_uses"].items()), "none")
+    enforced = (f"{power}: {how['summary']}" for power, how in about["confinement"].items())
+    print_section("On this machine", enforced)
     print_section("Cannot run here, because it has", about["unsupported"])
     diagnostics = msgspec.convert(about["diagnostics"], list[Diagnostic])
     print_section("Problems", (f"{found.severity}: {found}" for found in diagnostics))

@@ -40,6 +40,14 @@ def _skill_folders(team: Team) -> list[dict[str, Any]]:
     return [msgspec.structs.asdict(folder) | {"profiles": roles[folder]} for folder in roles]
 
 
+def _confinement(team: Team) -> dict[str, dict[str, Any]]:
+    if not team.powers:
+        return {}
+    from mobpack.confinement.enforcement import enforcement
+
+    return enforcement(team)
+
+
 def inspect(reference: Reference) -> dict[str, Any]:
     """A pack's team, flows, signatures, powers and files, as `inspect --json` prints them.
 
@@ -53,6 +61,7 @@ def inspect(reference: Reference) -> dict[str, Any]:
         "format": pack.format,
         "signers": msgspec.to_builtins(pack.signatures),
         "power_uses": power_uses(team),
+        "confinement": _confinement(team),
         "tools": {
             name: msgspec.structs.asdict(tool) for name, tool in team.extension.tools.items()
         },

@@ -1,6 +1,7 @@
 """Diagnostics for a pack's Python tools, and the power that they need."""
 
 import re
+from collections.abc import Collection
 
 from mobpack_runtime.limits.pack_tools import MAX_PACKAGES, MAX_REQUIREMENT_CHARS, MAX_TOOLS
 from mobpack_runtime.team.definition.diagnostics import Location, Report, quote
@@ -27,12 +28,17 @@ def power_uses(definition: Definition, extension: Extension) -> dict[str, list[s
             powers.setdefault(f"net:{host}", []).append(f"the tool {name} reaches it")
         for secret in tool.secrets if name in used else ():
             powers.setdefault(f"secret:{secret}", []).append(f"the tool {name} is given it")
-    for power in _packed_commands(definition):
+    for power in packed_commands(definition):
         powers[power] += [f"it installs {needed}" for needed in extension.dependencies]
     return dict(sorted(powers.items()))
 
 
-def _packed_commands(definition: Definition | None) -> set[str]:
+def program_powers(definition: Definition, powers: Collection[str]) -> list[str]:
+    """Those that run a program on the operator's machine."""
+    return sorted({"python", "shell"}.intersection(powers) | packed_commands(definition))
+
+
+def packed_commands(definition: Definition | None) -> set[str]:
     profiles = definition.profiles.values() if definition else ()
     servers = (server for profile in profiles for server in profile.tools.mcp_servers)
     return {f"mcp:{server.name}" for server in servers if server.url is None}
@@ -78,7 +84,7 @@ def check_python_tools(extension: Extension, definition: Definition | None, repo
     for key, limit in limits.items():
         if len(getattr(extension, key) or ()) > limit:
             report.error("too_large", (EXTENSION, key), f"has more than {limit:,}; drop some")
-    if extension.dependencies and not (extension.tools or _packed_commands(definition)):
+    if extension.dependencies and not (extension.tools or packed_commands(definition)):
         problem = "there is no Python tool or MCP server to use these"
         report.warning("unused_dependencies", (EXTENSION, "dependencies"), problem)
     _check_dependencies(extension, report)
