@@ -26,6 +26,7 @@ _PATH = re.compile(r"""(?<!\w)'([^']+)'|"([^"]+)"|(?<![\w./:])(/[^\s:'",;)]+)"""
 _NO_NETWORK = re.compile("Network is unreachable|failure in name resolution|ENETUNREACH|EAI_AGAIN")
 _NO_LISTENER = re.compile("Connection refused|ECONNREFUSED")
 _NO_COMMAND = re.compile(r": ([\w.+-]+): (?:command )?not found")
+_DENO_S_REFUSAL = re.compile(r'Requires net access to "([a-z0-9_.-]+|\[[0-9a-f:.]+\])[:"]')
 _CHARS_READ = 8_000
 _log = logging.getLogger("mobpack")
 
@@ -45,6 +46,13 @@ class Denials:
             self._recent.append(text)
         return text
 
+    def refuse_host(self, host: str) -> str:
+        if host in self._policy.granted.hosts:
+            return self.refuse(
+                f"reach {host}", None, "Only those that list it in their `network` may"
+            )
+        return self.refuse(f"reach {host}", f"net:{host}")
+
     def forget(self) -> None:
         self._recent.clear()
 
@@ -53,6 +61,8 @@ class Denials:
         if self._layout is None:
             return ""
         output = output[-_CHARS_READ:]
+        for host in _DENO_S_REFUSAL.findall(output):
+            self.refuse_host(host)
         notes = list(self._recent)
         for line in filter(_FILE_ERROR.search, output.splitlines()):
             notes += self._about_files(line, self._layout)

@@ -7,6 +7,8 @@ from pathlib import Path
 
 from msgspec import Raw, json
 
+from mobpack.confinement import deno
+from mobpack.confinement.denials import Denials
 from mobpack.confinement.mounts import INTERPRETER
 from mobpack.confinement.policy import Granted, Policy
 from mobpack.confinement.sandbox import Launch, Sandbox
@@ -17,27 +19,21 @@ from mobpack_runtime.tools.mcp.secrets import Secrets
 from mobpack_runtime.tools.python.runners import Scope
 
 
-class ToolSandbox:
-    """For one process."""
+class Screen:
+    """Stands between one process and the model."""
 
-    def __init__(self, policy: Policy, secrets: Secrets, told: set[str]) -> None:
-        self._sandbox = Sandbox(policy, told)
+    def __init__(self, denials: Denials, secrets: Secrets) -> None:
+        self._denials = denials
         self.secrets = secrets
-        self.is_confined = policy.is_confined
 
-    def launch(self, arguments: Sequence[str | Path], leftovers: Path) -> Launch:
-        python = INTERPRETER if self.is_confined else sys.executable
-        return self._sandbox.launch([python, *arguments], leftovers)
-
-    async def screen(self, call: Awaitable[str | Raw]) -> str | Raw:
+    async def apply(self, call: Awaitable[str | Raw]) -> str | Raw:
         """The call's result or error, without secrets, and with its denials explained."""
-        denials = self._sandbox.denials
-        denials.forget()
+        self._denials.forget()
         try:
             return self._without_secrets(await call) if self.secrets.values else await call
         except ToolError as error:
             message = self.secrets.hide(str(error))
-            notes = self.secrets.hide(denials.explain(message))
+            notes = self.secrets.hide(self._denials.explain(message))
             raise ToolError(message + notes, code=error.code) from None
 
     def _without_secrets(self, result: str | Raw) -> str | Raw:
@@ -49,6 +45,19 @@ class ToolSandbox:
         except (ValueError, RecursionError):  # it was text, or the secret was a number in it
             return hidden
         return hidden if isinstance(result, str) else Raw(hidden)
+
+
+class ToolSandbox(Screen):
+    """For one process."""
+
+    def __init__(self, policy: Policy, secrets: Secrets, told: set[str]) -> None:
+        self._sandbox = Sandbox(policy, told)
+        super().__init__(self._sandbox.denials, secrets)
+        self.is_confined = policy.is_confined
+
+    def launch(self, arguments: Sequence[str | Path], leftovers: Path) -> Launch:
+        python = INTERPRETER if self.is_confined else sys.executable
+        return self._sandbox.launch([python, *arguments], leftovers)
 
 
 class ToolSandboxes:
@@ -99,6 +108,20 @@ class ToolSandboxes:
             variables=variables,
         )
         return ToolSandbox(policy, secrets, self._told)
+
+    def policy_under_deno(self, scope: Scope, read: Sequence[Path]) -> Policy:
+        return Policy(
+            who=self._who,
+            power="python",
+            granted=self._granted,
+            folder=Path(deno.WORKSPACE),
+            is_workspace=True,
+            read=tuple(read),
+            hosts=scope.network,
+        )
+
+    def screen_under_deno(self, policy: Policy, scope: Scope) -> Screen:
+        return Screen(Denials(policy, deno.layout_of(policy), self._told), self._secrets(scope))
 
     def _secrets(self, scope: Scope) -> Secrets:
         return Secrets(sorted(scope.secrets), os.environ, self._who)

@@ -5,16 +5,14 @@ import ssl
 from base64 import b64encode
 from collections.abc import Collection
 from contextlib import suppress
-from ipaddress import IPv6Address, ip_address, ip_network
 from urllib.parse import SplitResult, unquote, urlsplit
 
+from mobpack.confinement.addresses import is_public
 from mobpack.confinement.denials import Denials
 from mobpack.confinement.policy import Policy
 from mobpack.confinement.proxy_requests import Request
 from mobpack.platform.proxies import proxy_for
 from mobpack_runtime.limits.confinement import CONNECT_SECONDS
-
-_NAT64 = ip_network("64:ff9b::/96")
 
 
 class DeniedError(Exception):
@@ -58,26 +56,11 @@ def _check_name(host: str, policy: Policy, denials: Denials) -> None:
     """Before any look-up, which would itself carry a name out."""
     if host in policy.hosts or host in policy.granted.undeclared_hosts:
         return
-    if host in policy.granted.hosts:
-        remedy = "Only those that list it in their `network` may"
-        raise DeniedError(denials.refuse(f"reach {host}", None, remedy))
-    raise DeniedError(denials.refuse(f"reach {host}", f"net:{host}"))
+    raise DeniedError(denials.refuse_host(host))
 
 
 def _is_allowed(address: str, granted: Collection[str]) -> bool:
     return is_public(address) or _as_host(address) in granted
-
-
-def is_public(text: str) -> bool:
-    address = ip_address(text)
-    if isinstance(address, IPv6Address):
-        if address in _NAT64:
-            address = ip_address(address.packed[-4:])
-        elif address.is_site_local:
-            return False
-        else:
-            address = address.ipv4_mapped or address.sixtofour or address
-    return address.is_global and not (address.is_multicast or address.is_reserved)
 
 
 def _as_host(address: str) -> str:

@@ -18,8 +18,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import mobpack
+from mobpack.confinement.addresses import is_public
 from mobpack.confinement.proxy_requests import body_of, read_request
-from mobpack.confinement.routes import is_public
 from tests.confinement.helpers import KIT, act, confined, failed, kit, unconfined, web_server
 from tests.tools.python.helpers import results, team
 

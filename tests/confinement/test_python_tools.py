@@ -13,7 +13,6 @@ import psutil
 import pytest
 
 import mobpack
-from mobpack.confinement import sandbox
 from mobpack.platform.home import user_folder
 from mobpack_runtime.limits import confinement as limits
 from tests.confinement.helpers import confined, failed, kit, unconfined
@@ -248,11 +247,3 @@ def test_a_granted_folder_does_not_let_mobpack_s_code_be_changed(tmp_path):
     assert confined(kit(tmp_path), looking, allow=[f"write:{code.parent}"]) == [
         [is_writable, False]
     ]
-
-
-def test_where_nothing_can_confine_a_run_is_refused(tmp_path, monkeypatch):
-    monkeypatch.setattr(sandbox, "obstacle", lambda: "no mechanism")
-    with pytest.raises(mobpack.RefusedError, match="no mechanism") as refused:
-        confined(kit(tmp_path), "1")
-    assert refused.value.facts["powers"] == ["python:unconfined"]
-    assert unconfined(kit(tmp_path), "1") == [1]

@@ -7,12 +7,14 @@ from mobpack_runtime.engine.features import Feature
 def python_tools(mob: MobContext) -> Feature | None:
     if "python" not in mob.team.powers:
         return None
-    from mobpack.confinement.sandbox import require_mechanism
+    from mobpack.confinement import sandbox
     from mobpack.tools.grants import granted_to_programs
     from mobpack.tools.python.processes import Processes
     from mobpack_runtime.tools.python.feature import PackTools
 
     granted = granted_to_programs(mob)
-    if "python" not in granted.unconfined:
-        require_mechanism(f"the Python tools of {mob.team.name}", "python")
+    if "python" not in granted.unconfined and (obstacle := sandbox.obstacle()):
+        from mobpack.tools.python.under_deno.processes import DenoProcesses
+
+        return PackTools(mob.team, DenoProcesses(mob.team, granted, obstacle))
     return PackTools(mob.team, Processes(mob.team, granted))

@@ -10,7 +10,7 @@ import sysconfig
 import tempfile
 import time
 import tomllib
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import closing, contextmanager, suppress
 from importlib.util import find_spec
 from pathlib import Path
@@ -51,12 +51,13 @@ def run_installer(
     stop: Event | None = None,
     builds: Granted | None = None,
     read: Sequence[Path] = (),
+    variables: Mapping[str, str] | None = None,
 ) -> str:
     """Its output. Raises MobpackError with `problem`, and the end of what the program said.
 
     A command that may run a package's code needs `builds`, and then has only `folder` and `read`.
     """
-    env = inherited(_CERTIFICATES, tuple(_FOR_INSTALLERS.split()))
+    env = inherited(_CERTIFICATES, tuple(_FOR_INSTALLERS.split())) | dict(variables or {})
     # `pyodide` runs programs that were installed with it, and expects them on PATH.
     env["PATH"] = os.pathsep.join(
         [env.get("PATH", os.defpath), str(Path(command[0]).resolve().parent)]
@@ -161,12 +162,8 @@ def resolve(
             if builds is None:
                 error.facts["case"] = "wheels_only"
             raise
-        return tuple(
-            map(
-                _locked,
-                tomllib.loads(made_in(scratch, output).read_text("utf-8")).get("packages", ()),
-            )
-        )
+        written = tomllib.loads(made_in(scratch, output).read_text("utf-8"))
+        return tuple(map(_locked, written.get("packages", ())))
 
 
 def locked_packages(team: Team, stop: Event | None = None) -> tuple[LockedPackage, ...]:
@@ -197,23 +194,24 @@ def environment_for(team: Team, granted: Granted, stop: Event) -> FolderUse:
             _install(team, lines, folder, granted, stop)
 
 
+def install_into(scratch: str, lines: str, what: str, builds: Granted | None, stop: Event) -> Path:
+    """The folder in `scratch` that then holds the packages. Raises MobpackError."""
+    Path(scratch, "locked.txt").write_bytes(lines.encode())
+    (target := Path(scratch, "packages")).mkdir()
+    command = _uv("install", scratch, builds)
+    command += ["--requirements", "locked.txt", "--target", target.name]
+    # Copies, so that a tool that edits a file does not edit it for other packs.
+    command += ["--require-hashes", "--no-deps", "--compile-bytecode", "--link-mode=copy"]
+    problem = f"cannot install {what}."
+    run_installer(command, Path(scratch), problem, "cannot_install", stop=stop, builds=builds)
+    return made_in(scratch, target)
+
+
 def _install(team: Team, lines: str, folder: Path, builds: Granted | None, stop: Event) -> None:
     with scratch_folder() as scratch:
-        Path(scratch, "locked.txt").write_bytes(lines.encode())
-        (target := Path(scratch, "packages")).mkdir()
-        command = [
-            *_uv("install", scratch, builds),
-            "--requirements",
-            "locked.txt",
-            "--target",
-            target.name,
-        ]
-        # Copies, so that a tool that edits a file does not edit it for other packs.
-        command += ["--require-hashes", "--no-deps", "--compile-bytecode", "--link-mode=copy"]
-        problem = f"cannot install the dependencies of {team.name}."
-        run_installer(command, Path(scratch), problem, "cannot_install", stop=stop, builds=builds)
+        target = install_into(scratch, lines, f"the dependencies of {team.name}", builds, stop)
         try:
-            made_in(scratch, target).rename(folder)
+            target.rename(folder)
         except OSError:
             if not folder.is_dir():  # else another process was first
                 raise

@@ -15,7 +15,8 @@ from typing import Any
 import msgspec
 
 from mobpack.confinement.policy import Granted
-from mobpack.confinement.python_tools import ToolSandbox, ToolSandboxes
+from mobpack.confinement.python_tools import Screen, ToolSandboxes
+from mobpack.confinement.sandbox import Launch
 from mobpack.platform.folder_use import FolderUse
 from mobpack.tools.python.environments import environment_for
 from mobpack.tools.python.inputs import place_inputs
@@ -33,7 +34,7 @@ from mobpack_runtime.tools.python.serving.server import import_folders
 # Isolated from PYTHON* variables, without our site-packages, unbuffered, and UTF-8 as in a page.
 _OPTIONS = ("-I", "-S", "-B", "-u", "-X", "utf8", "-X", "faulthandler")
 _CHILD = Path(__file__).with_name("child.py")
-_SERVING = Path(serving.__file__).parent
+SERVING = Path(serving.__file__).parent
 _log = logging.getLogger("mobpack.tools")
 
 
@@ -44,7 +45,7 @@ class Processes:
     def __init__(self, team: Team, granted: Granted) -> None:
         self._team = team
         self._granted = granted
-        self._sandboxes = ToolSandboxes(team, granted, scripts=[_CHILD, _SERVING])
+        self._sandboxes = ToolSandboxes(team, granted, scripts=[_CHILD, SERVING])
         self._preparing = asyncio.Lock()
         self._packages: FolderUse | None = None
         self._unpacked: Unpacked | None = None  # so that it outlasts any one process
@@ -87,9 +88,7 @@ class Processes:
         self._removals.add(removal)
         removal.add_done_callback(self._removals.discard)
 
-    async def _start_in(
-        self, workspace: Workspace, scope: Scope, inputs: Inputs | None
-    ) -> "_Child":
+    async def _start_in(self, workspace: Workspace, scope: Scope, inputs: Inputs | None) -> "Child":
         packages = self._packages.folder if self._packages else None
         is_confined = self._sandboxes.are_confined
         for name in (IN, OUT):
@@ -104,13 +103,7 @@ class Processes:
         read = [workspace.beside, python, *filter(None, [packages])]
         sandbox = self._sandboxes.open(scope, workspace.path, python, read, mounted)
         launch = sandbox.launch([*_OPTIONS, _CHILD], leftovers=workspace.root)
-        _, child = await asyncio.get_running_loop().subprocess_exec(
-            lambda: _Child(sandbox),
-            *launch.command,
-            cwd=workspace.path,
-            env=launch.variables,
-            start_new_session=True,
-        )
+        child = await Child.start(launch, workspace.path, sandbox)
         needs_guard = not is_confined and os.name != "nt" and (workspace.has_links or inputs)
         setup = {
             "serving": serving.__file__,
@@ -138,19 +131,30 @@ class Processes:
             await asyncio.to_thread(unpacked.leave)
 
 
-class _Child(Runner, asyncio.SubprocessProtocol):
-    def __init__(self, sandbox: ToolSandbox) -> None:
+class Child(Runner, asyncio.SubprocessProtocol):
+    def __init__(self, screen: Screen) -> None:
         super().__init__()
-        self._sandbox = sandbox
+        self._screen = screen
         self.exited: asyncio.Future[None] = asyncio.get_running_loop().create_future()
         self._line = bytearray()
         self._printed = b""
 
+    @classmethod
+    async def start(cls, launch: Launch, folder: Path, screen: Screen) -> "Child":
+        _, child = await asyncio.get_running_loop().subprocess_exec(
+            lambda: cls(screen),
+            *launch.command,
+            cwd=folder,
+            env=launch.variables,
+            start_new_session=True,
+        )
+        return child
+
     async def ask(self, request: object, seconds: float) -> str | msgspec.Raw:
-        return await self._sandbox.screen(super().ask(request, seconds))
+        return await self._screen.apply(super().ask(request, seconds))
 
     def without_secrets(self, text: str) -> str:
-        return self._sandbox.secrets.hide(text)
+        return self._screen.secrets.hide(text)
 
     def connection_made(self, transport: Any) -> None:
         self._process = transport
@@ -176,7 +180,7 @@ class _Child(Runner, asyncio.SubprocessProtocol):
     def pipe_data_received(self, fd: int, data: Any) -> None:
         if fd == 2:
             self._printed = (self._printed + data)[-limits.OUTPUT_BYTES :]
-            _log.debug("%r", self._sandbox.secrets.hide(data.decode(errors="replace")))
+            _log.debug("%r", self._screen.secrets.hide(data.decode(errors="replace")))
             return
         self._line += data
         if data.endswith(b"\n") or len(self._line) > limits.MAX_RESULT_BYTES:

@@ -15,6 +15,7 @@ OUTPUT_BYTES = 2_000  # the end of what a process printed, kept to explain its d
 
 MAX_PROCESSES = 16  # for each mob; a process takes one call at a time
 MAX_PROCESSES_OVERALL = 32  # for all mobs together
+MAX_DENO_PROCESSES = 4  # for each mob; each holds a Pyodide
 MAX_PAGE_WORKERS = 2
 MAX_PAGE_WORKERS_OVERALL = 4
 MAX_COPIED_BYTES = 1 << 20  # of a pack's smallest files, for each process; the rest are shared

@@ -1,0 +1,1 @@
+"""Where the system has no mechanism, Python tools run in Pyodide, under Deno's permissions."""
