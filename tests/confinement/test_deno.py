@@ -13,12 +13,10 @@ from mobpack.tools.python.under_deno import installing
 from mobpack_runtime.providers.scripted import tool_call
 from mobpack_runtime.team.definition.extension import Extension
 from tests.confinement.helpers import act, confined, failed, kit, unconfined, web_server
+from tests.confinement.test_starters import review_a_document
 from tests.outside_data import TEST_CACHE
 from tests.tools.python.conftest import index  # noqa: F401
 from tests.tools.python.helpers import results, team, wheel
-from tests.tools.python.test_example import (
-    test_the_support_desk_searches_calls_a_tool_and_waits_for_an_approval as support_desk,
-)
 
 KIT = '''
     import os, sys
@@ -124,8 +122,8 @@ def test_it_gets_its_hosts_secrets_and_dependencies(tmp_path, engine, index, mon
         assert results(pack, named, allow=[*allow, "net:127.0.0.1"]) == ["hello"]
 
 
-def test_the_support_desk_runs(engine, monkeypatch):
-    support_desk(monkeypatch)
+def test_document_review_reads_and_writes_a_run_s_files(tmp_path, engine):
+    review_a_document(tmp_path)
 
 
 def test_without_deno_a_run_is_refused(tmp_path, index):  # noqa: F811

@@ -36,7 +36,7 @@ _CERTIFICATES = ("SSL_CERT_DIR", "SSL_CERT_FILE")
 _FOR_INSTALLERS = """
     UV_ PIP_ PYODIDE_ EMSDK XDG_ NETRC HTTP_PROXY HTTPS_PROXY ALL_PROXY NO_PROXY REQUESTS_CA_BUNDLE
 """
-_NEEDS_A_BUILD = re.compile(r"--no-build|building from source is disabled|no usable wheels", re.I)
+_NEEDS_A_BUILD = re.compile(r"no-build|building from source is disabled|no usable wheels", re.I)
 _IT_WAS_CONFINED = (
     "\nThe build ran confined, with no login for the index; python:unconfined lifts that."
 )
