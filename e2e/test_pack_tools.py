@@ -172,3 +172,23 @@ def test_a_tool_has_time_zones_and_a_failed_call_leaves_no_file(results):
     )
     assert (offset, seen) == ("PT2H", {"a": "3", "é": "2"})
     assert "out/link is a link" in failed["message"]
+
+
+def test_a_tool_reads_an_input_and_the_page_gets_its_output(author, site, page, enter):
+    codes = [
+        "Path('in/é.txt').write_text('spoilt')",
+        "Path('out/end.txt').write_bytes(Path('in/é.txt').read_bytes()[-3:]), b'bytes'",
+    ]
+    first = [Answer(calls=[("f", {"code": code})]) for code in codes]
+    second = Answer(calls=[("f", {"code": "os.listdir('in') + os.listdir('out')"})])
+    server = enter(ModelServer([*first, "done", second, "done"]))
+    load_mob(page, enter(author.serve(site)), using(server))
+    end, count = page.evaluate("""async () => {
+      const doc = new File([new Uint8Array(3_000_000), "end"], "é.txt");
+      const report = await mob.run({ prompt: "go", files: { doc } });
+      await mob.run({ prompt: "again" });
+      return [await (await mob.file(report.run_id, "end.txt")).text(), report.files.length];
+    }""")
+    assert (end, count) == ("end", 2)
+    assert "PermissionError" in server.requests[1]["messages"][-1]["content"]
+    assert server.requests[-1]["messages"][-1]["content"] == "[]"

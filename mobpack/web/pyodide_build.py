@@ -70,7 +70,7 @@ def build(label: str, archive: Path, output: Path, granted: Granted) -> Path:
 def _for_source(
     label: str, arguments: list[str | Path], folder: Path, builds: Granted | None = None
 ) -> None:
-    problem = f"{label} has only source, and no wheel for Pyodide"
+    problem = f"{label} has source, but no wheel for Pyodide"
     if (program := _program()) is None:
         raise InputError(
             f"{problem}. Building one needs pyodide-build; {_INSTALL}", code="no_pyodide_wheel"

@@ -93,7 +93,14 @@ class ToolWheels:
         except (ValueError, KeyError) as error:
             raise InputError(f"the pack's lock is damaged: {error}", code="invalid_lock") from None
         rest = {name: package for name, package in rest.items() if name not in from_pyodide}
-        if lacking := [self._lack(n, p) for n, p in rest.items() if not _has_only_source(p)]:
+        lacking = [self._lack(n, p) for n, p in rest.items() if not self._is_to_build(n, p)]
+        for name, user in self._linked_to(from_pyodide, from_index).items():
+            if self._is_offered(name, needed[name]):
+                del from_index[name]
+                from_pyodide.append(name)
+            else:
+                lacking.append(self._mismatch(name, needed[name], user))
+        if lacking:
             raise InputError(
                 "the Python tools cannot run in a page:\n  " + "\n  ".join(lacking),
                 code="no_pyodide_wheel",
@@ -135,6 +142,30 @@ class ToolWheels:
         offered = self._offered.get(name)
         return offered is not None and Version(offered.version) == Version(package.version)
 
+    def _is_to_build(self, name: str, package: LockedPackage) -> bool:
+        """Where Pyodide has built another version of a compiled package, a pin is far quicker."""
+        has_wheels = any(file.endswith(".whl") for file in package.files)
+        return bool(_source_of(package)) and not (has_wheels and name in self._offered)
+
+    def _linked_to(self, from_pyodide: list[str], from_index: dict[str, str]) -> dict[str, str]:
+        """The index's binaries that one of Pyodide's was compiled against, each with that one."""
+        users = {name: name for name in from_pyodide if _is_binary(self._offered[name].file_name)}
+        pending = list(users)
+        while pending:
+            user = pending.pop()
+            for name in map(canonicalize_name, self._offered[user].depends):
+                if name not in users and name in self._offered:
+                    users[name] = users[user]
+                    pending.append(name)
+        return {name: user for name, user in users.items() if _is_binary(from_index.get(name, ""))}
+
+    def _mismatch(self, name: str, package: LockedPackage, user: str) -> str:
+        version = self._offered[name].version
+        return (
+            f"Pyodide's {user} was built with {name} {version}, not {package.version}; "
+            f'add "{name}=={version}" to dependencies and rebuild'
+        )
+
     def _lack(self, name: str, package: LockedPackage) -> str:
         lack = f"{name} {package.version} has no wheel for Pyodide {PYODIDE.version}"
         if offered := self._offered.get(name):
@@ -161,6 +192,7 @@ class ToolWheels:
             return path
         self._progress(f"Downloading {file}")
         kind = ["--only-binary=:all:", *WHEEL_PLATFORM] if file.endswith(".whl") else []
+        kind = kind or [f"--no-binary={package.name}"]
         command = [*pip(), "download", "--quiet", "--no-deps", "--require-hashes", *kind]
         with scratch_folder() as scratch:
             line = requirement_lines([replace(package, files={file: sha256}, marker="")])
@@ -193,7 +225,8 @@ class ToolWheels:
 
     def _build(self, name: str, package: LockedPackage) -> tuple[Wheel, bytes]:
         label = f"{name} {package.version}"
-        archive, sha256 = min(package.files.items())
+        archive = _source_of(package)
+        sha256 = package.files[archive]
         built = cache_folder("built") / f"{PYODIDE.version}-{sha256}"
         if not (wheel := next(built.glob("*.whl"), None)):
             self._progress(f"Building {label} for Pyodide")
@@ -205,8 +238,13 @@ class ToolWheels:
         return Wheel(name, package.version, wheel.name, _digest(data)), data
 
 
-def _has_only_source(package: LockedPackage) -> bool:
-    return not any(file.endswith(".whl") for file in package.files)
+def _source_of(package: LockedPackage) -> str:
+    """The name of its source archive, or ""."""
+    return min((file for file in package.files if not file.endswith(".whl")), default="")
+
+
+def _is_binary(file: str) -> bool:
+    return file.endswith("_wasm32.whl")
 
 
 def _digest(data: bytes) -> str:

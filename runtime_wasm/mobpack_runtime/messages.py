@@ -46,6 +46,7 @@ class ToolResult(Struct, tag="tool_result", frozen=True, omit_defaults=True):
     name: str
     content: str
     is_error: bool = False
+    images: tuple[Image | File, ...] = ()  # stored as files of the run, and read for a model
 
 
 Block = Text | Image | File | Reasoning | ToolCall | ToolResult
@@ -81,6 +82,10 @@ class Message(Struct, omit_defaults=True, gc=False):
     @property
     def has_attachments(self) -> bool:
         return not {Image, File}.isdisjoint(map(type, self.blocks))
+
+    @property
+    def has_result_images(self) -> bool:
+        return self.role == "tool" and any(type(b) is ToolResult and b.images for b in self.blocks)
 
     @property
     def tool_calls(self) -> list[ToolCall]:

@@ -12,6 +12,7 @@ import pytest
 from mobpack_runtime.errors import InputError
 from mobpack_runtime.messages import Image, Message, Text, ToolCall, ToolResult
 from mobpack_runtime.providers.model import ToolSpec
+from mobpack_runtime.providers.result_images import with_images_apart
 from mobpack_runtime.providers.structured import closed_schema
 from mobpack_runtime.team.definition.types import ProviderParams
 from tests.providers.helpers import (
@@ -106,6 +107,20 @@ def check_with_sdk(provider, body):
     else:
         # The types drop what they do not know, so equality also shows that nothing is unknown.
         assert _drained(_sdk_type(provider).validate_python(body)) == body
+
+
+@pytest.mark.parametrize("provider", MODELS)
+def test_an_image_in_a_result_reaches_each_api_after_the_last_result(provider):
+    picture = (Image("image/png", "cGljdHVyZSEh"),)
+    messages = [
+        Message.user("Draw."),
+        Message("assistant", (ToolCall("a", "draw", "{}"), ToolCall("b", "draw", "{}"))),
+        Message("tool", (ToolResult("a", "draw", "first result", images=picture),)),
+        Message("tool", (ToolResult("b", "draw", "last result"),)),
+    ]
+    body = body_of(provider, ask(messages=with_images_apart(messages)))
+    check_with_sdk(provider, body)
+    assert str(body).partition("last result")[2].count("cGljdHVyZSEh") == 1
 
 
 @pytest.mark.filterwarnings("error::UserWarning:google")  # how that SDK takes an unknown enum

@@ -97,7 +97,10 @@ async def test_the_reference_server_works_over_stdio_and_gets_only_its_own_secre
     )
     assert echo == "Echo: héllo" and "5" in total
     assert invalid["error"] == "invalid_arguments"
-    assert "[image/png content" in image and "[resource: demo://" in links
+    assert "[file: out/get-tiny-image-" in image and "[resource: demo://" in links
+    blocks = [block for message in model.requests[-1].messages for block in message.blocks]
+    (shown,) = [each for block in blocks for each in getattr(block, "images", ())]
+    assert (shown.media_type, shown.data[:5]) == ("image/png", "iVBOR")
     assert env["TOKEN"] == "Bearer [secret:WIKI_TOKEN]"
     assert not {"OPENAI_API_KEY", "WIKI_TOKEN", "MOBPACK_HOME"} & env.keys()
     assert offered(model)["mcp__ref__echo"].input_schema["required"] == ["message"]

@@ -9,11 +9,10 @@ from msgspec.structs import replace
 from mobpack.packs.source.annotations import (
     Annotations,
     IndescribableError,
-    Schema,
     bindings,
     object_schema,
-    with_default,
 )
+from mobpack.packs.source.constraints import Schema, has_default
 from mobpack.packs.source.folder import FolderFiles
 from mobpack.packs.source.modules import Module, Modules
 from mobpack.packs.source.syntax import ToolTable
@@ -82,14 +81,14 @@ def _describe(
         try:
             if parameter.annotation is None:
                 raise IndescribableError(f"it has no type; write one, such as `{name}: str`")
-            schema = with_default(annotations.schema(parameter.annotation, module), default)
+            schema, settings = annotations.member(parameter.annotation, default, module)
         except IndescribableError as error:
             refuse(parameter, f"{name}: {error}")
         except RecursionError:
             refuse(parameter, f"{name}: it is nested too deeply; flatten it")
         else:
             properties[name] = schema | ({"description": notes[name]} if notes.get(name) else {})
-            required += [name] if default is None else []
+            required += [] if has_default(settings) else [name]
     return description, object_schema(properties, required)
 
 

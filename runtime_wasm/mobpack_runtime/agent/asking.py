@@ -87,6 +87,13 @@ class Asker:
         """Earlier turns are changed only once a reply proves that they were the cause."""
         session = self._session
         context = question.messages
+        if any(message.has_result_images for message in context):
+            from mobpack_runtime.agent.result_images import without_images
+
+            messages = list(map(without_images, context))
+            if reply := await self._try(question, messages):  # not every model can see
+                session.last_context[:] = messages
+                return reply
         blamed = [at for at in rejections.unaccepted(context) if at < session.turn_start]
         if blamed and (reply := await self._ask_without(question, blamed)):
             return reply

@@ -276,5 +276,9 @@ class Session:
                     for block in message.blocks
                 ]
                 message = Message("user", tuple(blocks))
+            elif message.has_result_images:
+                from mobpack_runtime.agent.result_images import with_images_read
+
+                message = await with_images_read(message, read)
             self.last_context.append(message)
         return self.last_context

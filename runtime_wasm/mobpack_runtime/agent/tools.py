@@ -118,4 +118,5 @@ async def run_tool(tool: Tool, call: ToolCall, context: CallContext) -> ToolResu
         if is_being_cancelled(error):
             raise
         return failed(call, "tool_error", repr(error))
-    return ToolResult(call.id, call.name, content)
+    images = tuple(context.files.images) if context.files else ()
+    return ToolResult(call.id, call.name, content, images=images)

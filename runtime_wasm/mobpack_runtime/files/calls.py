@@ -5,10 +5,11 @@ from contextlib import aclosing
 from typing import Protocol
 
 from mobpack_runtime.files import FileChanges, StoredFile
-from mobpack_runtime.files.attaching import IMAGE_TYPES
+from mobpack_runtime.files.attaching import IMAGE_TYPES, block_for
 from mobpack_runtime.files.contents import Contents
 from mobpack_runtime.files.names import check_output_path
 from mobpack_runtime.limits import files as limits
+from mobpack_runtime.messages import File
 
 
 class RunFiles(Protocol):
@@ -37,7 +38,7 @@ class CallFiles:
         self._run = run
         self._contents = run.contents
         self._changes: FileChanges = {}
-        self.for_model: dict[str, StoredFile] = {}  # by path; images that go with the result
+        self.images: list[File] = []  # that go to the model with the result
 
     @property
     def run(self) -> str:
@@ -84,9 +85,9 @@ class CallFiles:
     def show_to_model(self, path: str, file: StoredFile) -> None:
         """If it is an image that a model can take. The result must name it in any case."""
         fits = file.size <= limits.MAX_RESULT_IMAGE_BYTES
-        has_room = len(self.for_model) < limits.MAX_RESULT_IMAGES
+        has_room = len(self.images) < limits.MAX_RESULT_IMAGES
         if file.media_type in IMAGE_TYPES and fits and has_room:
-            self.for_model[path] = file
+            self.images.append(block_for(path, file))
 
     def forget(self) -> None:
         """Drop this call's changes."""

@@ -64,6 +64,10 @@ class ProviderClient:
         """Raises ModelError, or InputError for parameters that the API cannot take."""
         if not self._provider.takes_pdfs:
             _refuse_pdfs(provider, request)
+        if any(message.has_result_images for message in request.messages):
+            from mobpack_runtime.providers.result_images import with_images_apart
+
+            request = structs.replace(request, messages=with_images_apart(request.messages))
         target = Target(provider, model, base_url=self._base_url, api_key=self._key)
         with closing(Retries(self._history)) as retries:
             return await self._complete(target, request, on_delta, retries)

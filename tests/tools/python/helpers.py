@@ -3,13 +3,17 @@
 import hashlib
 import io
 import json
+import re
 import tarfile
 import threading
 import zipfile
 from base64 import urlsafe_b64encode
 from contextlib import contextmanager
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from importlib import metadata
 from textwrap import dedent
+
+from packaging.requirements import Requirement
 
 import mobpack
 from mobpack_runtime.providers.scripted import ScriptedModel, reply
@@ -59,6 +63,22 @@ def wheel(name, version, files=None, *, tag="py3-none-any", requires=()):
     record = "".join(f"{path},{_record_of(data)}\n" for path, data in files.items())
     files[f"{info}/RECORD"] = f"{record}{info}/RECORD,,\n"
     return {f"{name}-{version}-{tag}.whl": zipped(files)}
+
+
+def installed_wheels(name):
+    """A package of this environment and all that it needs, packed again for `package_index`."""
+    found = metadata.distribution(name)
+    tag = re.search("Tag: (.*)", found.read_text("WHEEL"))[1]
+    files = {
+        str(path): path.read_binary()
+        for path in found.files
+        if path.suffix != ".pyc" and not path.parts[0].endswith((".dist-info", ".."))
+    }
+    needs = [line for line in found.requires or () if ";" not in line]
+    wheels = wheel(name.replace("-", "_"), found.version, files, tag=tag, requires=needs)
+    for needed in needs:
+        wheels |= installed_wheels(Requirement(needed).name)
+    return wheels
 
 
 def source_archive(name, version, script="pass"):

@@ -22,7 +22,7 @@ import datetime as dt, enum, typing as t
 from dataclasses import dataclass, field
 from collections.abc import Mapping, Sequence
 from typing import *
-from pathlib import Path
+from pathlib import PurePath
 import shapes
 from shapes import Size as Bigness
 
@@ -140,7 +140,7 @@ def test_a_docstring_describes_the_tool_and_its_parameters(tmp_path, notes):
         ("from . import other\n" + PLAIN, "add an __init__.py"),
         ("f = print", "tools.f.function: tools/kit.py has no function 'f'"),
         ("x = " + "-" * 100_000 + "1", "tools/kit.py: is n"),
-        (taking("Path"), "'Path' cannot be described; use str"),
+        (taking("PurePath"), "'PurePath' cannot be described; use str"),
         (taking("Plain"), "the class Plain cannot be described"),
         (taking("Loop"), "contains itself"),
         (taking("dict[int, str]"), "keys of a JSON object are text"),

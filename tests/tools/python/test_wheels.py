@@ -99,6 +99,23 @@ def test_pyodide_s_own_build_comes_with_its_libraries_and_is_checked(index, gath
     assert gather(package, distribution=distribution) == theirs | library
 
 
+def test_binaries_that_link_to_each_other_come_from_one_build(index, gather):
+    """As pandas, which the index lacks for Pyodide, and NumPy, which both have."""
+    frames = wheel("frames", "3", tag=WASM)
+    arrays = wheel("arrays", "2", {"arrays.py": "theirs = True"}, tag=WASM)
+    dates = wheel("dates", "9")
+    distribution = offered(frames, depends=["arrays", "dates"]) | offered(arrays)
+    distribution |= offered(wheel("dates", "8"))
+    on_index = wheel("arrays", "2", tag=WASM)
+    index.files |= on_index | dates
+    index.files |= {f"pyodide/{name}": data for name, data in (frames | arrays).items()}
+    others = locked(wheel("frames", "3", tag=NATIVE)), locked(dates)
+    assert gather(*others, locked(on_index), distribution=distribution) == frames | arrays | dates
+    assert gather(locked(on_index), distribution=distribution) == on_index
+    with pytest.raises(MobpackError, match=r'frames was built with arrays 2.*add "arrays==2"'):
+        gather(*others, locked(wheel("arrays", "2.1", tag=WASM)), distribution=distribution)
+
+
 def test_every_package_without_a_wheel_is_named_with_its_remedy(index, gather):
     packages = locked(wheel("torch", "2", tag=NATIVE)), locked(wheel("geo", "3", tag=NATIVE))
     with pytest.raises(MobpackError, match=r'(?s)torch 2 has no wheel.*geo 3.*add "geo==2\.0"'):
@@ -122,7 +139,7 @@ def test_without_pyodide_build_a_binary_wheel_is_reported_and_source_is_refused(
     use_program(None)
     assert pyodide_build.audit(wheel("plain", "1")) == []
     assert "went in unchecked" in pyodide_build.audit(wheel("fast", "1", tag=WASM))[0]
-    with pytest.raises(MobpackError, match=r"old 1 has only source.*needs pyodide-build"):
+    with pytest.raises(MobpackError, match=r"old 1 has source, but.*needs pyodide-build"):
         gather(locked(source_archive("old", "1")))
 
 
@@ -130,12 +147,17 @@ def test_source_is_named_when_there_is_no_cross_build_environment(
     pyodide_bin, use_program, index, gather, tmp_path
 ):
     use_program(pyodide_bin / "pyodide")
-    with pytest.raises(MobpackError, match=r"(?s)old 1 has only source.*xbuildenv` failed.*404"):
+    with pytest.raises(MobpackError, match=r"(?s)old 1 has source, but.*xbuildenv` failed.*404"):
         gather(locked(source_archive("old", "1")))
     assert index.requests == ["/cross-environments.json"]
 
 
-def test_a_source_archive_is_given_to_pyodide_build_once(use_program, index, gather, tmp_path):
+@pytest.mark.parametrize(
+    "native", [{}, wheel("old", "1", tag=NATIVE)], ids=["alone", "with wheels"]
+)
+def test_a_source_archive_is_given_to_pyodide_build_once(
+    use_program, index, gather, tmp_path, native
+):
     """A script stands in for `pyodide`, whose compiler is a download of gigabytes."""
     ((name, data),) = wheel("old", "1", tag=WASM).items()
     log, program = tmp_path / "log", tmp_path / "fake"
@@ -151,7 +173,7 @@ if sys.argv[1] == "build" and "pyproject.toml" in os.listdir(sys.argv[2]):
 """)
     program.chmod(0o755)
     use_program(program)
-    index.files |= source_archive("old", "1")
+    index.files |= source_archive("old", "1") | native
     assert gather(locked(index.files)) == gather(locked(index.files)) == {name: data}
     (installing,) = map(json.loads, log.read_text().splitlines())
     assert installing[:3] == ["xbuildenv", "install", PYODIDE.version]

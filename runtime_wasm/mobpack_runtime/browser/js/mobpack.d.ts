@@ -1848,6 +1848,7 @@ export interface ToolResult {
   name: string;
   content: string;
   is_error?: boolean;
+  images?: (Image | File)[];
 }
 
 export interface ToolResultBlock {

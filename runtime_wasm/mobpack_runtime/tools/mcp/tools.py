@@ -18,6 +18,7 @@ from mobpack_runtime.limits.tools import MAX_MCP_TOOLS
 from mobpack_runtime.schemas import schema_errors
 from mobpack_runtime.store.journal import encode
 from mobpack_runtime.team.definition.types import McpServer
+from mobpack_runtime.tools.mcp.binary import kept_as_file
 from mobpack_runtime.tools.mcp.server import Connect, Server
 
 T = TypeVar("T")
@@ -140,7 +141,11 @@ def _tool(server: Server, listed: _Listed) -> Tool:
         _check_arguments(schema, arguments)
         params = {"name": listed.name, "arguments": arguments}
         result = await _ask(server, "tools/call", params, _Result)
-        parts = [_text_of(block) for block in result.content]
+        files = None if result.is_error else call.files
+        parts = [
+            await kept_as_file(block, listed.name, files, secrets) or _text_of(block)
+            for block in result.content
+        ]
         if result.structured_content is not None and not _says(parts, result.structured_content):
             parts.append(encode(result.structured_content).decode())
         text = secrets.hide("\n".join(parts))
@@ -154,6 +159,7 @@ def _tool(server: Server, listed: _Listed) -> Tool:
         input_schema=schema,
         run=run,
         arguments_type=dict,  # since `run` checks them
+        uses_files=True,
     )
 
 
