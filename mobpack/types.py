@@ -31,7 +31,7 @@ from mobpack_runtime.files.uploads import Uploads
 from mobpack_runtime.messages import File, Native, Reasoning, ToolCall, ToolResult, Usage
 from mobpack_runtime.mob.view import MemberStatus
 from mobpack_runtime.offline.drift import Drift
-from mobpack_runtime.offline.recording import Exchange, RecordedError
+from mobpack_runtime.offline.recording import Exchange, RecordedAnswer, RecordedError
 from mobpack_runtime.providers.catalog import Endpoint
 from mobpack_runtime.providers.model import ModelReply, ModelRequest, ToolSpec
 from mobpack_runtime.runs.file_outputs import RunOutputs
@@ -103,6 +103,7 @@ __all__ = [
     "PublicFile",
     "Reasoning",
     "ReconcileReport",
+    "RecordedAnswer",
     "RecordedError",
     "Removal",
     "ResumeOptions",
