@@ -4,11 +4,10 @@ import asyncio
 from collections.abc import Mapping
 
 import msgspec
-from msgspec import Struct
 
 from mobpack_runtime.engine.budgets import Budgets
 from mobpack_runtime.errors import MobError
-from mobpack_runtime.files import FileChanges, FileTable, StoredFile
+from mobpack_runtime.files import ENDED_TABLES, FileChanges, FileTable, StoredFile
 from mobpack_runtime.files.calls import RunFiles
 from mobpack_runtime.files.contents import Contents
 from mobpack_runtime.files.tables import TableGuard
@@ -16,12 +15,7 @@ from mobpack_runtime.state import events as ev
 from mobpack_runtime.state.log import MobLog
 from mobpack_runtime.store.journal import decode
 
-
-class _EndedRun(Struct):
-    files: FileTable = {}
-
-
-_DETAIL = msgspec.json.Decoder(tuple[_EndedRun, msgspec.Raw])
+_TABLE = msgspec.json.Decoder(FileTable)
 
 
 class MobFiles:
@@ -78,9 +72,8 @@ class MobFiles:
             return  # a message that is yet to be answered may show a replaced one
         tables = [self._root.state.files]
         for log in logs:
-            for key, detail in await log.journal.store.scan(log.prefix + "run/"):
-                run, _ = decode(_DETAIL, detail, key)
-                tables.append(run.files)
+            stored = await log.journal.store.scan(log.prefix + ENDED_TABLES)
+            tables += [decode(_TABLE, table, key) for key, table in stored]
         files = [file for table in tables for file in table.values()]
         wanted = {file.sha256 for file in files} | {file.text_sha256 for file in files}
         await self.contents.store.keep_only(self.contents.home, wanted)

@@ -27,6 +27,7 @@ from msgspec import Struct
 
 IN = "in/"
 OUT = "out/"
+ENDED_TABLES = "run-files/"  # under a mob's prefix, for each ended run that has any files
 
 
 class StoredFile(Struct, frozen=True, omit_defaults=True, gc=False):

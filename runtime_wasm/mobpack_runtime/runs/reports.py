@@ -11,7 +11,7 @@ from mobpack_runtime.engine.budgets import BUDGET_EXHAUSTED, CANCEL_REQUESTED, C
 from mobpack_runtime.engine.people import stored_family
 from mobpack_runtime.engine.questions import Question, pending_questions
 from mobpack_runtime.errors import InputError
-from mobpack_runtime.files import RunFile, outputs_in
+from mobpack_runtime.files import ENDED_TABLES, RunFile, outputs_in
 from mobpack_runtime.runs.outputs import reply_texts, step_output
 from mobpack_runtime.runs.warnings import RunWarning, warnings_of
 from mobpack_runtime.state import events as ev
@@ -57,6 +57,8 @@ def end_run(log: MobLog, run: RunState, error: RunError | None) -> RunSummary:
     for key in [key for key, step in run.steps.items() if step.ended is None]:
         log.record(ev.StepCanceled(run_id, *name_and_place(key)))
     log.journal.put(detail_key(log, run_id), encode((run, log.state.budgets[run_id])))
+    if run.files:  # apart too, so that tidying up need not read every run
+        log.journal.put(log.prefix + ENDED_TABLES + run_id, encode(run.files))
     status: RunStatus
     if error is None:
         status = "completed"

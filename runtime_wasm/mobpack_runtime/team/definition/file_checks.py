@@ -3,10 +3,8 @@
 from collections.abc import Collection, Iterator
 from typing import Any
 
-from mobpack_runtime.documents.media_types import media_type_of
 from mobpack_runtime.errors import InputError
 from mobpack_runtime.files import IN, OUT
-from mobpack_runtime.files.attaching import check_attachable
 from mobpack_runtime.team.definition.diagnostics import Location, Report, quote
 from mobpack_runtime.team.definition.extension import Extension
 from mobpack_runtime.team.definition.file_reads import file_inputs_of, is_file_schema
@@ -87,6 +85,9 @@ def check_file_reference(
 
 
 def check_file_block(path: str, at: Location, report: Report) -> None:
+    from mobpack_runtime.documents.media_types import media_type_of
+    from mobpack_runtime.files.attaching import check_attachable
+
     if not path:
         report.error("missing_field", (*at, "path"), "is missing; name an image or a PDF")
     if not path or "{{" in path:
