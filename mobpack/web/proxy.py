@@ -17,7 +17,7 @@ ROUTE = "/_proxy/{provider}/{path:.*}"
 
 # Model calls only: the same key may also manage files, billing or other keys.
 _MODEL_CALL = re.compile(
-    r"(v1/)?(chat/completions|responses|messages)"
+    r"(v1/)?(chat/completions|responses|messages)|api/chat"
     r"|(v1(beta)?/)?(models|tunedModels)/[\w.-]+:streamGenerateContent",
     re.ASCII,
 )
@@ -83,7 +83,7 @@ class Proxy:
 def _url_of(base_url: str, path: str, *, wants_events: bool) -> str:
     base, _, base_query = base_url.partition("?")
     base = base.rstrip("/")
-    if path.startswith("v1/"):
+    if path.startswith(("v1/", "api/")):
         base = base.removesuffix("/v1")
     query = "&".join(filter(None, [base_query, "alt=sse" if wants_events else ""]))
     return f"{base}/{path}?{query}" if query else f"{base}/{path}"

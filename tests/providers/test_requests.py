@@ -125,7 +125,7 @@ def test_an_image_in_a_result_reaches_each_api_after_the_last_result(provider):
 
 @pytest.mark.filterwarnings("error::UserWarning:google")  # how that SDK takes an unknown enum
 @pytest.mark.parametrize("made_by", APIS)
-@pytest.mark.parametrize("provider", MODELS)
+@pytest.mark.parametrize("provider", APIS)
 def test_requests_fit_the_vendors_types(provider, made_by):
     sampling = {} if provider == "anthropic" else {"temperature": 0.5, "top_p": 0.9}
     tag = TAGS.get(provider, TAGS["openai"])
@@ -138,9 +138,11 @@ def test_requests_fit_the_vendors_types(provider, made_by):
         {"params": ProviderParams(reasoning="off")},
     ):
         body = body_of(provider, ask(messages=conversation(made_by), **fields))
-        if made_by == "openai" and provider in ("openai", "ollama"):  # compatible servers' fields
+        if made_by == provider == "openai":  # compatible servers' fields
             assert body["messages"][-4].pop("reasoning_content") == THOUGHT
             assert body["messages"][-4]["tool_calls"][0].pop("extra_content")
+            for message in body["messages"] if "tools" in body else ():
+                message.pop("reasoning_content", None)
         check_with_sdk(provider, body)
 
 
@@ -256,14 +258,6 @@ def test_a_schema_never_takes_tools_from_an_open_model_until_a_repair():
     repair = body_of("openai", ask(**fields, repairing=True), "qwen3")
     assert repair["response_format"]["json_schema"]["schema"] == VERDICT
     assert repair["tool_choice"] == "none"
-
-
-def test_ollama_gets_its_own_token_field_and_no_tool_choice():
-    request = ask(tools=[WEATHER], may_call_tools=False, params=ProviderParams(max_output_tokens=9))
-    body = body_of("ollama", request)
-    assert body["max_tokens"] == 9
-    assert not body.keys() & {"max_completion_tokens", "tool_choice", "tools"}
-    assert encode("ollama", request).url == "http://127.0.0.1:1/v1/chat/completions"
 
 
 @pytest.mark.parametrize(

@@ -21,6 +21,10 @@ MAX_EVENT_BYTES = 16 << 20
 MAX_STREAM_BYTES = 128 << 20
 MAX_ERROR_BYTES = 64 << 10
 MAX_ERROR_CHARS = 600
+MAX_OFFERED_TOOLS = 128  # to a server that has refused more
+OLLAMA_SPARE_TOKENS = 6_144  # the least room for a reply in a context that is asked for
+OLLAMA_REPLY_TOKENS = 24_576  # a context with so much room is not enlarged
+MAX_OLLAMA_CONTEXT_TOKENS = 131_072
 ANTHROPIC_OUTPUT_TOKENS = 16_384  # that API has no default of its own
 
 MAX_EXAMPLE_STEPS = 50_000  # values that the rehearsal model builds for one schema

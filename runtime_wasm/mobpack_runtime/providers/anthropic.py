@@ -16,6 +16,7 @@ from mobpack_runtime.providers.codec import (
     Target,
     instructions,
     keep_native,
+    least_effort,
     native_items,
     object_arguments,
     parameters,
@@ -40,6 +41,8 @@ _KNOBS = (
     "context",
     "compaction",  # sends nothing: the runtime compacts for every API
 )
+_ON = ("adaptive", "enabled")
+_DROP_OUTDATED = {"block_binding": {"prefix_mismatch_behavior": "drop_block"}}
 _CACHED = {"cache_control": {"type": "ephemeral"}}
 # Claude models up to 4.5 think only within a budget; those after 4.6 refuse one.
 _NEEDS_BUDGET = re.compile(r"claude-(3|[a-z]+-4(?!-([6-9]|\d\d)\b))")
@@ -51,7 +54,13 @@ _NOT_IN_ID = re.compile(r"[^A-Za-z0-9_-]")
 
 def encode(request: ModelRequest, target: Target) -> Call:
     params, knobs = settings(request, ("anthropic",), _KNOBS)
-    thinking = _thinking(params, knobs, target.model)
+    thinking = _thinking(params, knobs, target)
+    betas = ["context-1m-2025-08-07"] if "context" in knobs else []
+    may_think = thinking is None or (isinstance(thinking, dict) and thinking.get("type") in _ON)
+    if target.dialect.binds_thinking and may_think:
+        # The server then drops only those blocks that a change to the conversation has outdated.
+        thinking = (thinking or {"type": "adaptive"}) | _DROP_OUTDATED
+        betas.append("thinking-binding-controls-2026-08-01")
     budget = thinking.get("budget_tokens", 0) if isinstance(thinking, dict) else 0
     caching = knobs.get("cache_control")
     history = _history(request.messages)
@@ -80,6 +89,8 @@ def encode(request: ModelRequest, target: Target) -> Call:
         if not may_use_tools(request, target):
             body["tool_choice"] = {"type": "none"}
     output: Json = {"effort": str(knobs["effort"]).replace("_", "")} if "effort" in knobs else {}
+    if params.reasoning == "off" and target.dialect.refused_efforts == 1:  # it always thinks
+        output.setdefault("effort", "low")
     if (schema := enforced_schema(request, target)) and (closed := closed_schema(schema)):
         output["format"] = {"type": "json_schema", "schema": closed}
     if output:
@@ -91,16 +102,17 @@ def encode(request: ModelRequest, target: Target) -> Call:
     }
     if target.api_key:
         headers["x-api-key"] = target.api_key
-    if "context" in knobs:
-        headers["anthropic-beta"] = "context-1m-2025-08-07"
+    if betas:
+        headers["anthropic-beta"] = ",".join(betas)
     return Call(f"{target.base_url.removesuffix('/v1')}/v1/messages", headers, body)
 
 
-def _thinking(params: ProviderParams, knobs: Json, model: str) -> Any:
+def _thinking(params: ProviderParams, knobs: Json, target: Target) -> Any:
+    model = target.model
     if "thinking" in knobs:
         return knobs["thinking"]
     if params.reasoning == "off":
-        return {"type": "disabled"}
+        return least_effort(target, [{"type": "disabled"}])
     budget = knobs.get("thinking_budget_tokens", params.thinking_budget_tokens)
     if not budget and params.reasoning is None:
         return None

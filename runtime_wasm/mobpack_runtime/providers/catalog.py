@@ -65,7 +65,7 @@ PROVIDERS = {
     ),
     "ollama": Provider(
         account="ollama",
-        codec=f"{__package__}.chat",
+        codec=f"{__package__}.ollama",
         base_url="http://127.0.0.1:11434",
         url_variable="OLLAMA_HOST",
         key_variables=("OLLAMA_API_KEY",),

@@ -1,5 +1,6 @@
-"""OpenAI Chat Completions, as OpenAI, Ollama, vLLM, llama.cpp and OpenRouter each speak it."""
+"""OpenAI Chat Completions, as OpenAI, vLLM, llama.cpp, OpenRouter and others each speak it."""
 
+import re
 from collections.abc import Iterable, Sequence
 from itertools import groupby
 from operator import attrgetter
@@ -8,14 +9,26 @@ from typing import Any
 import msgspec
 from msgspec import Raw, Struct
 
-from mobpack_runtime.messages import File, Image, Message, Native, Text, ToolCall, ToolResult, Usage
+from mobpack_runtime.messages import (
+    File,
+    Image,
+    Message,
+    Native,
+    Reasoning,
+    Text,
+    ToolCall,
+    ToolResult,
+    Usage,
+)
 from mobpack_runtime.providers.codec import (
+    OPENAI_EFFORTS,
     Call,
     Json,
     StreamDecoder,
     Target,
     instructions,
     keep_native,
+    least_effort,
     object_arguments,
     parameters,
     present,
@@ -43,6 +56,7 @@ _KNOBS = (
     "thinking",
     "chat_template_kwargs",
 )
+_KNOWS_ONLY_MAX_TOKENS = re.compile(r"(mi|mini|magi|code|dev)stral|pixtral|deepseek", re.IGNORECASE)
 
 
 class _Kept(Struct, omit_defaults=True):
@@ -57,21 +71,24 @@ _decode_kept = msgspec.json.Decoder(_Kept).decode
 
 def encode(request: ModelRequest, target: Target) -> Call:
     params, knobs = settings(request, ("open_ai", "openai"), _KNOBS)
-    is_ollama = target.provider == "ollama"
+    effort = least_effort(target, OPENAI_EFFORTS) if params.reasoning == "off" else None
     body = present(
         model=target.model,
         messages=_history(instructions(request), request.messages),
         stream=True,
-        stream_options={"include_usage": True},
+        stream_options={"include_usage": True} if target.dialect.takes_stream_options else None,
         temperature=params.temperature,
         top_p=params.top_p,
-        reasoning_effort="none" if params.reasoning == "off" else None,
+        reasoning_effort=effort,
     )
     if params.max_output_tokens:
-        body["max_tokens" if is_ollama else "max_completion_tokens"] = params.max_output_tokens
+        body[_limit_name(target)] = params.max_output_tokens
     body |= {name: knobs[name] for name in _KNOBS if name in knobs}
-    may_call = may_use_tools(request, target)
-    if request.tools and (may_call or not is_ollama):  # Ollama ignores `tool_choice`
+    if any("reasoning_content" in message for message in body["messages"]):
+        from mobpack_runtime.providers.chat_reasoning import settle_reasoning
+
+        settle_reasoning(body["messages"], request)
+    if request.tools:
         body["tools"] = [
             {
                 "type": "function",
@@ -83,13 +100,19 @@ def encode(request: ModelRequest, target: Target) -> Call:
             }
             for tool in request.tools
         ]
-        if not may_call:
+        if not may_use_tools(request, target):
             body["tool_choice"] = "none"
     if schema := openai_format(request, target):
         body["response_format"] = {"type": "json_schema", "json_schema": schema}
-    base = target.base_url.removesuffix("/v1") + "/v1" if is_ollama else target.base_url
     headers = {"authorization": f"Bearer {target.api_key}"} if target.api_key else {}
-    return Call(f"{base}/chat/completions", headers, body)
+    return Call(f"{target.base_url}/chat/completions", headers, body)
+
+
+def _limit_name(target: Target) -> str:
+    is_old = _KNOWS_ONLY_MAX_TOKENS.search(f"{target.base_url} {target.model}") is not None
+    if target.dialect.has_other_limit_name:
+        is_old = not is_old
+    return "max_tokens" if is_old else "max_completion_tokens"
 
 
 def _history(system: str, messages: Sequence[Message]) -> list[Json]:
@@ -159,8 +182,15 @@ class _CallPiece(Struct):
     extra_content: Any = None  # where Gemini's compatible endpoint puts a thought signature
 
 
+class _Part(Struct):
+    """Mistral's content is a list of these."""
+
+    text: str | None = None
+    thinking: "str | list[_Part] | None" = None
+
+
 class _Delta(Struct, gc=False):
-    content: str | None = None
+    content: str | list[_Part] | None = None
     refusal: str | None = None
     reasoning: str | None = None
     reasoning_content: str | None = None
@@ -236,7 +266,9 @@ class Decoder(StreamDecoder):
                     field = "reasoning_content" if delta.reasoning_content else "reasoning"
                     self._reasoning_field = field
                     self._think(thought)
-                if delta.content:
+                if isinstance(delta.content, list):
+                    self._add_parts(delta.content)
+                elif delta.content:
                     self._say(delta.content)
                 if delta.refusal:
                     self._refused = True
@@ -262,6 +294,16 @@ class Decoder(StreamDecoder):
                 cached_tokens=prompt.cached_tokens or 0,
                 reasoning_tokens=completion.reasoning_tokens or 0,
             )
+
+    def _add_parts(self, parts: list[_Part]) -> None:
+        for part in parts:
+            thought = part.thinking
+            if isinstance(thought, list):
+                thought = "".join([inner.text or "" for inner in thought])
+            if thought:
+                self._think(thought)
+            if part.text:
+                self._say(part.text)
 
     def _add_to_call(self, piece: _CallPiece) -> None:
         """Some servers repeat an index or send none, so a new id, or a new name, starts a call."""
@@ -295,8 +337,10 @@ class Decoder(StreamDecoder):
         calls = [ToolCall(c.id, c.name, "".join(c.arguments).strip() or "{}") for c in self._calls]
         fields: Json = {}
         if self._details:
-            fields["reasoning_details"] = self._details
-        elif calls and self._reasoning:  # a model carries its thinking across its own tool calls
+            from mobpack_runtime.providers.chat_reasoning import merged_details
+
+            fields["reasoning_details"] = merged_details(self._details)
+        elif self._reasoning_field == "reasoning_content" or (calls and self._reasoning_field):
             fields[self._reasoning_field] = "".join(self._reasoning)
         on_calls = [call.fields for call in self._calls]
         if not fields and not any(on_calls):

@@ -1,11 +1,8 @@
 """One provider account: its key, its share of concurrency, retries and timeouts."""
 
 import asyncio
-import re
 import time
 from contextlib import closing
-from importlib import import_module
-from typing import cast
 from urllib.parse import urlsplit
 
 import msgspec
@@ -15,8 +12,9 @@ from mobpack_runtime.errors import InputError, ModelError
 from mobpack_runtime.limits import models as limits
 from mobpack_runtime.messages import File
 from mobpack_runtime.ports import Http, HttpResponse, NetworkError
-from mobpack_runtime.providers.catalog import PROVIDERS, Endpoint, Provider
-from mobpack_runtime.providers.codec import Call, Codec, StreamDecoder, Target
+from mobpack_runtime.providers.catalog import Endpoint, Provider
+from mobpack_runtime.providers.codec import Call, Dialect, StreamDecoder, Target
+from mobpack_runtime.providers.encoding import codec_for, encode
 from mobpack_runtime.providers.failures import Failure, asked_wait, failure_from
 from mobpack_runtime.providers.gate import Gate
 from mobpack_runtime.providers.keys import hide, secrets_of
@@ -26,11 +24,6 @@ from mobpack_runtime.providers.retries import Retries, ServerHistory
 from mobpack_runtime.providers.watchdog import Watchdog
 from mobpack_runtime.team.definition.types import ProviderParams
 from mobpack_runtime.urls import is_http_url
-
-_REFUSES_SCHEMA = re.compile(
-    r"response.?format|output.?(config|format)|json.?schema|mime.?type|text\.format|grammar",
-    re.IGNORECASE,
-)
 
 
 class ProviderClient:
@@ -53,10 +46,11 @@ class ProviderClient:
         self._gate = Gate(endpoint.concurrency or provider.concurrency)
         self._idle_seconds = endpoint.idle_seconds or limits.IDLE_SECONDS
         self._history = ServerHistory()
+        self._dialects: dict[tuple[str, str], Dialect] = {}  # by provider and model
 
     def check(self, provider: str, model: str, request: ModelRequest) -> None:
         """Raises InputError for parameters that the API cannot take. Nothing is sent."""
-        _codec(provider).encode(request, Target(provider, model, self._base_url))
+        encode(request, Target(provider, model, self._base_url))
 
     async def complete(
         self, provider: str, model: str, request: ModelRequest, on_delta: OnDelta
@@ -68,14 +62,15 @@ class ProviderClient:
             from mobpack_runtime.providers.result_images import with_images_apart
 
             request = structs.replace(request, messages=with_images_apart(request.messages))
-        target = Target(provider, model, base_url=self._base_url, api_key=self._key)
+        dialect = self._dialects.get((provider, model)) or Dialect()
+        target = Target(provider, model, self._base_url, api_key=self._key, dialect=dialect)
         with closing(Retries(self._history)) as retries:
             return await self._complete(target, request, on_delta, retries)
 
     async def _complete(
         self, target: Target, request: ModelRequest, on_delta: OnDelta, retries: Retries
     ) -> ModelReply:
-        codec = _codec(target.provider)
+        first_dialect = target.dialect
         params = request.params or ProviderParams()
         attempts = 0
         while True:
@@ -84,17 +79,21 @@ class ProviderClient:
             relay = Relay(on_delta, self._key, quiet=params.reasoning in ("silent", "off"))
             try:
                 # Encoded only now, so that a long queue holds no bodies.
-                call = codec.encode(request, target)
+                call = encode(request, target)
                 body = msgspec.json.encode(call.body)
-                decoder = codec.Decoder(relay.delta, params.max_output_tokens)
+                decoder = codec_for(request, target).Decoder(relay.delta, params.max_output_tokens)
                 reply = await self._attempt(call, body, decoder)
                 self._gate.succeed()
                 self._history.note_success()
+                if target.dialect != first_dialect:
+                    self._dialects[target.provider, target.model] = target.dialect
+                if request.tools:
+                    reply = _mended(reply, request, target, relay)
                 return relay.reply(reply, len(body))
             except Failure as caught:
                 failure = caught
-                if target.takes_schemas and _refuses_schema(failure, request):
-                    target = structs.replace(target, takes_schemas=False)
+                if other := _concession(target, request, failure):
+                    target = other
                     relay.withdraw()
                     continue
                 wait = retries.wait_after(failure)
@@ -187,8 +186,29 @@ def _refuse_pdfs(provider: str, request: ModelRequest) -> None:
                 )
 
 
-def _codec(provider: str) -> Codec:
-    return cast(Codec, import_module(PROVIDERS[provider].codec))
+def _mended(reply: ModelReply, request: ModelRequest, target: Target, relay: Relay) -> ModelReply:
+    """Most replies need no mending, and a page then does not fetch the code for it."""
+    text = reply.message.text
+    if not (reply.message.tool_calls or any(tool.name in text for tool in request.tools)):
+        return reply
+    from mobpack_runtime.providers.mending import mend_calls
+
+    mended = mend_calls(reply, request, target)
+    if mended.stop_reason != reply.stop_reason:
+        relay.hold()  # what was shown as text was a call
+    return mended
+
+
+def _concession(target: Target, request: ModelRequest, failure: Failure) -> Target | None:
+    """Another way to put a request that was refused."""
+    if failure.code not in ("bad_request", "context_overflow"):
+        return None
+    from mobpack_runtime.providers.concessions import concessions
+
+    for other in concessions(target, request, failure):
+        if encode(request, other) != encode(request, target):
+            return other
+    return None
 
 
 def _host_of(url: str, provider: Provider) -> str:
@@ -218,11 +238,6 @@ async def _read_failure(response: HttpResponse) -> Failure:
     if (advice := header("x-should-retry")) in ("true", "false"):
         failure.retry = advice == "true"
     return failure
-
-
-def _refuses_schema(failure: Failure, request: ModelRequest) -> bool:
-    refused = request.output_schema is not None and failure.code == "bad_request"
-    return refused and _REFUSES_SCHEMA.search(str(failure)) is not None
 
 
 def _notice(failure: Failure, *, is_outage: bool) -> str:

@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Collection, Iterable, Sequence
-from typing import Any, Protocol
+from typing import Any, Protocol, TypeVar
 
 import msgspec
 from msgspec import Raw, Struct
@@ -16,13 +16,31 @@ from mobpack_runtime.providers.sse import Event, SseDecoder
 from mobpack_runtime.team.definition.types import ProviderParams
 
 Json = dict[str, Any]
+T = TypeVar("T")
 
+OPENAI_EFFORTS = ("none", "minimal", "low")
 # Starts the id that we give to a call which came with none.
 OWN_ID_PREFIX = "call_own"
+
+# OpenAI and Anthropic refuse a tool whose schema starts with one of these.
+_NOT_AT_ROOT = frozenset({"anyOf", "oneOf", "allOf", "not", "enum", "const", "$ref"})
 
 _NO_PARAMS = ProviderParams()
 _decode_items = msgspec.json.Decoder(list[Raw]).decode
 _decode_object = msgspec.json.Decoder(dict[str, Raw]).decode
+
+
+class Dialect(Struct, frozen=True):
+    """What a model's refusals have taught. It holds for later calls too."""
+
+    refused_efforts: int = 0  # how many of the ways to say `reasoning = "off"`
+    binds_thinking: bool = False  # to the conversation that it was made in
+    wants_responses: bool = False
+    gives_summaries: bool = True
+    takes_stream_options: bool = True
+    has_other_limit_name: bool = False
+    max_tools: int | None = None
+    context_tokens: int | None = None
 
 
 class Target(Struct, frozen=True):
@@ -31,6 +49,8 @@ class Target(Struct, frozen=True):
     base_url: str  # with no final slash and no query
     api_key: str = ""
     takes_schemas: bool = True  # False once the server has refused one
+    takes_old_thinking: bool = True  # False once it has refused what it signed earlier
+    dialect: Dialect = Dialect()
 
     def __repr__(self) -> str:
         return f"Target({self.provider}/{self.model})"
@@ -158,7 +178,16 @@ def object_arguments(call: ToolCall) -> str:
 
 
 def parameters(tool: ToolSpec) -> Json:
-    return {"type": "object", "properties": {}, **tool.input_schema}
+    if _NOT_AT_ROOT.isdisjoint(tool.input_schema):
+        return {"type": "object", "properties": {}, **tool.input_schema}
+    from mobpack_runtime.providers.tool_schemas import plain_object
+
+    return plain_object(tool.input_schema, _NOT_AT_ROOT)
+
+
+def least_effort(target: Target, ways: Sequence[T]) -> T | None:
+    """The first way to say `reasoning = "off"` that the model has not refused."""
+    return next(iter(ways[target.dialect.refused_efforts :]), None)
 
 
 def instructions(request: ModelRequest) -> str:

@@ -92,7 +92,7 @@ def _status_named_by(names: list[str]) -> int:
 
 
 def _code_of(status: int, clues: str) -> str:
-    if _NO_CREDIT.search(clues):
+    if status == 402 or _NO_CREDIT.search(clues):
         return "out_of_credit"
     if status == 429:
         return "rate_limited"

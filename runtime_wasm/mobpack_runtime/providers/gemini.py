@@ -20,6 +20,7 @@ from mobpack_runtime.providers.codec import (
     Target,
     instructions,
     keep_native,
+    least_effort,
     native_items,
     object_arguments,
     parameters,
@@ -45,6 +46,7 @@ _KNOBS = (
 )
 # Gemini 3 wants a signature on each turn's first call. This stands in where another model made it.
 _NO_SIGNATURE = "skip_thought_signature_validator"
+_LEAST_BUDGET = 128  # of a model that always thinks
 _BEFORE_3 = re.compile(r"gemini-[12]\b")
 
 
@@ -57,7 +59,7 @@ def encode(request: ModelRequest, target: Target) -> Call:
         temperature=params.temperature,
         topP=knobs.get("top_p", params.top_p),
         topK=knobs.get("top_k"),
-        thinkingConfig=_thinking(params, knobs, is_old) or None,
+        thinkingConfig=_thinking(params, knobs, target, is_old) or None,
     )
     schema = enforced_schema(request, target)
     if schema:
@@ -83,13 +85,13 @@ def encode(request: ModelRequest, target: Target) -> Call:
     return Call(f"{target.base_url.removesuffix('/v1beta')}/{path}", headers, body)
 
 
-def _thinking(params: ProviderParams, knobs: Json, is_old: bool) -> Json:
+def _thinking(params: ProviderParams, knobs: Json, target: Target, is_old: bool) -> Json:
     given = knobs | knobs["thinking"] if isinstance(knobs.get("thinking"), dict) else knobs
     level = given.get("thinking_level")
     budget = given.get("thinking_budget", params.thinking_budget_tokens)
     if params.reasoning == "off":
-        level = None if is_old else "minimal"
-        budget = 0
+        level = None if is_old else least_effort(target, ("minimal", "low"))
+        budget = least_effort(target, (0, _LEAST_BUDGET)) if is_old else None
     return present(
         includeThoughts=given.get("include_thoughts", params.reasoning == "emit" or None),
         thinkingLevel=level and str(level).upper(),

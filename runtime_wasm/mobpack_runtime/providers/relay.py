@@ -35,6 +35,10 @@ class Relay:
         else:
             self._show(kind, text)
 
+    def hold(self) -> None:
+        """Show no more, and in the end show the reply's text in place of what was streamed."""
+        self._held = True
+
     def withdraw(self) -> None:
         if self._tail:
             self._on_delta("restart", "")

@@ -9,12 +9,14 @@ from msgspec import Struct
 
 from mobpack_runtime.messages import File, Image, Message, Native, Text, ToolCall, ToolResult, Usage
 from mobpack_runtime.providers.codec import (
+    OPENAI_EFFORTS,
     Call,
     Json,
     StreamDecoder,
     Target,
     instructions,
     keep_native,
+    least_effort,
     native_items,
     object_arguments,
     parameters,
@@ -30,14 +32,15 @@ API = "openai-responses"
 
 _PASSED_ON = ("store", "prompt_cache_key", "prompt_cache_retention", "chat_template_kwargs")
 _KNOBS = (*_PASSED_ON, "reasoning_effort", "reasoning", "verbosity")
-_NEVER_REASONS = re.compile(r"gpt-[34]")
+_NEVER_REASONS = re.compile(r"(ft:|chat)?gpt-[34]|.*-chat-latest")
 
 
 def encode(request: ModelRequest, target: Target) -> Call:
     params, knobs = settings(request, ("open_ai", "openai"), _KNOBS)
+    effort = least_effort(target, OPENAI_EFFORTS) if params.reasoning == "off" else None
     reasoning = present(
-        effort=knobs.get("reasoning_effort", "none" if params.reasoning == "off" else None),
-        summary="auto" if params.reasoning == "emit" else None,
+        effort=knobs.get("reasoning_effort", effort),
+        summary="auto" if params.reasoning == "emit" and target.dialect.gives_summaries else None,
     )
     text = present(verbosity=knobs.get("verbosity"))
     if schema := openai_format(request, target):

@@ -9,6 +9,7 @@ from mobpack_runtime.providers.model import ModelRequest
 # Models that can be held to a schema and still call tools. An open-weight server enforces a
 # schema with a grammar that no tool call fits; Gemini before version 3 refuses the pair.
 _TAKES_BOTH = re.compile(r"(^|[/:.])(gpt-\d|o\d|chatgpt-|claude-|gemini-(?![12]\b))")
+_CLOSED_MODEL = re.compile(r"(^|[/:.])(gpt-\d|o\d|chatgpt-|claude-|gemini-)")
 _OPENAI_MODEL = re.compile(r"(^|[/:])(gpt-\d|o\d|chatgpt-)")
 
 _PLAIN_KEYWORDS = ("type", "enum", "const", "description", "title")
@@ -30,6 +31,11 @@ def may_use_tools(request: ModelRequest, target: Target) -> bool:
     return not (request.repairing and target.takes_schemas) or bool(
         _TAKES_BOTH.search(target.model)
     )
+
+
+def has_native_calls(target: Target) -> bool:
+    """Whether its calls never arrive as text."""
+    return _CLOSED_MODEL.search(target.model) is not None
 
 
 def is_openai_model(target: Target) -> bool:
