@@ -1,7 +1,6 @@
 """Decides whether the proxy may reach a host, and connects to it."""
 
 import socket
-import ssl
 from base64 import b64encode
 from collections.abc import Collection
 from contextlib import suppress
@@ -12,6 +11,7 @@ from mobpack.confinement.denials import Denials
 from mobpack.confinement.policy import Policy
 from mobpack.confinement.proxy_requests import Request
 from mobpack.platform.proxies import proxy_for
+from mobpack.platform.tls import tls_context
 from mobpack_runtime.limits.confinement import CONNECT_SECONDS
 
 
@@ -72,7 +72,7 @@ def _through(proxy: SplitResult, request: Request) -> tuple[socket.socket, bytes
     place = proxy.hostname or "", proxy.port or (443 if is_secure else 80)
     connection = socket.create_connection(place, CONNECT_SECONDS)
     if is_secure:
-        connection = ssl.create_default_context().wrap_socket(connection, server_hostname=place[0])
+        connection = tls_context().wrap_socket(connection, server_hostname=place[0])
     more = []
     if proxy.username is not None:
         login = f"{unquote(proxy.username)}:{unquote(proxy.password or '')}"

@@ -17,6 +17,7 @@ from nats.aio.client import Client, RawCredentials
 from nats.aio.msg import Msg
 from nats.js import api
 
+from mobpack.platform.tls import tls_context
 from mobpack_runtime.errors import InputError
 from mobpack_runtime.limits import hosts as limits
 from mobpack_runtime.ports import NetworkError
@@ -84,7 +85,9 @@ def _options(url: str) -> dict[str, Any]:
     elif os.environ.get("NATS_NKEY"):
         options["nkeys_seed_str"] = _secret("NATS_NKEY", _SEED, "a user's seed, which starts SU")
     if url.startswith("tls:"):
-        options["tls"] = context = ssl.create_default_context(cafile=os.environ.get("NATS_CA"))
+        authority = os.environ.get("NATS_CA")
+        context = ssl.create_default_context(cafile=authority) if authority else tls_context()
+        options["tls"] = context
         if certificate := os.environ.get("NATS_CERT"):
             context.load_cert_chain(certificate, os.environ.get("NATS_KEY"))
     return options

@@ -3,12 +3,15 @@
 import os
 from collections.abc import AsyncIterator, Mapping
 from contextlib import asynccontextmanager
+from functools import cached_property
 from typing import TYPE_CHECKING
 
 from mobpack_runtime.limits.models import CONNECT_SECONDS
 from mobpack_runtime.ports import HttpResponse, NetworkError
 
 if TYPE_CHECKING:
+    import ssl
+
     import aiohttp
 
 
@@ -18,6 +21,13 @@ class HttpClient:
     def __init__(self) -> None:
         self._session: aiohttp.ClientSession | None = None
         self._proxies: dict[str, str | None] = {}
+
+    @cached_property
+    def _tls(self) -> "ssl.SSLContext":
+        """Made on first use, since it reads every certificate."""
+        from mobpack.platform.tls import tls_context
+
+        return tls_context()
 
     @asynccontextmanager
     async def post(
@@ -39,8 +49,15 @@ class HttpClient:
         try:
             if url not in self._proxies:
                 self._proxies[url] = proxy_for(url)
+            proxy = self._proxies[url]
+            uses_tls = proxy or url.lower().startswith("https:")
             response = await self._session.post(
-                url, data=body, headers=headers, proxy=self._proxies[url], allow_redirects=False
+                url,
+                data=body,
+                headers=headers,
+                proxy=proxy,
+                ssl=self._tls if uses_tls else True,
+                allow_redirects=False,
             )
         except (aiohttp.ClientError, OSError, ValueError) as error:
             raise _network_error(error, self._proxies.get(url)) from None
@@ -79,7 +96,7 @@ def _network_error(error: Exception, proxy: str | None) -> NetworkError:
 
     if isinstance(error, aiohttp.ClientConnectorCertificateError):
         reason = getattr(error.certificate_error, "verify_message", "it is not valid")
-        advice = "for a private authority, set SSL_CERT_FILE"
+        advice = "add a private authority to the system's store, or set SSL_CERT_FILE"
         return NetworkError(f"the certificate was refused: {reason}; {advice}", code="blocked")
     if isinstance(error, aiohttp.ClientSSLError):
         return NetworkError("TLS failed; should the URL start with http://?", code="blocked")

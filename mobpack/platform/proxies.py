@@ -8,6 +8,7 @@ from ipaddress import ip_address, ip_network
 from urllib.parse import urlsplit
 from urllib.request import (
     BaseHandler,
+    HTTPSHandler,
     OpenerDirector,
     ProxyHandler,
     Request,
@@ -61,7 +62,9 @@ def _covers(entry: str, host: str) -> bool:
 
 def url_opener(*handlers: type[BaseHandler]) -> OpenerDirector:
     """An opener of `urllib` that follows the rule, also after a redirect."""
-    return build_opener(_ProxyHandler({}), *handlers)
+    from mobpack.platform.tls import tls_context
+
+    return build_opener(_ProxyHandler({}), HTTPSHandler(context=tls_context()), *handlers)
 
 
 class _ProxyHandler(ProxyHandler):

@@ -160,12 +160,16 @@ async def _session(server: Server) -> AsyncIterator["aiohttp.ClientSession"]:
     import aiohttp
 
     from mobpack.platform.proxies import proxy_for
+    from mobpack.platform.tls import tls_context
 
     proxy = proxy_for(server.url)
     headers = {"Authorization": f"Bearer {server.token}"}
     timeout = aiohttp.ClientTimeout(sock_connect=REQUEST_SECONDS)  # the server bounds each wait
     try:
-        async with aiohttp.ClientSession(headers=headers, timeout=timeout, proxy=proxy) as session:
+        connector = aiohttp.TCPConnector(ssl=tls_context())
+        async with aiohttp.ClientSession(
+            connector=connector, headers=headers, timeout=timeout, proxy=proxy
+        ) as session:
             yield session
     except aiohttp.ClientHttpProxyError as error:  # whose own text holds the proxy's password
         refusal = f"cannot reach {server.url}: the proxy answered HTTP {error.status}"

@@ -14,7 +14,6 @@ from mobpack_runtime.messages import (
     Image,
     Message,
     Native,
-    Reasoning,
     Text,
     ToolCall,
     ToolResult,
