@@ -5,6 +5,8 @@ memory, so that a disk's noise does not hide the difference.
 """
 
 import asyncio
+import subprocess
+import sys
 import tempfile
 import time
 from collections import defaultdict
@@ -20,6 +22,8 @@ from tests.tools.python.helpers import results_in, team
 
 CALLS = 300
 TARGET_MS = 1.0
+FIRST_TARGET_MS = 250
+STARTS = 9
 CODE = """
     def plain(text: str, times: int) -> str:
         "Repeat."
@@ -62,9 +66,34 @@ async def measure(folder: Path) -> dict[str, list[float]]:
     return times
 
 
+FIRST_CALL = """
+import sys, time, mobpack
+from mobpack_runtime.providers.scripted import ScriptedModel, tool_call
+from mobpack_runtime.store.memory import MemoryStore
+
+def done(request):
+    print((time.perf_counter() - began) * 1000)
+    return "done"
+
+model = ScriptedModel([tool_call("plain", text="word", times=1), done])
+began = time.perf_counter()
+mobpack.run(sys.argv[1], "go", model=model, allow=[sys.argv[2]], storage=MemoryStore())
+"""
+
+
+def first_calls(folder: Path) -> dict[str, float]:
+    """Milliseconds from `run` to the first result, in a new process, so with every check."""
+    times = defaultdict(list)
+    for grant in ["python", "python:unconfined"] * STARTS:
+        command = [sys.executable, "-c", FIRST_CALL, folder, grant]
+        times[grant].append(float(subprocess.check_output(command)))
+    return {grant: median(each) for grant, each in times.items()}
+
+
 def main() -> None:
     with tempfile.TemporaryDirectory() as scratch:
         times = asyncio.run(measure(team(Path(scratch), CODE, ["plain", "awaited"])))
+        starts = first_calls(Path(scratch))
     local = median(times["local"][1:])
     print(f"{'ms for a call':18}{'first':>8}{'median':>8}{'p95':>8}{'added':>8}{'ratio':>8}")
     for name, label in LABELS.items():
@@ -73,6 +102,10 @@ def main() -> None:
         figures = "".join(f"{n:8.3f}" for n in (middle, slow, middle - local, middle / local))
         print(f"{label:18}{first:8.1f}{figures}")
     print(f"Target: under {TARGET_MS:g} ms added.")
+    confined = starts["python"]
+    unconfined = starts["python:unconfined"]
+    print(f"ms to the first result: {confined:.0f} confined, {unconfined:.0f} unconfined")
+    print(f"Confinement adds {confined - unconfined:.0f} ms. Target: under {FIRST_TARGET_MS} ms.")
 
 
 if __name__ == "__main__":

@@ -15,18 +15,24 @@ from msgspec import structs
 from mobpack.confinement import variables
 from mobpack.confinement.denials import Denials
 from mobpack.confinement.linux.plan import PLAN_VARIABLE, Plan
-from mobpack.confinement.mounts import INTERPRETER, Layout, layout_of
-from mobpack.confinement.policy import Granted, Policy
+from mobpack.confinement.mounts import INTERPRETER, layout_of
+from mobpack.confinement.policy import Policy
 from mobpack_runtime.errors import RefusedError
 from mobpack_runtime.limits import confinement as limits
 from mobpack_runtime.team.definition.powers import UNCONFINED
 
-# It takes only these two packages from outside the standard library, and not mobpack's `__init__`.
-_LAUNCHER = """
+# Of all outside the standard library, these take only what they name, and not mobpack's `__init__`.
+_FIND_MOBPACK = """
 import os, sys, types
 sys.modules["mobpack"] = types.ModuleType("mobpack")
-sys.modules["mobpack"].__path__ = [sys.argv[2]]
-sys.path.append(os.path.dirname(sys.argv[1]))
+sys.modules["mobpack"].__path__ = [sys.argv[1]]
+"""
+_TRIAL = """
+from mobpack.confinement.linux.trial import main
+main()
+"""
+_LAUNCHER = """
+sys.path.append(os.path.dirname(sys.argv[2]))
 import landlockpy
 sys.path.pop()
 from mobpack.confinement.linux.launcher import main
@@ -60,18 +66,26 @@ class Sandbox:
         words = list(map(str, command))
         if any("\0" in word for word in words):
             raise ValueError("embedded null byte")
-        if self._layout is None:
+        if (layout := self._layout) is None:
             return Launch(words, {**variables.for_unconfined(), **policy.variables})
         from mobpack.confinement.proxy import Proxy
 
-        plan = _plan(self._layout, policy.folder)._replace(
+        plan = Plan(
             command=words,
+            variables={**policy.variables, **variables.for_confined(layout.temporary)},
+            folder=str(policy.folder.resolve()),
+            mounts={str(path): kind for path, kind in sorted(layout.mounts.items())},
             sources={str(place): str(file) for place, file in policy.stand_ins.items()},
-            variables={**policy.variables, **variables.for_confined(self._layout.temporary)},
+            links={str(path): target for path, target in layout.links.items()},
+            owner=os.getpid(),
             proxy=Proxy(policy, self.denials).start(),
             leftovers=str(leftovers) if leftovers else None,
+            memory_bytes=limits.MEMORY_BYTES,
+            max_tasks=limits.MAX_TASKS,
+            max_file_bytes=limits.MAX_FILE_BYTES,
+            watch_seconds=limits.WATCH_SECONDS,
         )
-        return _launch_of(plan)
+        return Launch(_python_running(_LAUNCHER), {PLAN_VARIABLE: json.dumps(plan._asdict())})
 
 
 def require_mechanism(who: str, power: str) -> None:
@@ -97,44 +111,24 @@ def obstacle() -> str | None:
         return "only Linux has the mechanism"
     if find_spec("landlockpy") is None:
         return "the package landlockpy is not installed"
-    nothing = Policy(who="", power="", granted=Granted(), folder=Path("/"))
-    launch = _launch_of(_plan(layout_of(nothing), nothing.folder))
     try:
         tried = subprocess.run(
-            launch.command,
-            env=launch.variables,
+            _python_running(_TRIAL),
+            env={},
             stdin=subprocess.DEVNULL,
             capture_output=True,
             timeout=limits.START_SECONDS,
             start_new_session=True,
         )
     except (OSError, subprocess.TimeoutExpired) as error:
-        return f"its launcher did not run: {type(error).__name__}"
+        return f"its trial did not run: {type(error).__name__}"
     if tried.returncode == 0:
         return None
     said = tried.stderr.decode(errors="replace").strip().rpartition("\n")[2]
-    return f"it needs user namespaces and Landlock: {said.removeprefix('mobpack: ')}"
+    return f"it needs user namespaces and Landlock: {said}"
 
 
-def _plan(layout: Layout, folder: Path) -> Plan:
-    return Plan(
-        command=[],
-        variables={},
-        folder=str(folder.resolve()),
-        mounts={str(path): kind for path, kind in sorted(layout.mounts.items())},
-        links={str(path): target for path, target in layout.links.items()},
-        owner=os.getpid(),
-        proxy=None,
-        leftovers=None,
-        memory_bytes=limits.MEMORY_BYTES,
-        max_tasks=limits.MAX_TASKS,
-        max_file_bytes=limits.MAX_FILE_BYTES,
-        watch_seconds=limits.WATCH_SECONDS,
-    )
-
-
-def _launch_of(plan: Plan) -> Launch:
-    specs = filter(None, map(find_spec, ["landlockpy", "mobpack"]))
+def _python_running(script: str) -> list[str]:
+    specs = filter(None, map(find_spec, ["mobpack", "landlockpy"]))
     folders = [str(Path(spec.origin or "").parent) for spec in specs]
-    command = [str(INTERPRETER), "-I", "-S", "-X", "utf8", "-c", _LAUNCHER, *folders]
-    return Launch(command, {PLAN_VARIABLE: json.dumps(plan._asdict())})
+    return [str(INTERPRETER), "-I", "-S", "-X", "utf8", "-c", _FIND_MOBPACK + script, *folders]

@@ -4,7 +4,7 @@ import errno
 import socket
 import struct
 
-MACHINES = "x86_64", "aarch64"
+from mobpack.confinement.linux.kernel import MACHINES
 
 # Each tuple of numbers is in the order of MACHINES.
 _ARCHITECTURE = 0xC000_003E, 0xC000_00B7

@@ -4,6 +4,8 @@ import ctypes
 import os
 import struct
 
+MACHINES = "x86_64", "aarch64"
+
 NEW_MOUNTS = 0x0002_0000
 NEW_HOST_NAME = 0x0400_0000
 NEW_IPC = 0x0800_0000
@@ -35,6 +37,7 @@ _OPEN_TREE = 428
 _MOVE_MOUNT = 429
 _OPENAT2 = 437
 _MOUNT_SETATTR = 442
+_LANDLOCK_CREATE_RULESET = 444
 _PIVOT_ROOT = {"x86_64": 155, "aarch64": 41}
 
 _libc = ctypes.CDLL(None, use_errno=True)
@@ -54,6 +57,21 @@ def _call(function: str, *arguments: int | str | bytes | None, about: str) -> in
 
 def unshare(namespaces: int) -> None:
     _call("unshare", namespaces, about="make a namespace")
+
+
+def become_own_user() -> None:
+    """The same user as before, but with the right to arrange namespaces of its own."""
+    user = os.geteuid()
+    group = os.getegid()
+    unshare(NEW_USERS | NEW_PROCESSES)
+    settings = {"setgroups": "deny", "uid_map": f"{user} {user} 1", "gid_map": f"{group} {group} 1"}
+    for name, text in settings.items():
+        with open(f"/proc/self/{name}", "w") as file:  # noqa: PTH123 (pathlib is slow to import)
+            file.write(text)
+
+
+def landlock_version() -> int:
+    return _call("syscall", _LANDLOCK_CREATE_RULESET, None, 0, 1, about="use Landlock")
 
 
 def stop_sharing_mounts() -> None:

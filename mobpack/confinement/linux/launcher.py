@@ -47,14 +47,10 @@ def _say(*parts: object) -> None:
 
 
 def _keep(plan: Plan) -> NoReturn:
-    machine = os.uname().machine
-    if machine not in call_filter.MACHINES or sys.maxsize < 1 << 32:
-        raise OSError(f"this kind of processor is not supported: {machine}")
     owner = os.pidfd_open(plan.owner)
     proxy = socket.socket(socket.AF_UNIX)
-    if plan.proxy:
-        proxy.connect(plan.proxy)
-    _become_own_user()
+    proxy.connect(plan.proxy)
+    kernel.become_own_user()
     resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
     signal.signal(signal.SIGINT, signal.SIG_DFL)  # process 1 gets only the signals that it handles
     to_warden, to_keeper = socket.socketpair()
@@ -75,16 +71,6 @@ def _keep(plan: Plan) -> NoReturn:
     _exit_as(int(report or FAILED))
 
 
-def _become_own_user() -> None:
-    """The same user as before, but with the right to arrange namespaces of its own."""
-    user = os.geteuid()
-    group = os.getegid()
-    kernel.unshare(kernel.NEW_USERS | kernel.NEW_PROCESSES)
-    Path("/proc/self/setgroups").write_text("deny")
-    Path("/proc/self/uid_map").write_text(f"{user} {user} 1")
-    Path("/proc/self/gid_map").write_text(f"{group} {group} 1")
-
-
 def _exit_as(code: int) -> NoReturn:
     if code < 0:
         with suppress(OSError):  # SIGKILL has no handler to reset
@@ -95,7 +81,7 @@ def _exit_as(code: int) -> NoReturn:
 
 def _guard(plan: Plan, keeper: socket.socket, proxy: socket.socket) -> NoReturn:
     kernel.unshare(kernel.NEW_MOUNTS | kernel.NEW_NETWORK | kernel.NEW_IPC | kernel.NEW_HOST_NAME)
-    variables = plan.variables | _open_network(plan, proxy)
+    variables = plan.variables | _open_network(proxy)
     rules = root.new_rules()
     _set_limit(resource.RLIMIT_NOFILE, resource.getrlimit(resource.RLIMIT_NOFILE)[1])
     root.enter(plan.mounts, plan.sources, plan.links, plan.memory_bytes)
@@ -129,12 +115,10 @@ def _reap(program: int) -> int | None:
             return None
 
 
-def _open_network(plan: Plan, proxy: socket.socket) -> dict[str, str]:
+def _open_network(proxy: socket.socket) -> dict[str, str]:
     """The network has only a loopback of its own. mobpack answers on one port of it."""
     with proxy, socket.socket() as listener:
         fcntl.ioctl(listener, _SIOCSIFFLAGS, struct.pack("16sH22x", b"lo", _IFF_UP))
-        if not plan.proxy:
-            return {}
         listener.bind(("127.0.0.1", 0))
         listener.listen()
         socket.send_fds(proxy, [b"."], [listener.fileno()])
@@ -158,8 +142,6 @@ def _run(plan: Plan, variables: dict[str, str], restrict: Callable[[], None]) ->
     kernel.drop_capabilities(int(Path("/proc/sys/kernel/cap_last_cap").read_text()))
     restrict()
     kernel.filter_calls(call_filter.instructions(os.uname().machine))
-    if not plan.command:
-        os._exit(0)
     for ignored_by_python in (signal.SIGPIPE, signal.SIGXFSZ):
         signal.signal(ignored_by_python, signal.SIG_DFL)
     os.execve(plan.command[0], plan.command, variables)

@@ -8,16 +8,16 @@ FAILED = 126  # as a shell says that it could not run a program
 
 
 class Plan(NamedTuple):
-    command: list[str]  # none only tries the mechanism
+    command: list[str]
     variables: dict[str, str]
     folder: str
     mounts: dict[str, str]
     links: dict[str, str]
     owner: int  # mobpack's process
-    proxy: str | None  # the socket that takes the listener for the proxy
+    proxy: str  # the socket that takes the listener for the proxy
     leftovers: str | None  # a folder to remove if the owner dies
     memory_bytes: int
     max_tasks: int
     max_file_bytes: int
     watch_seconds: float
-    sources: dict[str, str] = {}  # for each mount that shows another path than its own
+    sources: dict[str, str]  # for each mount that shows another path than its own

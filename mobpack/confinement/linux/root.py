@@ -84,6 +84,6 @@ def restrict(rules: Ruleset, mounts: dict[str, str]) -> None:
 def new_rules() -> Ruleset:
     """Raises OSError. The network is left to its namespace, where a program may serve itself."""
     rules = Ruleset(handled_net=AccessNet.NONE, scoped=Scope.SIGNAL | Scope.ABSTRACT_UNIX_SOCKET)
-    if AccessFS.REFER not in rules.handled_fs:  # without which no file can change its folder
-        raise OSError("Landlock is too old; it needs Linux 5.19")
+    if not rules.handled_fs:
+        raise OSError("Landlock would guard nothing")
     return rules
