@@ -12,6 +12,9 @@ from types import CodeType
 
 Function = ast.FunctionDef | ast.AsyncFunctionDef
 
+# Nothing in a page reads the annotations of these, but for those that `_is_described` finds.
+_NEVER_INSPECTED = ("mobpack_", "_pyodide/_core_docs.py", "pyodide/webloop.py", "tomllib/")
+
 # The table of locations is told in CPython's InternalDocs/code_objects.md.
 _LINE_ONLY = 0b1_1101_000
 _NO_LOCATION = 0b1_1111_000
@@ -20,11 +23,28 @@ _UNITS_IN_AN_ENTRY = 8
 
 def compiled(path: str, source: bytes, optimize: int) -> CodeType:
     tree = ast.parse(source, path)
-    if path.startswith("mobpack_"):
+    if path.startswith(_NEVER_INSPECTED):
+        _drop_typing(tree)
         _drop_descriptions(tree)
     # Only a server and the docs show what an RPC method's docstring says.
     level = 2 if path.startswith("mobpack_runtime/rpc/") else optimize
     return _with_lines_only(compile(tree, path, "exec", dont_inherit=True, optimize=level))
+
+
+def _drop_typing(tree: ast.Module) -> None:
+    """What only a type checker reads: its imports, and the empty methods of a protocol."""
+    for part in ast.walk(tree):
+        if isinstance(part, ast.If) and ast.unparse(part.test) == "TYPE_CHECKING":
+            part.body = [ast.copy_location(ast.Pass(), part)]
+        elif isinstance(part, ast.ClassDef) and "Protocol" in map(ast.unparse, part.bases):
+            kept = [each for each in part.body if not _is_stub(each)]
+            part.body = kept or [ast.copy_location(ast.Pass(), part)]
+
+
+def _is_stub(part: ast.stmt) -> bool:
+    return isinstance(part, Function) and all(
+        isinstance(line, ast.Expr) and isinstance(line.value, ast.Constant) for line in part.body
+    )
 
 
 def _drop_descriptions(tree: ast.Module) -> None:
