@@ -119,7 +119,8 @@ def test_an_image_in_a_result_reaches_each_api_after_the_last_result(provider):
         Message("tool", (ToolResult("b", "draw", "last result"),)),
     ]
     body = body_of(provider, ask(messages=with_images_apart(messages)))
-    check_with_sdk(provider, body)
+    if provider in APIS:  # Ollama's form is checked in test_ollama.py
+        check_with_sdk(provider, body)
     assert str(body).partition("last result")[2].count("cGljdHVyZSEh") == 1
 
 

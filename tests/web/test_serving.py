@@ -85,7 +85,7 @@ def provider():
 @pytest.fixture
 async def post(site, client, provider):
     """Call the proxy as its page would, but for the headers that are given."""
-    held = {name: Endpoint(provider.base_url, KEY) for name in ("openai", "gemini")}
+    held = {name: Endpoint(provider.base_url, KEY) for name in ("openai", "gemini", "ollama")}
     async with serve_site(site, port=0, proxy=held) as link:
         url = str((await client.get(link)).url)
         token = (await (await client.get(f"{url}site.json")).json())["proxy"]["token"]
@@ -97,6 +97,12 @@ async def post(site, client, provider):
             return await client.post(address, json=BODY, headers=headers)
 
         yield post
+
+
+async def test_the_proxy_forwards_ollamas_chat_and_no_other_part_of_its_api(post, provider):
+    await (await post("ollama/api/chat")).read()
+    assert (await post("ollama/api/delete")).status == 404
+    assert provider.paths == ["/api/chat"]
 
 
 async def test_the_proxy_swaps_the_token_for_the_key_and_sends_no_cookie(post, provider):

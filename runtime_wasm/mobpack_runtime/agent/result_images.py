@@ -1,14 +1,17 @@
 """The images in tools' results, on their way to a model."""
 
+from collections.abc import Awaitable, Callable
+
 from msgspec import structs
 
-from mobpack_runtime.agent.session import ReadAttachment
-from mobpack_runtime.messages import Image, Message, ToolResult
+from mobpack_runtime.messages import File, Image, Message, Text, ToolResult
 
 _NOT_SHOWN = "\n[The model's provider refused the image, so it is not shown.]"
 
 
-async def with_images_read(message: Message, read: ReadAttachment) -> Message:
+async def with_images_read(
+    message: Message, read: Callable[[Image | File], Awaitable[Image | File | Text]]
+) -> Message:
     """One that the run no longer has is left out."""
     blocks = []
     for block in message.blocks:
