@@ -9,6 +9,7 @@ TARGETS = [
     "streaming",
     "browser",
     "pack_tools",
+    "tool_files",
     "search",
     "ranking",
     "files",

@@ -7,13 +7,20 @@ import binascii
 import os
 import shutil
 import stat
+import sys
 import time
 from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from .watching import Watch
 
 _OUT = "out"
 _Stamp = tuple[int, ...]
+_Found = dict[str, os.stat_result]
+_MOST_SCANNED = 50  # files; more are watched, where the system can
 _MILLISECOND = 1_000_000
 _COARSEST_TICK = 2_000 * _MILLISECOND  # of any file system's clock
 
@@ -21,8 +28,10 @@ _COARSEST_TICK = 2_000 * _MILLISECOND  # of any file system's clock
 class Outputs:
     """Paths start with `out/`. Methods raise OSError."""
 
-    def __init__(self, root: Path) -> None:
+    def __init__(self, root: Path, most_scanned: int = _MOST_SCANNED) -> None:
         self._root = root
+        self._most_scanned = most_scanned
+        self._watch: Watch | None = None
         self._past = time.time_ns() - _COARSEST_TICK
         self._known: dict[str, _Stamp] = {}
         self.changes()  # what a pack has there itself is no output
@@ -52,8 +61,9 @@ class Outputs:
 
     def changes(self) -> dict[str, int | None]:
         """The size of each file that has changed since the last look, or None if it is gone."""
-        found = dict(self._files_in(_OUT))
-        changed: dict[str, int | None] = dict.fromkeys(self._known.keys() - found.keys())
+        suspects, found = self._look_at_touched() or self._look_at_all()
+        gone = (path for path in suspects - found.keys() if path in self._known)
+        changed: dict[str, int | None] = dict.fromkeys(gone)
         for path, status in found.items():
             if _stamp(status) != self._known.get(path):
                 _check_plain(path, status)
@@ -71,6 +81,34 @@ class Outputs:
         except (OSError, RecursionError):
             return True
 
+    def close(self) -> None:
+        if self._watch is not None:
+            self._watch.close()
+            self._watch = None
+
+    def _look_at_all(self) -> tuple[set[str], _Found]:
+        self.close()
+        if sys.platform == "linux" and len(self._known) >= self._most_scanned:
+            with suppress(ImportError, OSError):
+                from .watching import Watch
+
+                self._watch = Watch(self._root)
+        return set(self._known), dict(self._files_in(_OUT))
+
+    def _look_at_touched(self) -> tuple[set[str], _Found] | None:
+        touched = self._watch.touched() if self._watch else None
+        if touched is None or _OUT in touched:
+            return None
+        found: _Found = {}
+        for path in touched:
+            with suppress(FileNotFoundError, NotADirectoryError):
+                status = os.lstat(self._root / path)
+                if stat.S_ISDIR(status.st_mode):
+                    found.update(self._files_in(path))
+                else:
+                    found[path] = status
+        return touched, found
+
     def _remember(self, path: str) -> None:
         """A time of its own in the past makes even a write within one tick of the clock show."""
         self._past -= _MILLISECOND
@@ -87,9 +125,15 @@ class Outputs:
         if path == _OUT and not os.path.lexists(folder):
             with suppress(OSError):  # a tool may not need its folder
                 folder.mkdir()
+            self.close()
             return
         if folder.is_symlink():
             raise _not_plain(path)
+        if self._watch is not None:
+            try:
+                self._watch.add(path)
+            except OSError:
+                self.close()
         with os.scandir(folder) as entries:
             listed = list(entries)
         for entry in listed:
