@@ -1,11 +1,14 @@
 """Files into and out of a run, in the console and through `mobpack.js`."""
 
+import json
+import re
+
 import pytest
 from playwright.sync_api import expect
 
 from e2e.console_fixtures import *  # noqa: F403
 from e2e.console_fixtures import TOKEN
-from e2e.sites import failure_of, load_mob, plain_host
+from e2e.sites import failure_of, load_mob, plain_host, until
 from tests.documents.samples import PICTURE, docx, paragraph, pdf
 from tests.model_server import Answer, last_text
 
@@ -131,3 +134,52 @@ def test_a_page_gives_and_gets_blobs(page, enter, reader_site):
     assert failure_of(page, "mob.file(report.run_id, '../in/long.txt')")["code"] == "file_not_found"
     page.evaluate("mob.rpc('run/rm', { run_ids: [report.run_id] })")
     assert page.evaluate(STORED_FILES) == []
+
+
+def review_of(body):
+    number = re.search(r'<section number="(\d+)">', last_text(body))[1]
+    finding = {"quote": "pays", "problem": f"={number}+ü", "suggestion": "Cap", "severity": "high"}
+    return Answer(json.dumps({"summary": f"Part {number}", "findings": [finding]}))
+
+
+def test_the_starter_gives_the_clis_files_though_reloaded_in_mid_map(
+    page, visit, enter, author, server, tmp_path
+):
+    clauses = [
+        paragraph(f"Clause {number}", "H1") + paragraph(f"The buyer pays {number} €.")
+        for number in range(1, 9)
+    ]
+    contract = tmp_path / "contract.docx"
+    contract.write_bytes(docx(*clauses))
+    author.mobpack("init", tmp_path / "review", "--template", "document-review")
+    pack = author.pack(tmp_path / "review")
+    server.script = review_of
+    options = "--allow", "python", "--model", "openai/test", "--file", f"doc={contract}", "--json"
+    parked = json.loads(author.mobpack("run", pack, *options, env=server.env, status=4).stdout)
+    answer = f"{parked['questions'][0]['question_id']}=Risks"
+    options = "--allow", "python", "--answer", answer, "--output", tmp_path / "out"
+    author.mobpack("resume", parked["run_id"], *options, env=server.env)
+
+    def stalling(body):
+        is_early = re.search(r'<section number="[1-5]">', last_text(body))
+        return review_of(body) if is_early else Answer(hang=True)
+
+    server.script = stalling
+    console = visit(enter(plain_host(author.site(pack, "--allow", "python"))))
+    console.use(server)
+    page.get_by_role("group", name="Document").locator("input").set_input_files(contract)
+    console.button("Run").click()
+    page.get_by_role("textbox", name="Answer").fill("Risks")
+    server.requests.clear()
+    console.button("Send answer").click()
+    expect(console.step("review")).to_contain_text("5 of 8")
+    until(page, lambda: len(server.requests) == 8)
+    server.script = review_of
+    page.reload()
+    expect(console.step("review")).to_contain_text("8 of 8", timeout=60_000)
+    expect(console.status).to_have_text("Completed", timeout=90_000)  # a tool's worker starts
+    assert len(server.requests) == 8 + 3
+    for name in "findings.csv", "report.md":
+        with page.expect_download() as started:
+            console.button(f"Download {name}").click()
+        assert started.value.path().read_bytes() == (tmp_path / "out" / name).read_bytes()

@@ -115,8 +115,8 @@ function runRow(app, run) {
 
 /** @param {Run} run */
 export function titleOf({ title, flow_id, name, status }) {
-  // A run without a prompt is titled with the start of its parameters' JSON.
-  const values = title.startsWith('{"') ? title.replace(/"[^"]*":|[{}[\]"]/g, "") : "";
+  // A run without a prompt is titled with the start of its parameters' JSON, where a file is "in/NAME".
+  const values = title.startsWith('{"') ? title.replace(/"[^"]*":|"in\/|[{}[\]"]/g, "") : "";
   return values.replace(/,(?! )|\\n/g, " · ") || title.trim() || flow_id || name || `${STATES[status]} run`;
 }
 
