@@ -58,6 +58,7 @@ from mobpack_runtime.services.workgraph.records import Item as WorkGraphItem
 from mobpack_runtime.services.workgraph.records import Snapshot as WorkGraphSnapshot
 from mobpack_runtime.state.events import Edge
 from mobpack_runtime.state.feed import Subscription
+from mobpack_runtime.state.public_events import EventKind
 from mobpack_runtime.state.summaries import RunError
 from mobpack_runtime.store.blobs import BlobStore
 from mobpack_runtime.team import Team
@@ -78,6 +79,7 @@ __all__ = [
     "Drift",
     "Edge",
     "Endpoint",
+    "EventKind",
     "Evidence",
     "Exchange",
     "Failure",

@@ -78,7 +78,9 @@ def test_every_type_in_an_exported_signature_is_exported():
         if kind.__name__ not in STAND_INS
     }
     assert {mobpack.Runtime, mobpack.WorkResult, types.Usage} <= used.keys()
-    assert {kind: place for kind, place in used.items() if kind not in EXPORTS} == {}
+    # The kinds of event are plain dicts, which a program names by their union.
+    named = [*EXPORTS, *typing.get_args(types.EventKind)]
+    assert {kind: place for kind, place in used.items() if kind not in named} == {}
 
 
 def test_type_checkers_see_the_names_that_python_does():
