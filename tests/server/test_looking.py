@@ -5,7 +5,7 @@ import pytest
 from mobpack_runtime.engine.members import MemberSpec
 from mobpack_runtime.errors import MobError
 from mobpack_runtime.mob.runtime import Runtime
-from mobpack_runtime.providers.scripted import ScriptedModel
+from mobpack_runtime.providers.scripted import ScriptedModel, tool_call
 from mobpack_runtime.rpc import Connection
 from mobpack_runtime.rpc.table import all_methods
 from tests.scenarios.world import Gate, World, flow_team, profile, said, step
@@ -33,9 +33,12 @@ async def busy_mob(world, held):
     """Return a value for each parameter that a looking method needs."""
 
     async def answer(request):
-        return await held() if said(request) == "hold" else "ok"
+        if said(request) in ("hi", "hold"):
+            return tool_call("write_file", path="out/a.txt", content="a")
+        is_told_to_hold = any(message.text == "hold" for message in request.messages)
+        return await held() if is_told_to_hold else "ok"
 
-    profiles = {"w": profile(tools={"workgraph": True})}
+    profiles = {"w": profile(tools={"workgraph": True, "files": True})}
     mob = await world.open(flow_team({"s": step(message="hold")}, profiles), answer)
     owner = Connection(world.runtime, mob.team)
 
@@ -58,6 +61,7 @@ async def busy_mob(world, held):
         "schedule_id": schedule.schedule_id,
         "binding_id": binding.binding_id,
         "id": item.id,
+        "name": "a.txt",
     }
 
 
