@@ -1,6 +1,7 @@
 """No method that only looks takes a lock, calls a model or writes, whoever drives the mob."""
 
 import pytest
+from msgspec import structs
 
 from mobpack_runtime.engine.members import MemberSpec
 from mobpack_runtime.errors import MobError
@@ -8,6 +9,7 @@ from mobpack_runtime.mob.runtime import Runtime
 from mobpack_runtime.providers.scripted import ScriptedModel, tool_call
 from mobpack_runtime.rpc import Connection
 from mobpack_runtime.rpc.table import all_methods
+from mobpack_runtime.team.definition.extension import ProfileExtras
 from tests.scenarios.world import Gate, World, flow_team, profile, said, step
 
 LOOKING_SCOPES = ("list", "read_history", "subscribe_events")
@@ -38,8 +40,10 @@ async def busy_mob(world, held):
         is_told_to_hold = any(message.text == "hold" for message in request.messages)
         return await held() if is_told_to_hold else "ok"
 
-    profiles = {"w": profile(tools={"workgraph": True, "files": True})}
-    mob = await world.open(flow_team({"s": step(message="hold")}, profiles), answer)
+    profiles = {"w": profile(tools={"workgraph": True})}
+    team = flow_team({"s": step(message="hold")}, profiles)
+    extension = structs.replace(team.extension, profiles={"w": ProfileExtras(files=True)})
+    mob = await world.open(structs.replace(team, extension=extension), answer)
     owner = Connection(world.runtime, mob.team)
 
     def call(name, **params):
