@@ -100,3 +100,20 @@ async def test_a_placed_members_python_tool_has_the_runs_files(world, tmp_path):
     await mob.run("again")
     assert results(world.model.requests_from("lead")[-1])[-1] == [{}, {}]
     pack.close()
+
+
+async def test_a_tool_on_a_host_is_confined_to_what_that_host_grants(world, tmp_path):
+    files = write(tmp_path / "files", {"granted": "shared", "other": "hush"})
+    reading = "def double(path: str):\n    'Read.'\n    return open(path).read()\n"
+    source = write(tmp_path / "team", {"mobpack.toml": TEAM, "tools/kit.py": reading})
+    pack = await open_pack(build(source, tmp_path / "kit.mobpack").path, world.trust)
+    calls = [tool_call("double", path=str(files / name)) for name in ("granted", "other")]
+    world.allow = ["python", f"read:{files / 'granted'}"]
+    mob = await world.open(await load_team(pack), [*calls, "done"], grants=["python:unconfined"])
+    await mob.spawn(MemberSpec("a", "w", runtime_mode="turn_driven", placement=world.hosts[0].id))
+    await ask(mob, "a", "go")
+
+    granted, other = results(world.model.requests[-1])
+    assert granted == "shared"
+    assert other["message"].endswith(f"--allow read:{files / 'other'}")
+    pack.close()
