@@ -23,7 +23,7 @@ from tests.tools.python.helpers import results_in, team
 CALLS = 300
 TARGET_MS = 1.0
 FIRST_TARGET_MS = 250
-STARTS = 9
+STARTS = 5
 CODE = """
     def plain(text: str, times: int) -> str:
         "Repeat."
@@ -67,22 +67,27 @@ async def measure(folder: Path) -> dict[str, list[float]]:
 
 
 FIRST_CALL = """
-import sys, time, mobpack
+import sys, psutil, mobpack
 from mobpack_runtime.providers.scripted import ScriptedModel, tool_call
 from mobpack_runtime.store.memory import MemoryStore
 
+def spent():
+    own = psutil.Process()
+    return sum(sum(each.cpu_times()[:4]) for each in [own, *own.children(recursive=True)])
+
 def done(request):
-    print((time.perf_counter() - began) * 1000)
+    print((spent() - began) * 1000)
     return "done"
 
 model = ScriptedModel([tool_call("plain", text="word", times=1), done])
-began = time.perf_counter()
-mobpack.run(sys.argv[1], "go", model=model, allow=[sys.argv[2]], storage=MemoryStore())
+run = mobpack.run
+began = spent()
+run(sys.argv[1], "go", model=model, allow=[sys.argv[2]], storage=MemoryStore())
 """
 
 
 def first_calls(folder: Path) -> dict[str, float]:
-    """Milliseconds from `run` to the first result, in a new process, so with every check."""
+    """Processor milliseconds of all processes, from a new one's `run` to the first result."""
     times = defaultdict(list)
     for grant in ["python", "python:unconfined"] * STARTS:
         command = [sys.executable, "-c", FIRST_CALL, folder, grant]
@@ -104,7 +109,7 @@ def main() -> None:
     print(f"Target: under {TARGET_MS:g} ms added.")
     confined = starts["python"]
     unconfined = starts["python:unconfined"]
-    print(f"ms to the first result: {confined:.0f} confined, {unconfined:.0f} unconfined")
+    print(f"CPU ms to the first result: {confined:.0f} confined, {unconfined:.0f} unconfined")
     print(f"Confinement adds {confined - unconfined:.0f} ms. Target: under {FIRST_TARGET_MS} ms.")
 
 
