@@ -116,7 +116,8 @@ def test_it_gets_its_hosts_secrets_and_dependencies(tmp_path, engine, index, mon
         )
         looking = act("[__import__('alpha').VERSION, os.environ['TOKEN']]")
         private, undeclared, given = results(pack, named, other, looking, allow=allow)
-        assert (failed(private), server.seen) == (True, [])
+        assert server.seen == []
+        assert "To permit that, add: --allow" in private["message"]
         assert undeclared["message"].endswith("--allow net:127.0.0.1")
         assert given == ["1.0", "[secret:TOKEN]"]
         assert results(pack, named, allow=[*allow, "net:127.0.0.1"]) == ["hello"]

@@ -28,6 +28,12 @@ async function carry() {
 
 function serve() {
   console.log = console.info = console.debug = console.error;
+  // Only the cause says which address was refused, and Python sees only the message.
+  const plainFetch = fetch;
+  globalThis.fetch = (...request) =>
+    plainFetch(...request).catch((error) => {
+      throw error.cause ? new TypeError(`${error.message}: ${error.cause.message}`) : error;
+    });
   let answerer;
   self.onmessage = async ({ data }) => {
     if (!answerer) return void (answerer = boot(JSON.parse(data)));
