@@ -28,7 +28,7 @@ generate: .venv/ready
 
 pins: .venv/ready
 	uv pip compile --quiet --universal --python-version 3.11 --no-header --no-annotate \
-		--extra mcp --extra nats --extra oci --extra otel --extra serve --group dev \
+		--extra local --extra mcp --extra nats --extra oci --extra otel --extra serve --group dev \
 		pyproject.toml -o requirements-dev.txt
 
 tools: .venv/ready

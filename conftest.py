@@ -10,6 +10,7 @@ from tests.outside_data import OUTSIDE_DATA
 
 IN_CI = bool(os.environ.get("CI"))
 PROVIDER_PREFIXES = ("OPENAI_", "ANTHROPIC_", "GEMINI_", "GOOGLE_API_", "OLLAMA_", "OTEL_")
+SETTING_PREFIXES = (*PROVIDER_PREFIXES, "MOBPACK_LOCAL_")
 
 settings.register_profile(
     "seeded", derandomize=True, deadline=None, suppress_health_check=[HealthCheck.too_slow]
@@ -24,7 +25,7 @@ def pytest_addoption(parser):
 def pytest_configure():
     # A shell starts a background job with Ctrl-C ignored, and tests of Ctrl-C would inherit that.
     signal.signal(signal.SIGINT, signal.default_int_handler)
-    for name in [name for name in os.environ if name.startswith(PROVIDER_PREFIXES)]:
+    for name in [name for name in os.environ if name.startswith(SETTING_PREFIXES)]:
         del os.environ[name]
 
 

@@ -15,6 +15,7 @@ TARGETS = [
     "files",
     "gateway",
     "hosts",
+    "local_model",
 ]
 
 for asked in sys.argv[1:] or ["features"]:

@@ -23,9 +23,12 @@ elif [ -n "${OPENAI_API_KEY:-}" ]; then
   model=openai/gpt-5.5
 elif [ -n "${GEMINI_API_KEY:-}" ]; then
   model=gemini/gemini-3.5-flash
+elif echo "No provider key is set, so this gets a model to run on this machine." &&
+  python -m pip install --quiet "${root}[local]" && python "$root/scripts/fetch_model.py"; then
+  model=local
 else
   model=rehearsal
-  echo "No provider key is set, so this uses --model rehearsal and no model runs."
+  echo "No model can be downloaded, so this uses --model rehearsal and no model runs."
   echo "Set ANTHROPIC_API_KEY, OPENAI_API_KEY or GEMINI_API_KEY for real answers."
 fi
 

@@ -25,6 +25,7 @@ RECIPE = OUTSIDE_DATA / "local-model"
 FOLDER = TEST_CACHE / "local-model"
 PROGRAMS = FOLDER / "llama" / "bin"
 WEIGHTS = FOLDER / "smol-q8.gguf"
+WEIGHTS_WITH_TOOLS = FOLDER / "smol-q8-tools.gguf"
 START_SECONDS = 120
 
 
@@ -54,6 +55,18 @@ def install():
             _run(sys.executable, RECIPE / "to_gguf.py", scratch, full)
             _run(PROGRAMS / "llama-quantize", full, small, "Q8_0", 2)
             shutil.move(small, WEIGHTS)
+
+
+def weights_with_tools():
+    """The same model, with a chat template that offers tools inside its file."""
+    install()
+    if not WEIGHTS_WITH_TOOLS.exists():
+        with tempfile.TemporaryDirectory(dir=FOLDER) as scratch:
+            made = f"{scratch}/tools.gguf"
+            template = ("--chat-template-file", RECIPE / "tools.jinja")
+            _run(sys.executable, "-m", "gguf.scripts.gguf_new_metadata", WEIGHTS, made, *template)
+            shutil.move(made, WEIGHTS_WITH_TOOLS)
+    return WEIGHTS_WITH_TOOLS
 
 
 def _is_ready(port):

@@ -92,6 +92,7 @@ def from_a_stranger(tmp_path):
         (with_topic, {}, "invalid_params", "--param topic=VALUE", "params={'topic': VALUE}"),
         (plain, {"flow": "x"}, "flow_not_found", "main. Give --flow", "flow= with one of"),
         (plain, {"model": None}, "missing_key", "--model rehearsal", "model='rehearsal'"),
+        (plain, {"model": None}, "missing_key", "--model local", "model='local'"),
         (plain, {"model": "x/y"}, "unknown_model", "--model rehearsal", "model='rehearsal'"),
         (with_shell, {}, "not_granted", "add: --allow shell", "allow=['shell']"),
         (unsigned, {}, "unsigned", "--trust-policy permissive", "policy='permissive'"),

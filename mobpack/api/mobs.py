@@ -9,13 +9,12 @@ from os import PathLike
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self
 
+from mobpack.api.models import AllModels
 from mobpack.hosts import Placement
 from mobpack.packs.kept_packs import PacksInFolder
 from mobpack.packs.opening import open_pack
 from mobpack.packs.trust import trust_policy
-from mobpack.platform.endpoints import endpoints_from_environment
 from mobpack.platform.home import user_folder
-from mobpack.platform.http import HttpClient
 from mobpack.platform.sqlite_store import SqliteStore
 from mobpack.platform.telemetry import tracer_from_environment
 from mobpack.tools import FEATURES, stored_powers
@@ -27,7 +26,6 @@ from mobpack_runtime.engine.setup import MobOptions
 from mobpack_runtime.errors import InputError, StoreError
 from mobpack_runtime.mob.handle import Mob
 from mobpack_runtime.mob.runtime import Runtime, default_mob_name
-from mobpack_runtime.model_router import ModelRouter
 from mobpack_runtime.ports import Store
 from mobpack_runtime.providers.model import Model
 from mobpack_runtime.state.summaries import stored_summaries
@@ -64,6 +62,7 @@ class Host:
     features: Sequence[FeatureFactory] = ()
     allow: Collection[str] = ()
     trust: TrustPolicy | None = None  # None is the user's trust store, strictly
+    local_models: Collection[str] | None = None  # the ids `local/...` that may run; None is any
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -105,10 +104,13 @@ async def open_runtime(host: Host) -> AsyncIterator[Runtime]:
             stack.push_async_callback(_finish_copying, kept_packs, store)
         hosts = Placement(store, own_model=host.default_llm_client is not None)
         stack.push_async_callback(hosts.close)
+        model = host.default_llm_client
+        if model is None:
+            model = await stack.enter_async_context(open_providers(host.local_models))
         yield await stack.enter_async_context(
             Runtime(
                 store=store,
-                model=host.default_llm_client or await stack.enter_async_context(open_providers()),
+                model=model,
                 kept_packs=kept_packs,
                 tools=host.tools,
                 features=(*FEATURES, python_tools, *host.features),
@@ -143,12 +145,12 @@ async def _finish_copying(kept_packs: PacksInFolder, store: Store) -> None:
 
 
 @asynccontextmanager
-async def open_providers() -> AsyncIterator[Model]:
-    http = HttpClient()
+async def open_providers(local_models: Collection[str] | None = None) -> AsyncIterator[Model]:
+    models = AllModels(local_models)
     try:
-        yield ModelRouter(http, endpoints_from_environment())
+        yield models
     finally:
-        await http.close()
+        await models.close()
 
 
 @asynccontextmanager

@@ -18,7 +18,8 @@ REMEDIES: RemedyTable = {
     "other_flows": "Pass flow= with one of them.",
     "no_flows": "Leave out flow=.",
     "no_provider": "To try the team with no model, pass model='rehearsal'.",
-    "missing_key": "Or try the team without a model with model='rehearsal'.",
+    "missing_key": "Or run a model on this machine with model='local', "
+    "or try the team without one with model='rehearsal'.",
     "not_a_case": "Correct it, or record it again.",
     # Removing
     "cancel_first": lambda facts: f"Call mobpack.cancel({facts['run_id']!r}).",

@@ -15,6 +15,7 @@ from typing import TYPE_CHECKING, Any, TypedDict, Unpack
 
 from mobpack.api.forms import plain_form
 from mobpack.api.mobs import Host, Storage, TeamSource, open_runtime, open_team_and_warn
+from mobpack.api.models import fetch_weights, id_to_store
 from mobpack_runtime.agent.tools import Tool
 from mobpack_runtime.engine.approvals import Decision
 from mobpack_runtime.engine.context import FeatureFactory
@@ -168,13 +169,16 @@ async def run_async(
             flow=options.get("flow"),
             prompt=prompt,
             params=options.get("params"),
-            model=model if isinstance(model, str) else None,
+            model=id_to_store(model) if isinstance(model, str) else None,
             mob=options.get("mob"),
             files=options.get("files"),
             hosts=await reachable_hosts(runtime) if options.get("hosts") else (),
         )
         if options.get("detach"):
             return await runtime.runs.store(team, request)
+        if host.default_llm_client is None and not request.hosts:
+            runtime.check_team(team)
+            await fetch_weights(team, request.model)
         run = await runtime.runs.start(team, request, subscribe=_is_watched(options))
         return await _delivered(await see_through(run, options), runtime, options)
 

@@ -45,7 +45,6 @@ class LiveView:
 
     def __enter__(self) -> Self:
         self._is_open = True
-        self._live.start()
         return self
 
     def __exit__(self, *_: object) -> None:
@@ -77,6 +76,8 @@ class LiveView:
         if self._held is not None:
             self._held.append(event)
             return
+        if self._is_open:
+            self._live.start()  # only now, as a download may have had the screen until the run
         kind = event["kind"]
         match kind["type"]:
             case _ if kind.get("serves_map"):

@@ -249,6 +249,8 @@ async def member_host(
     from mobpack.hosts.broker import Broker
 
     host = host or Host()
+    # A controller chooses no path on this machine, and no download.
+    host = replace(host, local_models=host.local_models or ())
     storage = host.storage or user_folder("data") / "host.sqlite3"
     downloads = user_folder("cache") / "host-packs"
     async with AsyncExitStack() as stack:

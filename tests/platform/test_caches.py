@@ -34,6 +34,7 @@ def entries(name, days):
         entry(f"downloads/v1/{name}.mobpack", days=days),
         entry(f"host-packs/{name}.mobpack", days=days),
         entry(f"python/{name}", days=days, is_folder=True),
+        entry(f"models/{name}", days=days, is_folder=True),
         entry(f"web/downloads/{name}", days=days),
         entry(f"web/built/{name}", days=days, is_folder=True),
     ]

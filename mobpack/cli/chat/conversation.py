@@ -9,6 +9,7 @@ from functools import partial
 
 from msgspec import structs
 
+from mobpack.api.models import fetch_weights
 from mobpack.api.runs import ResumeOptions, see_through
 from mobpack.cli.asking import PlainLines, ReadLine, ask_approval, ask_question
 from mobpack.cli.chat.attachments import Attachments
@@ -68,6 +69,7 @@ class Conversation:
     async def hold(self) -> int:
         """Until the input ends. Return the exit status."""
         self._check_can_run()
+        await fetch_weights(self._team, self._request.model)
         mob = await self._runtime.open_mob(self._team, self._request.mob)
         unfinished = (await self._runtime.look_at(mob.id)).unfinished_runs()
         if self._is_at_terminal:

@@ -7,6 +7,7 @@ import click
 
 from mobpack.api.forms import wait_for
 from mobpack.api.mobs import open_runtime, open_team
+from mobpack.api.models import id_to_store
 from mobpack.api.runs import host_for
 from mobpack.cli.chat.attachments import Attachments
 from mobpack.cli.chat.conversation import Conversation
@@ -32,7 +33,7 @@ _PASSING_MOB = "chat"  # in a store of its own, which ends with the command
 @click.option("--param", "params", multiple=True, metavar="K=V", help="An input of every message.")
 @click.option("--file", "files", multiple=True, metavar="NAME=PATH", help="Attach a file.")
 @output_options
-@click.option("--model", "-m", help="provider/model for every member, or 'rehearsal'.")
+@click.option("--model", "-m", help="provider/model for all members, 'local' or 'rehearsal'.")
 @allow_option
 @limit_option
 @trust_options
@@ -66,7 +67,7 @@ def chat_command(
             request = RunRequest(
                 flow=flow,
                 params=typed_params(team.input_schema, texts),
-                model=model,
+                model=id_to_store(model),
                 mob=_PASSING_MOB if mob is None else mob,
             )
             conversation = Conversation(

@@ -8,6 +8,7 @@ import click
 from mobpack.api import runs as running
 from mobpack.api.forms import wait_for
 from mobpack.api.mobs import open_providers, open_team
+from mobpack.api.models import fetch_weights
 from mobpack.cli.driving import drive, resume_command_line
 from mobpack.cli.options import LOCAL_PATH, PATH, trust_options
 from mobpack.cli.output import (
@@ -46,7 +47,7 @@ from mobpack_signing.trust import TrustPolicy
 @click.option(
     "--file", "file_pairs", multiple=True, metavar="K=PATH", help="A file for an input. Repeatable."
 )
-@click.option("--model", "-m", help="provider/model for every member, or 'rehearsal'.")
+@click.option("--model", "-m", help="provider/model for all members, 'local' or 'rehearsal'.")
 @click.option("--mob", metavar="NAME", help="Keep the members, so that they remember this run.")
 @click.option("--hosts", is_flag=True, help="Spread the members over the bound hosts.")
 @click.option("--detach", is_flag=True, help="Only store the run, for `mobpack serve` to run.")
@@ -123,6 +124,8 @@ def run_command(
             options["params"] = given | typed_params(team.input_schema, texts)
             for warning in team.pack.warnings if team.pack else ():
                 note(f"warning: {warning}")
+            if record and not replay:
+                await fetch_weights(team, model)
             if record or replay:
                 return await _run_with_recording(team, options, files, record, replay)
             return await running.run_async(team, **options)

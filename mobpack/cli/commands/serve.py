@@ -10,6 +10,7 @@ from contextlib import suppress
 import click
 
 from mobpack.api.mobs import Host, open_runtime, open_team
+from mobpack.api.models import fetch_weights, id_to_store
 from mobpack.cli.options import PATH, trust_options
 from mobpack.cli.output import note
 from mobpack.cli.remedies import explain
@@ -17,7 +18,7 @@ from mobpack.cli.run_options import allow_option, limit_option
 from mobpack.platform.extras import require_extra
 from mobpack.server.service import Service
 from mobpack_runtime.engine.setup import MobOptions
-from mobpack_runtime.errors import InputError
+from mobpack_runtime.errors import InputError, ModelError
 from mobpack_runtime.limits import server as defaults
 from mobpack_runtime.limits.runs import Limits
 from mobpack_runtime.mob.runtime import default_mob_name
@@ -54,7 +55,7 @@ _HOST_NAME = re.compile(r"[\w.-]+|\[[\da-f:.]+\]|[\da-f]*:[\da-f]*:[\da-f:.]*", 
     help="How long work may go on after SIGTERM.",
 )
 @click.option("--mob", metavar="NAME", help="The mob to keep open. Default: the team's name.")
-@click.option("--model", "-m", help="provider/model for every member, or 'rehearsal'.")
+@click.option("--model", "-m", help="provider/model for all members, 'local' or 'rehearsal'.")
 @allow_option
 @limit_option
 @trust_options
@@ -93,7 +94,13 @@ def serve_command(
         require_extra("mcp", "MCP servers", "mcp")
     else:
         require_extra("serve", "HTTP servers", "starlette", "uvicorn", "httptools")
-    settings = Host(options=MobOptions(limits=limits, model=model), allow=allow, trust=trust)
+    model = id_to_store(model)
+    settings = Host(
+        options=MobOptions(limits=limits, model=model),
+        allow=allow,
+        trust=trust,
+        local_models=[model] if model else [],  # a caller chooses no path and no download
+    )
     if as_mcp:
         from mobpack.server.mcp_tools import serve_mcp
 
@@ -114,7 +121,12 @@ async def _serve(
             note(f"warning: {warning}")
         try:
             runtime.setup.check_models(team, team.definition.profiles, settings.options.model)
-        except InputError as error:  # a run may name another model, or have its members on hosts
+            await fetch_weights(team, settings.options.model)
+        except (
+            InputError,
+            ModelError,
+        ) as error:
+            # A run may name another model, or have its members on hosts.
             note(f"warning: {explain(error)}")
         service = Service(runtime, team, mob or default_mob_name(team), _log, explain)
         if await service.has_clash():

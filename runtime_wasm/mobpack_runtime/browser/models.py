@@ -15,6 +15,7 @@ from mobpack_runtime.model_router import Endpoint, ModelRouter
 from mobpack_runtime.ports import Http
 from mobpack_runtime.providers.catalog import PROVIDERS, REHEARSAL, split_model
 from mobpack_runtime.providers.model import Model, ModelReply, ModelRequest, OnDelta
+from mobpack_runtime.team.definition.models import is_local
 from mobpack_runtime.team.definition.types import ProviderParams
 
 PAGE = "page"
@@ -108,6 +109,11 @@ class SiteModel:
         self, model: str, addresses: Addresses, params: ProviderParams | None = None
     ) -> ModelRouter:
         """Raises InputError."""
+        if is_local(model):
+            raise InputError(
+                f"a page cannot run the model {model!r}; choose another, or use a terminal",
+                code="unknown_model",
+            )
         provider = split_model(model)[0] if model != REHEARSAL else REHEARSAL
         address = addresses.get(provider) or Address(provider, url="", has_secret=False)
         server = (address.account, address.url)

@@ -4,6 +4,8 @@ from mobpack_runtime.team.definition.extension import ProfileExtras
 from mobpack_runtime.team.definition.types import Definition, Profile, Provider
 
 REHEARSAL = "rehearsal"
+# Not among the prefixes, so that no definition can name a path or a download with `local/...`.
+LOCAL = "local"
 # The prefixes of a model id, each with the nearest provider that Meerkat has a name for.
 PREFIXES: dict[str, Provider] = {
     "anthropic": "anthropic",
@@ -13,6 +15,10 @@ PREFIXES: dict[str, Provider] = {
     "ollama": "self_hosted",
 }
 _FAMILIES = {"claude": "anthropic", "gpt": "openai", "gemini": "gemini"}
+
+
+def is_local(model: str) -> bool:
+    return model.partition("/")[0] == LOCAL
 
 
 def split_model(written: str) -> tuple[str | None, str]:
@@ -30,7 +36,7 @@ def full_model_id(profile: Profile, extras: ProfileExtras, definition: Definitio
     provider = extras.provider or profile.provider or (custom and custom.provider)
     if provider:
         return f"{'openai' if provider == 'open_a_i' else provider}/{profile.model}"
-    if profile.model == REHEARSAL:
-        return REHEARSAL
+    if profile.model in (REHEARSAL, LOCAL):
+        return profile.model
     implied, bare = split_model(profile.model)
     return implied and f"{implied}/{bare}"

@@ -6,7 +6,13 @@ from collections.abc import Collection
 from mobpack_runtime.team.definition.diagnostics import Location, Report, quote
 from mobpack_runtime.team.definition.extension import Extension
 from mobpack_runtime.team.definition.layout import DEFINITION, EXTENSION
-from mobpack_runtime.team.definition.models import PREFIXES, REHEARSAL, full_model_id
+from mobpack_runtime.team.definition.models import (
+    LOCAL,
+    PREFIXES,
+    REHEARSAL,
+    full_model_id,
+    is_local,
+)
 from mobpack_runtime.team.definition.powers import UNCONFINED, host_of, is_host
 from mobpack_runtime.team.definition.types import Definition, ExternalBackend, McpServer, Profile
 
@@ -87,10 +93,13 @@ def _check_profile(
 
 
 def _check_model(written: str, model: str | None, at: Location, report: Report) -> None:
-    if model is None or not written.strip():
+    if model is None and is_local(written):
+        remedy = f"write {quote(LOCAL)}, and whoever runs the team chooses the weights"
+        report.error("unknown_model", at, f"a team cannot name {quote(written)}; {remedy}")
+    elif model is None or not written.strip():
         remedy = f"write PROVIDER/MODEL, where PROVIDER is one of {', '.join(PREFIXES)}"
         report.error("unknown_model", at, f"{quote(written)} names no provider; {remedy}")
-    elif model != REHEARSAL and model.partition("/")[0] not in PREFIXES:
+    elif model not in (REHEARSAL, LOCAL) and model.partition("/")[0] not in PREFIXES:
         remedy = "run it with the model openai/NAME and OPENAI_BASE_URL"
         report.warning("hosted_model", at, f"{quote(model)} is its host's to supply; {remedy}")
 
