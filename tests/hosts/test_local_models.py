@@ -16,5 +16,6 @@ async def test_a_controller_names_no_file_on_a_host(nats_url, tmp_path):
         async with mobpack.open_runtime(mobpack.Host()) as runtime:
             await runtime.setup.hosts.bind(host.descriptor)
         model = f"local/{tmp_path}/small.gguf"
-        with pytest.raises(mobpack.MobpackError, match="is not offered here"):
-            await mobpack.run_async(pack.path, "Go", model=model, hosts=True, trust=trust)
+        with pytest.warns(mobpack.PackWarning, match="not signed"):
+            report = await mobpack.run_async(pack.path, "Go", model=model, hosts=True, trust=trust)
+    assert "is not offered here" in report.error.message

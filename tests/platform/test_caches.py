@@ -34,10 +34,18 @@ def entries(name, days):
         entry(f"downloads/v1/{name}.mobpack", days=days),
         entry(f"host-packs/{name}.mobpack", days=days),
         entry(f"python/{name}", days=days, is_folder=True),
-        entry(f"models/{name}", days=days, is_folder=True),
         entry(f"web/downloads/{name}", days=days),
         entry(f"web/built/{name}", days=days, is_folder=True),
     ]
+
+
+def test_a_model_goes_once_it_is_old_and_no_engine_has_it():
+    model = entry("models/small", days=40, is_folder=True)
+    use = FolderUse(model)
+    assert trim_caches(0) == 0
+    use.close()
+    assert trim_caches(30 * DAY) == 0
+    assert trim_caches(0) == 100
 
 
 def test_old_entries_go_and_recent_ones_stay():
