@@ -191,14 +191,17 @@ class ToolWheels:
         if path := self._kept(file, sha256):
             return path
         self._progress(f"Downloading {file}")
-        kind = ["--only-binary=:all:", *WHEEL_PLATFORM] if file.endswith(".whl") else []
-        kind = kind or [f"--no-binary={package.name}"]
+        if file.endswith(".whl"):
+            kind = ["--only-binary=:all:", *WHEEL_PLATFORM]
+            builds = None
+        else:
+            kind = [f"--no-binary={package.name}"]
+            builds = self._granted  # pip runs a source archive to learn its name
         command = [*pip(), "download", "--quiet", "--no-deps", "--require-hashes", *kind]
         with scratch_folder() as scratch:
             line = requirement_lines([replace(package, files={file: sha256}, marker="")])
             Path(scratch, "locked.txt").write_bytes(line.encode())
             command += ["--requirement", "locked.txt", "--dest", "got"]
-            builds = None if kind else self._granted  # pip runs a source archive to learn its name
             problem = f"cannot download {file}."
             run_installer(command, Path(scratch), problem, "download_failed", builds=builds)
             got = made_in(scratch, next(Path(scratch, "got").iterdir()))
