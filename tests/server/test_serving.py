@@ -236,4 +236,4 @@ def test_schemathesis_finds_no_server_error(pack, tmp_path):
             *("--phases", "examples,coverage,fuzzing", "--exclude-operation-id", "mob_stream"),
         ]
         done = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True)
-        assert done.returncode == 0 and "Tested: 25" in done.stdout, done.stdout + done.stderr
+        assert done.returncode == 0 and "Tested: 31" in done.stdout, done.stdout + done.stderr
