@@ -16,6 +16,8 @@ from mobpack_runtime.providers.model import ModelReply, ModelRequest, OnDelta
 from mobpack_runtime.team.definition.models import LOCAL
 from mobpack_runtime.team.definition.types import ProviderParams
 
+_REPLY_TOKENS = 4_096  # a small model can repeat itself without end, while all others wait
+
 
 def _require_engine() -> None:
     require_extra("local", "local models", "filelock", "huggingface_hub", "xllamacpp")
@@ -56,7 +58,7 @@ class LocalModels:
                 f"{request.model} reads only text, and was given an image or a file",
                 code="bad_request",
             )
-        params = with_thinking_set(request.params or ProviderParams())
+        params = with_local_defaults(request.params or ProviderParams())
         return await engine.complete(structs.replace(request, params=params), on_delta)
 
     async def close(self) -> None:
@@ -81,7 +83,7 @@ class LocalModels:
         return self._by_id[model]
 
 
-def with_thinking_set(params: ProviderParams) -> ProviderParams:
+def with_local_defaults(params: ProviderParams) -> ProviderParams:
     """Thinking takes minutes on a laptop, so a model does it only where a profile asks."""
     tag = params.provider_tag or {}
     if tag.get("provider") != "open_ai":
@@ -89,4 +91,8 @@ def with_thinking_set(params: ProviderParams) -> ProviderParams:
     thinking = {"enable_thinking": params.reasoning in ("emit", "silent")}
     given = tag.get("chat_template_kwargs")
     for_template = thinking | given if isinstance(given, dict) else thinking
-    return structs.replace(params, provider_tag=tag | {"chat_template_kwargs": for_template})
+    return structs.replace(
+        params,
+        max_output_tokens=params.max_output_tokens or _REPLY_TOKENS,
+        provider_tag=tag | {"chat_template_kwargs": for_template},
+    )

@@ -4,7 +4,7 @@ import pytest
 
 from mobpack import ModelError
 from mobpack.local.engine import CHAT_COMPLETIONS, chat_client
-from mobpack.local.models import with_thinking_set
+from mobpack.local.models import with_local_defaults
 from mobpack.platform.http import HttpClient
 from mobpack_runtime.messages import Message, Text
 from mobpack_runtime.providers.model import ModelRequest
@@ -36,8 +36,16 @@ async def call(server, params=None):
 )
 async def test_a_model_thinks_only_if_its_profile_asks(params, sent):
     with ModelServer("Fine.") as server:
-        await call(server, with_thinking_set(ProviderParams(**params)))
+        await call(server, with_local_defaults(ProviderParams(**params)))
     assert server.requests[0]["chat_template_kwargs"] == sent
+
+
+@pytest.mark.parametrize(("asked", "sent"), [(None, 4_096), (9_000, 9_000)])
+async def test_a_reply_always_has_a_limit(asked, sent):
+    with ModelServer("Fine.") as server:
+        await call(server, with_local_defaults(ProviderParams(max_output_tokens=asked)))
+    body = server.requests[0]
+    assert body.get("max_completion_tokens", body.get("max_tokens")) == sent
 
 
 async def test_an_error_of_the_engine_is_not_waited_out():
