@@ -198,6 +198,7 @@ class RecordFiles(FileCall, frozen=True):
     """The answer is false if a content has to be sent again."""
 
     hashes: dict[str, str | None]  # by path; None removes
+    bases: dict[str, str | None]  # what the run must have at these paths
 
 
 class Refusal(Struct, frozen=True, array_like=True):

@@ -8,7 +8,7 @@ from typing import Any
 from mobpack.hosts import protocol
 from mobpack_runtime.errors import MobError, MobpackError
 from mobpack_runtime.files import FileChanges, FileTable, StoredFile
-from mobpack_runtime.files.calls import RunFiles
+from mobpack_runtime.files.calls import Bases, RunFiles
 from mobpack_runtime.files.contents import Contents
 from mobpack_runtime.files.names import check_output_path
 from mobpack_runtime.files.ports import content_is_gone
@@ -62,7 +62,7 @@ class FetchedFiles:
             offset += len(piece)
             yield piece
 
-    async def record(self, changes: FileChanges) -> None:
+    async def record(self, changes: FileChanges, bases: Bases) -> None:
         """The controller has committed them before this host records the call's result."""
         hashes = {
             path: file.sha256 if file else None
@@ -74,7 +74,7 @@ class FetchedFiles:
             for path, sha256 in hashes.items():
                 if sha256 is not None:
                     await self._hand_over(path, sha256)
-            is_recorded = await self._answer(protocol.RecordFiles, bool, hashes)
+            is_recorded = await self._answer(protocol.RecordFiles, bool, hashes, dict(bases))
 
     async def _hand_over(self, path: str, sha256: str) -> None:
         offset: int | None = 0
@@ -110,6 +110,7 @@ class ServedFiles:
         self._run = run
         self._readable: set[str] = set()
         self._arriving: dict[tuple[str, str], _Arriving] = {}  # by path and hash
+        self._last_recorded: object = None
 
     async def answer(self, call: protocol.FileCall) -> object:
         try:
@@ -154,6 +155,8 @@ class ServedFiles:
         return None
 
     async def _record(self, call: protocol.RecordFiles) -> bool:
+        if call.bases and (call.hashes, call.bases) == self._last_recorded:
+            return True  # its answer was lost, and it would conflict with itself
         changes: FileChanges = {}
         for path, sha256 in call.hashes.items():
             check_output_path(path)
@@ -163,7 +166,8 @@ class ServedFiles:
                 changes[path] = arriving.stored.result()
             else:
                 return False
-        await self._run.record(changes)
+        await self._run.record(changes, call.bases)
+        self._last_recorded = (call.hashes, call.bases)
         return True
 
     async def close(self) -> None:

@@ -5,7 +5,7 @@ import pytest
 from mobpack.hosts import protocol
 from mobpack.hosts.run_files import FetchedFiles, ServedFiles
 from mobpack_runtime.errors import MobError
-from mobpack_runtime.files.calls import CallFiles
+from mobpack_runtime.files.calls import CallFiles, check_unchanged
 from mobpack_runtime.files.contents import Contents
 from mobpack_runtime.files.in_store import FilesInStore
 from mobpack_runtime.files.sources import joined, pieces_of
@@ -27,7 +27,8 @@ class Controller:
     async def table(self):
         return self.files
 
-    async def record(self, changes):
+    async def record(self, changes, bases):
+        check_unchanged(self.files, bases)
         self.files.update(changes)
 
     async def ask(self, kind, _answer, *fields):
@@ -54,6 +55,20 @@ async def test_an_output_arrives_whole(restart_at, data):
     await files.commit()
     assert controller.files == {"out/a.bin": written}
     assert await joined(controller.on_a_host().read(written)) == data
+
+
+async def test_of_two_hosts_that_change_one_file_neither_undoes_the_other():
+    controller = Controller()
+    hosts = [controller.on_a_host(), controller.on_a_host()]
+    written = []
+    for files, line in zip(hosts, (b"first", b"second"), strict=True):
+        written.append(await files.write("out/log", pieces_of(line)))
+        files.builds_on("out/log", None)
+    await hosts[0].commit()
+    with pytest.raises(MobError) as caught:
+        await hosts[1].commit()
+    assert caught.value.code == "file_conflict"
+    assert controller.files == {"out/log": written[0]}
 
 
 async def test_a_host_gets_no_file_of_another_run():

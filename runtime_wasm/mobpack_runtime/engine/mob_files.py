@@ -8,7 +8,7 @@ import msgspec
 from mobpack_runtime.engine.budgets import Budgets
 from mobpack_runtime.errors import MobError
 from mobpack_runtime.files import ENDED_TABLES, FileChanges, FileTable, StoredFile
-from mobpack_runtime.files.calls import RunFiles
+from mobpack_runtime.files.calls import Bases, RunFiles, check_unchanged
 from mobpack_runtime.files.contents import Contents
 from mobpack_runtime.files.tables import TableGuard
 from mobpack_runtime.state import events as ev
@@ -99,5 +99,6 @@ class _WorkFiles:
     async def fetch(self, sha256: str) -> None:
         pass
 
-    async def record(self, changes: FileChanges) -> None:
+    async def record(self, changes: FileChanges, bases: Bases) -> None:
+        check_unchanged(self._files.table(self._budget), bases)
         self._files.record(self._budget, changes)

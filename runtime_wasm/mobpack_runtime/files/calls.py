@@ -4,12 +4,35 @@ from collections.abc import AsyncGenerator, AsyncIterable, Mapping
 from contextlib import aclosing
 from typing import Protocol
 
+from mobpack_runtime.errors import MobError
 from mobpack_runtime.files import FileChanges, StoredFile
 from mobpack_runtime.files.attaching import IMAGE_TYPES, block_for
 from mobpack_runtime.files.contents import Contents
 from mobpack_runtime.files.names import check_output_path
 from mobpack_runtime.limits import files as limits
 from mobpack_runtime.messages import File
+
+CONFLICT = "file_conflict"
+Bases = Mapping[str, str | None]  # by path, the hash of the file that a change was made from
+
+
+def conflict_over(path: str) -> MobError:
+    return MobError(
+        f"another call changed {path} while this one was changing it, so none of this call's "
+        "files were kept; give each call a file of its own, or make the calls one at a time",
+        code=CONFLICT,
+    )
+
+
+def hash_of(file: StoredFile | None) -> str | None:
+    return file.sha256 if file else None
+
+
+def check_unchanged(table: Mapping[str, StoredFile], bases: Bases) -> None:
+    """Raises MobError."""
+    for path, sha256 in bases.items():
+        if hash_of(table.get(path)) != sha256:
+            raise conflict_over(path)
 
 
 class RunFiles(Protocol):
@@ -27,7 +50,7 @@ class RunFiles(Protocol):
     async def fetch(self, sha256: str) -> None:
         """See to it that `contents` has this."""
 
-    async def record(self, changes: FileChanges) -> None:
+    async def record(self, changes: FileChanges, bases: Bases) -> None:
         """Beside the mob this never yields, so it shares a commit with what follows it."""
 
 
@@ -38,6 +61,7 @@ class CallFiles:
         self._run = run
         self._contents = run.contents
         self._changes: FileChanges = {}
+        self._bases: dict[str, str | None] = {}
         self.images: list[File] = []  # that go to the model with the result
 
     @property
@@ -66,7 +90,7 @@ class CallFiles:
         await self._run.fetch(file.text_sha256 or file.sha256)
         extracted = await self._contents.with_text(path, file)
         if extracted != file and (await self.table()).get(path) == file:
-            await self._run.record({path: extracted})
+            await self._run.record({path: extracted}, {})
         async with aclosing(self._contents.read(extracted.text_sha256, start)) as pieces:
             async for piece in pieces:
                 yield piece
@@ -77,6 +101,10 @@ class CallFiles:
         file = await self._contents.add(path, pieces)
         self._changes[path] = file
         return file
+
+    def builds_on(self, path: str, file: StoredFile | None) -> None:
+        """Let the commit fail if the run has another file there by then, as from another host."""
+        self._bases[path] = hash_of(file)
 
     def remove(self, path: str) -> None:
         check_output_path(path)
@@ -92,6 +120,7 @@ class CallFiles:
     def forget(self) -> None:
         """Drop this call's changes."""
         self._changes = {}
+        self._bases = {}
 
     async def commit_if_apart(self) -> None:
         """On a member's host they cannot share a commit with the result, so need not wait."""
@@ -102,4 +131,4 @@ class CallFiles:
     async def commit(self) -> None:
         """For whoever made the call, just before recording its result."""
         if self._changes:
-            await self._run.record(self._changes)
+            await self._run.record(self._changes, self._bases)

@@ -146,11 +146,12 @@ async def test_a_shared_file_that_was_changed_from_outside_is_not_handed_on(tmp_
 
 async def test_idle_processes_give_way_to_other_mobs(tmp_path, monkeypatch):
     monkeypatch.setattr("mobpack.tools.python.processes.Processes.max_runners_overall", 2)
+    left_by_other_tests = set(tool_processes())
     async with mobs(tmp_path) as evaluate:
         assert await asyncio.gather(*(evaluate(f"m{n}", f"{n}") for n in range(6))) == [*range(6)]
 
         async def is_within_the_cap():
-            return len(tool_processes()) <= 2
+            return len(set(tool_processes()) - left_by_other_tests) <= 2
 
         await soon(is_within_the_cap)
 

@@ -6,8 +6,9 @@ from typing import Any
 from msgspec import Raw
 
 from mobpack_runtime.agent.tools import CallContext, ToolError
+from mobpack_runtime.errors import MobpackError
 from mobpack_runtime.files import IN
-from mobpack_runtime.files.calls import CallFiles
+from mobpack_runtime.files.calls import CONFLICT, CallFiles
 from mobpack_runtime.limits import pack_tools as limits
 from mobpack_runtime.team.definition.extension import PythonTool
 from mobpack_runtime.tools.python import outputs
@@ -31,9 +32,9 @@ class Calls:
         while True:
             try:
                 return await self._attempt(tool, arguments, call)
-            except ToolError as error:
+            except MobpackError as error:
                 may_repeat = tool.read_only or tool.idempotent
-                if error.code != outputs.CONFLICT or not may_repeat or call.files is None:
+                if error.code != CONFLICT or not may_repeat or call.files is None:
                     raise
                 call.files.forget()
 
@@ -51,7 +52,7 @@ class Calls:
             await self._take_effects(runner, call.files)
             return result
         except BaseException as error:
-            is_conflict = isinstance(error, ToolError) and error.code == outputs.CONFLICT
+            is_conflict = isinstance(error, MobpackError) and error.code == CONFLICT
             if runner.effects.wrote and not is_conflict:
                 runner.end("its call failed")  # and what that left half done goes with it
             raise

@@ -6,18 +6,13 @@ from collections.abc import AsyncIterator, Mapping
 
 from mobpack_runtime.agent.tools import ToolError
 from mobpack_runtime.files import IN, StoredFile
-from mobpack_runtime.files.calls import CallFiles
+from mobpack_runtime.files.calls import CallFiles, conflict_over, hash_of
 from mobpack_runtime.files.names import check_output_path
 from mobpack_runtime.files.tables import check_totals
 from mobpack_runtime.limits.files import PIECE_BYTES
 from mobpack_runtime.tools.python.runners import Change, Runner
 
-CONFLICT = "file_conflict"
 _PIECE_OVERHEAD = 32
-
-
-def _hash_of(file: StoredFile | None) -> str | None:
-    return file.sha256 if file else None
 
 
 async def show(runner: Runner, files: CallFiles, table: Mapping[str, StoredFile]) -> bool:
@@ -27,7 +22,7 @@ async def show(runner: Runner, files: CallFiles, table: Mapping[str, StoredFile]
         return True
     differing = {path: file for path, file in table.items() if shown.get(path) is not file}
     gone = sorted(shown.keys() - table.keys())
-    new = [path for path, file in differing.items() if _hash_of(shown.get(path)) != file.sha256]
+    new = [path for path, file in differing.items() if hash_of(shown.get(path)) != file.sha256]
     if any(path.startswith(IN) for path in (*gone, *new)):
         return False
     placing = _Placing(runner)
@@ -88,7 +83,10 @@ async def take(
     async with settling:
         table = await files.table()
         for path, change in changes.items():
-            if change and _hash_of(table.get(path)) != _hash_of(before[path]):
+            if change is None or change.kind == "replaced":
+                continue
+            files.builds_on(path, table.get(path))
+            if hash_of(table.get(path)) != hash_of(before[path]):
                 await _reconcile(files, path, change, before[path], runner.shown[path])
         await files.commit_if_apart()
 
@@ -109,14 +107,8 @@ async def _reconcile(
     files: CallFiles, path: str, change: Change, before: StoredFile | None, own: StoredFile
 ) -> None:
     """Another call has changed the file meanwhile. The outcome is as if that had come first."""
-    if change.kind == "replaced":
-        return
     if change.kind == "edited":
-        raise ToolError(
-            f"another call changed {path} while this one was changing it, so none of this call's "
-            "files were kept; give each call a file of its own, or make the calls one at a time",
-            code=CONFLICT,
-        )
+        raise conflict_over(path)
     theirs = (await files.table()).get(path)
 
     async def both() -> AsyncIterator[bytes]:
