@@ -1,5 +1,7 @@
 """A placed member's tools: its own run on its host, and the shared ones on the controller."""
 
+import pytest
+
 from mobpack.packs.building import build
 from mobpack.packs.opening import open_pack
 from mobpack_runtime.engine.members import MemberSpec
@@ -31,6 +33,7 @@ function = "tools/kit.py:double"
 KIT = "def double(number: int):\n    'Twice the number.'\n    return number * 2\n"
 
 
+@pytest.mark.real_time  # its tool is a real process
 async def test_python_tools_and_memory_are_the_hosts_and_the_task_list_is_shared(world, tmp_path):
     folder = write(tmp_path / "team", {"mobpack.toml": TEAM, "tools/kit.py": KIT})
     pack = await open_pack(build(folder, tmp_path / "kit.mobpack").path, world.trust)
@@ -81,6 +84,7 @@ async def test_a_placed_member_loads_a_skill_and_reads_its_files(world, tmp_path
     pack.close()
 
 
+@pytest.mark.real_time  # its tool is a real process
 async def test_a_placed_members_python_tool_has_the_runs_files(world, tmp_path):
     folder = team(tmp_path / "team", CODE)
     pack = await open_pack(build(folder, tmp_path / "kit.mobpack").path, world.trust)
@@ -102,6 +106,7 @@ async def test_a_placed_members_python_tool_has_the_runs_files(world, tmp_path):
     pack.close()
 
 
+@pytest.mark.real_time  # its tool is a real process
 async def test_a_tool_on_a_host_is_confined_to_what_that_host_grants(world, tmp_path):
     files = write(tmp_path / "files", {"granted": "shared", "other": "hush"})
     reading = "def double(path: str):\n    'Read.'\n    return open(path).read()\n"
