@@ -97,13 +97,13 @@ _MODULE_OF = {
     "Feature": "mobpack_runtime.engine.features",
     "Hooks": "mobpack_runtime.engine.hooks",
     "MemberBuild": "mobpack_runtime.engine.hooks",
-    "LaunchMode": "mobpack_runtime.engine.members",
-    "MEMBER_STATE_ACTIVE": "mobpack_runtime.engine.members",
-    "MEMBER_STATE_RETIRING": "mobpack_runtime.engine.members",
-    "MemberSnapshot": "mobpack_runtime.engine.members",
-    "MemberSpec": "mobpack_runtime.engine.members",
-    "SpawnSpec": "mobpack_runtime.engine.members",
-    "WorkResult": "mobpack_runtime.engine.members",
+    "LaunchMode": "mobpack_runtime.engine.member_specs",
+    "MEMBER_STATE_ACTIVE": "mobpack_runtime.engine.member_specs",
+    "MEMBER_STATE_RETIRING": "mobpack_runtime.engine.member_specs",
+    "MemberSnapshot": "mobpack_runtime.engine.member_specs",
+    "MemberSpec": "mobpack_runtime.engine.member_specs",
+    "SpawnSpec": "mobpack_runtime.engine.member_specs",
+    "WorkResult": "mobpack_runtime.engine.member_specs",
     "MobOptions": "mobpack_runtime.engine.setup",
     "InputError": "mobpack_runtime.errors",
     "MobError": "mobpack_runtime.errors",
@@ -216,13 +216,13 @@ if TYPE_CHECKING:
     from mobpack_runtime.engine.features import Feature as Feature
     from mobpack_runtime.engine.hooks import Hooks as Hooks
     from mobpack_runtime.engine.hooks import MemberBuild as MemberBuild
-    from mobpack_runtime.engine.members import MEMBER_STATE_ACTIVE as MEMBER_STATE_ACTIVE
-    from mobpack_runtime.engine.members import MEMBER_STATE_RETIRING as MEMBER_STATE_RETIRING
-    from mobpack_runtime.engine.members import LaunchMode as LaunchMode
-    from mobpack_runtime.engine.members import MemberSnapshot as MemberSnapshot
-    from mobpack_runtime.engine.members import MemberSpec as MemberSpec
-    from mobpack_runtime.engine.members import SpawnSpec as SpawnSpec
-    from mobpack_runtime.engine.members import WorkResult as WorkResult
+    from mobpack_runtime.engine.member_specs import MEMBER_STATE_ACTIVE as MEMBER_STATE_ACTIVE
+    from mobpack_runtime.engine.member_specs import MEMBER_STATE_RETIRING as MEMBER_STATE_RETIRING
+    from mobpack_runtime.engine.member_specs import LaunchMode as LaunchMode
+    from mobpack_runtime.engine.member_specs import MemberSnapshot as MemberSnapshot
+    from mobpack_runtime.engine.member_specs import MemberSpec as MemberSpec
+    from mobpack_runtime.engine.member_specs import SpawnSpec as SpawnSpec
+    from mobpack_runtime.engine.member_specs import WorkResult as WorkResult
     from mobpack_runtime.engine.questions import Question as Question
     from mobpack_runtime.engine.setup import MobOptions as MobOptions
     from mobpack_runtime.errors import InputError as InputError

@@ -23,7 +23,7 @@ from mobpack_runtime.engine.continuity import (
     LeaseProvider,
 )
 from mobpack_runtime.engine.identities import IdentityStatus
-from mobpack_runtime.engine.members import Failure, ReconcileReport
+from mobpack_runtime.engine.member_specs import Failure, ReconcileReport
 from mobpack_runtime.files import StoredFile
 from mobpack_runtime.files.calls import CallFiles
 from mobpack_runtime.files.sources import Upload

@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from typing import TYPE_CHECKING
 
 from mobpack_runtime.engine.approvals import Approval
-from mobpack_runtime.engine.members import FLOW_PREFIX
+from mobpack_runtime.engine.member_specs import FLOW_PREFIX
 from mobpack_runtime.state.feed import PublicEvent
 
 if TYPE_CHECKING:

@@ -22,7 +22,7 @@ from mobpack.compat.dialect import (
 from mobpack.compat.mobkit_boot import Boot, boot_of
 from mobpack.compat.mobkit_http import MobKitHttp
 from mobpack.compat.stdio import Peer
-from mobpack_runtime.engine.members import MemberSpec
+from mobpack_runtime.engine.member_specs import MemberSpec
 from mobpack_runtime.errors import InputError, MobError, MobpackError, StoreError
 from mobpack_runtime.jsonrpc import Fault, fault_of, no_such_method
 from mobpack_runtime.limits import server as limits

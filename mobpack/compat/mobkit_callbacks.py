@@ -11,7 +11,7 @@ from mobpack.compat.stdio import Peer
 from mobpack_runtime.agent.tools import CallContext, Tool
 from mobpack_runtime.engine.continuity import ContinuityRecord, Lease, Transcript
 from mobpack_runtime.engine.hooks import MemberBuild
-from mobpack_runtime.engine.members import MemberSpec
+from mobpack_runtime.engine.member_specs import MemberSpec
 from mobpack_runtime.errors import MobError
 from mobpack_runtime.messages import Message
 from mobpack_runtime.team.definition.types import RuntimeMode

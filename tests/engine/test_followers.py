@@ -2,7 +2,7 @@
 
 import pytest
 
-from mobpack_runtime.engine.members import MemberSpec
+from mobpack_runtime.engine.member_specs import MemberSpec
 from mobpack_runtime.errors import MobError
 from mobpack_runtime.rpc import Connection
 from mobpack_runtime.state.ids import lock_name

@@ -8,7 +8,7 @@ import pytest
 import mobpack
 from mobpack.hosts import Placement
 from mobpack.hosts.broker import Broker
-from mobpack_runtime.engine.members import LaunchMode, MemberSpec, SpawnSpec
+from mobpack_runtime.engine.member_specs import LaunchMode, MemberSpec, SpawnSpec
 from mobpack_runtime.mob import placement
 from mobpack_runtime.rpc import Connection
 from mobpack_runtime.runs.service import RunRequest

@@ -4,7 +4,7 @@ import pytest
 
 from mobpack.packs.building import build
 from mobpack.packs.opening import open_pack
-from mobpack_runtime.engine.members import MemberSpec
+from mobpack_runtime.engine.member_specs import MemberSpec
 from mobpack_runtime.files.sources import NewFile, joined
 from mobpack_runtime.providers.scripted import reply, tool_call
 from mobpack_runtime.team import load_team

@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from mobpack_runtime.engine.members import MemberSpec
+from mobpack_runtime.engine.member_specs import MemberSpec
 from mobpack_runtime.errors import MobpackError
 from mobpack_runtime.messages import Image, Text
 from mobpack_runtime.providers.scripted import tool_call

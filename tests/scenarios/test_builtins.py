@@ -1,6 +1,6 @@
 import pytest
 
-from mobpack_runtime.engine.members import MemberSpec
+from mobpack_runtime.engine.member_specs import MemberSpec
 from mobpack_runtime.limits.search import SEARCH_HITS
 from mobpack_runtime.providers.scripted import reply, tool_call
 from mobpack_runtime.tools.builtins import memory, tasks

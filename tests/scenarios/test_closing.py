@@ -8,7 +8,7 @@ import pytest
 
 from mobpack_runtime.engine.features import Feature
 from mobpack_runtime.engine.hooks import Hooks
-from mobpack_runtime.engine.members import MemberSpec
+from mobpack_runtime.engine.member_specs import MemberSpec
 from mobpack_runtime.errors import MobpackError
 from mobpack_runtime.limits.runs import QUIET_MOBS_KEPT_OPEN
 from mobpack_runtime.mob.runtime import Runtime

@@ -1,6 +1,6 @@
 import asyncio
 
-from mobpack_runtime.engine.members import MemberSpec
+from mobpack_runtime.engine.member_specs import MemberSpec
 from mobpack_runtime.errors import ModelError
 from mobpack_runtime.providers.scripted import reply, tool_call
 from tests.scenarios.test_roster import ask

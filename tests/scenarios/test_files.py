@@ -8,7 +8,7 @@ from msgspec import structs
 
 from mobpack_runtime.agent.tools import ToolError
 from mobpack_runtime.engine.features import Feature
-from mobpack_runtime.engine.members import MemberSpec
+from mobpack_runtime.engine.member_specs import MemberSpec
 from mobpack_runtime.errors import InputError, ModelError
 from mobpack_runtime.files.sources import NewFile, joined, pieces_of
 from mobpack_runtime.limits import files as limits

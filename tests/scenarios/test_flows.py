@@ -2,7 +2,7 @@ import json
 
 import pytest
 
-from mobpack_runtime.engine.members import MemberSpec
+from mobpack_runtime.engine.member_specs import MemberSpec
 from mobpack_runtime.errors import InputError, ModelError
 from mobpack_runtime.messages import Image, Text
 from mobpack_runtime.providers.scripted import reply, tool_call

@@ -1,4 +1,4 @@
-from mobpack_runtime.engine.members import MemberSpec
+from mobpack_runtime.engine.member_specs import MemberSpec
 from mobpack_runtime.providers.scripted import reply, tool_call
 from mobpack_runtime.state.events import ToolAccess
 from tests.scenarios.test_roster import ask

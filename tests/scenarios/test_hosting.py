@@ -4,7 +4,7 @@ import pytest
 
 from mobpack_runtime.engine.continuity import IdentityHooks, MemoryLeases
 from mobpack_runtime.engine.hooks import Hooks
-from mobpack_runtime.engine.members import MemberSpec, SpawnSpec
+from mobpack_runtime.engine.member_specs import MemberSpec, SpawnSpec
 from mobpack_runtime.errors import MobError, RefusedError
 from tests.scenarios.test_roster import TWO_ROLES, ask, refused
 from tests.scenarios.world import Gate, World, heard, profile, quiet, team, tool, until

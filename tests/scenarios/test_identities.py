@@ -4,7 +4,7 @@ import asyncio
 
 from mobpack_runtime.engine.continuity import IdentityHooks
 from mobpack_runtime.engine.hooks import Hooks
-from mobpack_runtime.engine.members import MemberSpec
+from mobpack_runtime.engine.member_specs import MemberSpec
 from tests.scenarios.test_roster import ask
 from tests.scenarios.world import (
     Gate,

@@ -1,6 +1,6 @@
 """A stored mob that is opened with a new version of its team."""
 
-from mobpack_runtime.engine.members import MemberSpec
+from mobpack_runtime.engine.member_specs import MemberSpec
 from tests.scenarios.world import flow_team, profile, step
 
 

@@ -4,7 +4,7 @@ import re
 
 import pytest
 
-from mobpack_runtime.engine.members import LaunchMode, MemberSpec
+from mobpack_runtime.engine.member_specs import LaunchMode, MemberSpec
 from mobpack_runtime.errors import ModelError
 from mobpack_runtime.messages import Image, Text
 from mobpack_runtime.providers.scripted import reply, tool_call

@@ -1,6 +1,6 @@
 """The model of a session that a later spawn resumes."""
 
-from mobpack_runtime.engine.members import LaunchMode, MemberSpec
+from mobpack_runtime.engine.member_specs import LaunchMode, MemberSpec
 from tests.scenarios.test_new_versions import asked, version
 from tests.scenarios.world import team
 

@@ -2,7 +2,7 @@ import asyncio
 
 import pytest
 
-from mobpack_runtime.engine.members import (
+from mobpack_runtime.engine.member_specs import (
     MEMBER_STATE_ACTIVE,
     MEMBER_STATE_RETIRING,
     LaunchMode,

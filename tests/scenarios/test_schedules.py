@@ -3,7 +3,7 @@ from datetime import UTC, datetime
 
 import pytest
 
-from mobpack_runtime.engine.members import MemberSpec
+from mobpack_runtime.engine.member_specs import MemberSpec
 from mobpack_runtime.limits import services as limits
 from mobpack_runtime.providers.scripted import ScriptedModel, reply, tool_call
 from mobpack_runtime.rpc import Connection

@@ -5,7 +5,7 @@ import asyncio
 import pytest
 
 from mobpack_runtime.engine.hooks import Hooks
-from mobpack_runtime.engine.members import MemberSpec
+from mobpack_runtime.engine.member_specs import MemberSpec
 from mobpack_runtime.errors import MobpackError
 from mobpack_runtime.providers.scripted import reply, tool_call
 from mobpack_runtime.state.events import ToolAccess

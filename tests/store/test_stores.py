@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 
 from mobpack.platform.sqlite_store import SqliteStore
 from mobpack_runtime.engine.hooks import Hooks
-from mobpack_runtime.engine.members import MemberSpec
+from mobpack_runtime.engine.member_specs import MemberSpec
 from mobpack_runtime.engine.setup import MobOptions
 from mobpack_runtime.errors import InputError, StoreError
 from mobpack_runtime.limits.runs import Limits

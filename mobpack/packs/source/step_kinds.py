@@ -5,10 +5,10 @@ import msgspec
 from mobpack.packs.source.syntax import StepTable
 from mobpack_runtime.limits.definitions import DEFAULT_CONCURRENCY
 from mobpack_runtime.team.definition.diagnostics import Location, Report
-from mobpack_runtime.team.definition.extension import StepExtras, StepKind
+from mobpack_runtime.team.definition.extension import StepExtras, StepKindName
 
-_MARKING_KEY: dict[StepKind, str] = {"turn": "role", "code": "tool", "ask": "ask"}
-_ONLY_FOR: dict[str, StepKind] = {
+_MARKING_KEY: dict[StepKindName, str] = {"turn": "role", "code": "tool", "ask": "ask"}
+_ONLY_FOR: dict[str, StepKindName] = {
     "message": "turn",
     "allowed_tools": "turn",
     "blocked_tools": "turn",

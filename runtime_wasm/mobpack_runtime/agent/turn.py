@@ -8,11 +8,11 @@ import asyncio
 from collections.abc import Sequence
 
 from mobpack_runtime.agent import notes
-from mobpack_runtime.agent.asking import Asker, HaltedError
 from mobpack_runtime.agent.calls import ToolCalls
 from mobpack_runtime.agent.ports import SessionPorts
 from mobpack_runtime.agent.repeats import Repeats
 from mobpack_runtime.agent.replies import schema_mismatch
+from mobpack_runtime.agent.requesting import HaltedError, Requester
 from mobpack_runtime.agent.service import TurnLink, TurnRequest, TurnResult, TurnStatus
 from mobpack_runtime.agent.session import (
     Heard,
@@ -142,7 +142,7 @@ class Turn:
         session = self._session
         state = session.state
         link = self._link
-        asker = Asker(self._ports, session, self.request, link)
+        requester = Requester(self._ports, session, self.request, link)
         while True:
             if joining := await link.boundary(not state.asking):
                 self._hear(joining)
@@ -154,7 +154,7 @@ class Turn:
             if state.repeats is not None:
                 self._check_repeats(state.repeats)
             may_call_tools = link.tool_calls_left() > 0
-            reply = await asker.ask(may_call_tools)
+            reply = await requester.ask(may_call_tools)
             message = reply.message
             calls = message.tool_calls
             text = message.text
@@ -173,7 +173,7 @@ class Turn:
                     "provider_params.max_output_tokens or ask for less"
                 )
             if reply.stop_reason == "refusal":
-                asker.leave_out_refused(message)
+                requester.leave_out_refused(message)
                 raise ModelError(f"the model refused: {text[:300]}")
             if self._is_final(text):
                 return

@@ -6,7 +6,7 @@ from typing import Literal, Protocol, Self
 import msgspec
 from msgspec import Struct
 
-from mobpack_runtime.engine.members import MemberSpec
+from mobpack_runtime.engine.member_specs import MemberSpec
 from mobpack_runtime.errors import MobError
 from mobpack_runtime.limits.runs import LEASE_SECONDS
 from mobpack_runtime.messages import Message

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 
-from mobpack_runtime.engine.members import MemberSnapshot, MemberState
+from mobpack_runtime.engine.member_specs import MemberSnapshot, MemberState
 from mobpack_runtime.errors import MobError
 from mobpack_runtime.state.mob_state import Member, MobState, RosterIndex
 

@@ -16,7 +16,7 @@ from mobpack_runtime.engine.continuity import ContinuityRecord, IdentityHooks, L
 from mobpack_runtime.engine.hooks import call_host
 from mobpack_runtime.engine.lanes import Lanes
 from mobpack_runtime.engine.leases import Identity, IdentityState, Leases, record_of
-from mobpack_runtime.engine.members import (
+from mobpack_runtime.engine.member_specs import (
     LaunchMode,
     MemberSnapshot,
     MemberSpec,

@@ -17,7 +17,7 @@ from mobpack_runtime.engine.continuity import (
 )
 from mobpack_runtime.engine.hooks import call_host
 from mobpack_runtime.engine.lane_tasks import LaneTasks
-from mobpack_runtime.engine.members import MemberSpec
+from mobpack_runtime.engine.member_specs import MemberSpec
 from mobpack_runtime.engine.sessions import whole_transcript
 from mobpack_runtime.errors import MobError, MobpackError
 from mobpack_runtime.messages import Message

@@ -9,7 +9,7 @@ from mobpack_runtime.engine import wiring
 from mobpack_runtime.engine.directory import Directory
 from mobpack_runtime.engine.identities import IdentityPlane
 from mobpack_runtime.engine.lanes import Lanes
-from mobpack_runtime.engine.members import MemberSnapshot, MemberSpec, check_spec
+from mobpack_runtime.engine.member_specs import MemberSnapshot, MemberSpec, check_spec
 from mobpack_runtime.engine.revival import LiveAgents
 from mobpack_runtime.engine.roster import Roster
 from mobpack_runtime.errors import MobError

@@ -15,7 +15,12 @@ from mobpack_runtime.engine.budgets import Budgets
 from mobpack_runtime.engine.directory import Directory, is_delegate, is_temporary
 from mobpack_runtime.engine.family import Family
 from mobpack_runtime.engine.lanes import Lanes
-from mobpack_runtime.engine.members import IDLE_RETIRE_LABEL, MemberSnapshot, MemberSpec, SpawnSpec
+from mobpack_runtime.engine.member_specs import (
+    IDLE_RETIRE_LABEL,
+    MemberSnapshot,
+    MemberSpec,
+    SpawnSpec,
+)
 from mobpack_runtime.engine.revival import LiveAgents
 from mobpack_runtime.engine.sessions import whole_transcript
 from mobpack_runtime.engine.wiring import wire, wired_roles

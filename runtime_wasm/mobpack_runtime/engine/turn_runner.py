@@ -8,10 +8,10 @@ from mobpack_runtime.agent.service import SessionService, TurnResult
 from mobpack_runtime.countdown import Countdown, Ticker
 from mobpack_runtime.engine.approvals import Approvals
 from mobpack_runtime.engine.budgets import Budgets
+from mobpack_runtime.engine.member_link import MemberLink
 from mobpack_runtime.engine.people import People
 from mobpack_runtime.engine.revival import LiveAgents
 from mobpack_runtime.engine.setup import MobSetup
-from mobpack_runtime.engine.turn_link import MemberLink
 from mobpack_runtime.engine.turns import TurnPlanner, traced_turn
 from mobpack_runtime.ports import Span
 from mobpack_runtime.state.feed import Feed

@@ -4,7 +4,7 @@ from msgspec import Struct
 
 from mobpack_runtime.engine.content import check_text, user_message
 from mobpack_runtime.engine.context import MobContext
-from mobpack_runtime.engine.members import (
+from mobpack_runtime.engine.member_specs import (
     IDLE_RETIRE_LABEL,
     LaunchMode,
     MemberSnapshot,

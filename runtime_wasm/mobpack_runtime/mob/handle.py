@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any, Literal, TypeVar
 from mobpack_runtime.engine.approvals import Approval, Decision
 from mobpack_runtime.engine.content import check_text, user_message
 from mobpack_runtime.engine.live_mob import LiveMob
-from mobpack_runtime.engine.members import (
+from mobpack_runtime.engine.member_specs import (
     Failure,
     MemberSnapshot,
     MemberSpec,

@@ -3,7 +3,7 @@
 from collections import Counter
 from typing import Any
 
-from mobpack_runtime.engine.members import MemberSnapshot
+from mobpack_runtime.engine.member_specs import MemberSnapshot
 from mobpack_runtime.engine.sessions import MemberHosts
 from mobpack_runtime.errors import MobError
 from mobpack_runtime.mob.handle import Mob

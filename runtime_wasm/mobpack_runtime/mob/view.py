@@ -8,7 +8,7 @@ from msgspec import Struct
 from mobpack_runtime.engine.approvals import Approval, pending_approvals
 from mobpack_runtime.engine.directory import Directory
 from mobpack_runtime.engine.live_mob import LiveMob
-from mobpack_runtime.engine.members import MemberSnapshot
+from mobpack_runtime.engine.member_specs import MemberSnapshot
 from mobpack_runtime.engine.open_mobs import no_such_mob
 from mobpack_runtime.engine.people import stored_family
 from mobpack_runtime.engine.questions import Question, pending_questions

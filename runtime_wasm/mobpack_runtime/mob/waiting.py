@@ -11,7 +11,7 @@ from typing import Literal
 
 from msgspec import Struct
 
-from mobpack_runtime.engine.members import MemberSnapshot, WorkResult
+from mobpack_runtime.engine.member_specs import MemberSnapshot, WorkResult
 from mobpack_runtime.errors import MobError
 from mobpack_runtime.limits.runs import POLL_SECONDS
 from mobpack_runtime.mob.handle import Mob

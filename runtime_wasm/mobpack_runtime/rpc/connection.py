@@ -5,7 +5,7 @@ from typing import Any
 
 import msgspec
 
-from mobpack_runtime.engine.members import LaunchMode
+from mobpack_runtime.engine.member_specs import LaunchMode
 from mobpack_runtime.errors import InputError, RefusedError
 from mobpack_runtime.jsonrpc import answer_frame, no_such_method
 from mobpack_runtime.limits.runs import MAX_STREAMS

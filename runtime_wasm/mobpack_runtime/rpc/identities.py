@@ -1,7 +1,7 @@
 """The identity plane: members that survive a restart, each under a lease."""
 
 from mobpack_runtime.engine.identities import IdentityPlane, IdentityStatus
-from mobpack_runtime.engine.members import MemberSnapshot
+from mobpack_runtime.engine.member_specs import MemberSnapshot
 from mobpack_runtime.rpc.connection import Connection
 from mobpack_runtime.rpc.params import OfMember, OfMob
 from mobpack_runtime.rpc.roster import Spawn

@@ -1,6 +1,6 @@
 """The methods with which a program finds mobs and members."""
 
-from mobpack_runtime.engine.members import MemberSnapshot
+from mobpack_runtime.engine.member_specs import MemberSnapshot
 from mobpack_runtime.rpc.connection import Connection
 from mobpack_runtime.rpc.mobs import MobSummary
 from mobpack_runtime.rpc.params import OfMember, OfMob

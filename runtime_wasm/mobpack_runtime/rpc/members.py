@@ -4,7 +4,7 @@ from typing import Annotated
 
 from msgspec import Meta
 
-from mobpack_runtime.engine.members import (
+from mobpack_runtime.engine.member_specs import (
     LaunchMode,
     MemberSnapshot,
 )

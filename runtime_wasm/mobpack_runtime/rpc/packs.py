@@ -8,7 +8,7 @@ from msgspec import UNSET, Struct, UnsetType
 from mobpack_runtime.rpc.connection import Connection
 from mobpack_runtime.rpc.table import Params, Result, method
 from mobpack_runtime.team import describe_team
-from mobpack_runtime.team.definition.extension import FileCount, StepKind
+from mobpack_runtime.team.definition.extension import FileCount, StepKindName
 from mobpack_signing.trust import Signature
 
 
@@ -24,7 +24,7 @@ class StepInfo(Struct):
     depends_on: list[str]
     loop: str | None
     branch: str | None
-    kind: StepKind
+    kind: StepKindName
     tool: str | None
     for_each: str | None
 

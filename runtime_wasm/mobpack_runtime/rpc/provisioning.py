@@ -4,7 +4,7 @@ from typing import Any, Literal
 
 import msgspec
 
-from mobpack_runtime.engine.members import Failure, MemberSnapshot, MemberSpec, ReconcileReport
+from mobpack_runtime.engine.member_specs import Failure, MemberSnapshot, MemberSpec, ReconcileReport
 from mobpack_runtime.errors import RefusedError
 from mobpack_runtime.limits.runs import KICKOFF_SECONDS
 from mobpack_runtime.mob import waiting

@@ -1,6 +1,6 @@
 """The methods that list a mob's members, and add or remove one."""
 
-from mobpack_runtime.engine.members import MemberSnapshot, MemberSpec
+from mobpack_runtime.engine.member_specs import MemberSnapshot, MemberSpec
 from mobpack_runtime.rpc.connection import Connection
 from mobpack_runtime.rpc.params import Fenced, OfMob
 from mobpack_runtime.rpc.table import Result, method

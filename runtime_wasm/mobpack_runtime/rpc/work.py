@@ -3,7 +3,7 @@
 from typing import Any, Literal
 
 from mobpack_runtime.engine.approvals import Approval
-from mobpack_runtime.engine.members import WorkResult
+from mobpack_runtime.engine.member_specs import WorkResult
 from mobpack_runtime.engine.questions import Question
 from mobpack_runtime.limits.runs import MAX_PAGE
 from mobpack_runtime.messages import Block, Image, Text

@@ -11,7 +11,7 @@ from mobpack_runtime.agent import notes
 from mobpack_runtime.engine.budgets import CANCEL_REQUESTED, lowered
 from mobpack_runtime.engine.context import MobContext
 from mobpack_runtime.engine.features import Feature
-from mobpack_runtime.engine.members import MemberSpec
+from mobpack_runtime.engine.member_specs import MemberSpec
 from mobpack_runtime.errors import MobError
 from mobpack_runtime.files import IN, FileTable
 from mobpack_runtime.limits.runs import POLL_SECONDS, Limits

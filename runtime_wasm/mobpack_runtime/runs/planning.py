@@ -6,7 +6,7 @@ from typing import Any
 
 from msgspec import Struct
 
-from mobpack_runtime.engine.members import FLOW_PREFIX, MemberSpec
+from mobpack_runtime.engine.member_specs import FLOW_PREFIX, MemberSpec
 from mobpack_runtime.engine.open_mobs import check_supported
 from mobpack_runtime.errors import InputError
 from mobpack_runtime.files import FileTable

@@ -17,7 +17,7 @@ from mobpack_runtime.engine.budgets import CONCLUDED
 from mobpack_runtime.engine.content import check_text
 from mobpack_runtime.engine.context import MobContext
 from mobpack_runtime.engine.features import Feature
-from mobpack_runtime.engine.members import MemberSpec, check_spec
+from mobpack_runtime.engine.member_specs import MemberSpec, check_spec
 from mobpack_runtime.messages import Message
 from mobpack_runtime.state.events import Lineage
 from mobpack_runtime.state.mob_state import Member

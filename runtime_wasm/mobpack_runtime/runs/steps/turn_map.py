@@ -8,7 +8,7 @@ import re
 from functools import partial
 from itertools import cycle
 
-from mobpack_runtime.engine.members import FLOW_PREFIX, MemberSpec
+from mobpack_runtime.engine.member_specs import FLOW_PREFIX, MemberSpec
 from mobpack_runtime.errors import InputError, MobpackError, StoreError
 from mobpack_runtime.messages import Message
 from mobpack_runtime.runs.steps.items import Batch, ItemSteps

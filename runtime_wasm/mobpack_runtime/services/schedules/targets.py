@@ -3,7 +3,7 @@
 from collections.abc import Collection
 
 from mobpack_runtime.engine.context import MobContext
-from mobpack_runtime.engine.members import FLOW_PREFIX, check_identity
+from mobpack_runtime.engine.member_specs import FLOW_PREFIX, check_identity
 from mobpack_runtime.errors import InputError, MobError
 from mobpack_runtime.limits.services import MAX_TARGET_BYTES
 from mobpack_runtime.messages import Message

@@ -8,7 +8,7 @@ from typing import Any, Self, TypeVar, get_args
 from msgspec import Struct
 
 from mobpack_runtime.engine.context import HasContext, MobContext
-from mobpack_runtime.engine.members import FLOW_PREFIX, check_identity
+from mobpack_runtime.engine.member_specs import FLOW_PREFIX, check_identity
 from mobpack_runtime.errors import InputError, MobError
 from mobpack_runtime.limits.runs import MAX_PAGE
 from mobpack_runtime.limits.services import DEFAULT_PAGE

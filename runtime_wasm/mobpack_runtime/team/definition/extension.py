@@ -18,7 +18,7 @@ NEWEST_FORMAT_VERSION = 2
 
 MemberCount = Annotated[int, Meta(ge=1, le=MAX_ROLE_MEMBERS)]
 Concurrency = Annotated[int, Meta(ge=1, le=MAX_CONCURRENCY)]
-StepKind = Literal["turn", "code", "ask"]
+StepKindName = Literal["turn", "code", "ask"]
 FileCount = Literal["one", "several"]
 
 
@@ -34,7 +34,7 @@ class ProfileExtras(Part, frozen=True, forbid_unknown_fields=True):
 class StepExtras(Part, frozen=True, forbid_unknown_fields=True):
     """A `turn` is a message to members. A step of any other kind has no role."""
 
-    kind: StepKind = "turn"  # the question of an `ask` is the step's message
+    kind: StepKindName = "turn"  # the question of an `ask` is the step's message
     tool: str = ""
     arguments: dict[str, Any] = field(default_factory=dict)
     for_each: str | None = None  # the path of a list

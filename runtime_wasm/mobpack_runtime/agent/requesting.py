@@ -24,7 +24,7 @@ class HaltedError(Exception):
         self.status = status
 
 
-class Asker:
+class Requester:
     __slots__ = ("_link", "_ports", "_request", "_session")
 
     def __init__(
@@ -41,13 +41,13 @@ class Asker:
         if compaction.is_due(session.state, self._request.compaction):
             await self._compact()
         context = await session.context(self._ports.read_attachment)
-        question = self._question(context, may_call_tools)
+        model_request = self._model_request(context, may_call_tools)
         try:
-            return await self._call_model(question, self._link.delta)
+            return await self._call_model(model_request, self._link.delta)
         except ModelError as error:
             if not rejections.is_rejection(error):
                 raise
-            if second := await self._ask_with_less(question, error):
+            if second := await self._ask_with_less(model_request, error):
                 return second
             latest = [at for at in rejections.unaccepted(context) if at >= session.turn_start]
             session.set_aside(latest)
@@ -62,7 +62,7 @@ class Asker:
         context.append(refusal)
         session.set_aside([at for at in range(start, len(context)) if not context[at].is_note])
 
-    def _question(self, context: Sequence[Message], may_call_tools: bool) -> ModelRequest:
+    def _model_request(self, context: Sequence[Message], may_call_tools: bool) -> ModelRequest:
         request = self._request
         state = self._session.state
         params = state.params
@@ -83,49 +83,53 @@ class Asker:
             mob_id=self._ports.mob_id,
         )
 
-    async def _ask_with_less(self, question: ModelRequest, error: ModelError) -> ModelReply | None:
+    async def _ask_with_less(
+        self, model_request: ModelRequest, error: ModelError
+    ) -> ModelReply | None:
         """Earlier turns are changed only once a reply proves that they were the cause."""
         session = self._session
-        context = question.messages
+        context = model_request.messages
         if any(message.has_result_images for message in context):
             from mobpack_runtime.agent.result_images import without_images
 
             messages = list(map(without_images, context))
-            if reply := await self._try(question, messages):  # not every model can see
+            if reply := await self._try(model_request, messages):  # not every model can see
                 session.last_context[:] = messages
                 return reply
         blamed = [at for at in rejections.unaccepted(context) if at < session.turn_start]
-        if blamed and (reply := await self._ask_without(question, blamed)):
+        if blamed and (reply := await self._ask_without(model_request, blamed)):
             return reply
         if error.code == "context_overflow":
-            return await self._ask_with_summary(question)
+            return await self._ask_with_summary(model_request)
         if session.state.was_rejected:
             older = {at for at in rejections.doubtful(context) if at < session.turn_start}
             if older.difference(blamed):
-                return await self._ask_without(question, sorted(older.union(blamed)))
+                return await self._ask_without(model_request, sorted(older.union(blamed)))
         return None
 
-    async def _ask_without(self, question: ModelRequest, blamed: list[int]) -> ModelReply | None:
-        messages = list(question.messages)
+    async def _ask_without(
+        self, model_request: ModelRequest, blamed: list[int]
+    ) -> ModelReply | None:
+        messages = list(model_request.messages)
         for at in blamed:
             messages[at] = notes.stand_in(messages[at])
-        if reply := await self._try(question, messages):
+        if reply := await self._try(model_request, messages):
             self._session.set_aside(blamed)
         return reply
 
-    async def _ask_with_summary(self, question: ModelRequest) -> ModelReply | None:
+    async def _ask_with_summary(self, model_request: ModelRequest) -> ModelReply | None:
         session = self._session
-        context = question.messages
+        context = model_request.messages
         cut = compaction.find_cut(session.state, context, self._request.compaction, overflowed=True)
         if not cut or not (summary := await compaction.summarise(context[:cut], self._shorten)):
             return None
-        if reply := await self._try(question, [summary, *context[cut:]]):
+        if reply := await self._try(model_request, [summary, *context[cut:]]):
             session.compact(summary, cut)
         return reply
 
-    async def _try(self, question: ModelRequest, messages: list[Message]) -> ModelReply | None:
+    async def _try(self, model_request: ModelRequest, messages: list[Message]) -> ModelReply | None:
         """None if the provider rejects this too."""
-        changed = structs.replace(question, messages=messages)
+        changed = structs.replace(model_request, messages=messages)
         try:
             return await self._call_model(changed, self._link.delta)
         except ModelError as error:
@@ -146,7 +150,7 @@ class Asker:
     async def _shorten(self, prose: str) -> ModelReply:
         state = self._session.state
         size = self._request.compaction.max_summary_tokens or COMPACT_SUMMARY_TOKENS
-        question = ModelRequest(
+        model_request = ModelRequest(
             model=self._request.model or state.model,
             system=compaction.INSTRUCTIONS,
             messages=[Message.user(prose)],
@@ -155,7 +159,7 @@ class Asker:
             role=state.role,
             mob_id=self._ports.mob_id,
         )
-        reply = await self._call_model(question, self._show_waits)
+        reply = await self._call_model(model_request, self._show_waits)
         self._link.spend(reply.usage, ())
         return reply
 
@@ -164,14 +168,14 @@ class Asker:
         if kind == "restart":
             self._link.delta(kind, text)
 
-    async def _call_model(self, question: ModelRequest, on_delta: OnDelta) -> ModelReply:
+    async def _call_model(self, model_request: ModelRequest, on_delta: OnDelta) -> ModelReply:
         ports = self._ports
         await ports.journal.sync()
         if status := self._link.admit_call():
             raise HaltedError(status)
-        call: Awaitable[ModelReply] = ports.model.complete(question, on_delta)
+        call: Awaitable[ModelReply] = ports.model.complete(model_request, on_delta)
         if ports.tracer is not None:
-            call = traced_model_call(ports.tracer, self._request, question, call)
+            call = traced_model_call(ports.tracer, self._request, model_request, call)
         reply = await call
         # A caller's own model may leave its thinking in the text, to pass for the answer.
         message = part_thinking(reply.message)
