@@ -156,3 +156,23 @@ def test_a_large_map_is_drawn_with_few_elements(page, console, author):
     page.evaluate("last.resolve('the end')")
     expect(console.status).to_have_text("Completed")
     assert page.evaluate(f"{IN_CONSOLE}.querySelectorAll('*').length") < 3000
+
+
+@pytest.mark.parametrize("width", [390, 1280])
+def test_a_line_that_passes_beside_the_steps_is_drawn_whole(page, console, author, width):
+    team = '[mobpack]\nname = "ladder"\nversion = "1.0.0"\n'
+    for at, step in enumerate("abcd"):
+        team += f'[flows.main.steps.{step}]\nask = "Go?"\ndepends_on = {list("abcd"[:at])}\n'
+    console.open_pack(author.pack(team), "ladder")
+    page.set_viewport_size({"width": width, "height": 900})
+    picture = page.locator(".canvas > svg")
+    expect(picture.locator("path")).to_have_count(6)
+    assert (
+        picture.evaluate("""(svg) => {
+      const { x, y, width, height } = svg.getBBox();
+      const right = svg.width.baseVal.value - x - width;
+      const below = svg.height.baseVal.value - y - height;
+      return Math.min(x, y, right, below);
+    }""")
+        > 1
+    )

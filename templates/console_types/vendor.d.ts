@@ -45,6 +45,8 @@ declare module "*/vendor/dagre.js" {
     setParent(name: string, parent: string): void;
     setEdge(from: string, to: string, label: object): void;
     graph(): { width: number; height: number };
+    nodes(): string[];
+    edges(): { v: string; w: string }[];
     node(name: string): { x: number; y: number; width: number; height: number };
     edge(from: string, to: string): { points: { x: number; y: number }[] };
   }

@@ -173,6 +173,7 @@ function place({ nodes, groups, edges, directed }, direction) {
   for (const [id, around] of nodes) if (around) graph.setParent(nodeName(id), groupName(around));
   for (const [from, to] of edges.toReversed()) graph.setEdge(nodeName(from), nodeName(to), {});
   layout(graph);
+  makeRoomForLines(graph, across);
 
   const boxes = nodes.map(([id]) => graph.node(nodeName(id)));
   const along = across ? "x" : "y";
@@ -198,6 +199,22 @@ function place({ nodes, groups, edges, directed }, direction) {
     // The keyboard goes through the boxes as the work does.
     order: [...boxes.keys()].sort((a, b) => boxes[a][along] - boxes[b][along]),
   };
+}
+
+/**
+ * dagre sizes its picture for the boxes alone, and a line may pass outside them.
+ * @type {(graph: Graph, across: boolean) => void}
+ */
+function makeRoomForLines(graph, across) {
+  const side = across ? "y" : "x";
+  const breadth = across ? "height" : "width";
+  const bends = graph.edges().flatMap(({ v, w }) => graph.edge(v, w).points);
+  const offsets = bends.map((bend) => bend[side]);
+  const shift = MARGIN - Math.min(MARGIN, ...offsets);
+  const size = graph.graph();
+  size[breadth] = Math.max(size[breadth], ...offsets.map((offset) => offset + MARGIN)) + shift;
+  for (const bend of bends) bend[side] += shift;
+  for (const name of graph.nodes()) graph.node(name)[side] += shift;
 }
 
 /** @type {(points: {x: number, y: number}[], across: boolean) => string} */
