@@ -18,6 +18,7 @@ from mobpack.platform.home import user_folder
 from mobpack.platform.sqlite_store import SqliteStore
 from mobpack.platform.telemetry import tracer_from_environment
 from mobpack.tools import FEATURES, stored_powers
+from mobpack.tools.grants import check_hosts
 from mobpack.tools.python import python_tools
 from mobpack_runtime.agent.tools import Tool
 from mobpack_runtime.engine.context import FeatureFactory
@@ -93,6 +94,7 @@ def default_store_path() -> Path:
 @asynccontextmanager
 async def open_runtime(host: Host) -> AsyncIterator[Runtime]:
     """Raises MobpackError."""
+    check_hosts(host.allow)
     async with AsyncExitStack() as stack:
         store, kept_packs = host.storage or default_store_path(), None
         if isinstance(store, str | PathLike):

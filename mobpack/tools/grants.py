@@ -61,6 +61,16 @@ def granted_to(mob: MobContext) -> set[str]:
     return {*mob.setup.grants, *stored_powers(mob.root.team)}
 
 
+def check_hosts(grants: Collection[str]) -> None:
+    """A URL or a port after `net:` would grant nothing. Raises InputError."""
+    for grant in grants:
+        if grant.startswith("net:") and _form_of(grant.lower()) is None:
+            raise InputError(
+                f"the grant {grant!r} names no host; "
+                "write one as in net:api.example.com, with no scheme, port or *"
+            )
+
+
 def granted_to_programs(mob: MobContext) -> "Granted":
     """Raises InputError."""
     from mobpack.confinement.policy import Granted
