@@ -161,6 +161,7 @@ def _repeated_options() -> Iterator[tuple[str, str]]:
 
 def closing_line(report: RunReport) -> str:
     usage = report.accounting["usage_total"]
-    spent = f"{usage['total_tokens']:,} tokens in {usage['model_calls']:,} model calls"
+    calls = "1 model call" if usage["model_calls"] == 1 else f"{usage['model_calls']:,} model calls"
+    spent = f"{usage['total_tokens']:,} tokens in {calls}"
     line = f"Run {report.run_id} {report.status} ({spent})"
     return f"{line}: {report.error.message}" if report.status == "failed" and report.error else line

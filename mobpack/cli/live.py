@@ -88,7 +88,7 @@ class LiveView:
                 pass
             case "items_begun" if kind["is_map"]:
                 self._maps[step_name(kind)] = share_done(0, kind["count"])
-            case "item_completed" if kind["count"] > 1:
+            case "item_completed" if kind["count"] > 1 or step_name(kind) in self._maps:
                 self._maps[step_name(kind)] = share_done(kind["done"], kind["count"])
             case "step_completed" | "step_failed" | "step_canceled":
                 if share := self._maps.pop(step_name(kind), None):

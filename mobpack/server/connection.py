@@ -46,7 +46,7 @@ class ServedConnection(Connection):
             case "run":
                 run = await stored_summary(self.runtime.store, params.run_id)
                 if not await self.reaches(run.mob_id, run):
-                    missing = f"there is no run {params.run_id!a}; list the runs"
+                    missing = f"there is no run {params.run_id!a}"
                     raise InputError(missing, code="run_not_found")
             case "new_mob":
                 self._check_name(params.name)

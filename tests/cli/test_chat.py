@@ -201,3 +201,12 @@ def test_files_that_a_chat_writes_are_never_lost_and_replace_nothing(tmp_path):
     (second,) = tmp_path.glob("mobpack-chat-*/a.txt")
     assert ((tmp_path / "o/a.txt").read_text(), second.read_text()) == ("one", "two")
     assert str(second.parent) in done.stderr
+
+
+def test_help_at_a_terminal_lists_the_commands_and_asks_no_model(tmp_path, server):
+    with Terminal("chat", write(tmp_path / "t"), env=server.env) as terminal:
+        say(terminal, "/help\r")
+        terminal.expect("/attach PATH")
+        say(terminal, CTRL_D)
+        assert terminal.status() == 0
+    assert server.requests == []

@@ -96,8 +96,10 @@ def test_a_pipe_gets_ten_lines_of_a_map_and_its_failed_item(tmp_path):
     assert "item_failed review item 37" in logs and "(199 of 200)" in logs
 
 
-def test_a_terminal_shows_a_map_as_one_line(tmp_path):
-    with Terminal(*run_map(tmp_path, 200), "--model", "rehearsal") as terminal:
+@pytest.mark.parametrize("count", [1, 200])
+def test_a_terminal_shows_a_map_as_one_line(tmp_path, count):
+    with Terminal(*run_map(tmp_path, count), "--model", "rehearsal") as terminal:
         assert terminal.status() == 0
     progress = terminal.screen.partition("step review completed")[0]
-    assert "step review: 200 of 200" in progress and "clause" not in progress
+    assert f"step review: {count} of {count}" in progress and "clause" not in progress
+    assert f"in {count} model call{'s' * (count > 1)})" in terminal.screen

@@ -28,11 +28,19 @@ def said(*words):
     [
         ("rnu team", "Did you mean 'run'?"),
         ("run team/mobpack.toml", "Give its folder: team"),
+        ("run team hello", "as the task, give --prompt hello"),
+        ("run team it is slow", "as the task, give --prompt 'it is slow'"),
+        ("run team team/mobpack.toml", "as a file, give --file NAME=team/mobpack.toml"),
+        ("run team --allow net:example.com:443", "'net:example.com:443' names no host"),
         ("logs 123", "`mobpack runs` lists them"),
     ],
 )
 def test_a_slip_gets_its_remedy(command, remedy):
     assert remedy in said(*command.split())
+
+
+def test_a_missing_run_gets_its_remedy_once():
+    assert said("logs", "123") == "error: there is no run '123'\n`mobpack runs` lists them.\n"
 
 
 def test_a_missing_grant_says_how_to_store_it(tmp_path):

@@ -31,6 +31,7 @@ from mobpack_runtime.state.feed import PublicEvent
 from mobpack_runtime.team import Team
 
 _FAILED = 1
+_HELP = "/attach PATH adds a file to your next message, and /detach drops all files."
 _PARKED = 4
 
 
@@ -105,7 +106,7 @@ class Conversation:
         self._read_line = lines.read
         self._read_message = lines.message
         note(f"Chatting with {self._team.name}. Ctrl-C stops a turn, and Ctrl-D leaves.")
-        note("/attach PATH adds a file to your next message, and /detach drops all files.")
+        note(_HELP)
         if flow_id := choose_flow(self._team, self._request.flow):
             note(f"Each message runs the flow {flow_id}, as its input {self._input_name}.")
         if not self._is_kept:
@@ -132,6 +133,8 @@ class Conversation:
                 case ["/detach"]:
                     self._attachments.clear()
                     note("No file is attached.")
+                case ["/help"] if self._is_at_terminal:
+                    note(_HELP)
                 case _:
                     run = await self._start(line)
         except InputError as error:

@@ -1,5 +1,7 @@
 """`mobpack run`."""
 
+import os
+import shlex
 import sys
 from pathlib import Path
 
@@ -15,6 +17,7 @@ from mobpack.cli.output import (
     json_option,
     note,
     print_json,
+    printable,
     say,
 )
 from mobpack.cli.run_options import (
@@ -32,7 +35,23 @@ from mobpack_runtime.team import Team
 from mobpack_signing.trust import TrustPolicy
 
 
-@click.command()
+class _RunCommand(click.Command):
+    """Says which option takes words that follow the pack."""
+
+    allow_extra_args = True
+
+    def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
+        extra = super().parse_args(ctx, args)
+        if not extra or ctx.resilient_parsing:
+            return extra
+        if os.path.isfile(extra[0]):  # noqa: PTH113 (which never raises)
+            remedy = f"To pass it as a file, give --file NAME={shlex.quote(extra[0])}"
+        else:
+            remedy = f"To pass it as the task, give --prompt {shlex.quote(' '.join(extra))}"
+        raise click.UsageError(printable(f"Got an extra argument after the pack. {remedy}"), ctx)
+
+
+@click.command(cls=_RunCommand)
 @click.argument("pack", type=PATH)
 @click.option("--prompt", "-p", help="The task; '-' reads it from standard input.")
 @click.option("--flow", help="The flow to run. Default: main, or the only one.")

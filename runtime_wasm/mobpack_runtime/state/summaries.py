@@ -77,7 +77,7 @@ def save_summary(journal: Journal, summary: RunSummary) -> None:
 
 
 def no_such_run(run_id: str) -> InputError:
-    return InputError(f"there is no run {run_id!a}; list the runs", code="run_not_found")
+    return InputError(f"there is no run {run_id!a}", code="run_not_found")
 
 
 async def stored_summary(store: Store, run_id: str) -> RunSummary:
