@@ -135,3 +135,18 @@ message = "{{{{ params.{name} }}}}"
     assert [(each.code, each.line) for each in result.diagnostics] == [
         ("unknown_param", 14)
     ] * warns
+
+
+@pytest.mark.parametrize("path", ["steps.lokk", "params.topik", "item.text", "files.doc.text"])
+def test_a_wrong_placeholder_is_marked_inside_its_message(tmp_path, path):
+    text = f"""[input_schema]
+properties.topic.type = "string"
+[flows.main.steps.s]
+role = "lead"
+message = '''
+Not this {path}, nor {{{{ params.topic }}}},
+but {{{{ {path} }}}}.'''
+"""
+    [found] = mobpack.validate(write(tmp_path / "t", text)).diagnostics
+    assert (found.location, found.line, found.column) == ("flows.main.steps.s.message", 15, 8)
+    assert found.excerpt == f" 15 | but {{{{ {path} }}}}.'''\n    |        {'^' * len(path)}"

@@ -18,6 +18,12 @@ Location = tuple[str | int, ...]  # a file, then the keys and indexes inside it
 Severity = Literal["error", "warning"]
 
 
+class Placeholder(str):
+    """As the last key of a location: the path of a `{{ placeholder }}` in the text there."""
+
+    __slots__ = ()
+
+
 class Diagnostic(Struct, frozen=True):
     code: str
     message: str
@@ -154,8 +160,9 @@ class Report:
         at = self._origin(at)
         if any(at[: length + 1] in self._unreadable for length in range(len(at))):
             return
+        field = at[1:-1] if isinstance(at[-1], Placeholder) else at[1:]
         found = Diagnostic(
-            code=code, message=message, file=str(at[0]), location=spell(at[1:]), severity=severity
+            code=code, message=message, file=str(at[0]), location=spell(field), severity=severity
         )
         if found not in self._kept:
             self._counts[severity] += 1

@@ -14,6 +14,7 @@ from functools import cached_property
 
 from msgspec import Struct
 
+from mobpack_runtime.team.definition.diagnostics import Placeholder
 from mobpack_runtime.team.definition.layout import is_toml_file
 
 _TOKEN = re.compile(
@@ -50,20 +51,29 @@ class SourceText:
         return self._text.split("\n")
 
     @cached_property
-    def _tokens(self) -> dict[_Keys, _Token]:
+    def _scan(self) -> "_Scan | None":
         try:
-            return _Scan(self._text, is_toml=self._is_toml).found
+            return _Scan(self._text, is_toml=self._is_toml)
         except (RecursionError, StopIteration, ValueError):  # the parser has refused it too
-            return {}
+            return None
 
     def place_of(self, keys: _Keys) -> Place | None:
         """For a key that is missing, that of what should hold it."""
+        if self._scan is None or not keys:
+            return None
+        if isinstance(keys[-1], Placeholder) and (value := self._scan.values.get(keys[:-1])):
+            placeholder = re.compile(r"\{\{\s*(" + re.escape(keys[-1]) + r")\s*\}\}")
+            if written := placeholder.search(self._text, value.start(), value.end()):
+                return self._place_of_span(*written.span(1))
         for length in range(len(keys), 0, -1):
-            if token := self._tokens.get(keys[:length]):
-                line = self._text.count("\n", 0, token.start()) + 1
-                column = token.start() - self._text.rfind("\n", 0, token.start())
-                return self._place(line, column, width=len(token[0]))
+            if token := self._scan.found.get(keys[:length]):
+                return self._place_of_span(*token.span())
         return None
+
+    def _place_of_span(self, start: int, end: int) -> Place:
+        line = self._text.count("\n", 0, start) + 1
+        column = start - self._text.rfind("\n", 0, start)
+        return self._place(line, column, width=end - start)
 
     def place_named_in(self, syntax_error: str) -> Place | None:
         said = _PARSERS_PLACE.search(syntax_error)
@@ -96,10 +106,11 @@ def _cells(text: str) -> int:
 
 
 class _Scan:
-    """`found` has the first token of each key and element."""
+    """`found` has the first token of each key and element, and `values` each plain value."""
 
     def __init__(self, text: str, *, is_toml: bool) -> None:
         self.found: dict[_Keys, _Token] = {}
+        self.values: dict[_Keys, _Token] = {}
         self._is_toml = is_toml
         self._rest = (token for token in _TOKEN.finditer(text) if not token[0].startswith("#"))
         self._table_counts: Counter[_Keys] = Counter()  # of each array of tables so far
@@ -157,6 +168,7 @@ class _Scan:
 
     def _value(self, at: _Keys, opening: _Token) -> None:
         if opening[0] not in ("[", "{"):
+            self.values[at] = opening
             return
         count = 0
         awaits_element = True

@@ -9,7 +9,7 @@ from collections.abc import Callable, Iterable, Iterator
 from typing import Any, NamedTuple
 
 from mobpack_runtime.errors import InputError
-from mobpack_runtime.team.definition.diagnostics import Location, Report, quote
+from mobpack_runtime.team.definition.diagnostics import Location, Placeholder, Report, quote
 from mobpack_runtime.team.definition.extension import Extension, FlowExtras, StepExtras
 from mobpack_runtime.team.definition.references import (
     Reference,
@@ -130,9 +130,10 @@ def _in_step(
         else:
             for part in parts:
                 if isinstance(part, Reference):
+                    inside = (*where, Placeholder(part.text))
                     if extras.for_each is None:
-                        _refuse_item(part, where, report)
-                    yield where, part
+                        _refuse_item(part, inside, report)
+                    yield inside, part
     if extras.for_each is not None:
         yield from _in_paths([((*at, "for_each"), extras.for_each)], report)
     if step.condition is not None:
