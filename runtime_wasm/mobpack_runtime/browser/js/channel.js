@@ -113,7 +113,7 @@ export class Channel {
         return navigator.locks.request(this.#lock, () => this.#die("the browser ended it"));
       case "died":
         return this.#die(text);
-      case "tool":
+      case "frame":
         return import(text).then((frame) => frame.open(order, this.ended), (error) => this.#die(error.message));
       case "abort":
         return this.#serving.get(id)?.abort();

@@ -108,7 +108,7 @@ class _Worker(Runner):
         self._port = channel.port1
         self._listener = create_proxy(self._hear)
         self._port.onmessage = self._listener
-        message = options(kind="tool", text=frame_script, order=order | {"port": channel.port2})
+        message = options(kind="frame", text=frame_script, order=order | {"port": channel.port2})
         js.postMessage(message, to_js([channel.port2]))
         self._port.postMessage(start)
 
