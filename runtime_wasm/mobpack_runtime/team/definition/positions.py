@@ -59,7 +59,7 @@ class SourceText:
 
     def place_of(self, keys: _Keys) -> Place | None:
         """For a key that is missing, that of what should hold it."""
-        if self._scan is None or not keys:
+        if not keys or self._scan is None:  # a file that was refused whole is never scanned
             return None
         if isinstance(keys[-1], Placeholder) and (value := self._scan.values.get(keys[:-1])):
             placeholder = re.compile(r"\{\{\s*(" + re.escape(keys[-1]) + r")\s*\}\}")
