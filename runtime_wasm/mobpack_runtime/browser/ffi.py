@@ -4,17 +4,17 @@ import asyncio
 from contextvars import ContextVar
 from typing import Any
 
-from msgspec import Struct
 from pyodide.ffi import create_once_callable, to_js
 
 Js = Any  # a JavaScript value
 
 
-class Enclosures(Struct):
+class Enclosures:
     """What travels beside a call's JSON and beside its answer's, such as a Blob."""
 
-    sent: Js
-    returned: Js = None
+    def __init__(self, sent: Js) -> None:
+        self.sent = sent
+        self.returned: Js = None
 
 
 enclosures: ContextVar[Enclosures] = ContextVar("enclosures")  # of the present call
