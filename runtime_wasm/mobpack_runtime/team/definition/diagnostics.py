@@ -18,12 +18,6 @@ Location = tuple[str | int, ...]  # a file, then the keys and indexes inside it
 Severity = Literal["error", "warning"]
 
 
-class Placeholder(str):
-    """As the last key of a location: the path of a `{{ placeholder }}` in the text there."""
-
-    __slots__ = ()
-
-
 class Diagnostic(Struct, frozen=True):
     code: str
     message: str

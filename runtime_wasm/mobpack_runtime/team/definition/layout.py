@@ -37,3 +37,9 @@ def canonical_path(written: str) -> str | None:
 def is_toml_file(path: str) -> bool:
     """Any other document is JSON."""
     return path.endswith((".toml", ".lock"))
+
+
+class Placeholder(str):
+    """As the last key of a location: the path of a `{{ placeholder }}` in the text there."""
+
+    __slots__ = ()

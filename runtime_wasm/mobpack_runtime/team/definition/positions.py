@@ -14,8 +14,7 @@ from functools import cached_property
 
 from msgspec import Struct
 
-from mobpack_runtime.team.definition.diagnostics import Placeholder
-from mobpack_runtime.team.definition.layout import is_toml_file
+from mobpack_runtime.team.definition.layout import Placeholder, is_toml_file
 
 _TOKEN = re.compile(
     r"""\#[^\n]*

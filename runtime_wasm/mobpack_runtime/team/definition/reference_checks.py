@@ -9,8 +9,9 @@ from collections.abc import Callable, Iterable, Iterator
 from typing import Any, NamedTuple
 
 from mobpack_runtime.errors import InputError
-from mobpack_runtime.team.definition.diagnostics import Location, Placeholder, Report, quote
+from mobpack_runtime.team.definition.diagnostics import Location, Report, quote
 from mobpack_runtime.team.definition.extension import Extension, FlowExtras, StepExtras
+from mobpack_runtime.team.definition.layout import Placeholder
 from mobpack_runtime.team.definition.references import (
     Reference,
     is_index,
