@@ -13,6 +13,7 @@ from mobpack_runtime.limits.definitions import (
     MAX_SUGGESTION_CHOICES,
     MAX_SUGGESTIONS,
 )
+from mobpack_runtime.team.definition.layout import Placeholder
 
 Location = tuple[str | int, ...]  # a file, then the keys and indexes inside it
 Severity = Literal["error", "warning"]

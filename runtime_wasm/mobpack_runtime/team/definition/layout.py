@@ -1,4 +1,4 @@
-"""The files of a pack that have a fixed name, and how a definition spells the others."""
+"""The files of a pack that have a fixed name, and how a path or a place in one is spelled."""
 
 import unicodedata
 
