@@ -35,7 +35,7 @@ def init_command(folder: Path, template: str, as_json: bool) -> None:
     if as_json:
         print_json({"folder": str(folder), "template": template, "files": files})
         return
-    say(f"Wrote {template}:")
+    say(f"Wrote the starter {template}:")
     for file in files:
         say(f"  {file}")
     say("Try it without a key:")
