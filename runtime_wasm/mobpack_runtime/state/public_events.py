@@ -46,6 +46,7 @@ class ToolResultBlock(TypedDict):
     name: str
     content: str
     is_error: NotRequired[bool]
+    images: NotRequired[Sequence[ImageBlock]]
 
 
 EventBlock = TextBlock | ImageBlock | FileBlock | ToolCallBlock | ToolResultBlock

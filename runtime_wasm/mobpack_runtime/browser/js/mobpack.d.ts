@@ -1857,6 +1857,7 @@ export interface ToolResultBlock {
   name: string;
   content: string;
   is_error?: boolean;
+  images?: ImageBlock[];
 }
 
 export interface TopologyViolation {
