@@ -143,7 +143,7 @@ def measure(author, stack, rounds):
     pack = author.pack()
     site = author.site(pack)
     again = statistics.median(timed(lambda: author.site(pack, output=site)) for _ in range(3))
-    edited = pack.with_suffix("")
+    edited = pack.with_suffix("") / "release-triage"
     with (edited / "skills" / "lead.md").open("a") as skill:
         skill.write(f"\nThis is edition {time.time()}.\n")
     new_pack = author.pack(edited)

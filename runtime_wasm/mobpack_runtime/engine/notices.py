@@ -51,7 +51,7 @@ def _is_owed(member: Member, work: WorkQueued, *, was_read: bool) -> bool:
         return False
     if note.request:  # those of a retiring member are settled by `of_open_requests`
         return note.request in member.open_requests and not member.retiring
-    return not (was_read and note.sender in member.wrote_to)
+    return not (was_read and note.sender in (member.wrote_to or ()))
 
 
 def _one_for_each_sender(works: Iterable[WorkQueued], what_happened: str) -> list[Notice]:

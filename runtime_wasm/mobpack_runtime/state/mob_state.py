@@ -55,7 +55,7 @@ class Member(Struct, omit_defaults=True, gc=False):
     news: int = 0
     canceling: bool = False
     worked: bool = False
-    wrote_to: set[str] = set()
+    wrote_to: set[str] | None = None  # an empty set for each member would slow a large mob
     charges: int = 0  # so that a host's report of its spending can be repeated
     calls_allowed: int = _ALL_CALLS  # of its last reply
     turns: int = 0

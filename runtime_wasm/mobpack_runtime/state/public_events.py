@@ -46,7 +46,7 @@ class ToolResultBlock(TypedDict):
     name: str
     content: str
     is_error: NotRequired[bool]
-    images: NotRequired[Sequence[ImageBlock]]
+    images: NotRequired[Sequence[ImageBlock | FileBlock]]
 
 
 EventBlock = TextBlock | ImageBlock | FileBlock | ToolCallBlock | ToolResultBlock

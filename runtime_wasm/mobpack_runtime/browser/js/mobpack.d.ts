@@ -1857,7 +1857,7 @@ export interface ToolResultBlock {
   name: string;
   content: string;
   is_error?: boolean;
-  images?: ImageBlock[];
+  images?: (ImageBlock | FileBlock)[];
 }
 
 export interface TopologyViolation {

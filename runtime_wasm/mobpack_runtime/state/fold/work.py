@@ -21,6 +21,7 @@ def _queued(state: MobState, work: ev.WorkQueued, at: int) -> None:
     if note is None or not note.sender:
         return
     sender = state.members[note.sender]
+    sender.wrote_to = sender.wrote_to or set()
     sender.wrote_to.add(work.agent_identity)
     if note.request:
         sender.requests_sent += 1
@@ -57,8 +58,7 @@ def _started(state: MobState, event: ev.WorkStarted, at: int) -> None:
     member.lead = member.turn[-1]
     member.turn_id = state.cursor
     member.worked = False
-    if member.wrote_to:
-        member.wrote_to.clear()
+    member.wrote_to = None
     member.news = event.news
     member.charges = 0
     if member.peer_news:
