@@ -8,7 +8,7 @@ from typing import Any
 from mobpack.hosts import protocol
 from mobpack_runtime.errors import MobError, MobpackError
 from mobpack_runtime.files import FileChanges, FileTable, StoredFile
-from mobpack_runtime.files.calls import Bases, RunFiles
+from mobpack_runtime.files.calls import Bases, RunFiles, hash_of
 from mobpack_runtime.files.contents import Contents
 from mobpack_runtime.files.names import check_output_path
 from mobpack_runtime.files.ports import content_is_gone
@@ -65,7 +65,7 @@ class FetchedFiles:
     async def record(self, changes: FileChanges, bases: Bases) -> None:
         """The controller has committed them before this host records the call's result."""
         hashes = {
-            path: file.sha256 if file else None
+            path: hash_of(file)
             for path, file in changes.items()
             if not (file and file.text_sha256)  # a text that was taken out here stays here
         }

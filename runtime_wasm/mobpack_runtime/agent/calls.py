@@ -76,7 +76,7 @@ class ToolCalls:
             if position >= allowed:
                 spent = "the run has no tool calls left; answer with what you have"
                 self._fail(position, call, "budget_exhausted", spent)
-            elif position in state.started and not (tool and (tool.read_only or tool.idempotent)):
+            elif position in state.started and not (tool and tool.may_repeat):
                 unknown = "the process stopped during this call; check before you repeat it"
                 self._fail(position, call, "outcome_unknown", unknown)
             elif tool is None:

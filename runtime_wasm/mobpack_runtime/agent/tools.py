@@ -56,6 +56,11 @@ class Tool(Struct, frozen=True):
     arguments_type: type[Any] | None = None
     uses_files: bool = False
 
+    @property
+    def may_repeat(self) -> bool:
+        """Whether calling it a second time does no harm."""
+        return self.read_only or self.idempotent
+
 
 def files_for(tool: Tool, run_files: Callable[[], "RunFiles"] | None) -> "CallFiles | None":
     if not tool.uses_files or run_files is None:

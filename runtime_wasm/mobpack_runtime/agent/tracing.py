@@ -42,15 +42,18 @@ async def traced_model_call(
     return reply
 
 
-async def traced_tool_call(
-    tracer: Tracer, turn: TurnRequest, call: ToolCall, running: Awaitable[ToolResult]
-) -> ToolResult:
-    attributes = {
+def tool_attributes(call: ToolCall) -> dict[str, str]:
+    return {
         "gen_ai.operation.name": "execute_tool",
         "gen_ai.tool.name": call.name,
         "gen_ai.tool.call.id": call.id,
-        "gen_ai.tool.type": "function",
     }
+
+
+async def traced_tool_call(
+    tracer: Tracer, turn: TurnRequest, call: ToolCall, running: Awaitable[ToolResult]
+) -> ToolResult:
+    attributes = tool_attributes(call) | {"gen_ai.tool.type": "function"}
     span = tracer.span(f"execute_tool {call.name}", attributes, turn.span)
     try:
         result = await running

@@ -3,6 +3,7 @@
 import msgspec
 
 from mobpack_runtime.agent.tools import CallContext, Tool, ToolError, files_for, parse_arguments
+from mobpack_runtime.agent.tracing import tool_attributes
 from mobpack_runtime.errors import InputError, MobpackError, StoreError
 from mobpack_runtime.limits.pack_tools import MAX_PROCESSES
 from mobpack_runtime.messages import Message, ToolCall
@@ -46,16 +47,12 @@ class _Calls(Batch):
     def _go_on(self) -> None:
         interrupted = self.follow()
         for started in interrupted:
-            if self._may_repeat:
+            if self._tool.may_repeat:
                 self.start_item(started.index, started.attempt)
             else:
                 self.fail(started.index, started.attempt, _OUTCOME_UNKNOWN, may_pass=False)
-        if self._may_repeat or not interrupted:
+        if self._tool.may_repeat or not interrupted:
             self.fill()
-
-    @property
-    def _may_repeat(self) -> bool:
-        return self._tool.read_only or self._tool.idempotent
 
     def start_item(self, index: int, attempt: int) -> None:
         self.run.in_background(self._do(index, attempt))
@@ -80,7 +77,7 @@ class _Calls(Batch):
             except StoreError:
                 raise
             except MobpackError as error:
-                self.fail(index, attempt, str(error), may_pass=self._may_repeat)
+                self.fail(index, attempt, str(error), may_pass=self._tool.may_repeat)
             else:
                 self.complete(index, run.mob.log.messages.keep(Message.user(text)), text)
 
@@ -109,11 +106,7 @@ class _Calls(Batch):
         mob = self.run.mob
         if mob.setup.tracer is None:
             return await self._tool.run(arguments, context)
-        attributes = {
-            "gen_ai.operation.name": "execute_tool",
-            "gen_ai.tool.name": call.name,
-            "gen_ai.tool.call.id": call.id,
-        }
+        attributes = tool_attributes(call)
         span = mob.setup.tracer.span(f"execute_tool {call.name}", attributes, self.span_of(index))
         error: str | None = "tool_error"
         try:
