@@ -70,6 +70,17 @@ async def authored(mob, world, identity="a"):
     return results(world.model.requests_from(identity)[-1])
 
 
+@pytest.mark.parametrize(
+    ("due", "expected"), [("00.000400", ["started"]), ("00.000401", []), ("00.000300", ["started"])]
+)
+async def test_a_time_is_due_from_its_very_microsecond(world, clock, due, expected):
+    clock.set("2030-01-01T00:00:00.000400Z")
+    mob, schedules = await crew(world, clock)
+    await schedules.create(once(f"2030-01-01T00:00:{due}Z"), message())
+    await schedules.fire_due()
+    assert await outcomes(mob) == expected
+
+
 async def test_a_schedule_fires_by_itself_however_often_others_change(world):
     mob = await world.open(team())
     await mob.ensure_member("a", "w")

@@ -29,7 +29,7 @@ def checked(value: object, kind: type[T]) -> T:
 
 
 def now(clock: Clock) -> datetime:
-    return datetime.fromtimestamp(round(clock(), 3), UTC)
+    return datetime.fromtimestamp(clock(), UTC)
 
 
 def owner_key(mob_id: str, identity: str) -> str:
