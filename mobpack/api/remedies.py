@@ -65,6 +65,8 @@ REMEDIES: RemedyTable = {
     # Sites
     "bad_endpoint": "Check endpoints=.",
     "idle_proxy": "Or leave out proxy=.",
+    "damaged_token": "Replace it with new_token=True.",
+    "no_token_to_renew": "Leave out new_token=, or pass proxy=.",
     "site_is_built": "Pass those options to mobpack.build_site.",
     "no_registry": "Without a registry, pass pyodide= a copy of another machine's download cache.",
     "no_distribution": "Or put the file in the pyodide= folder.",

@@ -86,6 +86,8 @@ REMEDIES: RemedyTable = {
     "no_stored_mob": "`serve` and `run --mob NAME` make one.",
     "not_externally_addressable": "Or add --internal.",
     "wrong_host": "Start it with --allow-host NAME.",
+    "damaged_token": "Replace it with --new-token.",
+    "no_token_to_renew": "Leave out --new-token, or add --proxy.",
     "cannot_listen": "Give another --port or --host.",
     "no_hosts": "See `mobpack hosts list`.",
     "host_not_bound": "See `mobpack hosts list`.",

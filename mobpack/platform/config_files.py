@@ -6,7 +6,7 @@ from typing import TypeVar
 import msgspec
 from msgspec import Raw, Struct
 
-from mobpack.platform.atomic import write_atomically
+from mobpack.platform.atomic import atomic_file
 from mobpack_signing.errors import InputError
 
 T = TypeVar("T")
@@ -32,6 +32,9 @@ def read_record(path: Path, version: int, field: str, kind: type[T]) -> T:
         raise ValueError(error) from None
 
 
-def write_record(path: Path, version: int, field: str, value: object) -> None:
+def write_record(
+    path: Path, version: int, field: str, value: object, *, private: bool = False
+) -> None:
     record = msgspec.json.encode({"format": version, field: value})
-    write_atomically(path, msgspec.json.format(record) + b"\n")
+    with atomic_file(path, private=private) as file:
+        file.write(msgspec.json.format(record) + b"\n")

@@ -11,6 +11,7 @@ from dataclasses import dataclass
 
 import uvicorn
 
+from mobpack.platform.kept_tokens import kept_token
 from mobpack.server.address import Address, announced
 from mobpack.server.app import make_app
 from mobpack.server.callers import Clients
@@ -29,9 +30,10 @@ class Listening:
     host: str
     port: int
     names: Sequence[str] = ()  # by which clients may call it, beside `host` and loopback's
-    token: str | None = None  # the operator's own, which outlasts a restart
+    token: str | None = None  # the operator's own, in place of the kept one
     rate: float = limits.REQUESTS_PER_SECOND
     drain_seconds: float = limits.DRAIN_SECONDS
+    new_token: bool = False
 
 
 class _Server(uvicorn.Server):
@@ -61,8 +63,10 @@ async def serve_http(service: Service, listener: socket.socket, options: Listeni
     for number in signal.SIGINT, signal.SIGTERM:
         signal.signal(number, lambda *_: loop.call_soon_threadsafe(signals.put_nowait, None))
     await service.open_mob()
-    token = secrets.token_urlsafe(32)
-    clients = Clients(service, [token, options.token or token], options.rate)
+    # Only now, so that a server which cannot start leaves the token of the one that runs.
+    owner_token = options.token or kept_token(f"serve {service.mob_id}", renew=options.new_token)
+    token = secrets.token_urlsafe(32)  # for commands on this machine, which find it in the store
+    clients = Clients(service, [token, owner_token], options.rate)
     console = Console(service.say)
     host = _ANY_ADDRESS.get(options.host, options.host)
     url_host = f"[{host}]" if ":" in host else host
@@ -80,7 +84,7 @@ async def serve_http(service: Service, listener: socket.socket, options: Listeni
     server = _Server(config)
     address = Address(mob_id=service.mob_id, team=service.team.definition.id, url=url, token=token)
     async with announced(service.runtime.store, address):
-        await _greet(service, console, address, options)
+        await _greet(service, console, url, owner_token, options)
         serving = asyncio.create_task(server.serve([listener]))
         chores = [asyncio.create_task(service.watch()), asyncio.create_task(clients.tidy())]
         await _first(serving, asyncio.create_task(signals.get()))
@@ -99,14 +103,16 @@ async def serve_http(service: Service, listener: socket.socket, options: Listeni
         await serving
 
 
-async def _greet(service: Service, console: Console, address: Address, options: Listening) -> None:
+async def _greet(
+    service: Service, console: Console, url: str, token: str, options: Listening
+) -> None:
     say = service.say
     team = service.team
-    say(f"Serving {team.name} {team.version} as the mob '{service.mob_id}' at {address.url}")
+    say(f"Serving {team.name} {team.version} as the mob '{service.mob_id}' at {url}")
     if shutil.which("npm") or not isinstance(await console.files(), str):
-        say(f"Console: {address.url}/" + ("" if options.token else f"#token={address.token}"))
+        say(f"Console: {url}/" + ("" if options.token else f"#token={token}"))
     if not options.token:
-        say(f"Token: {address.token}")
+        say(f"Token: {token}")
     if options.host not in LOOPBACK_NAMES:
         say("warning: this is plain HTTP beyond loopback; put a TLS proxy in front of it")
 

@@ -13,6 +13,7 @@ _PIECE = re.compile(
 )
 _ERROR = re.compile(r'"error":\s*[{"]|"type":\s*"error"|^(event: ?error|error:)', re.MULTILINE)
 _LONGEST_TELLTALE = 20  # longer than the prefix that all of a vendor's keys share
+_SHORTEST_HINT = 4  # fewer characters, such as "sk-", end many words and tell nothing
 _STOPPED = b'\n\ndata: {"error":{"code":400,"message":"the reply repeats the key"}}\n\n'
 
 
@@ -23,7 +24,9 @@ class KeyFilter:
         self._secrets = secrets_of(key, base_url)
         length = min(max(len(key) // 2, SHORTEST_KEY), _LONGEST_TELLTALE)
         self._telltale = key[:length] if len(key) >= SHORTEST_KEY else ""
+        self._hints = tuple(key[:end] for end in range(_SHORTEST_HINT, len(self._telltale)))
         self._line = bytearray()  # as yet unfinished
+        self._held = bytearray()  # whole lines, in which the reply may have begun the key
         self._reply_tail = ""
         self.is_error = False  # an error loses even a secret that may be an ordinary word
         self.has_stopped = False
@@ -35,19 +38,31 @@ class KeyFilter:
         return text
 
     def feed(self, chunk: bytes) -> bytes:
-        """The lines that `chunk` completes. Raises NetworkError for an endless one."""
+        """The lines that may pass by now. Raises NetworkError if too much must wait."""
         end = max(chunk.rfind(b"\n"), chunk.rfind(b"\r")) + 1
         self._line += chunk[:end]
-        lines = self.flush() if end else b""
+        if end:
+            self._check_lines()
+        is_suspect = self._reply_tail.endswith(self._hints) and not self.has_stopped
+        lines = b"" if is_suspect else self._release()
         self._line += chunk[end:]
-        if len(self._line) > MAX_EVENT_BYTES:
+        if len(self._line) + len(self._held) > MAX_EVENT_BYTES:
             raise NetworkError(f"a line of the answer is over {MAX_EVENT_BYTES >> 20} MiB")
         return lines
 
     def flush(self) -> bytes:
         """What is held back, or an error event if the reply has begun to spell out the key."""
+        self._check_lines()
+        return self._release()
+
+    def _release(self) -> bytes:
+        lines = bytes(self._held)
+        self._held.clear()
+        return lines
+
+    def _check_lines(self) -> None:
         if self.has_stopped:
-            return b""
+            return
         text = self._line.decode(errors="surrogateescape")
         self._line.clear()
         self.is_error = self.is_error or _ERROR.search(text) is not None
@@ -56,5 +71,6 @@ class KeyFilter:
         self._reply_tail = recent[-_LONGEST_TELLTALE:]
         if self._telltale and self._telltale in recent:
             self.has_stopped = True
-            return _STOPPED
-        return text.encode(errors="surrogateescape")
+            self._held = bytearray(_STOPPED)
+        else:
+            self._held += text.encode(errors="surrogateescape")

@@ -27,7 +27,7 @@ _SENT_BACK = ("content-type", "retry-after", "retry-after-ms", "x-should-retry")
 
 
 class Proxy:
-    def __init__(self, endpoints: Mapping[str, Endpoint]) -> None:
+    def __init__(self, endpoints: Mapping[str, Endpoint], token: str) -> None:
         """Raises InputError if there is no provider to forward to."""
         if not endpoints:
             variables = dict.fromkeys(provider.key_variables[0] for provider in PROVIDERS.values())
@@ -36,7 +36,7 @@ class Proxy:
                 case="idle_proxy",
             )
         self.endpoints = endpoints
-        self.token = secrets.token_urlsafe(24)
+        self.token = token
         self.http = HttpClient()
 
     async def forward(self, request: web.Request) -> web.StreamResponse:
@@ -44,9 +44,7 @@ class Proxy:
         path = request.match_info["path"]
         key_header = self._key_header(request)
         if key_header is None or request.headers.get("origin") != f"http://{request.host}":
-            return _error(
-                403, "the proxy serves only its own page; after a restart, use its new link"
-            )
+            return _error(403, "the proxy serves only its own page; open the link that it printed")
         if name not in self.endpoints or not _MODEL_CALL.fullmatch(path):
             return _error(404, "the proxy forwards only model calls, to the providers it was given")
 

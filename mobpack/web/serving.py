@@ -1,6 +1,7 @@
 """`web serve`: a site on loopback, with byte ranges and the precompressed copies."""
 
 import asyncio
+import hashlib
 import os
 import secrets
 import socket
@@ -14,6 +15,7 @@ import msgspec
 from aiohttp import web
 from aiohttp.typedefs import Middleware
 
+from mobpack.platform.kept_tokens import kept_token
 from mobpack.web import proxy as proxying
 from mobpack.web.building import SiteOptions, build_site
 from mobpack.web.folder import HASHED, SITE_FILE
@@ -37,6 +39,7 @@ async def serve_site(
     *,
     port: int | None = None,
     proxy: Mapping[str, Endpoint] | None = None,
+    new_token: bool = False,
     progress: Callable[[str], None] = lambda _: None,
     explain: Callable[[MobpackError], str] = str,
     **options: Unpack[SiteOptions],
@@ -45,9 +48,11 @@ async def serve_site(
 
     A pack or source folder is built with `options` first, and again when a page is loaded after a
     change. `proxy` holds the providers to forward to, and only a browser that has opened the URL
-    gets the site. With no `port`, it is 8000 or any free one. `explain` words the error of a
-    rebuild that fails.
+    gets the site. That URL's secret is kept for `path` until `new_token` replaces it. With no
+    `port`, it is 8000 or any free one. `explain` words the error of a rebuild that fails.
     """
+    if new_token and proxy is None:
+        raise InputError("only a proxy has a token to replace", case="no_token_to_renew")
     path = Path(path)
     app = web.Application(middlewares=[_only_loopback], client_max_size=MAX_PROXY_REQUEST_BYTES)
     async with AsyncExitStack() as stack:
@@ -56,10 +61,12 @@ async def serve_site(
         port = listener.getsockname()[1]
         url = f"http://127.0.0.1:{port}/"
         if proxy is not None:
-            forwarder = proxying.Proxy(proxy)
+            secret = kept_token(f"web serve {path.resolve()}", renew=new_token)
+            # The page's scripts can read the token, and must not learn the link from it.
+            token = hashlib.sha256(secret.encode()).hexdigest()
+            forwarder = proxying.Proxy(proxy, token)
             stack.push_async_callback(forwarder.http.close)
             site.proxy = ProxyAccess(sorted(proxy), forwarder.token)
-            secret = secrets.token_urlsafe(24)
             app.middlewares.append(_only_invited(f"mobpack-{port}", secret))
             url += f"?access={secret}"
             app.router.add_post(proxying.ROUTE, forwarder.forward)

@@ -18,7 +18,10 @@ Row = tuple[str, int, bytes]
 
 
 class NetworkError(MobpackError):
-    """No connection could be made, or it broke. Code `blocked` means that a retry cannot help."""
+    """No connection could be made, or it broke. Code `blocked` means that a retry cannot help.
+
+    The fact `is_outage` says that the address is known to be right.
+    """
 
     code = "network_error"
 

@@ -1,16 +1,20 @@
 """`web serve` and its proxy, on a folder that only looks like a site."""
 
 import gzip
+import re
+from itertools import pairwise
+from random import Random
 
 import aiohttp
 import pytest
 from yarl import URL
 
+from mobpack.web.key_filter import KeyFilter
 from mobpack.web.serving import serve_site
 from mobpack_runtime.errors import InputError, ModelError
 from mobpack_runtime.providers.catalog import Endpoint
 from mobpack_runtime.providers.failures import failure_from
-from tests.model_server import ModelServer, Verbatim, error
+from tests.model_server import ModelServer, Verbatim, chunk, error, sse
 from tests.providers.helpers import decode
 
 KEY = "sk-held-by-the-server"
@@ -194,3 +198,41 @@ async def test_only_who_has_the_printed_link_gets_the_proxys_token(site, client,
         page = await client.get(link)
         assert (str(page.url), await page.text()) == (url, "Page")
         assert "proxy" in await (await client.get(f"{url}site.json")).json()
+
+
+async def test_the_link_and_the_proxys_token_outlast_a_restart_until_renewed(
+    site, client, provider
+):
+    async def secrets_of_a_start(**options):
+        held = {"openai": Endpoint(provider.base_url, KEY)}
+        async with serve_site(site, port=0, proxy=held, **options) as link:
+            url = str((await client.get(link)).url)
+            token = (await (await client.get(f"{url}site.json")).json())["proxy"]["token"]
+            return {URL(link).query["access"], token}
+
+    first = await secrets_of_a_start()
+    assert len(first) == 2 and await secrets_of_a_start() == first
+    assert not first & await secrets_of_a_start(new_token=True)
+
+
+def passed_of(key, pieces):
+    key_filter = KeyFilter(key, "http://llm.test")
+    events = sse(*(chunk(content=piece) for piece in pieces))
+    return b"".join([*map(key_filter.feed, events), key_filter.flush()]), b"".join(events)
+
+
+def test_however_a_key_is_split_no_more_than_its_vendors_mark_passes():
+    random = Random(1)
+    key = "sk-" + random.randbytes(24).hex().upper()
+    for _ in range(300):
+        text = random.choice(["", "sk-", "a task-"]) + key
+        cuts = sorted(random.sample(range(1, len(text)), random.randint(1, len(text) - 1)))
+        passed, _ = passed_of(key, [text[a:b] for a, b in pairwise([0, *cuts, len(text)])])
+        shown = "".join(re.findall(r'"content": "(.*?)"', passed.decode()))
+        assert key[:4] not in shown, cuts
+
+
+@pytest.mark.parametrize("pieces", [["sk-he", "l", "p", " me"], ["It ends in ", "sk-he"]])
+def test_a_reply_that_only_begins_like_the_key_passes_whole(pieces):
+    passed, sent = passed_of(KEY, pieces)
+    assert passed == sent

@@ -54,6 +54,7 @@ _HOST_NAME = re.compile(r"[\w.-]+|\[[\da-f:.]+\]|[\da-f]*:[\da-f]*:[\da-f:.]*", 
     show_default=True,
     help="How long work may go on after SIGTERM.",
 )
+@click.option("--new-token", is_flag=True, help="Replace the kept token, which ends its links.")
 @click.option("--mob", metavar="NAME", help="The mob to keep open. Default: the team's name.")
 @click.option("--model", "-m", help="provider/model for all members, 'local' or 'rehearsal'.")
 @allow_option
@@ -67,6 +68,7 @@ def serve_command(
     names: tuple[str, ...],
     rate: int,
     drain: float,
+    new_token: bool,
     mob: str | None,
     model: str | None,
     allow: tuple[str, ...],
@@ -75,7 +77,8 @@ def serve_command(
 ) -> None:
     """Serve a pack over HTTP, with a console, or as an MCP server.
 
-    Clients need a token: the one in MOBPACK_TOKEN, or else the one that is printed.
+    Clients need a token: the one in MOBPACK_TOKEN, or else the one that is printed, which is
+    kept from one start to the next.
 
     \b
     Example:
@@ -84,6 +87,8 @@ def serve_command(
     token = os.environ.pop("MOBPACK_TOKEN", "").strip() or None  # so that no tool inherits it
     if token and not (len(token) >= defaults.MIN_TOKEN_CHARS and token.isascii()):
         raise InputError(f"MOBPACK_TOKEN needs {defaults.MIN_TOKEN_CHARS} or more ASCII characters")
+    if new_token and (token or as_mcp):
+        raise InputError("--new-token has no use with MOBPACK_TOKEN or --mcp; leave one out")
     for name in names:
         if not _HOST_NAME.fullmatch(name):
             raise InputError(
@@ -107,7 +112,7 @@ def serve_command(
         return asyncio.run(_serve(pack, settings, mob, serve_mcp))
     from mobpack.server.listening import Listening, listen, serve_http
 
-    options = Listening(host, port, names, token, rate, drain)
+    options = Listening(host, port, names, token, rate, drain, new_token)
     with listen(options) as listener:
         return asyncio.run(_serve(pack, settings, mob, lambda s: serve_http(s, listener, options)))
 

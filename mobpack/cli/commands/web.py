@@ -119,8 +119,11 @@ def _row(name: str, files: list[PublicFile]) -> list[str]:
 @click.argument("path", type=click.Path(exists=True, path_type=Path))
 @click.option("--port", type=click.IntRange(0, 65535), help="Default: 8000, or any free port.")
 @click.option("--proxy", is_flag=True, help="Make the page's model calls with this shell's keys.")
+@click.option("--new-token", is_flag=True, help="Replace the proxy's kept link and token.")
 @_site_options
-def serve(path: Path, port: int | None, proxy: bool, **options: Unpack[SiteOptions]) -> None:
+def serve(
+    path: Path, port: int | None, proxy: bool, new_token: bool, **options: Unpack[SiteOptions]
+) -> None:
     """Serve a site on this machine, until Ctrl-C.
 
     PATH may also be a pack or a source folder. It is then built as `web build` would, and again
@@ -140,7 +143,13 @@ def serve(path: Path, port: int | None, proxy: bool, **options: Unpack[SiteOptio
 
     async def forever() -> None:
         serving = serve_site(
-            path, port=port, proxy=providers, progress=note, explain=explain, **options
+            path,
+            port=port,
+            proxy=providers,
+            new_token=new_token,
+            progress=note,
+            explain=explain,
+            **options,
         )
         async with serving as url:
             if providers:

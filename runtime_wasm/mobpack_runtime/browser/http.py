@@ -77,6 +77,8 @@ class FetchHttp:
     async def explain(self, url: str) -> NetworkError:
         """Why a request to `url` got no response."""
         origin = _origin(url)
+        if origin == getattr(js, "origin", None):  # it served this page, so it may be restarting
+            return NetworkError(f"cannot reach {origin}", is_outage=True)
         await asyncio.sleep(POLICY_REPORT_SECONDS)
         if origin in self._forbidden:
             return NetworkError(

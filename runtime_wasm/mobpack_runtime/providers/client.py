@@ -138,6 +138,7 @@ class ProviderClient:
                 failure = watchdog.failure
             except NetworkError as error:
                 failure = Failure(str(error), error.code, retry=error.code != "blocked")
+                failure.is_outage = bool(error.facts.get("is_outage"))
         # A reply that is whole stands, even if the connection ends badly after it.
         if decoder.stop is None:
             raise failure

@@ -47,6 +47,7 @@ class Failure(ModelError):
         self.retry = retry
         self.status = status
         self.wait: float | None = None  # what the server asked for, in seconds
+        self.is_outage = False  # even if the server has answered no call yet
 
 
 def _innermost(document: Any) -> dict[str, Any]:

@@ -56,7 +56,7 @@ class Retries:
     def is_outage(self, failure: Failure) -> bool:
         """Whether the right server is in trouble, as against a wrong address or a bad reply."""
         if failure.code in ("network_error", "model_timeout"):
-            return self._server.has_answered
+            return failure.is_outage or self._server.has_answered
         return failure.status >= 500 and failure.status not in _NOT_SUPPORTED
 
     def wait_after(self, failure: Failure) -> float | None:
