@@ -85,6 +85,13 @@ def test_json_rpc_carries_a_file_in_pieces(server):
     rest = server.rpc("run/read_file", **reading, offset=first["next_offset"], as_text=True)
     assert (first["text"] + rest["text"], rest["next_offset"]) == (PAGE, None)
 
+    given = server.rpc("run/input", run_id=reading["run_id"])
+    assert given["params"] == {"doc": "in/a.txt"}
+    assert [file["name"] for file in given["files"]] == ["in/a.txt"]
+    assert b64decode(server.rpc("run/read_input", **reading | {"name": "in/a.txt"})["data"]) == data
+    with pytest.raises(RpcError, match="there is no file"):
+        server.rpc("run/read_input", **reading)
+
 
 @pytest.mark.parametrize("doc", ["{path}", {"path": "{path}"}, {"name": "{path}"}])
 def test_no_parameter_names_a_file_of_the_server_s(server, team, doc):

@@ -30,6 +30,8 @@ TABLE = [
     ("read_history", ALL, "question/list"),
     ("send_command", ALL, "question/answer run/answer"),
     ("read_history", ALL, "run/{files,read_file} mob/{files,read_file}"),
+    ("read_history", RPC, "run/{input,read_input}"),
+    ("send_command", OPERATORS, "run/rename"),
     ("send_command", RPC, "file/{upload,join}"),
     ("subscribe_events", ALL, "mob/events"),
     ("subscribe_events", RPC, "stream/{open,next,close}"),

@@ -5,6 +5,7 @@ from msgspec import structs
 
 from mobpack_runtime.engine.member_specs import MemberSpec
 from mobpack_runtime.errors import MobError
+from mobpack_runtime.files.sources import NewFile
 from mobpack_runtime.mob.runtime import Runtime
 from mobpack_runtime.providers.scripted import ScriptedModel, tool_call
 from mobpack_runtime.rpc import Connection
@@ -42,7 +43,9 @@ async def busy_mob(world, held):
 
     profiles = {"w": profile(tools={"workgraph": True})}
     team = flow_team({"s": step(message="hold")}, profiles)
-    extension = structs.replace(team.extension, profiles={"w": ProfileExtras(files=True)})
+    extension = structs.replace(
+        team.extension, profiles={"w": ProfileExtras(files=True)}, file_inputs={"doc": "one"}
+    )
     mob = await world.open(structs.replace(team, extension=extension), answer)
     owner = Connection(world.runtime, mob.team)
 
@@ -55,7 +58,7 @@ async def busy_mob(world, held):
     schedule = await call("schedule/create", trigger=TRIGGER, target=TARGET)
     binding = (await call("workgraph/goal/create", title="Goal", target="a")).binding
     item = (await call("workgraph/create", title="Item")).item
-    run_id = await mob.start_run()
+    run_id = await mob.start_run(files={"doc": NewFile.of("b.txt", b"b")})
     await held.reached()
     return mob.team, {
         "mob_id": "m",
@@ -94,6 +97,8 @@ async def test_looking_changes_nothing(is_driven):
             if "stream_id" in fields:
                 stream = await connection.call("stream/open", {"mob_id": "m", "after": 0})
                 params["stream_id"] = stream.stream_id
+            if method.name == "run/read_input":
+                params["name"] = "in/b.txt"
             await connection.call(method.name, params)
             assert (store.changes, model.requests) == ([], []), method.name
     assert len(looking) > 30 and not store.changes

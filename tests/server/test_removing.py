@@ -24,6 +24,24 @@ def test_a_served_run_is_removed_by_the_command_or_through_the_server(server, ho
     finished(server, "It still serves")
 
 
+def test_a_title_outlasts_its_runs_end_and_goes_with_the_run(server, home):
+    run_id = server.rpc("run/start", prompt="hang")["run_id"]
+    server.rpc("run/rename", run_id=run_id, title=" MARKER\nfür März ")
+    server.rpc("run/cancel", run_id=run_id)
+    assert server.rpc("run/get", run_id=run_id)["title"] == "MARKER für März"
+    assert [run["title"] for run in server.rpc("run/list")["runs"]] == ["MARKER für März"]
+    with pytest.raises(RpcError, match="120 characters, not 121"):
+        server.rpc("run/rename", run_id=run_id, title="x" * 121)
+    server.rpc("run/rename", run_id=run_id, title="")
+    assert server.rpc("run/get", run_id=run_id)["title"] == "hang"
+
+    server.rpc("run/rename", run_id=run_id, title="MARKER")
+    server.rpc("run/rm", run_ids=[run_id])
+    with pytest.raises(RpcError, match="there is no run"):
+        server.rpc("run/rename", run_id=run_id, title="MARKER")
+    assert files_with(home, "MARKER") == []
+
+
 def test_a_run_under_way_is_refused(server):
     run_id = server.rpc("run/start", prompt="hang")["run_id"]
     assert f"mobpack cancel {run_id}" in mobpack("rm", run_id, status=2).stderr

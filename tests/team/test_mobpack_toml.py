@@ -155,6 +155,21 @@ def test_other_one_line_conditions_are_refused(tmp_path, test):
     assert (found.code, found.location) == ("invalid_condition", "flows.main.steps.a.condition")
 
 
+def test_a_flow_is_described_with_the_parameters_that_it_reads(tmp_path):
+    def equal(name, value):
+        return {"op": "eq", "path": f"params.{name}", "value": value}
+
+    steps = {
+        "a": step() | {"message": "{{ params.topic }} {{ params.user.name }} {{ params.size }}"},
+        "b": step() | {"for_each": "params.lines", "condition": equal("mode", "deep")},
+        "c": step("a") | {"message": "{{ steps.a }} {{ params }}", "condition": equal("size", 3)},
+    }
+    source, _ = compiled(tmp_path, ours(steps))
+    kinds = describe_team(source.team)["flows"]["main"]["params"]
+    assert {name for name in kinds if kinds[name] == "text"} == {"topic", "mode"}
+    assert {name for name in kinds if kinds[name] == "json"} == {"user", "size", "lines", "*"}
+
+
 def test_a_dependency_that_crosses_a_loops_edge_moves_to_the_loop(tmp_path):
     steps = {"a": step(), "b": step("a"), "c": step("b", "a"), "d": step("c"), "e": step("outer")}
     loops = {"outer": repeat("b", "inner"), "inner": repeat("c")}

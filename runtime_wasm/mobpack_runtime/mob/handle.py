@@ -17,6 +17,7 @@ from mobpack_runtime.engine.member_specs import (
 )
 from mobpack_runtime.engine.questions import Question
 from mobpack_runtime.errors import MobError, MobpackError, StoreError
+from mobpack_runtime.files import outputs_in
 from mobpack_runtime.limits import runs as limits
 from mobpack_runtime.messages import Block, Message
 from mobpack_runtime.mob.view import MobView
@@ -397,7 +398,7 @@ class Mob:
         from mobpack_runtime.runs.file_outputs import RunOutputs
 
         return await self._committed(
-            RunOutputs(self._live.files.contents, self._live.files.table(""))
+            RunOutputs(self._live.files.contents, outputs_in(self._live.files.table("")))
         )
 
     async def wait_run(self, run_id: str, timeout: float | None = None) -> RunReport:

@@ -3,7 +3,7 @@
 import codecs
 from collections.abc import AsyncIterator, Sequence
 from contextlib import aclosing
-from typing import Annotated
+from typing import Annotated, Any
 
 from msgspec import Meta
 
@@ -47,6 +47,11 @@ class ReadMobFile(ReadFile, frozen=True):
 
 
 class FileList(Result):
+    files: list[RunFile]
+
+
+class GivenInput(Result):
+    params: dict[str, Any]
     files: list[RunFile]
 
 
@@ -111,6 +116,19 @@ async def run_files(c: Connection, p: FilesOfRun) -> FileList:
 async def run_read_file(c: Connection, p: ReadRunFile) -> FilePiece:
     """A piece of one of those, as base64 `data` or with `as_text` as `text`."""
     return await _piece_of(await c.runtime.runs.open_files(p.run_id), p)
+
+
+@method("run/input", "read_history", RPC_ONLY)
+async def run_input(c: Connection, p: FilesOfRun) -> GivenInput:
+    """The parameters that a run was given, and the files that they name."""
+    given = await c.runtime.runs.open_input(p.run_id)
+    return GivenInput(params=given.params, files=given.files.files)
+
+
+@method("run/read_input", "read_history", RPC_ONLY)
+async def run_read_input(c: Connection, p: ReadRunFile) -> FilePiece:
+    """A piece of one of those, as base64 `data` or with `as_text` as `text`."""
+    return await _piece_of((await c.runtime.runs.open_input(p.run_id)).files, p)
 
 
 @method("mob/files", "read_history", rest="GET /v1/mobs/{mob_id}/files")

@@ -9,6 +9,7 @@ from mobpack_runtime.rpc.connection import Connection
 from mobpack_runtime.rpc.table import Params, Result, method
 from mobpack_runtime.team import describe_team
 from mobpack_runtime.team.definition.extension import FileCount, StepKindName
+from mobpack_runtime.team.definition.param_reads import ParamKind
 from mobpack_signing.trust import Signature
 
 
@@ -38,6 +39,7 @@ class LoopInfo(Struct):
 class FlowInfo(Struct):
     description: str
     result: str | None
+    params: dict[str, ParamKind]  # those that it reads; `*` if it reads them whole
     steps: dict[str, StepInfo]
     loops: dict[str, LoopInfo]
 

@@ -1,4 +1,4 @@
-"""The methods that remove what is stored."""
+"""The methods that remove or rename what is stored."""
 
 from datetime import timedelta
 from typing import Annotated
@@ -7,12 +7,17 @@ from msgspec import Meta
 
 from mobpack_runtime.rpc.connection import Connection
 from mobpack_runtime.rpc.params import OfMob
-from mobpack_runtime.rpc.table import OPERATORS, Params, Result, method
+from mobpack_runtime.rpc.table import OPERATORS, Done, Params, Result, method
 from mobpack_runtime.runs.removal import PRUNE_AFTER, ListedMob, Removed
 
 
 class RemoveRuns(Params, frozen=True):
     run_ids: list[str]
+
+
+class RenameRun(Params, frozen=True):
+    run_id: str
+    title: str
 
 
 class Prune(Params, frozen=True):
@@ -21,6 +26,13 @@ class Prune(Params, frozen=True):
 
 class StoredMobList(Result):
     mobs: list[ListedMob]
+
+
+@method("run/rename", "send_command", OPERATORS)
+async def run_rename(c: Connection, p: RenameRun) -> Done:
+    """Give a run the title under which it is listed. An empty one restores its own."""
+    await c.runtime.runs.rename(p.run_id, p.title)
+    return Done()
 
 
 @method("run/rm", "retire", OPERATORS)

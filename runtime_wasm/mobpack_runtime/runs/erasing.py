@@ -19,7 +19,7 @@ from mobpack_runtime.runs.pack_references import referenced_packs
 from mobpack_runtime.runs.stored_mobs import StoredMob, StoredMobs
 from mobpack_runtime.state.ids import descendants_prefix, mob_prefix
 from mobpack_runtime.state.marks import RELEASE_PREFIX, mark_keys
-from mobpack_runtime.state.summaries import CANCEL_PREFIX, RUN_PREFIX
+from mobpack_runtime.state.summaries import RUN_KEY_PREFIXES
 
 _UNCOMPACTED_PREFIX = "uncompacted/"
 
@@ -66,8 +66,7 @@ class Erasing:
         """For damaged runs that no mob has."""
         documents: dict[str, bytes | None] = {}
         for run_id in run_ids:
-            documents[RUN_PREFIX + run_id] = None
-            documents[CANCEL_PREFIX + run_id] = None
+            documents |= {prefix + run_id: None for prefix in RUN_KEY_PREFIXES}
             documents[_uncompacted_key(run_id)] = b""
         await self._store.commit([], documents)
         self.run_ids += run_ids
@@ -140,7 +139,7 @@ class Erasing:
         await self._store.erase(
             *map(mob_prefix, mob_ids),
             *map(descendants_prefix, mob_ids),
-            *(prefix + run_id for run_id in run_ids for prefix in (RUN_PREFIX, CANCEL_PREFIX)),
+            *(prefix + run_id for run_id in run_ids for prefix in RUN_KEY_PREFIXES),
             compact=False,
         )
         for mob_id in mob_ids:

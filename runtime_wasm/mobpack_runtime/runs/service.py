@@ -14,7 +14,7 @@ from mobpack_runtime.engine.budgets import CANCEL_REQUESTED
 from mobpack_runtime.engine.live_mob import LiveMob
 from mobpack_runtime.engine.open_mobs import OpenMobs
 from mobpack_runtime.engine.people import stored_family, unanswered
-from mobpack_runtime.errors import MobError, StoreError
+from mobpack_runtime.errors import InputError, MobError, StoreError
 from mobpack_runtime.limits.runs import MAX_PAGE, POLL_SECONDS, STORE_BUSY_SECONDS
 from mobpack_runtime.runs import reports
 from mobpack_runtime.runs.handle import RunHandle
@@ -28,8 +28,11 @@ from mobpack_runtime.state.log import MobLog
 from mobpack_runtime.state.summaries import (
     CANCEL_PREFIX,
     RUN_PREFIX,
+    TITLE_CHARS,
+    TITLE_PREFIX,
     RunError,
     RunSummary,
+    retitled,
     stored_summaries,
     stored_summary,
 )
@@ -39,7 +42,7 @@ from mobpack_runtime.team import Team
 
 if TYPE_CHECKING:
     from mobpack_runtime.files.sources import FileInputs
-    from mobpack_runtime.runs.file_outputs import RunOutputs
+    from mobpack_runtime.runs.file_outputs import RunInput, RunOutputs
 
 _FINAL_EVENTS = ("flow_completed", "flow_failed", "flow_canceled")
 
@@ -182,13 +185,29 @@ class RunService:
             release()
         return True
 
+    async def rename(self, run_id: str, title: str) -> None:
+        """An empty title restores the run's own. This takes no lock, so anyone may drive it."""
+        title = " ".join(title.split())
+        if len(title) > TITLE_CHARS:
+            raise InputError(
+                f"a title may have {TITLE_CHARS} characters, not {len(title)}",
+                code="invalid_params",
+            )
+        await self._summary(run_id)
+        key = TITLE_PREFIX + run_id
+        await self._store.commit([], {key: title.encode(errors="replace") or None})
+        if await self._store.get(RUN_PREFIX + run_id) is None:  # it was removed meanwhile
+            await self._store.commit([], {key: None})
+
     # Looking
 
     async def summaries(self, *, only_unfinished: bool = False) -> list[RunSummary]:
         """Every stored run, newest first. One that cannot be read is `damaged`."""
         await self._mobs.catch_up()
         runs = await stored_summaries(self._store, only_unfinished=only_unfinished)
-        return [await self._listed(run) for run in runs]
+        titles = dict(await self._store.scan(TITLE_PREFIX)) if runs else {}
+        listed = [await self._listed(run) for run in runs]
+        return [retitled(run, titles.get(TITLE_PREFIX + run.run_id)) for run in listed]
 
     async def _listed(self, run: RunSummary) -> RunSummary:
         try:
@@ -214,6 +233,10 @@ class RunService:
 
     async def get(self, run_id: str) -> RunReport:
         """The report so far."""
+        report = await self._report(run_id)
+        return retitled(report, await self._store.get(TITLE_PREFIX + run_id))
+
+    async def _report(self, run_id: str) -> RunReport:
         summary = await self._as_it_stands(await self._summary(run_id))
         if mob := self._mobs.find(summary.mob_id):
             try:
@@ -231,6 +254,12 @@ class RunService:
 
         summary = await self._summary(run_id)
         return await RunOutputs.of_run(self._mobs, summary)
+
+    async def open_input(self, run_id: str) -> "RunInput":
+        """What the run was started with."""
+        from mobpack_runtime.runs.file_outputs import input_of
+
+        return await input_of(self._mobs, await self._summary(run_id))
 
     async def events(self, run_id: str, *, follow: bool = False) -> AsyncIterator[PublicEvent]:
         """The mob's stored events from the run's start to its last end, whoever drives it."""

@@ -1,9 +1,9 @@
 """The document that lists each run, whichever mob it belongs to."""
 
-from typing import TYPE_CHECKING, Literal
+from typing import TYPE_CHECKING, Literal, TypeVar
 
 import msgspec
-from msgspec import Struct
+from msgspec import Struct, structs
 
 from mobpack_runtime.errors import InputError, StoreError
 from mobpack_runtime.ports import Store
@@ -25,7 +25,10 @@ RunStatus = Literal[
 
 RUN_PREFIX = "run/"
 CANCEL_PREFIX = "cancel/"  # a request for the process that drives the run
-_TITLE_CHARS = 120
+# Apart from the summary, which whoever drives the run writes anew.
+TITLE_PREFIX = "title/"
+RUN_KEY_PREFIXES = (RUN_PREFIX, CANCEL_PREFIX, TITLE_PREFIX)  # each is followed by a run's id
+TITLE_CHARS = 120
 
 
 class RunError(Struct, frozen=True):
@@ -40,7 +43,7 @@ class RunSummary(Struct, frozen=True):
     status: RunStatus
     name: str
     digest: str | None
-    title: str  # the start of its prompt
+    title: str  # the start of its prompt, unless it has been renamed
     model: str | None
     started_at: str
     first_cursor: int
@@ -48,6 +51,8 @@ class RunSummary(Struct, frozen=True):
     error: RunError | None = None
     retries: int = 0
 
+
+Summary = TypeVar("Summary", bound=RunSummary)
 
 _SUMMARY = msgspec.json.Decoder(RunSummary)
 
@@ -64,7 +69,7 @@ def summarise(log: MobLog, run: RunState) -> RunSummary:
         status="running",
         name=log.state.name,
         digest=log.state.digest,
-        title=title[:_TITLE_CHARS],
+        title=title[:TITLE_CHARS],
         model=start.model,
         started_at=timestamp(run.started_at),
         first_cursor=run.first_cursor,
@@ -74,6 +79,11 @@ def summarise(log: MobLog, run: RunState) -> RunSummary:
 
 def save_summary(journal: Journal, summary: RunSummary) -> None:
     journal.put(RUN_PREFIX + summary.run_id, encode(summary))
+
+
+def retitled(run: Summary, title: bytes | None) -> Summary:
+    """`title` is what is stored under `TITLE_PREFIX`."""
+    return structs.replace(run, title=title.decode(errors="replace")) if title else run
 
 
 def no_such_run(run_id: str) -> InputError:
@@ -126,8 +136,8 @@ async def erase_mob(journal: Journal, files: "FileStore", mob_id: str) -> None:
     """Its runs go first, so that an erasing that was cut short can be seen."""
     for run in await stored_summaries(journal.store):
         if is_within(run.mob_id, mob_id):
-            journal.put(RUN_PREFIX + run.run_id, None)
-            journal.put(CANCEL_PREFIX + run.run_id, None)
+            for prefix in RUN_KEY_PREFIXES:
+                journal.put(prefix + run.run_id, None)
     for key in mark_keys(mob_id):
         journal.put(key, None)
     await journal.sync()

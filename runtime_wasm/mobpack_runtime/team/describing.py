@@ -5,6 +5,7 @@ from typing import Any
 import msgspec
 
 from mobpack_runtime.team.definition.extension import FlowExtras, ProfileExtras
+from mobpack_runtime.team.definition.param_reads import params_read
 from mobpack_runtime.team.definition.types import Flow, LoopNode, Tools
 from mobpack_runtime.team.definition.walking import frames_of
 from mobpack_runtime.team.model import Team
@@ -89,6 +90,7 @@ def _describe_flow(flow: Flow, extras: FlowExtras) -> dict[str, Any]:
     return {
         "description": flow.description or "",
         "result": extras.result,
+        "params": params_read(flow, extras),
         "steps": {name: steps[name] for name in flow.steps if name in steps},
         "loops": loops,
     }

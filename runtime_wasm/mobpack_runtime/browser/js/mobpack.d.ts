@@ -536,6 +536,11 @@ export interface Methods {
     params: { run_id: string };
     result: RunReport;
   };
+  /** The parameters that a run was given, and the files that they name. */
+  "run/input": {
+    params: { run_id: string };
+    result: GivenInput;
+  };
   /** Every stored run, newest first. */
   "run/list": {
     params: Record<string, never>;
@@ -550,6 +555,16 @@ export interface Methods {
   "run/read_file": {
     params: { run_id: string; name: string; offset?: number; limit?: number; as_text?: boolean };
     result: FilePiece;
+  };
+  /** A piece of one of those, as base64 `data` or with `as_text` as `text`. */
+  "run/read_input": {
+    params: { run_id: string; name: string; offset?: number; limit?: number; as_text?: boolean };
+    result: FilePiece;
+  };
+  /** Give a run the title under which it is listed. An empty one restores its own. */
+  "run/rename": {
+    params: { run_id: string; title: string };
+    result: Done;
   };
   /** Carry on with an interrupted run. An ended one is left as it is. */
   "run/resume": {
@@ -946,6 +961,7 @@ export interface FlowFailed {
 export interface FlowInfo {
   description: string;
   result: string | null;
+  params: Record<string, "text" | "json">;
   steps: Record<string, StepInfo>;
   loops: Record<string, LoopInfo>;
 }
@@ -978,6 +994,11 @@ export interface GivenFile {
   name?: string | null;
   text?: string | null;
   data?: string | null;
+}
+
+export interface GivenInput {
+  params: Record<string, any>;
+  files: RunFile[];
 }
 
 export interface GrantAdded {

@@ -9,10 +9,12 @@ from mobpack_runtime.team.definition.diagnostics import Location
 from mobpack_runtime.team.definition.layout import DEFINITION
 from mobpack_runtime.team.definition.types import (
     And,
+    Comparison,
     Condition,
     Definition,
     Flow,
     Frame,
+    In,
     Not,
     Or,
     Step,
@@ -57,6 +59,12 @@ def blocks_of(definition: Definition) -> Iterator[tuple[Location, dict[str, Any]
 
 
 def paths_of(condition: Condition, at: Location) -> Iterator[tuple[Location, str]]:
+    return ((where, part.path) for where, part in comparisons_of(condition, at))
+
+
+def comparisons_of(
+    condition: Condition, at: Location
+) -> Iterator[tuple[Location, Comparison | In]]:
     pending = [(at, condition)]
     for where, part in pending:
         if isinstance(part, And | Or):
@@ -64,4 +72,4 @@ def paths_of(condition: Condition, at: Location) -> Iterator[tuple[Location, str
         elif isinstance(part, Not):
             pending.append(((*where, "expr"), part.expr))
         else:
-            yield where, part.path
+            yield where, part
