@@ -24,9 +24,15 @@ def _row(method: Method) -> list[str]:
         method.handler.__doc__ or "",
         _field_names(method.params, is_input=True),
         _result(method.result),
-        f"`{method.scope}`",
+        _scopes(method),
         ", ".join(offered),
     ]
+
+
+def _scopes(method: Method) -> str:
+    if method.scope is None:
+        return "any"
+    return f"`{method.scope}`" + ", `guest`" * method.is_for_guests
 
 
 def _result(shape: Any) -> str:

@@ -37,16 +37,17 @@ class Client:
         self.rest = ServedConnection(service, "rest", scopes)
         self.open_requests = 0
 
-    async def refresh(self, scope: Scope | None = None) -> None:
+    async def refresh(self, method_name: str | None = None) -> None:
         """Read the grant again, so that a revocation counts at once. Raises RefusedError."""
         if self._token is not None:
             grant = await grant_of(self._service.runtime, self._service.mob_id, self._token)
             self.rpc.scopes = self.rest.scopes = grant.scopes if grant else ()
             if grant is None:
                 raise UnauthorizedError
+            self.rpc.principal = self.rest.principal = grant.principal
             self.rpc.expires_at_ms = grant.expires_at_ms
-            if scope is not None:
-                self.rpc.require_scope(scope)
+            if method_name is not None and (method := find_method(method_name)):
+                self.rpc.require_method(method)
 
     def count_request(self) -> None:
         """Raises MobpackError past the client's rate."""
@@ -82,7 +83,7 @@ class Client:
         finally:
             calling.cancel()
             leaving.cancel()
-        await self.refresh(method.scope)
+        await self.refresh(name)
         return result
 
     def close_abandoned_streams(self) -> None:

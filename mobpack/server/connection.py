@@ -66,6 +66,8 @@ class ServedConnection(Connection):
         return result
 
     async def reaches(self, mob_id: str, run: RunSummary | None = None) -> bool:
+        if self.is_guest:
+            return False
         return await self._service.reaches(mob_id, owner=self.scopes is None, run=run)
 
     def _check_name(self, name: str | None) -> None:

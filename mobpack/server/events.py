@@ -63,6 +63,6 @@ class EventStream(Response):
         with suppress(MobpackError):
             async with aclosing(self._texts) as texts:
                 async for text in texts:
-                    await self._client.refresh("subscribe_events")
+                    await self._client.refresh("mob/events")
                     await send({"type": "http.response.body", "body": text, "more_body": True})
         await send({"type": "http.response.body"})

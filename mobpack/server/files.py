@@ -42,7 +42,7 @@ def file_routes(service: Service) -> list[Route]:
 
 
 async def _upload(service: Service, request: Request) -> Response:
-    client_of(request).rest.require_scope("send_command")
+    await client_of(request).refresh("file/upload")
     if service.draining or service.stopped.done():
         raise DrainingError
     name = request.query_params.get("name")

@@ -51,7 +51,7 @@ class _Attachment:
             events := await subscription.next_batch(KEEP_ALIVE_SECONDS)
         ) or not subscription.closed:
             try:
-                await self._client.refresh("live")
+                await self._client.refresh("live/attach")
             except MobpackError:
                 return _NOT_ALLOWED, "the grant has ended"
             for event in events:
@@ -70,7 +70,7 @@ class _Attachment:
 
     async def _call(self, name: str, params: dict[str, Any]) -> object:
         self._client.count_request()
-        await self._client.refresh("live")
+        await self._client.refresh("live/attach")
         if name not in _METHODS:
             raise no_such_method(name)
         return await self._client.rpc.call(name, {**params, **self._member})

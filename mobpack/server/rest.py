@@ -74,7 +74,7 @@ def _handler(methods: dict[str, Method]) -> Callable[[Request], Awaitable[Respon
 
 
 def _from_query(request: Request, method: Method) -> Json:
-    client_of(request).rest.require_scope(method.scope)
+    client_of(request).rest.require_method(method)
     given: Json = {**request.query_params, **request.path_params}
     if given.pop("label", None) is not None:
         given["labels"] = dict(p.partition("=")[::2] for p in request.query_params.getlist("label"))

@@ -50,15 +50,31 @@ TABLE = [
     ("list", OPERATORS, "mob/list_stored"),
     ("wire_topology", ALL, "mob/{wire,wire_many,unwire}"),
     ("live", OPERATORS, "live/{attach,steer,interrupt} approval/decide"),
+    (None, OPERATORS, "initialize"),
     ("admin_host", OPERATORS, "host/{bind,revoke}"),
     ("admin_grants", OPERATORS, "grant/{add,revoke,list} workgraph/join"),
 ]
+
+
+def names_in(words):
+    return [
+        head + tail
+        for head, _, tails in (word.rstrip("}").partition("{") for word in words.split())
+        for tail in tails.split(",")
+    ]
+
+
 EXPECTED = {
-    head + tail: (scope, surfaces.split())
-    for scope, surfaces, words in TABLE
-    for head, _, tails in (word.rstrip("}").partition("{") for word in words.split())
-    for tail in tails.split(",")
+    name: (scope, surfaces.split()) for scope, surfaces, words in TABLE for name in names_in(words)
 }
+FOR_GUESTS = names_in("""
+    initialize pack/info file/{upload,join} stream/{open,next,close}
+    run/{start,resume,retry,answer,wait,get,list,cancel,files,read_file,rm}
+    run/{input,read_input,rename}
+    mob/{list,info,status,events,members,member,history,files,read_file,destroy}
+    mob/{send,wait_work,cancel_work,cancel_all_work,force_cancel,hard_cancel}
+    member/status approval/list question/{list,answer}
+""")
 SCOPES = get_args(Scope)
 # No method takes this, so a call that is let through fails on it and changes nothing.
 PROBE = {"probe": 1}
@@ -68,7 +84,8 @@ def verdict(name, surface, scope):
     needed, surfaces = EXPECTED[name]
     if surface not in surfaces:
         return "method_not_found"
-    return "invalid_params" if scope in (needed, "owner") else "scope_denied"
+    is_allowed = name in FOR_GUESTS if scope == "guest" else needed in (scope, None)
+    return "invalid_params" if is_allowed or scope == "owner" else "scope_denied"
 
 
 @pytest.fixture
@@ -107,7 +124,11 @@ def test_a_real_server_agrees_over_json_rpc_and_rest(pack):
                 code = server.http.request(verb, path, **given).json()["error"]["code"]
                 assert code == verdict(name, "rest", scope), (name, scope)
             stream = server.http.get("/v1/mobs/crew/stream?after=99", headers=bearer(token))
-            assert stream.status_code == (409 if scope == "subscribe_events" else 403)
+            assert stream.status_code == {"subscribe_events": 409, "guest": 404}.get(scope, 403)
+            caller = server.rpc("initialize", token)
+            allowed = [name for name in EXPECTED if verdict(name, "rpc", scope) != "scope_denied"]
+            assert (caller["principal"], caller["scopes"]) == (scope, [scope])
+            assert caller["methods"] == sorted(allowed)
 
 
 async def test_rest_mcp_the_cli_and_agents_are_offered_nothing_beyond_the_table(runtime):

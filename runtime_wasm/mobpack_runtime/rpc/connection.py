@@ -27,6 +27,7 @@ class ScopeDeniedError(RefusedError):
 class Connection:
     """`scopes` of None means the owner, who may do everything."""
 
+    principal: str | None = None  # the holder of its grant
     expires_at_ms: int | None = None  # when its scopes run out
     definition_powers: Collection[str] = ()  # what a definition that it sends may have
 
@@ -42,6 +43,19 @@ class Connection:
         self.surface = surface
         self.scopes = scopes
         self.streams: dict[str, Subscription] = {}
+
+    @property
+    def is_guest(self) -> bool:
+        return self.scopes is not None and "guest" in self.scopes
+
+    def may_call(self, method: Method) -> bool:
+        if self.scopes is None or method.scope is None:
+            return True
+        return method.is_for_guests if self.is_guest else method.scope in self.scopes
+
+    def require_method(self, method: Method) -> None:
+        if method.scope is not None and not self.may_call(method):
+            raise ScopeDeniedError(method.scope, self.scopes or ())
 
     async def reaches(self, mob_id: str) -> bool:
         """A host that narrows what its clients reach overrides this, and `perform`."""
@@ -62,7 +76,8 @@ class Connection:
             self.require_scope("read_history")
 
     def check_stream_room(self) -> None:
-        self.require_scope("subscribe_events")
+        if not self.is_guest:
+            self.require_scope("subscribe_events")
         if self.surface != "rpc":
             raise InputError("only JSON-RPC has streams", code="invalid_params")
         if len(self.streams) >= MAX_STREAMS:
@@ -82,7 +97,7 @@ class Connection:
         method = find_method(name)
         if method is None or self.surface not in method.surfaces:
             raise no_such_method(name)
-        self.require_scope(method.scope)
+        self.require_method(method)
         try:
             checked = msgspec.convert(params or {}, method.params)
         except msgspec.ValidationError as error:

@@ -81,13 +81,13 @@ def _source_of(c: Connection, given: GivenFile) -> NewFile | Upload:
     )
 
 
-@method("file/upload", "send_command", RPC_ONLY)
+@method("file/upload", "send_command", RPC_ONLY, guests=True)
 async def file_upload(c: Connection, p: UploadFile) -> Upload:
     """Store a file, or one piece of a large one, for a run that starts within the hour."""
     return await c.runtime.uploads.add(NewFile.of(p.name, p.data))
 
 
-@method("file/join", "send_command", RPC_ONLY)
+@method("file/join", "send_command", RPC_ONLY, guests=True)
 async def file_join(c: Connection, p: JoinUploads) -> Upload:
     """Make one upload of several, which this uses up."""
     uploads = c.runtime.uploads
@@ -106,38 +106,38 @@ async def file_join(c: Connection, p: JoinUploads) -> Upload:
     return await uploads.add(NewFile(p.name, pieces()))
 
 
-@method("run/files", "read_history", rest="GET /v1/runs/{run_id}/files", mcp=True)
+@method("run/files", "read_history", rest="GET /v1/runs/{run_id}/files", mcp=True, guests=True)
 async def run_files(c: Connection, p: FilesOfRun) -> FileList:
     """The files that a run has written."""
     return FileList((await c.runtime.runs.open_files(p.run_id)).files)
 
 
-@method("run/read_file", "read_history", mcp=True)
+@method("run/read_file", "read_history", mcp=True, guests=True)
 async def run_read_file(c: Connection, p: ReadRunFile) -> FilePiece:
     """A piece of one of those, as base64 `data` or with `as_text` as `text`."""
     return await _piece_of(await c.runtime.runs.open_files(p.run_id), p)
 
 
-@method("run/input", "read_history", RPC_ONLY)
+@method("run/input", "read_history", RPC_ONLY, guests=True)
 async def run_input(c: Connection, p: FilesOfRun) -> GivenInput:
     """The parameters that a run was given, and the files that they name."""
     given = await c.runtime.runs.open_input(p.run_id)
     return GivenInput(params=given.params, files=given.files.files)
 
 
-@method("run/read_input", "read_history", RPC_ONLY)
+@method("run/read_input", "read_history", RPC_ONLY, guests=True)
 async def run_read_input(c: Connection, p: ReadRunFile) -> FilePiece:
     """A piece of one of those, as base64 `data` or with `as_text` as `text`."""
     return await _piece_of((await c.runtime.runs.open_input(p.run_id)).files, p)
 
 
-@method("mob/files", "read_history", rest="GET /v1/mobs/{mob_id}/files")
+@method("mob/files", "read_history", rest="GET /v1/mobs/{mob_id}/files", guests=True)
 async def mob_files(c: Connection, p: OfMob) -> FileList:
     """The files that a mob's members have written outside any run."""
     return FileList((await c.runtime.open_files(p.mob_id)).files)
 
 
-@method("mob/read_file", "read_history")
+@method("mob/read_file", "read_history", guests=True)
 async def mob_read_file(c: Connection, p: ReadMobFile) -> FilePiece:
     """A piece of one of those, as base64 `data` or with `as_text` as `text`."""
     return await _piece_of(await c.runtime.open_files(p.mob_id), p)

@@ -18,7 +18,7 @@ class MobList(Result):
     mobs: list[MobSummary]
 
 
-@method("mob/member", "list", rest="GET /v1/mobs/{mob_id}/members/{identity}")
+@method("mob/member", "list", rest="GET /v1/mobs/{mob_id}/members/{identity}", guests=True)
 async def member(c: Connection, p: OfMember) -> MemberSnapshot:
     """One member."""
     return (await c.runtime.look_at(p.mob_id)).get_member(p.identity)
@@ -31,7 +31,7 @@ async def find_members(c: Connection, p: Find) -> MemberList:
     return MemberList(mob.find_members(p.labels, profile=p.profile, state=p.state))
 
 
-@method("mob/list", "list", acts_on="mob_list", rest="GET /v1/mobs")
+@method("mob/list", "list", acts_on="mob_list", rest="GET /v1/mobs", guests=True)
 async def mob_list(c: Connection, _: Params) -> MobList:
     """The mobs that this process drives."""
     return MobList([MobSummary(mob.id, mob.status) for mob in c.runtime.open_mobs()])

@@ -49,7 +49,7 @@ class ContextAppended(Result):
     applied: bool
 
 
-@method("member/status", "read_history")
+@method("member/status", "read_history", guests=True)
 async def status(c: Connection, p: OfMember) -> MemberStatus:
     """A member, and the start of its last answer."""
     return await (await c.runtime.look_at(p.mob_id)).member_status(p.identity)

@@ -40,7 +40,7 @@ async def mob_create(c: Connection, p: CreateMob) -> MobSummary:
     return MobSummary(mob_id=mob.id, status=mob.status)
 
 
-@method("mob/status", "list", rest="GET /v1/mobs/{mob_id}")
+@method("mob/status", "list", rest="GET /v1/mobs/{mob_id}", guests=True)
 async def mob_status(c: Connection, p: OfMob) -> MobStanding:
     """A mob's state, its newest cursor and its unfinished runs."""
     mob = await c.runtime.look_at(p.mob_id)
@@ -49,7 +49,9 @@ async def mob_status(c: Connection, p: OfMob) -> MobStanding:
     )
 
 
-@method("mob/events", "subscribe_events", rest="GET /v1/mobs/{mob_id}/events", mcp=True)
+@method(
+    "mob/events", "subscribe_events", rest="GET /v1/mobs/{mob_id}/events", mcp=True, guests=True
+)
 async def events(c: Connection, p: Events) -> EventPage:
     """A page of stored events after a cursor."""
     return EventPage(await (await c.runtime.look_at(p.mob_id)).events(p.after, p.limit))

@@ -66,7 +66,7 @@ class PackInfo(Result):
     served: Served | UnsetType = UNSET
 
 
-@method("pack/info", "list", acts_on="pack", rest="GET /v1/pack", mcp=True)
+@method("pack/info", "list", acts_on="pack", rest="GET /v1/pack", mcp=True, guests=True)
 async def pack_info(c: Connection, _: Params) -> PackInfo:
     """The loaded pack: its team, flows, signers and powers."""
     return msgspec.convert(describe_team(c.require_team()), PackInfo)

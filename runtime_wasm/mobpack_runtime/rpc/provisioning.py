@@ -108,7 +108,7 @@ async def wait_kickoff(c: Connection, p: WaitKickoff) -> MemberList:
     return MemberList(await waiting.wait_kickoff(c.runtime, p.mob_id, p.identities, p.timeout))
 
 
-@method("mob/info", "list")
+@method("mob/info", "list", guests=True)
 async def mob_info(c: Connection, p: OfMob) -> PackInfo:
     """A mob's team, as `pack/info` gives it."""
     return msgspec.convert(await c.runtime.describe(p.mob_id), PackInfo)

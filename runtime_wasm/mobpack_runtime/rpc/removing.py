@@ -28,14 +28,14 @@ class StoredMobList(Result):
     mobs: list[ListedMob]
 
 
-@method("run/rename", "send_command", OPERATORS)
+@method("run/rename", "send_command", OPERATORS, guests=True)
 async def run_rename(c: Connection, p: RenameRun) -> Done:
     """Give a run the title under which it is listed. An empty one restores its own."""
     await c.runtime.runs.rename(p.run_id, p.title)
     return Done()
 
 
-@method("run/rm", "retire", OPERATORS)
+@method("run/rm", "retire", OPERATORS, guests=True)
 async def run_rm(c: Connection, p: RemoveRuns) -> Removed:
     """Remove runs that have ended, with their members."""
     return await c.runtime.removal.rm(p.run_ids, reach=c.reaches)
@@ -53,7 +53,7 @@ async def mob_list_stored(c: Connection, _: Params) -> StoredMobList:
     return StoredMobList(await c.runtime.removal.mob_list())
 
 
-@method("mob/destroy", "retire", OPERATORS)
+@method("mob/destroy", "retire", OPERATORS, guests=True)
 async def mob_destroy(c: Connection, p: OfMob) -> Removed:
     """Remove a mob with its runs, without opening it."""
     return await c.runtime.removal.mob_destroy(p.mob_id)

@@ -22,7 +22,7 @@ class Retired(Result):
     member: MemberSnapshot | None
 
 
-@method("mob/members", "list", mcp=True)
+@method("mob/members", "list", mcp=True, guests=True)
 async def members(c: Connection, p: OfMob) -> MemberList:
     """The roster."""
     return MemberList((await c.runtime.look_at(p.mob_id)).list_members())

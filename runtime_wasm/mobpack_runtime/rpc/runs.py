@@ -49,7 +49,14 @@ class RunList(Result):
     runs: list[RunSummary]
 
 
-@method("run/start", "send_command", acts_on="new_run", rest="POST /v1/runs")
+@method(
+    "run/start",
+    "send_command",
+    acts_on="new_run",
+    rest="POST /v1/runs",
+    guests=True,
+    gives_work=True,
+)
 async def run_start(c: Connection, p: StartRun) -> RunTakenUp:
     """Start a run, with fresh members unless it names a mob."""
     team = c.require_team()
@@ -71,7 +78,7 @@ def _taken_up(c: Connection, run: RunHandle) -> RunTakenUp:
     return RunTakenUp(run_id=run.run_id, mob_id=run.mob_id, stream_id=stream_id)
 
 
-@method("run/resume", "send_command")
+@method("run/resume", "send_command", guests=True)
 async def run_resume(c: Connection, p: ResumeRun) -> RunTakenUp:
     """Carry on with an interrupted run. An ended one is left as it is."""
     if p.subscribe:
@@ -82,7 +89,9 @@ async def run_resume(c: Connection, p: ResumeRun) -> RunTakenUp:
     return RunTakenUp(run_id=p.run_id, mob_id=ended.mob_id, stream_id=None)
 
 
-@method("run/retry", "send_command", rest="POST /v1/runs/{run_id}/retry")
+@method(
+    "run/retry", "send_command", rest="POST /v1/runs/{run_id}/retry", guests=True, gives_work=True
+)
 async def run_retry(c: Connection, p: RetryRun) -> RunTakenUp:
     """Go on with a failed run from the steps that failed. Only the owner may change `limits`."""
     if p.limits and c.scopes is not None:
@@ -92,7 +101,7 @@ async def run_retry(c: Connection, p: RetryRun) -> RunTakenUp:
     return _taken_up(c, await c.runtime.runs.retry(p.run_id, p.limits, subscribe=p.subscribe))
 
 
-@method("run/answer", "send_command", rest="POST /v1/runs/{run_id}/answer", mcp=True)
+@method("run/answer", "send_command", rest="POST /v1/runs/{run_id}/answer", mcp=True, guests=True)
 async def run_answer(c: Connection, p: AnswerRun) -> RunTakenUp:
     """Answer one of a run's `questions`, and carry on with the run."""
     run = await c.runtime.runs.resume(p.run_id)
@@ -102,25 +111,32 @@ async def run_answer(c: Connection, p: AnswerRun) -> RunTakenUp:
     return _taken_up(c, run)
 
 
-@method("run/wait", "send_command", rest="POST /v1/runs/{run_id}/wait", mcp=True, awaits_work=True)
+@method(
+    "run/wait",
+    "send_command",
+    rest="POST /v1/runs/{run_id}/wait",
+    mcp=True,
+    awaits_work=True,
+    guests=True,
+)
 async def run_wait(c: Connection, p: OfRun) -> RunReport:
     """The report once the run has ended. An interrupted run is resumed."""
     return await c.runtime.runs.wait(p.run_id)
 
 
-@method("run/get", "read_history", rest="GET /v1/runs/{run_id}", mcp=True)
+@method("run/get", "read_history", rest="GET /v1/runs/{run_id}", mcp=True, guests=True)
 async def run_get(c: Connection, p: OfRun) -> RunReport:
     """The report as it stands."""
     return await c.runtime.runs.get(p.run_id)
 
 
-@method("run/list", "list", acts_on="run_list", rest="GET /v1/runs", mcp=True)
+@method("run/list", "list", acts_on="run_list", rest="GET /v1/runs", mcp=True, guests=True)
 async def run_list(c: Connection, _: Params) -> RunList:
     """Every stored run, newest first."""
     return RunList(await c.runtime.runs.summaries())
 
 
-@method("run/cancel", "cancel", rest="POST /v1/runs/{run_id}/cancel", mcp=True)
+@method("run/cancel", "cancel", rest="POST /v1/runs/{run_id}/cancel", mcp=True, guests=True)
 async def run_cancel(c: Connection, p: OfRun) -> RunReport:
     """End a run for good, and report on it."""
     return await c.runtime.runs.cancel(p.run_id)

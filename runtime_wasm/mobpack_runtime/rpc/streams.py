@@ -25,7 +25,7 @@ class EventBatch(Result):
     ended: bool
 
 
-@method("stream/open", "subscribe_events", RPC_ONLY)
+@method("stream/open", "subscribe_events", RPC_ONLY, guests=True)
 async def stream_open(c: Connection, p: OpenStream) -> StreamOpened:
     """Subscribe to a mob's events, from a cursor or from now."""
     stream = await c.runtime.subscribe(p.mob_id, p.after)
@@ -37,7 +37,7 @@ async def stream_open(c: Connection, p: OpenStream) -> StreamOpened:
     return StreamOpened(c.add_stream(stream))
 
 
-@method("stream/next", "subscribe_events", RPC_ONLY, waits=True)
+@method("stream/next", "subscribe_events", RPC_ONLY, waits=True, guests=True)
 async def stream_next(c: Connection, p: OfStream) -> EventBatch:
     """Wait for the next batch. It may be empty. The client asks, so it sets its own pace."""
     stream = c.streams.get(p.stream_id)
@@ -49,7 +49,7 @@ async def stream_next(c: Connection, p: OfStream) -> EventBatch:
     return EventBatch(events=batch, ended=stream.closed and (not batch))
 
 
-@method("stream/close", "subscribe_events", RPC_ONLY)
+@method("stream/close", "subscribe_events", RPC_ONLY, guests=True)
 async def stream_close(c: Connection, p: OfStream) -> Done:
     """End a stream."""
     if stream := c.streams.pop(p.stream_id, None):

@@ -17,10 +17,13 @@ Scope = Literal[
     "live",
     "admin_host",
     "admin_grants",
+    "guest",  # the methods that are declared for guests, on the guest's own runs
 ]
 Surface = Literal["rpc", "cli", "rest", "mcp"]
 # What a method acts on, from which a server decides whether a client may reach it.
-Subject = Literal["mob", "run", "new_mob", "new_run", "mob_list", "run_list", "pack", "nothing"]
+Subject = Literal[
+    "mob", "run", "runs", "new_mob", "new_run", "mob_list", "run_list", "pack", "nothing"
+]
 Handler = Callable[[Any, Any], Awaitable[object]]
 
 EVERYWHERE: frozenset[Surface] = frozenset({"rpc", "cli", "rest", "mcp"})
@@ -45,11 +48,13 @@ class Method(Struct, frozen=True, kw_only=True):
     handler: Handler
     params: type[Params]
     result: object  # a type
-    scope: Scope
+    scope: Scope | None  # None if any caller may
+    is_for_guests: bool
     surfaces: frozenset[Surface]
     acts_on: Subject
     rest: str | None  # a verb and a path, as in "GET /v1/runs/{run_id}"
     is_mcp_tool: bool
+    gives_work: bool  # it sets members going, so a grant's budget must have room for it
     waits: bool  # it does little but wait, so it may be dropped when its caller has gone
     awaits_work: bool  # a server that is stopping gives it time to answer
 
@@ -59,6 +64,7 @@ _METHODS: dict[str, Method] = {}
 # The modules that declare the methods of each prefix. They are imported in this order until the
 # method is found, so that a page does not download the later ones for a plain run.
 _MODULES = {
+    "initialize": ["callers"],
     "pack": ["packs"],
     "run": ["runs", "removing", "files"],
     "mob": ["mobs", "work", "roster", "wiring", "lookups", "provisioning", "removing", "files"],
@@ -80,18 +86,21 @@ H = TypeVar("H", bound=Handler)
 
 def method(
     name: str,
-    scope: Scope,
+    scope: Scope | None,
     surfaces: frozenset[Surface] = EVERYWHERE,
     *,
     acts_on: Subject | None = None,
     rest: str | None = None,
     mcp: bool = False,
+    guests: bool = False,
+    gives_work: bool = False,
     waits: bool = False,
     awaits_work: bool = False,
 ) -> Callable[[H], H]:
     """The handler's annotations give the types, and its docstring the description.
 
-    A method that takes a `mob_id` or a `run_id` acts on that, without saying so.
+    A method that takes a `mob_id`, a `run_id` or `run_ids` acts on that, without saying so. It is
+    closed to guests unless it says `guests`, and then they reach only their own of what it acts on.
     """
 
     def register(handler: H) -> H:
@@ -102,10 +111,12 @@ def method(
             params=params,
             result=result,
             scope=scope,
+            is_for_guests=guests,
             surfaces=surfaces,
             acts_on=acts_on or _subject_of(params),
             rest=rest,
             is_mcp_tool=mcp,
+            gives_work=gives_work,
             waits=waits or awaits_work,
             awaits_work=awaits_work,
         )
@@ -117,6 +128,8 @@ def method(
 def _subject_of(params: type[Params]) -> Subject:
     if "mob_id" in params.__struct_fields__:
         return "mob"
+    if "run_ids" in params.__struct_fields__:
+        return "runs"
     return "run" if "run_id" in params.__struct_fields__ else "nothing"
 
 

@@ -72,7 +72,14 @@ class ApprovalList(Result):
     approvals: list[Approval]
 
 
-@method("mob/send", "send_command", rest="POST /v1/mobs/{mob_id}/members/{identity}/send", mcp=True)
+@method(
+    "mob/send",
+    "send_command",
+    rest="POST /v1/mobs/{mob_id}/members/{identity}/send",
+    mcp=True,
+    guests=True,
+    gives_work=True,
+)
 async def send(c: Connection, p: Send) -> WorkSent:
     """Give a member work."""
     files = []
@@ -98,20 +105,21 @@ async def send(c: Connection, p: Send) -> WorkSent:
     rest="GET /v1/mobs/{mob_id}/work/{work_ref}",
     mcp=True,
     awaits_work=True,
+    guests=True,
 )
 async def wait_work(c: Connection, p: WaitWork) -> WorkResult:
     """Wait for a member's answer to work."""
     return await waiting.wait_work(c.runtime, p.mob_id, p.work_ref, p.timeout)
 
 
-@method("mob/cancel_work", "cancel", rest="DELETE /v1/mobs/{mob_id}/work/{work_ref}")
+@method("mob/cancel_work", "cancel", rest="DELETE /v1/mobs/{mob_id}/work/{work_ref}", guests=True)
 async def cancel_work(c: Connection, p: OfWork) -> Done:
     """Drop a queued item, or end its turn."""
     await (await c.runtime.mob(p.mob_id)).cancel_work(p.work_ref)
     return Done()
 
 
-@method("mob/cancel_all_work", "cancel")
+@method("mob/cancel_all_work", "cancel", guests=True)
 async def cancel_all_work(c: Connection, p: Fenced) -> Done:
     """Drop a member's queue and end its turn."""
     await (await c.runtime.mob(p.mob_id)).cancel_all_work(p.identity, fence_token=p.fence_token)
@@ -123,20 +131,25 @@ async def cancel_all_work(c: Connection, p: Fenced) -> Done:
     "cancel",
     rest="POST /v1/mobs/{mob_id}/members/{identity}/force-cancel",
     mcp=True,
+    guests=True,
 )
 async def force_cancel(c: Connection, p: OfMember) -> Canceled:
     """End a member's turn at its next boundary."""
     return Canceled(await (await c.runtime.mob(p.mob_id)).force_cancel(p.identity))
 
 
-@method("mob/hard_cancel", "cancel", RPC_ONLY)
+@method("mob/hard_cancel", "cancel", RPC_ONLY, guests=True)
 async def hard_cancel(c: Connection, p: OfMember) -> Canceled:
     """End a member's turn now, even mid-stream."""
     return Canceled(await (await c.runtime.mob(p.mob_id)).hard_cancel(p.identity))
 
 
 @method(
-    "mob/history", "read_history", rest="GET /v1/mobs/{mob_id}/members/{identity}/history", mcp=True
+    "mob/history",
+    "read_history",
+    rest="GET /v1/mobs/{mob_id}/members/{identity}/history",
+    mcp=True,
+    guests=True,
 )
 async def history(c: Connection, p: History) -> HistoryPage:
     """A page of a member's transcript."""
@@ -145,7 +158,7 @@ async def history(c: Connection, p: History) -> HistoryPage:
     return HistoryPage(messages=[ShownMessage(m.role, m.blocks) for m in messages], total=total)
 
 
-@method("approval/list", "read_history")
+@method("approval/list", "read_history", guests=True)
 async def approvals(c: Connection, p: OfMob) -> ApprovalList:
     """The tool calls that wait for a decision."""
     mob = await c.runtime.look_at(p.mob_id)
@@ -160,14 +173,14 @@ async def decide(c: Connection, p: Decide) -> Done:
     return Done()
 
 
-@method("question/list", "read_history")
+@method("question/list", "read_history", guests=True)
 async def questions(c: Connection, p: OfMob) -> QuestionList:
     """The questions that wait for an answer."""
     mob = await c.runtime.look_at(p.mob_id)
     return QuestionList(await mob.questions())
 
 
-@method("question/answer", "send_command")
+@method("question/answer", "send_command", guests=True)
 async def answer(c: Connection, p: Answer) -> Done:
     """Answer a waiting question. `value` fits its schema, or is text if it has none."""
     mob = await c.runtime.mob(p.mob_id, guarded=True)

@@ -228,7 +228,7 @@ export interface Methods {
   };
   /** Give a principal scopes and a new token, in place of any that it had. */
   "grant/add": {
-    params: { mob_id: string; principal: string; scopes: ("list" | "read_history" | "subscribe_events" | "send_command" | "cancel" | "retire" | "wire_topology" | "live" | "admin_host" | "admin_grants")[]; expires_at_ms?: number | null };
+    params: { mob_id: string; principal: string; scopes: ("list" | "read_history" | "subscribe_events" | "send_command" | "cancel" | "retire" | "wire_topology" | "live" | "admin_host" | "admin_grants" | "guest")[]; expires_at_ms?: number | null };
     result: GrantAdded;
   };
   /** A mob's grants, expired ones too. */
@@ -238,7 +238,7 @@ export interface Methods {
   };
   /** Take some of a principal's scopes away, or all. */
   "grant/revoke": {
-    params: { mob_id: string; principal: string; scopes?: ("list" | "read_history" | "subscribe_events" | "send_command" | "cancel" | "retire" | "wire_topology" | "live" | "admin_host" | "admin_grants")[] | null };
+    params: { mob_id: string; principal: string; scopes?: ("list" | "read_history" | "subscribe_events" | "send_command" | "cancel" | "retire" | "wire_topology" | "live" | "admin_host" | "admin_grants" | "guest")[] | null };
     result: GrantRevoked;
   };
   /** Bind the host that wrote this descriptor. Its id is then a member's `placement`. */
@@ -305,6 +305,11 @@ export interface Methods {
   "identity/wake": {
     params: { mob_id: string; identity: string };
     result: MemberSnapshot;
+  };
+  /** Who the caller is, and the methods that it may call. */
+  "initialize": {
+    params: Record<string, never>;
+    result: Caller;
   };
   /** The member that live control is about to watch. */
   "live/attach": {
@@ -760,7 +765,7 @@ export interface Methods {
 
 export interface Access {
   principal: string;
-  scopes: ("list" | "read_history" | "subscribe_events" | "send_command" | "cancel" | "retire" | "wire_topology" | "live" | "admin_host" | "admin_grants")[];
+  scopes: ("list" | "read_history" | "subscribe_events" | "send_command" | "cancel" | "retire" | "wire_topology" | "live" | "admin_host" | "admin_grants" | "guest")[];
   expires_at_ms: number | null;
 }
 
@@ -808,6 +813,13 @@ export interface BudgetStopped {
   budget: string;
   cause: string;
   reason: string;
+}
+
+export interface Caller {
+  principal: string | null;
+  scopes: ("list" | "read_history" | "subscribe_events" | "send_command" | "cancel" | "retire" | "wire_topology" | "live" | "admin_host" | "admin_grants" | "guest")[] | null;
+  methods: string[];
+  expires_at_ms: number | null;
 }
 
 export interface Canceled {
