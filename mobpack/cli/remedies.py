@@ -40,6 +40,7 @@ REMEDIES: RemedyTable = {
     "missing_key": "Or run a model on this machine with --model local, "
     "or try the team without one with --model rehearsal.",
     "not_a_recording": "Make one with `mobpack run --record FILE`.",
+    "other_teams_case": "Record this team with `mobpack run PACK --record FILE`.",
     "not_a_case": "Correct it, or record it again with `mobpack run --record FILE`.",
     # Removing
     "cancel_first": lambda facts: f"Use `mobpack cancel {shlex.quote(facts['run_id'])}`.",
@@ -85,6 +86,14 @@ REMEDIES: RemedyTable = {
     "no_token": "Set it, or leave out --url.",
     "no_stored_mob": "`serve` and `run --mob NAME` make one.",
     "not_externally_addressable": "Or add --internal.",
+    "lost_role": lambda facts: (
+        "Or move them to a new role with `mobpack serve PACK --mob "
+        f"{shlex.quote(facts['mob_id'])} --rename-role {shlex.quote(facts['role'])}=NEW`."
+    ),
+    "role_is_gone": lambda facts: (
+        "Move them to a new role by starting with "
+        f"--rename-role {shlex.quote(facts['role'])}=NEW, or retire them."
+    ),
     "wrong_host": "Start it with --allow-host NAME.",
     "damaged_token": "Replace it with --new-token.",
     "no_token_to_renew": "Leave out --new-token, or add --proxy.",

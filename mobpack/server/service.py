@@ -6,6 +6,7 @@ from collections.abc import Callable
 from contextlib import suppress
 
 from mobpack_runtime.engine.pack_identity import stored_identity
+from mobpack_runtime.engine.stored_teams import members_of_lost_roles
 from mobpack_runtime.errors import MobError, MobpackError, StoreError
 from mobpack_runtime.limits import server as limits
 from mobpack_runtime.mob.handle import Mob
@@ -15,6 +16,8 @@ from mobpack_runtime.state.ids import is_unnamed, root_id
 from mobpack_runtime.state.marks import DEFINED_PREFIX
 from mobpack_runtime.state.summaries import RunSummary
 from mobpack_runtime.team import Team
+
+_MEMBERS_NAMED = 5
 
 
 class DrainingError(MobpackError):
@@ -70,6 +73,21 @@ class Service:
             self._mob = await self.runtime.mob(self.mob_id)
             if not self._mob.context.state.runs:
                 raise
+        else:
+            self._warn_of_lost_roles(self._mob)
+
+    def _warn_of_lost_roles(self, mob: Mob) -> None:
+        for role, members in members_of_lost_roles(mob.context.state, self.team).items():
+            named = ", ".join(members[:_MEMBERS_NAMED])
+            if len(members) > _MEMBERS_NAMED:
+                named += f" and {len(members) - _MEMBERS_NAMED} more"
+            problem = MobError(
+                f"the role '{role}' is gone. Its members ({named}) keep their history, but "
+                "take no work",
+                case="role_is_gone",
+                role=role,
+            )
+            self.say(f"warning: {self.explain(problem)}")
 
     async def has_clash(self) -> bool:
         """Whether another pack's mob has the name of the one to serve."""

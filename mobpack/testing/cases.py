@@ -99,7 +99,7 @@ def save_case(
         files=keep_files(path, files or {}),
         limits=limits or Limits(),
         expect=expect,
-        recording=recording,
+        recording=structs.replace(recording, team=report.name),
     )
     if old is not None:
         case.description = old.description

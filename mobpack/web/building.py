@@ -84,7 +84,7 @@ def build_site(
             endpoints = _endpoints([*options.get("endpoints", ()), *granted_urls(team, grants)])
             pack_path = _copy(verified, pack_file)
         trust = _for_the_page(trust, verified, keys)
-        replay, files = _replay(options.get("replay"))
+        replay, files = _replay(team, options.get("replay"))
         find_program("node")
         folder = options.get("pyodide")
         has_tools = "python" in team.powers
@@ -180,12 +180,12 @@ def _copy(pack: VerifiedPack, file: Path) -> str:
     return f"{HASHED}/pack-{digest.hexdigest()[:12]}/team.mobpack"
 
 
-def _replay(path: Path | None) -> tuple[Replay | None, Files]:
+def _replay(team: Team, path: Path | None) -> tuple[Replay | None, Files]:
     if path is None:
         return None, {}
-    from mobpack.testing import load_case
+    from mobpack.web.replays import case_of
 
-    case = load_case(path)
+    case = case_of(team, path)
     request = {"flow": case.flow, "params": case.params}
     folder, files = hashed("replay", {"recording.json": msgspec.json.encode(case.recording)})
     return Replay(f"{folder}recording.json", request), files

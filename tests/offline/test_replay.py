@@ -131,3 +131,26 @@ async def test_a_recording_grows_in_step_with_the_conversation():
 def test_a_newer_or_broken_recording_is_refused(text, message):
     with pytest.raises(InputError, match=message):
         Recording.from_json(text)
+
+
+@on_virtual_time
+async def test_a_paced_replay_streams_each_reply_and_keeps_the_recorded_order():
+    long = "word " * 400
+    recorder = RecordingModel(ScriptedModel([long, "short"]))
+    requests = [ask("first", member="m"), ask("second", member="n")]
+    for request in requests:
+        await recorder.complete(request, ignore)
+    model = ReplayModel(recorder.recording, paced=True)
+    now = asyncio.get_running_loop().time
+    began = now()
+    pieces = []
+    ended = []
+
+    async def play(request):
+        await model.complete(request, lambda _, text: pieces.append((request.member, text)))
+        ended.append(request.member)
+
+    await asyncio.gather(*map(play, requests))
+    of_long = [text for member, text in pieces if member == "m"]
+    assert "".join(of_long) == long and len(of_long) > 20
+    assert ended == ["m", "n"] and 3 < now() - began < 10

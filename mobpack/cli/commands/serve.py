@@ -4,7 +4,7 @@ import asyncio
 import os
 import re
 import sys
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Mapping
 from contextlib import suppress
 
 import click
@@ -22,6 +22,7 @@ from mobpack_runtime.errors import InputError, ModelError
 from mobpack_runtime.limits import server as defaults
 from mobpack_runtime.limits.runs import Limits
 from mobpack_runtime.mob.runtime import default_mob_name
+from mobpack_runtime.team import Team
 from mobpack_signing.trust import TrustPolicy
 
 # A name or an IPv4 address, or else an IPv6 one.
@@ -56,6 +57,9 @@ _HOST_NAME = re.compile(r"[\w.-]+|\[[\da-f:.]+\]|[\da-f]*:[\da-f]*:[\da-f:.]*", 
 )
 @click.option("--new-token", is_flag=True, help="Replace the kept token, which ends its links.")
 @click.option("--mob", metavar="NAME", help="The mob to keep open. Default: the team's name.")
+@click.option(
+    "--rename-role", "renames", multiple=True, metavar="OLD=NEW", help="Move stored members."
+)
 @click.option("--model", "-m", help="provider/model for all members, 'local' or 'rehearsal'.")
 @allow_option
 @limit_option
@@ -70,6 +74,7 @@ def serve_command(
     drain: float,
     new_token: bool,
     mob: str | None,
+    renames: tuple[str, ...],
     model: str | None,
     allow: tuple[str, ...],
     limits: Limits,
@@ -101,7 +106,9 @@ def serve_command(
         require_extra("serve", "HTTP servers", "starlette", "uvicorn", "httptools")
     model = id_to_store(model)
     settings = Host(
-        options=MobOptions(limits=limits, model=model),
+        options=MobOptions(
+            limits=limits, model=model, renamed_roles=_renamed_roles(renames), keep_lost_roles=True
+        ),
         allow=allow,
         trust=trust,
         local_models=[model] if model else [],  # a caller chooses no path and no download
@@ -117,11 +124,31 @@ def serve_command(
         return asyncio.run(_serve(pack, settings, mob, lambda s: serve_http(s, listener, options)))
 
 
+def _renamed_roles(renames: tuple[str, ...]) -> dict[str, str]:
+    roles = {}
+    for rename in renames:
+        old, _, new = rename.partition("=")
+        if not (old and new):
+            raise InputError(f"--rename-role takes OLD=NEW, not {rename!a}")
+        roles[old] = new
+    return roles
+
+
+def _check_renames(team: Team, renamed_roles: Mapping[str, str]) -> None:
+    profiles = team.definition.profiles
+    for old, new in renamed_roles.items():
+        if old in profiles:
+            raise InputError(f"--rename-role: the team still has {old!a}; name a role that is gone")
+        if new not in profiles:
+            raise InputError(f"--rename-role: the team has no {new!a}, only {', '.join(profiles)}")
+
+
 async def _serve(
     pack: str, settings: Host, mob: str | None, serve: Callable[[Service], Awaitable[None]]
 ) -> None:
     async with open_team(pack, settings.trust) as team, open_runtime(settings) as runtime:
         runtime.check_team(team)
+        _check_renames(team, settings.options.renamed_roles)
         for warning in team.pack.warnings if team.pack else ():
             note(f"warning: {warning}")
         try:

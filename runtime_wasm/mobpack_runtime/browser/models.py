@@ -140,7 +140,7 @@ class SiteModel:
         try:
             response = await js.fetch(url)
             if response.ok:
-                return ReplayModel(Recording.from_json(await response.text(), url))
+                return ReplayModel(Recording.from_json(await response.text(), url), paced=True)
         except JsException:
             pass
         raise ModelError(f"cannot download the recording {url}; reload the page")

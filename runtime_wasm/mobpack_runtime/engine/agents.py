@@ -15,6 +15,7 @@ from mobpack_runtime.messages import Message
 from mobpack_runtime.state.events import MemberSpawned, ToolAccess
 from mobpack_runtime.store.journal import storable
 from mobpack_runtime.team import Team
+from mobpack_runtime.team.definition.types import Profile
 
 PEER_TOOLS = frozenset({"peers", "send_message", "reply_to_peer", "send_request", "send_response"})
 
@@ -40,6 +41,14 @@ class _SharedToolboxes(Struct, frozen=True):
     toolbox: Toolbox
     toolbox_alone: Toolbox
     tools: list[Tool]  # held so that their ids, which are in the key, stay theirs
+
+
+def profile_of(team: Team, role: str) -> Profile:
+    """Raises MobError, for a stored member whose role a later version of the team lacks."""
+    profile = team.definition.profiles.get(role)
+    if profile is None:
+        raise MobError(f"the team has no profile '{role}' now", code="profile_not_found")
+    return profile
 
 
 class AgentBuilder:
@@ -77,9 +86,7 @@ class AgentBuilder:
         """
         role = spawn.role
         hooks = self._hooks
-        profile = self._team.definition.profiles.get(role)
-        if profile is None:
-            raise MobError(f"the team has no profile '{role}' now", code="profile_not_found")
+        profile = profile_of(self._team, role)
         model = spawn.model or self._team.models[role]
         placed = spawn.host is not None
         agent = self._plain.get((role, placed)) or await self._plain_agent(role, placed)

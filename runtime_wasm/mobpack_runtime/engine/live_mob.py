@@ -301,7 +301,7 @@ class LiveMob:
         for feature in self.features:
             await feature.start()
         self.roster.resume_retirements()
-        await self.agents.revive_all()
+        await self.agents.revive_all(self.team, self.setup.options.renamed_roles)
         if self.identities.is_in_use:
             await self.identities.reconcile()
         self.require_open()

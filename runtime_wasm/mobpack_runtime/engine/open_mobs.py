@@ -216,7 +216,7 @@ class OpenMobs:
             log = await self.locked_log(mob_id)
             if not resume_runs:
                 _check_no_runs(log)
-            identity = await identity_with(log, team) if team else None
+            identity = await identity_with(log, team, self.setup.options) if team else None
             team = await self._team_for(log, team)
             is_revival = log.state.status == "Running"
             mob = await self._assemble(team, log, guarded=guarded and bool(log.state.runs))

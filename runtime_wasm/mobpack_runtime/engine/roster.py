@@ -10,7 +10,7 @@ from collections.abc import Sequence
 from msgspec import structs
 
 from mobpack_runtime.agent.service import SessionService
-from mobpack_runtime.engine.agents import Agent
+from mobpack_runtime.engine.agents import Agent, profile_of
 from mobpack_runtime.engine.budgets import Budgets
 from mobpack_runtime.engine.directory import Directory, is_delegate, is_temporary
 from mobpack_runtime.engine.family import Family
@@ -111,6 +111,7 @@ class Roster:
                 durable=durable,
                 host=spec.placement,
                 serves_map=serves_map,
+                follows_profile_mode=spec.runtime_mode is None,
             )
             from_program = spec if isinstance(spec, SpawnSpec) else None
             agent, spawn = await self._agents.builder.build(
@@ -197,6 +198,8 @@ class Roster:
         self, member: Member, *, respawn: bool = False, first_message: str | None = None
     ) -> MemberSnapshot:
         """Goes on even if the caller is cancelled. Raises MobpackError."""
+        if respawn:
+            profile_of(self._team, member.spawn.role)  # or it would only be retired
         if not member.retiring or (member.respawning and not respawn):
             self._log.record(ev.RetirementStarted(member.spawn.agent_identity, respawn))
         elif respawn and not member.respawning:

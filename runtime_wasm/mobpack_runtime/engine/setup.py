@@ -1,6 +1,6 @@
 """What every mob of one runtime is opened with."""
 
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from functools import partial
 from typing import TYPE_CHECKING
 
@@ -32,6 +32,8 @@ class MobOptions(Struct, frozen=True, kw_only=True):
     idle_retire_seconds: float | None = IDLE_RETIRE_SECONDS
     notify_orchestrator_on_resume: bool = False
     ends_with_run: bool = False  # the process ends with its run, and a mob with no name with it
+    renamed_roles: Mapping[str, str] = {}  # stored members of a role that is gone take the new one
+    keep_lost_roles: bool = False  # the rest then stay, as broken; or else the team is refused
 
     def changed_limits(self) -> dict[str, int]:
         """Those that replace what a resumed run was started with."""

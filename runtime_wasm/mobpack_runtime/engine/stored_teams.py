@@ -1,13 +1,17 @@
 """Which team a stored mob has, and which may take its place."""
 
+from collections.abc import Collection
+
 import msgspec
 
 from mobpack_runtime.engine.pack_identity import PackIdentity, stored_identity
+from mobpack_runtime.engine.setup import MobOptions
 from mobpack_runtime.errors import MobError
 from mobpack_runtime.ports import Store
 from mobpack_runtime.state import events as ev
 from mobpack_runtime.state.ids import mob_prefix
 from mobpack_runtime.state.log import MobLog
+from mobpack_runtime.state.mob_state import MobState
 from mobpack_runtime.store.journal import decode, encode
 from mobpack_runtime.team import Team
 from mobpack_runtime.team.loading import PlainTeam
@@ -52,13 +56,15 @@ async def _stored_plain_team(store: Store, mob_id: str) -> PlainTeam:
     return decode(_STORED_TEAM, await store.get(key) or b"", key)
 
 
-async def identity_with(log: MobLog, team: Team) -> PackIdentity:
+async def identity_with(log: MobLog, team: Team, options: MobOptions) -> PackIdentity:
     """What the mob will know of its pack once it has this team. Raises MobpackError."""
     is_new = log.state.status == "Creating"
     identity = None if is_new else await stored_identity(log.journal.store, log.mob_id)
     if identity is None:
         return PackIdentity.of(team)
     await _check_successor(log, identity, team)
+    if not options.keep_lost_roles:
+        _check_roles(log, team, options.renamed_roles)
     return identity.followed_by(team)
 
 
@@ -68,20 +74,38 @@ async def _check_successor(log: MobLog, identity: PackIdentity, team: Team) -> N
     Raises MobError.
     """
     state = log.state
-    roles = {member.spawn.role for member in state.members.values() if not member.spawn.durable}
-    lost_roles = roles - team.definition.profiles.keys()
     if team.definition.id != state.name:
         problem = f"belongs to the team '{state.name}'; choose another name"
     elif not identity.is_of(team):
         source = "other signers" if identity.signers else "another path"
         problem = f"belongs to a pack from {source}; choose another name"
-    elif lost_roles:
-        problem = f"has members of the role '{min(lost_roles)}', which is gone; retire them first"
     elif state.runs and not await _is_stored_version(log, team):
         problem = f"began run {next(iter(state.runs))} on another version; resume or cancel it"
     else:
         return
     raise MobError(f"mob {log.mob_id} {problem}", code="team_mismatch")
+
+
+def members_of_lost_roles(state: MobState, team: Team) -> dict[str, list[str]]:
+    """By role. Durable members are left out, since their host program migrates them."""
+    lost: dict[str, list[str]] = {}
+    for identity, member in state.members.items():
+        if member.spawn.role not in team.definition.profiles and not member.spawn.durable:
+            lost.setdefault(member.spawn.role, []).append(identity)
+    return lost
+
+
+def _check_roles(log: MobLog, team: Team, renamed: Collection[str]) -> None:
+    for role in members_of_lost_roles(log.state, team):
+        if role not in renamed:
+            raise MobError(
+                f"mob {log.mob_id} has members of the role '{role}', which is gone; "
+                "retire them first",
+                code="team_mismatch",
+                case="lost_role",
+                mob_id=log.mob_id,
+                role=role,
+            )
 
 
 async def _is_stored_version(log: MobLog, team: Team) -> bool:

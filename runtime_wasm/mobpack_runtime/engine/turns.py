@@ -50,7 +50,9 @@ class TurnPlanner:
         if not member.peer_news:
             return 0
         profiles = self._team.definition.profiles
-        profile = profiles[member.spawn.role]
+        profile = profiles.get(member.spawn.role)
+        if profile is None:
+            return 0
         most = profile.max_inline_peer_notifications
         most = _PEERS_NAMED_BY_DEFAULT if most is None else most
         is_unlimited = most == -1
@@ -61,7 +63,8 @@ class TurnPlanner:
         for peer, joined in sorted(member.peer_news.items()):
             if joined:
                 role = self._log.state.members[peer].spawn.role
-                lines.append(f"{peer} ({role}) joined. {profiles[role].peer_description}".strip())
+                about = profiles[role].peer_description if role in profiles else ""
+                lines.append(f"{peer} ({role}) joined. {about}".strip())
             else:
                 lines.append(f"{peer} left.")
         return self._log.messages.keep(Message.user("\n".join(lines)))

@@ -4,6 +4,7 @@ import asyncio
 from collections.abc import Awaitable, Iterable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, Literal, TypeVar
 
+from mobpack_runtime.engine.agents import profile_of
 from mobpack_runtime.engine.approvals import Approval, Decision
 from mobpack_runtime.engine.content import check_text, user_message
 from mobpack_runtime.engine.live_mob import LiveMob
@@ -285,7 +286,7 @@ class Mob:
         spawn = member.spawn
         addressable = spawn.addressable
         if addressable is None:
-            addressable = self.team.definition.profiles[spawn.role].external_addressable
+            addressable = profile_of(self.team, spawn.role).external_addressable
         if not addressable:
             raise MobError(
                 f"'{spawn.agent_identity}' takes no outside work; set external_addressable = true "

@@ -1,6 +1,7 @@
 """A mob to read, whoever drives it. Looking takes no lock and sets nothing going."""
 
 from collections.abc import Mapping
+from contextlib import aclosing
 from typing import TYPE_CHECKING
 
 from msgspec import Struct
@@ -17,8 +18,9 @@ from mobpack_runtime.errors import MobError
 from mobpack_runtime.limits.runs import MAX_PAGE
 from mobpack_runtime.limits.server import PREVIEW_CHARS
 from mobpack_runtime.messages import Message
+from mobpack_runtime.state.events import MemberSpawned
 from mobpack_runtime.state.feed import Feed, PublicEvent
-from mobpack_runtime.state.log import MobLog
+from mobpack_runtime.state.log import MobLog, read_entries
 from mobpack_runtime.state.mob_state import MobStatus
 
 if TYPE_CHECKING:
@@ -116,15 +118,36 @@ class MobView:
         raise MobError(f"there is no durable identity '{identity}'", code="member_not_found")
 
     async def history(
-        self, identity: str, start: int = 0, limit: int = MAX_PAGE
+        self, identity: str, start: int = 0, limit: int = MAX_PAGE, *, spawned: int | None = None
     ) -> tuple[list[Message], int]:
-        """A page of the member's transcript, and the transcript's length."""
-        spawn = self.directory.get(identity).spawn
+        """A page of the member's transcript, and the transcript's length.
+
+        `spawned` is the cursor of its `member_spawned` event, which finds one that has left too.
+        """
+        if spawned is None:
+            spawn = self.directory.get(identity).spawn
+        else:
+            spawn = await self._spawn_at(spawned, identity)
         hosts = self._setup.hosts
         limit = min(limit, MAX_PAGE)
-        if self._live is None and spawn.host is not None and hosts is not None:
+        is_routed = self._live is not None and spawned is None
+        if not is_routed and spawn.host is not None and hosts is not None:
             return await hosts.history(self.log, spawn.host, spawn.session_id, start, limit)
         return await self.session_history(spawn.session_id, start, limit)
+
+    async def _spawn_at(self, cursor: int, identity: str) -> MemberSpawned:
+        journal = self.log.journal
+        await journal.catch_up()
+        async with aclosing(read_entries(journal.store, self.id, max(cursor - 1, 0))) as entries:
+            async for at, (_, event) in entries:
+                if (
+                    at == cursor
+                    and type(event) is MemberSpawned
+                    and event.agent_identity == identity
+                ):
+                    return event
+                break
+        raise MobError(f"event {cursor} did not spawn '{identity}'", code="member_not_found")
 
     async def session_history(
         self, session_id: str, start: int, limit: int

@@ -68,6 +68,7 @@ class Recording(Struct, kw_only=True):
     exchanges: list[Exchange] = []
     prompts: list[str] = []
     answers: list[RecordedAnswer] = []  # that a person gave
+    team: str = ""  # its name, if that was known
 
     def __post_init__(self) -> None:
         if any(max(e.system, e.contract) >= len(self.prompts) for e in self.exchanges):

@@ -8,7 +8,8 @@ wins a race, which messages a member finds waiting) happens again.
 import asyncio
 import re
 from collections import defaultdict, deque
-from collections.abc import Callable, Hashable, Iterable, Sequence
+from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
+from contextlib import contextmanager
 from typing import NamedTuple
 
 from msgspec import structs
@@ -17,6 +18,7 @@ from mobpack_runtime.errors import ModelError
 from mobpack_runtime.limits.models import REPLAY_CANCEL_SECONDS, REPLAY_STALL_SECONDS
 from mobpack_runtime.messages import Block, Message, Reasoning, Text, ToolCall, ToolResult
 from mobpack_runtime.offline.drift import GENERATED, Drift, comparable, generated_in, text_diff
+from mobpack_runtime.offline.pacing import stream_slowly
 from mobpack_runtime.offline.recording import (
     Exchange,
     RecordedAnswer,
@@ -50,8 +52,14 @@ class _Found(NamedTuple):
 class ReplayModel:
     """Serves one run. A call that differs gets its member's nearest reply, and adds to `drifts`."""
 
-    def __init__(self, recording: Recording, secrets: Sequence[str] = ()) -> None:
-        """A saved recording has lost its `secrets`, so calls are compared without them."""
+    def __init__(
+        self, recording: Recording, secrets: Sequence[str] = (), *, paced: bool = False
+    ) -> None:
+        """A saved recording has lost its `secrets`, so calls are compared without them.
+
+        If `paced`, replies stream slowly enough to be watched.
+        """
+        self._paced = paced
         self.drifts: list[Drift] = []
         self._secrets = secrets
         self._exchanges = recording.exchanges
@@ -114,6 +122,10 @@ class ReplayModel:
         exchange = self._match(request)
         self._order.reach(exchange.asked)
         try:
+            if self._paced:
+                with self._order.patient():
+                    reply = self._reply_of(exchange)
+                    await stream_slowly(reply, on_delta, replies_in_all=len(self._exchanges))
             await self._order.wait_for(exchange.answered)
             await settle()
         finally:
@@ -123,11 +135,14 @@ class ReplayModel:
         if exchange.stop_reason is None:
             await asyncio.sleep(REPLAY_CANCEL_SECONDS)
             raise ModelError("this call was cut short when it was recorded", code="not_recorded")
-        blocks = _rewrite(exchange.reply, lambda text: _swap(self._live_ids, text))
+        blocks = self._reply_of(exchange)
         for block in blocks:
-            if isinstance(block, Text | Reasoning):
+            if isinstance(block, Text | Reasoning) and not self._paced:
                 on_delta("text" if type(block) is Text else "reasoning", block.text)
         return ModelReply(Message("assistant", tuple(blocks)), exchange.usage, exchange.stop_reason)
+
+    def _reply_of(self, exchange: Exchange) -> list[Block]:
+        return _rewrite(exchange.reply, lambda text: _swap(self._live_ids, text))
 
     def _match(self, request: ModelRequest) -> Exchange:
         heard = heard_in(request)
@@ -252,8 +267,19 @@ class _Order:
         self._ahead = deque(sorted(moments))
         self._reached: set[int] = set()
         self._waiting: dict[int, asyncio.Event] = {}
+        self._on_their_way = 0
         self._patience = REPLAY_STALL_SECONDS
         self._timer: asyncio.TimerHandle | None = None
+
+    @contextmanager
+    def patient(self) -> Iterator[None]:
+        """A reply is on its way, so those that wait for it have not stalled."""
+        self._on_their_way += 1
+        self._advance()
+        try:
+            yield
+        finally:
+            self._on_their_way -= 1
 
     def reach(self, moment: int) -> None:
         self._reached.add(moment)
@@ -281,7 +307,7 @@ class _Order:
             self._timer.cancel()
         if ahead and ahead[0] in self._waiting:
             self._waiting[ahead[0]].set()
-        elif self._waiting:
+        elif self._waiting and not self._on_their_way:
             self._timer = asyncio.get_running_loop().call_later(self._patience, self._skip)
 
     def _skip(self) -> None:

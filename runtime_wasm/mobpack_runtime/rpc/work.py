@@ -33,6 +33,7 @@ class WaitWork(OfWork, frozen=True):
 class History(OfMember, frozen=True):
     start: Index = 0
     limit: Index = MAX_PAGE
+    spawned: Index | None = None
 
 
 class Decide(OfMob, frozen=True):
@@ -152,9 +153,9 @@ async def hard_cancel(c: Connection, p: OfMember) -> Canceled:
     guests=True,
 )
 async def history(c: Connection, p: History) -> HistoryPage:
-    """A page of a member's transcript."""
+    """A page of a member's transcript. If it has left, `spawned` is its spawn's cursor."""
     mob = await c.runtime.look_at(p.mob_id)
-    messages, total = await mob.history(p.identity, p.start, p.limit)
+    messages, total = await mob.history(p.identity, p.start, p.limit, spawned=p.spawned)
     return HistoryPage(messages=[ShownMessage(m.role, m.blocks) for m in messages], total=total)
 
 

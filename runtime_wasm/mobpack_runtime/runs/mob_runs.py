@@ -138,6 +138,7 @@ class MobRuns(Feature):
         files = [await self._file_values(r.start.flow_id, r.start.params, r.files) for r in runs]
         members = mob.state.members.values()
         roles_here = {member.spawn.role for member in members if member.spawn.host is None}
+        roles_here &= mob.team.definition.profiles.keys()
         for run in runs:
             if not (mob.budgets.stop_of(run.start.run_id) or run.start.parent_budget):
                 mob.setup.check_models(mob.team, roles_here, run.start.model)

@@ -119,6 +119,7 @@ class MemberSpawned(Event, tag="member_spawned", frozen=True):
     durable: bool = False
     host: str | None = None
     serves_map: bool = False  # it takes a map's items, and no step addresses it
+    follows_profile_mode: bool = False  # its spec chose no `runtime_mode`
 
 
 class MemberRefenced(Event, tag="member_refenced", frozen=True):
@@ -130,6 +131,14 @@ class MemberUpdated(Event, tag="member_updated", frozen=True):
     agent_identity: str
     labels: dict[str, str]
     instructions: tuple[str, ...]
+
+
+class MemberRecast(Event, tag="member_recast", frozen=True):
+    """A new version of the team has renamed the member's role, or changed that role's mode."""
+
+    agent_identity: str
+    role: str
+    runtime_mode: RuntimeMode
 
 
 class RetirementStarted(Event, tag="member_retirement_started", frozen=True):
@@ -462,7 +471,8 @@ class SupervisorEscalationFailed(Event, tag="supervisor_escalation_failed", froz
 MobEvent = (
     MobCreated | DefinitionChanged | ModelPinned | MobStopped | MobResumed | MobCompleted | MobReset
     | MobDestroying | ChildCreated | ChildDestroyed
-    | MemberSpawned | MemberRefenced | MemberUpdated | RetirementStarted | MemberRetired
+    | MemberSpawned | MemberRefenced | MemberUpdated | MemberRecast
+    | RetirementStarted | MemberRetired
     | KickoffUpdated | MembersWired | MembersWiredBatch | MembersUnwired
     | WorkQueued | WorkStarted | WorkJoined | WorkCanceling | WorkFinished | WorkDropped
     | ApprovalRequested | ApprovalDecided | WaitExcused | MemberReset

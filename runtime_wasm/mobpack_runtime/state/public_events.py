@@ -192,6 +192,7 @@ class MemberSpawned(TypedDict):
     durable: bool
     host: str | None
     serves_map: bool
+    follows_profile_mode: bool
     agent_runtime_id: RuntimeId
 
 
@@ -206,6 +207,13 @@ class MemberUpdated(TypedDict):
     agent_identity: str
     labels: dict[str, str]
     instructions: Sequence[str]
+
+
+class MemberRecast(TypedDict):
+    type: Literal["member_recast"]
+    agent_identity: str
+    role: str
+    runtime_mode: RuntimeMode
 
 
 class RetirementStarted(TypedDict):
@@ -403,6 +411,7 @@ StoredKind = (
     | MemberSpawned
     | MemberRefenced
     | MemberUpdated
+    | MemberRecast
     | RetirementStarted
     | MemberRetired
     | MemberReset

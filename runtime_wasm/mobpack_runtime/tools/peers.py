@@ -72,7 +72,8 @@ class PeerTools(Feature):
         found = []
         for identity in sorted(self._members[call.identity].wired):
             spawn = self._members[identity].spawn
-            about = definition.profiles[spawn.role].peer_description
+            profile = definition.profiles.get(spawn.role)
+            about = profile.peer_description if profile else ""
             found.append(
                 {
                     "name": f"{definition.id}/{spawn.role}/{identity}",

@@ -86,6 +86,12 @@ def _updated(state: MobState, event: ev.MemberUpdated, at: int) -> None:
     )
 
 
+@on(ev.MemberRecast)
+def _recast(state: MobState, event: ev.MemberRecast, at: int) -> None:
+    member = state.members[event.agent_identity]
+    member.spawn = structs.replace(member.spawn, role=event.role, runtime_mode=event.runtime_mode)
+
+
 @on(ev.RetirementStarted)
 def _retiring(state: MobState, event: ev.RetirementStarted, at: int) -> None:
     member = state.members[event.agent_identity]
