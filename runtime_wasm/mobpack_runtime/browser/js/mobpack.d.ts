@@ -401,9 +401,9 @@ export interface Methods {
     params: { mob_id: string; identity: string };
     result: Canceled;
   };
-  /** A page of a member's transcript. */
+  /** A page of a member's transcript. If it has left, `spawned` is its spawn's cursor. */
   "mob/history": {
-    params: { mob_id: string; identity: string; start?: number; limit?: number };
+    params: { mob_id: string; identity: string; start?: number; limit?: number; spawned?: number | null };
     result: HistoryPage;
   };
   /** A mob's team, as `pack/info` gives it. */
@@ -1212,6 +1212,13 @@ export interface MemberList {
   members: MemberSnapshot[];
 }
 
+export interface MemberRecast {
+  type: "member_recast";
+  agent_identity: string;
+  role: string;
+  runtime_mode: "autonomous_host" | "turn_driven";
+}
+
 export interface MemberRefenced {
   type: "member_refenced";
   agent_identity: string;
@@ -1269,6 +1276,7 @@ export interface MemberSpawned {
   durable: boolean;
   host: string | null;
   serves_map: boolean;
+  follows_profile_mode: boolean;
   agent_runtime_id: RuntimeId;
 }
 
@@ -1445,6 +1453,7 @@ export interface PublicEvent {
     | MemberSpawned
     | MemberRefenced
     | MemberUpdated
+    | MemberRecast
     | RetirementStarted
     | MemberRetired
     | MemberReset
