@@ -23,6 +23,7 @@ from tests.scenarios.test_retry import *  # noqa: F403
 from tests.scenarios.test_roster import *  # noqa: F403
 from tests.scenarios.test_silence import *  # noqa: F403
 from tests.scenarios.test_starting_runs import *  # noqa: F403
+from tests.scenarios.test_stored_members import *  # noqa: F403
 from tests.scenarios.test_tool_loops import *  # noqa: F403
 from tests.scenarios.test_warnings import *  # noqa: F403
 from tests.scenarios.test_work import *  # noqa: F403
