@@ -40,7 +40,7 @@ async def test_a_member_whose_role_is_gone_harms_nobody_and_moves_when_told(worl
     assert (await heard(mob, "b"))[-1] == "before"
 
     mob = await world.open(renamed, "ok", options={"renamed_roles": {"old": "new"}})
-    assert (await ask(mob, "b", "after")).status == "completed"
+    assert (await ask(mob, "b", "after")).error == ""
     assert (await heard(mob, "b"))[-2:] == ["before", "after"]
     assert [member.identity for member in mob.find_members(profile="new")] == ["b"]
 

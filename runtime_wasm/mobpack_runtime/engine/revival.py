@@ -84,7 +84,7 @@ class LiveAgents:
         if role != spawn.role:
             moved = structs.replace(spawn, role=role)
             self._agents[spawn.agent_identity], _ = await self.builder.build(
-                moved, new=False, reviving=True, resume_from_role=spawn.role
+                moved, new=False, resume_from_role=spawn.role
             )
         elif mode == spawn.runtime_mode:
             return
