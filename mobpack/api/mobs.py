@@ -14,6 +14,7 @@ from mobpack.hosts import Placement
 from mobpack.packs.kept_packs import PacksInFolder
 from mobpack.packs.opening import open_pack
 from mobpack.packs.trust import trust_policy
+from mobpack.platform.collecting import fewer_collections
 from mobpack.platform.home import user_folder
 from mobpack.platform.sqlite_store import SqliteStore
 from mobpack.platform.telemetry import tracer_from_environment
@@ -96,6 +97,7 @@ async def open_runtime(host: Host) -> AsyncIterator[Runtime]:
     """Raises MobpackError."""
     check_hosts(host.allow)
     async with AsyncExitStack() as stack:
+        stack.enter_context(fewer_collections())
         store, kept_packs = host.storage or default_store_path(), None
         if isinstance(store, str | PathLike):
             store = SqliteStore(store)

@@ -62,7 +62,7 @@ class _Commands(click.Group):
     def get_command(self, ctx: click.Context, name: str) -> click.Command | None:
         if name not in _NAMES:
             return None
-        from mobpack.platform.importing import lasting_imports
+        from mobpack.platform.collecting import lasting_imports
 
         with lasting_imports():
             module = import_module(f"mobpack.cli.commands.{name}")

@@ -3,7 +3,7 @@
 import argparse
 import sys
 
-from mobpack.platform.importing import lasting_imports
+from mobpack.platform.collecting import lasting_imports
 
 _ABOUT = """\
 JSON-RPC over standard input and output, for the meerkat-sdk and meerkat-mobkit clients, which

@@ -188,6 +188,7 @@ class SqliteStore:
                 self._index()
             if len(ids) > _KNOWN_STREAMS:
                 ids.clear()
+            self._add_streams([name for name, _, _ in rows if name not in ids])
             db.executemany(
                 "INSERT INTO rows VALUES (NULL, ?, ?, ?)",
                 [(ids.get(name) or self._id(name), number, data) for name, number, data in rows],
@@ -223,6 +224,14 @@ class SqliteStore:
 
     def _newest_row(self) -> int:
         return int(self._db.execute("SELECT coalesce(max(id), 0) FROM rows").fetchone()[0])
+
+    def _add_streams(self, names: Sequence[str]) -> None:
+        """Many at once, as a large mob starts. `_id` finds those that were there already."""
+        if len(names) < _ROWS_IN_ONE_STATEMENT:
+            return
+        [(newest,)] = self._db.execute("SELECT coalesce(max(id), 0) FROM streams")
+        self._db.executemany("INSERT OR IGNORE INTO streams (name) VALUES (?)", zip(names))
+        self._ids.update(self._db.execute("SELECT name, id FROM streams WHERE id > ?", [newest]))
 
     def _id(self, name: str) -> int:
         added = self._db.execute("INSERT OR IGNORE INTO streams (name) VALUES (?)", [name])

@@ -59,6 +59,9 @@ class Native(Struct, frozen=True):
     data: Raw
 
 
+_ATTACHMENTS = frozenset({Image, File})
+
+
 class Message(Struct, omit_defaults=True, gc=False):
     """A `tool` message holds results only. Several messages in a row may have the same role."""
 
@@ -81,7 +84,7 @@ class Message(Struct, omit_defaults=True, gc=False):
 
     @property
     def has_attachments(self) -> bool:
-        return not {Image, File}.isdisjoint(map(type, self.blocks))
+        return not _ATTACHMENTS.isdisjoint(map(type, self.blocks))
 
     @property
     def has_result_images(self) -> bool:

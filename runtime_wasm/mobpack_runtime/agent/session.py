@@ -270,13 +270,14 @@ class Session:
     async def context(self, read: ReadAttachment) -> list[Message]:
         """What the model sees. Only the messages that are new since the last call cost time."""
         for message in await self.messages.fetch(self.state.context[len(self.last_context) :]):
-            if message.role == "user" and message.has_attachments:
+            role = message.role
+            if role == "user" and message.has_attachments:
                 blocks = [
                     await read(block) if isinstance(block, Image | File) else block
                     for block in message.blocks
                 ]
                 message = Message("user", tuple(blocks))
-            elif message.has_result_images:
+            elif role == "tool" and message.has_result_images:
                 from mobpack_runtime.agent.result_images import with_images_read
 
                 message = await with_images_read(message, read)

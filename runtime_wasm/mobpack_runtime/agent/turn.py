@@ -32,7 +32,7 @@ _COMPLETED = TurnResult("completed")
 
 
 class Turn:
-    __slots__ = ("_link", "_ports", "_scope", "_session", "request")
+    __slots__ = ("_is_interrupted", "_link", "_ports", "_session", "_task", "request")
 
     def __init__(
         self, ports: SessionPorts, session: Session, request: TurnRequest, link: TurnLink
@@ -41,11 +41,14 @@ class Turn:
         self._session = session
         self.request = request
         self._link = link
-        self._scope: asyncio.Timeout | None = None
+        self._task: asyncio.Task[object] | None = None  # while it can be interrupted
+        self._is_interrupted = False
 
     def interrupt(self) -> None:
-        if self._scope is not None and not self._scope.expired():
-            self._scope.reschedule(0)
+        """Call this from another task. It is `asyncio.timeout` by hand, at a fifth of its cost."""
+        if self._task is not None and not self._is_interrupted:
+            self._is_interrupted = True
+            self._task.cancel()
 
     async def run(self) -> TurnResult:
         """Raises StoreError."""
@@ -117,11 +120,14 @@ class Turn:
         return ToolCalls(self._ports, self._session, self.request, self._link)
 
     async def _attempt(self) -> TurnResult:
-        scope = asyncio.timeout(None)  # only `interrupt` ends it
+        task = self._task = asyncio.current_task()
         try:
-            async with scope:
-                self._scope = scope
+            try:
                 await self._converse()
+            finally:
+                self._task = None
+                if self._is_interrupted and task is not None:
+                    task.uncancel()
         except HaltedError as halt:
             return TurnResult(halt.status)
         except StoreError:
@@ -131,11 +137,9 @@ class Turn:
         except (Exception, asyncio.CancelledError) as error:  # a caller's model may raise anything
             if is_being_cancelled(error):
                 raise
-            if not scope.expired():
+            if not self._is_interrupted:
                 return TurnResult("failed", error=f"the model raised {error!r}")
             return TurnResult(self._link.halted() or "canceled")
-        finally:
-            self._scope = None
         return _COMPLETED
 
     async def _converse(self) -> None:

@@ -48,14 +48,12 @@ class Directory:
 
     def runnable(self, role: str) -> list[Member]:
         """Those that a flow may address, by identity."""
-        members = [self._members[identity] for identity in sorted(self.index.matching(role, {}))]
-        return [
-            member
-            for member in members
-            if not member.retiring
-            and member.spawn.agent_identity not in self.broken
-            and not is_temporary(member)
-        ]
+        found = []
+        for identity in sorted(self.index.matching(role, {})):
+            member = self._members[identity]
+            if not (member.retiring or identity in self.broken or is_temporary(member)):
+                found.append(member)
+        return found
 
     def holder_of(self, work_ref: str) -> Member | None:
         for member in self._members.values():

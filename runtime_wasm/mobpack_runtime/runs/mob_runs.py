@@ -106,7 +106,7 @@ class MobRuns(Feature):
                     roles_here.add(role)
             mob.setup.check_models(mob.team, roles_here, model)
         for spec, host in zip(missing, cycle(plan.hosts or [None]), strict=False):
-            placed = structs.replace(spec, placement=host)
+            placed = structs.replace(spec, placement=host) if host else spec
             await mob.members.spawn(placed, kickoff=False, exist_ok=True)
         mob.require_running("start a run")
 

@@ -192,12 +192,13 @@ class Journal:
         self._writer = None
 
     async def _commit(self) -> None:
-        heads = [(stream, stream.head) for stream in self._streams]
+        streams = self._streams
         documents = self._documents
         self._documents = {}
         self._streams = []
         rows: list[Row] = []
-        for stream, head in heads:
+        for stream in streams:
+            head = stream.head
             entries = stream.pending
             stream.pending = []
             if len(entries) <= ENTRIES_PER_ROW:
@@ -208,8 +209,8 @@ class Journal:
                 batch = entries[start : start + ENTRIES_PER_ROW]
                 rows.append((stream.name, before + start + len(batch), encode(batch)))
         await self.store.commit(rows, documents)
-        for stream, head in heads:
-            stream.committed = head
+        for stream in streams:
+            stream.committed = stream.head - len(stream.pending)  # those came meanwhile
             if stream.on_commit is not None:
                 stream.on_commit()
 
