@@ -45,7 +45,7 @@ _READ_FIRST = ("manifest.toml", "definition.json", "mobpack.json", "config/", "s
 _per_thread = threading.local()
 
 
-def _compress(data: bytes | memoryview) -> bytes:
+def compress(data: bytes | memoryview) -> bytes:
     if not hasattr(_per_thread, "zstd"):
         _per_thread.zstd = zstandard.ZstdCompressor(level=_LEVEL)
     compressor: zstandard.ZstdCompressor = _per_thread.zstd
@@ -124,7 +124,7 @@ class _Frames:
         return buffer
 
     def _write(self, data: memoryview, before: "Future[None] | None") -> None:
-        packed = _compress(data)
+        packed = compress(data)
         if before:
             before.result()
         self._out.write(packed)
@@ -203,7 +203,7 @@ def _move(file: BinaryIO, start: int, length: int, to: int) -> None:
 
 
 def signatures_frame(envelopes: list[Envelope]) -> bytes:
-    return _compress(tar.member(SIGNATURES_PATH, encode_envelopes(envelopes)))
+    return compress(tar.member(SIGNATURES_PATH, encode_envelopes(envelopes)))
 
 
 def write_pack(
@@ -238,7 +238,7 @@ def write_pack(
             code="too_large",
         )
     envelopes = [sign(Subject(name, version, digest, sha256(index).hexdigest()))] if sign else []
-    head = _compress(tar.member(INDEX_PATH, index)) + signatures_frame(envelopes)
+    head = compress(tar.member(INDEX_PATH, index)) + signatures_frame(envelopes)
     # Worked out again, so that a file which was left out has no effect on the bytes.
     spare = _room_for_head(entries) - len(head) - GAP_HEADER_BYTES
     if spare >= 0:

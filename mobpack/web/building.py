@@ -1,6 +1,5 @@
 """From a pack to a static site."""
 
-import hashlib
 import os
 import tempfile
 from collections.abc import Callable, Collection
@@ -18,14 +17,14 @@ from mobpack.platform.pack_reading import complete
 from mobpack.web import node, probe
 from mobpack.web.cache import Files, cached, content_key, read_folder, using_cache
 from mobpack.web.downloads import Downloads, find_program
-from mobpack.web.folder import HASHED, SITE_FILE, PublicFile, check_output, hashed, publish
+from mobpack.web.folder import SITE_FILE, PublicFile, check_output, hashed, publish
+from mobpack.web.pack_files import PackFiles, pack_files
 from mobpack.web.page import LOOPBACK, origin_of, render_page
 from mobpack.web.runtime_files import RuntimeFiles, runtime_files
 from mobpack_runtime.browser.features import as_in_a_page, granted_urls
-from mobpack_runtime.browser.site_file import Replay, SiteFile
+from mobpack_runtime.browser.site_file import PIECED_SITE_FORMAT, Replay, SiteFile
 from mobpack_runtime.engine.open_mobs import NotGrantedError
 from mobpack_runtime.errors import InputError
-from mobpack_runtime.limits.web import PACK_HEAD_BYTES
 from mobpack_runtime.pack import VerifiedPack
 from mobpack_runtime.providers.catalog import PROVIDERS
 from mobpack_runtime.team import Team, describe_team, load_team
@@ -82,7 +81,8 @@ def build_site(
             team = complete(load_team(verified))
             _check_runnable(complete(as_in_a_page(team)), grants)
             endpoints = _endpoints([*options.get("endpoints", ()), *granted_urls(team, grants)])
-            pack_path = _copy(verified, pack_file)
+            _copy(verified, pack_file)
+        of_pack = pack_files(verified, pack_file)
         trust = _for_the_page(trust, verified, keys)
         replay, files = _replay(team, options.get("replay"))
         find_program("node")
@@ -92,7 +92,7 @@ def build_site(
         site = SiteFile(
             runtime=runtime.runtime_script,
             console=runtime.console_script,
-            pack=pack_path,
+            pack=of_pack.path,
             from_folder=verified.from_folder,
             trust=trust,
             grants=grants,
@@ -112,8 +112,11 @@ def build_site(
             warnings = [*warnings, *tools.warnings]
         check_output(output, [*files, SITE_FILE])
         site.prefetch = _boot_once(site, runtime, pack_file)
+        if of_pack.is_in_pieces:
+            site.mobpack_site = PIECED_SITE_FORMAT
+            site.prefetch.append(runtime.bundles["pieces"])
         files[SITE_FILE] = msgspec.json.format(msgspec.json.encode(site)) + b"\n"
-        public = publish(output, files, pack_file, pack_path)
+        public = publish(output, files, of_pack)
 
     unasked = {*runtime.bundles.values(), *_NOT_FETCHED, *for_tools, replay and replay.path}
     unasked -= {runtime.bundles["startup"], *site.prefetch}
@@ -123,7 +126,7 @@ def build_site(
         version=team.version,
         digest=verified.digest,
         files=public,
-        first_visit=_total([file for file in public if file.path not in unasked], pack_path),
+        first_visit=_total([file for file in public if file.path not in unasked], of_pack),
         pack_files=sorted(verified.files),
         trusted=[key.name for key in trust.keys],
         endpoints=endpoints,
@@ -143,12 +146,12 @@ def _for_the_page(
     return msgspec.structs.replace(trust, keys=tuple(keys.values()))
 
 
-def _total(files: list[PublicFile], pack_path: str) -> PublicFile:
-    total = PublicFile("first visit", size=0, gzip=0, brotli=0)
+def _total(files: list[PublicFile], pack: PackFiles) -> PublicFile:
+    start = pack.first_bytes  # which is compressed already
+    total = PublicFile("first visit", size=start, gzip=start, brotli=start)
     for file in files:
-        if file.path == pack_path:  # only its head is fetched, and it is compressed already
-            head = min(file.size, PACK_HEAD_BYTES)
-            file = PublicFile(file.path, size=head, gzip=head, brotli=head)
+        if file.path == pack.path or file.path.endswith("/"):
+            continue
         total.size += file.size
         total.gzip += file.gzip
         total.brotli += file.brotli
@@ -168,16 +171,12 @@ def _check_runnable(team: Team, grants: Collection[str]) -> None:
         raise NotGrantedError(team, missing)
 
 
-def _copy(pack: VerifiedPack, file: Path) -> str:
-    """Write the very bytes that were verified. Returns their path in the site."""
+def _copy(pack: VerifiedPack, file: Path) -> None:
+    """Write the very bytes that were verified."""
     source = pack.source
-    digest = hashlib.sha256()
     with file.open("wb") as out:
         for offset in range(0, source.size, _COPY_BYTES):
-            piece = complete(source.read(offset, min(_COPY_BYTES, source.size - offset)))
-            digest.update(piece)
-            out.write(piece)
-    return f"{HASHED}/pack-{digest.hexdigest()[:12]}/team.mobpack"
+            out.write(complete(source.read(offset, min(_COPY_BYTES, source.size - offset))))
 
 
 def _replay(team: Team, path: Path | None) -> tuple[Replay | None, Files]:

@@ -44,6 +44,7 @@ _READERS = tuple(
     for name in ("excel", "markup", "office", "pdf", "word", "word_numbering")
 )
 _FOR_TOOLS = ("mobpack_runtime.tools.python", "mobpack_runtime.browser.tools")
+_FOR_PIECES = ("mobpack_runtime.pack.pieces", "mobpack_runtime.browser.pieces")
 _SENT_AS_SOURCE = "tools/python/serving/"  # to the workers of Python tools
 _MARSHAL_VERSION = 2  # every Python reads it, and equal values give equal bytes
 _COMPILER = Path(compiling.__file__)
@@ -82,6 +83,8 @@ def python_files(
         def bundle_of(module: str) -> str:
             if module.startswith(_FOR_TOOLS):
                 return "tools"
+            if module in _FOR_PIECES:
+                return "pieces"
             package = module.partition(".")[0]
             if package == "tzdata":  # only for a schedule with a time zone
                 return "zones"

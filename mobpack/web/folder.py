@@ -6,18 +6,22 @@ import shutil
 import tempfile
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
+from itertools import chain
 from pathlib import Path
 
 import brotli
 from msgspec import Struct
 
 from mobpack.web.cache import Files, cached, content_key, write_folder
+from mobpack.web.pack_files import PackFiles
+from mobpack_runtime.browser.site_file import HASHED, PIECE_SUFFIX, PIECES_FOLDER
 from mobpack_runtime.errors import InputError
 
-HASHED = "static"  # holds folders that are named by their content
 SITE_FILE = "site.json"
 
 _HASHED_NAME = re.compile(r"[a-z]+-[0-9a-f]{12}")
+_PIECES = f"{HASHED}/{PIECES_FOLDER}/"
+_PIECE_NAME = re.compile("[0-9a-f]{20}" + re.escape(PIECE_SUFFIX))
 _SMALLEST_TO_COMPRESS = 1024
 # Brotli's top levels take ten times as long to save another 8%.
 _COMPRESSORS: dict[str, Callable[[bytes], bytes]] = {
@@ -52,8 +56,12 @@ def check_output(output: Path, names: list[str]) -> None:
         )
 
 
-def publish(output: Path, files: Files, pack: Path, pack_path: str) -> list[PublicFile]:
-    """Write the site. Files in `output` that no build wrote are left alone."""
+def publish(output: Path, files: Files, pack: PackFiles) -> list[PublicFile]:
+    """Write the site. Files in `output` that no build wrote are left alone.
+
+    So are those that are right already, since tools that upload go by a file's time. The result
+    has one entry for all the pieces of a pack.
+    """
     with ThreadPoolExecutor() as pool:
         copies = {
             path + suffix: pool.submit(_compressed, data, suffix)
@@ -65,14 +73,18 @@ def publish(output: Path, files: Files, pack: Path, pack_path: str) -> list[Publ
     everything = {path: copy.result() for path, copy in copies.items()} | files
 
     output.mkdir(parents=True, exist_ok=True)
+    sizes: dict[str, int] = {}
     with tempfile.TemporaryDirectory(dir=output, prefix=".building-") as scratch:
-        write_folder(Path(scratch), everything)
-        (Path(scratch) / pack_path).parent.mkdir(parents=True, exist_ok=True)
-        shutil.copyfile(pack, Path(scratch) / pack_path)
+        changed = []
+        for path, data in chain(pack.contents(), everything.items()):
+            sizes[path] = len(data)
+            if not _holds(output / path, data):
+                write_folder(Path(scratch), {path: data})
+                changed.append(path)
         # The marker first, if there is none, so that a build that is cut short can be repeated.
         is_new = not (output / SITE_FILE).exists()
         order = sorted(
-            [pack_path, *everything],
+            changed,
             key=lambda path: (
                 not (is_new and path == SITE_FILE),
                 not path.startswith(f"{HASHED}/"),
@@ -81,10 +93,12 @@ def publish(output: Path, files: Files, pack: Path, pack_path: str) -> list[Publ
         for path in order:
             (output / path).parent.mkdir(parents=True, exist_ok=True)
             (Path(scratch) / path).replace(output / path)
-    _remove_stale(output, {pack_path, *everything})
+    _remove_stale(output, set(sizes))
 
-    sizes = {path: len(data) for path, data in everything.items()}
-    sizes[pack_path] = pack.stat().st_size
+    listed = [pack.path, *files]
+    if pack.is_in_pieces:
+        sizes[_PIECES] = sum(size for path, size in sizes.items() if path.startswith(_PIECES))
+        listed.append(_PIECES)
     return [
         PublicFile(
             path,
@@ -92,8 +106,12 @@ def publish(output: Path, files: Files, pack: Path, pack_path: str) -> list[Publ
             gzip=sizes.get(f"{path}.gz", sizes[path]),
             brotli=sizes.get(f"{path}.br", sizes[path]),
         )
-        for path in sorted([pack_path, *files])
+        for path in sorted(listed)
     ]
+
+
+def _holds(file: Path, data: bytes) -> bool:
+    return file.is_file() and file.stat().st_size == len(data) and file.read_bytes() == data
 
 
 def _compressed(data: bytes, suffix: str) -> bytes:
@@ -105,3 +123,6 @@ def _remove_stale(output: Path, current: set[str]) -> None:
     for entry in (output / HASHED).iterdir():
         if entry.name not in in_use and _HASHED_NAME.fullmatch(entry.name):
             shutil.rmtree(entry)
+    for piece in (output / _PIECES).glob("*"):
+        if _PIECES + piece.name not in current and _PIECE_NAME.fullmatch(piece.name):
+            piece.unlink()

@@ -18,8 +18,8 @@ from aiohttp.typedefs import Middleware
 from mobpack.platform.kept_tokens import kept_token
 from mobpack.web import proxy as proxying
 from mobpack.web.building import SiteOptions, build_site
-from mobpack.web.folder import HASHED, SITE_FILE
-from mobpack_runtime.browser.site_file import ProxyAccess
+from mobpack.web.folder import SITE_FILE
+from mobpack_runtime.browser.site_file import HASHED, ProxyAccess
 from mobpack_runtime.errors import InputError, MobpackError
 from mobpack_runtime.limits.web import MAX_PROXY_REQUEST_BYTES
 from mobpack_runtime.providers.catalog import Endpoint

@@ -1,6 +1,7 @@
 """The pieces and copies of a pack that a site keeps."""
 
 import asyncio
+from types import SimpleNamespace
 
 import pytest
 from hypothesis import given
@@ -16,6 +17,7 @@ from mobpack_runtime.pack import MemorySource
 from mobpack_runtime.store.memory import MemoryStore
 from tests.packs.helpers import PERMISSIVE, PROMPT, make_team
 
+NO_HOST = SimpleNamespace(fetch_range=None)
 DATA = bytes(range(200))
 SPANS = st.lists(st.tuples(st.integers(0, 199), st.integers(0, 60)), max_size=12)
 
@@ -45,7 +47,7 @@ async def test_a_revocation_stops_a_resume_until_another_key_signs(tmp_path, mon
     store = MemoryStore()
 
     def new_page():
-        return PacksInStore(store, trust_policy(), NativePlatform(), None)
+        return PacksInStore(store, trust_policy(), NativePlatform(), NO_HOST)
 
     async def run_signed_by(key):
         build(make_team(), "team.mobpack", sign=key)
@@ -77,7 +79,7 @@ async def test_only_packs_that_nothing_needs_are_dropped(tmp_path, monkeypatch):
     store = MemoryStore()
     digests = {}
     for name in "referenced", "spare", "open":
-        page = PacksInStore(store, PERMISSIVE, NativePlatform(), None)
+        page = PacksInStore(store, PERMISSIVE, NativePlatform(), NO_HOST)
         build(make_team(name, name=name), "team.mobpack")
         pack = await page.open(MemorySource((tmp_path / "team.mobpack").read_bytes()))
         await page.keep(pack)

@@ -4,6 +4,7 @@ import pytest
 
 from mobpack.web.cache import read_folder, write_folder
 from mobpack.web.folder import check_output, hashed, publish
+from mobpack.web.pack_files import PackFiles
 from mobpack.web.page import origin_of, render_page
 from mobpack_runtime.errors import InputError
 
@@ -66,10 +67,11 @@ def test_a_folder_that_is_no_site_is_not_overwritten(tmp_path):
 
 def test_a_new_build_removes_the_last_ones_files_and_no_others(tmp_path):
     (pack := tmp_path / "pack").write_bytes(b"pack")
+    path = "static/pack-0123456789ab/team.mobpack"
     output, mine = tmp_path / "site", {"CNAME": b"example.com", "static/logo.png": b"logo"}
     for edition in b"1", b"2":
         files = hashed("runtime", {"a.js": edition})[1] | {"site.json": b'{"mobpack_site": 1}'}
         check_output(output, list(files))
-        publish(output, files, pack, "static/pack-0123456789ab/team.mobpack")
+        publish(output, files, PackFiles(path, pack, {path: range(4)}, {}, first_bytes=4))
         write_folder(output, mine)
-    assert read_folder(output) == files | mine | {"static/pack-0123456789ab/team.mobpack": b"pack"}
+    assert read_folder(output) == files | mine | {path: b"pack"}

@@ -4,12 +4,14 @@ Of a large pack at a URL it keeps only the pieces that were read, which hold the
 run starts without downloading the assets, and resumes after the pack has left the site.
 
 One digest may have several copies, with different signatures. The first is described at
-`shelf/DIGEST`, and each later one at `shelf/DIGEST+ID`.
+`shelf/DIGEST`, and each later one at `shelf/DIGEST+ID`. A pack that came as a list of pieces
+has the list there, and shares the pieces with its other versions: see `pieces.py`.
 """
 
 from collections import Counter
 from collections.abc import Awaitable, Callable, Collection
 from hashlib import sha256
+from typing import TYPE_CHECKING, Protocol
 
 import msgspec
 from msgspec import Struct
@@ -21,9 +23,19 @@ from mobpack_runtime.ports import Store
 from mobpack_runtime.store.journal import decode, encode
 from mobpack_signing.trust import TrustPolicy
 
+if TYPE_CHECKING:
+    from mobpack_runtime.browser.pieces import SitePieces
+
 FetchRange = Callable[[str, int, int], Awaitable[bytes]]
 
 _DIGEST_CHARS = 64
+_LISTING = "listing"
+
+
+class Fetcher(Protocol):
+    async def fetch_range(self, url: str, offset: int, length: int) -> bytes: ...
+
+    async def fetch_file(self, url: str, cache: str) -> bytes: ...
 
 
 class PiecedSource:
@@ -68,6 +80,7 @@ class _Kept(Struct):
     folder: str
     lengths: dict[int, int]
     from_folder: bool
+    is_listed: bool = False  # in `folder` is a list of pieces
 
 
 _KEPT = msgspec.json.Decoder(_Kept)
@@ -86,13 +99,24 @@ class _KeptSource(PiecedSource):
 
 class PacksInStore:
     def __init__(
-        self, store: Store, trust: TrustPolicy, platform: PackPlatform, fetch_range: FetchRange
+        self, store: Store, trust: TrustPolicy, platform: PackPlatform, fetcher: Fetcher
     ) -> None:
         self._store = store
         self._trust = trust
         self._platform = platform
-        self._fetch_range = fetch_range
+        self._fetcher = fetcher
         self._open: dict[str, VerifiedPack] = {}
+        self._listed: dict[ByteSource, SitePieces] = {}
+
+    async def in_pieces(self, url: str, listing: bytes) -> ByteSource:
+        """The pack whose list of pieces is at `url`. Raises PackError or NetworkError."""
+        from mobpack_runtime.browser.pieces import SitePieces
+
+        pieces = await SitePieces.open(
+            url, listing, store=self._store, fetch=self._fetcher.fetch_file, platform=self._platform
+        )
+        self._listed[pieces] = pieces
+        return pieces
 
     async def open(self, source: ByteSource, *, from_folder: bool = False) -> VerifiedPack:
         """Raises RefusedError."""
@@ -111,17 +135,20 @@ class PacksInStore:
         folder = f"{key}/{copy_id}/"
         if any(copy.folder == folder for copy in copies):
             return
-        url = source.url if isinstance(source, PiecedSource) else ""
-        if isinstance(source, PiecedSource) and source.size > KEEP_WHOLE_PACK_BYTES:
-            lengths = dict(source.lengths)
-        else:
-            offsets = range(0, source.size, KEPT_PIECE_BYTES)
-            lengths = {at: min(KEPT_PIECE_BYTES, source.size - at) for at in offsets}
-        for at, length in lengths.items():
-            await self._store.commit([], {f"{folder}{at}": await source.read(at, length)})
         kept = _Kept(
-            size=source.size, url=url, folder=folder, lengths=lengths, from_folder=pack.from_folder
+            size=source.size, url="", folder=folder, lengths={}, from_folder=pack.from_folder
         )
+        if pieces := self._listed.get(source):
+            kept.url = pieces.url
+            kept.is_listed = True
+            # The list first, so that no other page takes its pieces for spare ones.
+            await self._store.commit([], {folder + _LISTING: pieces.listing})
+            await pieces.keep()
+        else:
+            kept.url = source.url if isinstance(source, PiecedSource) else ""
+            kept.lengths = _spans_to_keep(source)
+        for at, length in kept.lengths.items():
+            await self._store.commit([], {f"{folder}{at}": await source.read(at, length)})
         await self._store.commit([], {f"{key}+{copy_id}" if copies else key: encode(kept)})
 
     async def reopen(self, digest: str) -> VerifiedPack:
@@ -133,9 +160,8 @@ class PacksInStore:
         opened: list[VerifiedPack] = []
         refusals: list[RefusedError] = []
         for copy in copies:
-            source = _KeptSource(copy, self._store, self._fetch_range)
             try:
-                opened.append(await self._verify(source, copy.from_folder))
+                opened.append(await self._verify(await self._source_of(copy), copy.from_folder))
             except RefusedError as error:
                 refusals.append(error)
         if (pack := best_copy(digest, opened, refusals)) is None:
@@ -145,12 +171,24 @@ class PacksInStore:
 
     async def drop_unreferenced(self, referenced: Callable[[], Awaitable[Collection[str]]]) -> int:
         """Remove each pack whose digest `referenced` lacks, unless this page has opened it."""
+        from mobpack_runtime.browser.pieces import drop_pieces
+
         sizes: Counter[str] = Counter()
+        listings: dict[str, bytes] = {}
         for key, value in await self._store.scan("shelf/"):
-            sizes[key.removeprefix("shelf/")[:_DIGEST_CHARS]] += len(value)
+            sizes[_digest_in(key)] += len(value)
+            if key.endswith(_LISTING):
+                listings[key] = value
         spare = set(sizes).difference(await referenced(), self._open)
+        needed = [value for key, value in listings.items() if _digest_in(key) not in spare]
+        freed = await drop_pieces(self._store, needed) if len(needed) < len(listings) else 0
         await self._store.erase(*(f"shelf/{digest}" for digest in spare))
-        return sum(sizes[digest] for digest in spare)
+        return freed + sum(sizes[digest] for digest in spare)
+
+    async def _source_of(self, kept: _Kept) -> ByteSource:
+        if not kept.is_listed:
+            return _KeptSource(kept, self._store, self._fetcher.fetch_range)
+        return await self.in_pieces(kept.url, await self._store.get(kept.folder + _LISTING) or b"")
 
     async def _verify(self, source: ByteSource, from_folder: bool) -> VerifiedPack:
         return await open_pack(source, self._trust, self._platform, from_folder=from_folder)
@@ -163,9 +201,21 @@ class PacksInStore:
         return [decode(_KEPT, data, f"the pack {digest}") for data in records if data is not None]
 
 
+def _digest_in(key: str) -> str:
+    return key.removeprefix("shelf/")[:_DIGEST_CHARS]
+
+
+def _spans_to_keep(source: ByteSource) -> dict[int, int]:
+    if isinstance(source, PiecedSource) and source.size > KEEP_WHOLE_PACK_BYTES:
+        return dict(source.lengths)
+    offsets = range(0, source.size, KEPT_PIECE_BYTES)
+    return {at: min(KEPT_PIECE_BYTES, source.size - at) for at in offsets}
+
+
 async def _copy_id(pack: VerifiedPack) -> str:
     """Tells apart copies with other signatures, from what is at hand without a download."""
     size = pack.source.size
     signed = [(each.fingerprint, each.signed_at, each.expires) for each in pack.signatures]
-    head = await pack.source.read(0, min(size, PACK_HEAD_BYTES))
+    at_hand = getattr(pack.source, "start_size", PACK_HEAD_BYTES)
+    head = await pack.source.read(0, min(size, at_hand))
     return sha256(encode((size, pack.from_folder, signed)) + head).hexdigest()[:16]

@@ -76,14 +76,22 @@ class WebPlatform:
     async def fetch_range(self, url: str, offset: int, length: int) -> bytes:
         """Raises NetworkError."""
         headers = {"Range": f"bytes={offset}-{offset + length - 1}"}
+        status, body = await self._fetch(url, options(headers=headers))
+        return await body.read(0 if status == 206 else offset, length)
+
+    async def fetch_file(self, url: str, cache: str) -> bytes:
+        """`cache` is a mode of `fetch`. Raises NetworkError."""
+        _, body = await self._fetch(url, options(cache=cache))
+        return await body.read(0, body.size)
+
+    async def _fetch(self, url: str, how: Js) -> tuple[int, BlobSource]:
         try:
             async with asyncio.timeout(PACK_SILENCE_SECONDS):
-                response = await js.fetch(url, options(headers=headers))
+                response = await js.fetch(url, how)
             _check(response, url)
-            source = BlobSource(await response.blob())
+            return response.status, BlobSource(await response.blob())
         except (JsException, TimeoutError):
             raise await self._http.explain(url) from None
-        return await source.read(0 if response.status == 206 else offset, length)
 
 
 def _check(response: Js, url: str) -> None:

@@ -14,7 +14,7 @@ from mobpack_runtime.browser.kept_packs import PacksInStore
 from mobpack_runtime.browser.models import Settings, SiteModel, checked_addresses
 from mobpack_runtime.browser.packs import BlobSource, WebPlatform
 from mobpack_runtime.browser.page_calls import PageCalls, PageTool
-from mobpack_runtime.browser.site_file import SITE_FORMAT, SiteFile
+from mobpack_runtime.browser.site_file import PIECE_LIST, PIECED_SITE_FORMAT, SITE_FORMAT, SiteFile
 from mobpack_runtime.browser.store import IndexedStore
 from mobpack_runtime.engine.setup import MobOptions
 from mobpack_runtime.errors import InputError, MobpackError
@@ -75,7 +75,7 @@ class BootingConnection:
             ) from None
 
     async def _open(self, params: dict[str, Any]) -> object:
-        if params["site"].get("mobpack_site") != SITE_FORMAT:
+        if params["site"].get("mobpack_site") not in (SITE_FORMAT, PIECED_SITE_FORMAT):
             raise InputError("this site was updated; reload the page", code="newer_format")
         opening = _parse(params, _Open)
         store: Store = await IndexedStore.open(opening.store) if opening.store else MemoryStore()
@@ -92,7 +92,7 @@ class SiteConnection(Connection):
         self._is_durable = opening.store is not None
         self._platform = WebPlatform(http)
         self._kept_packs = PacksInStore(
-            store, trust=site.trust, platform=self._platform, fetch_range=self._platform.fetch_range
+            store, trust=site.trust, platform=self._platform, fetcher=self._platform
         )
         self._book = AddressBook(store)
         self._model = SiteModel(site, root=opening.root, http=http, page=page, book=self._book)
@@ -164,6 +164,8 @@ class SiteConnection(Connection):
     async def load_pack(self, url: str | None, *, from_folder: bool) -> object:
         sent = enclosures.get().sent  # a Blob, or the promise of a response with the pack's start
         source = await self._platform.open_url(url, sent) if url else BlobSource(sent)
+        if url and url.endswith(f"/{PIECE_LIST}"):
+            source = await self._kept_packs.in_pieces(url, await source.read(0, source.size))
         team = await load_team(await self._kept_packs.open(source, from_folder=from_folder))
         self.runtime.check_team(await as_in_a_page(team))
         self.team = team

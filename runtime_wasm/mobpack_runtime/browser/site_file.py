@@ -7,6 +7,12 @@ from msgspec import Struct
 from mobpack_signing.trust import TrustPolicy
 
 SITE_FORMAT = 1
+PIECED_SITE_FORMAT = 2  # the same, but `pack` may be a list of pieces
+
+HASHED = "static"  # holds what is named by its content
+PIECE_LIST = "pieces.json"
+PIECES_FOLDER = "pieces"  # beside the list's own folder
+PIECE_SUFFIX = ".bin"
 
 
 class ProxyAccess(Struct):

@@ -10,6 +10,7 @@ MAX_NAME_CHARS = 200  # of a pack, a version or a signer
 
 MAX_INDEX_BYTES = 24 << 20
 MAX_FRAME_BYTES = 4 << 20
+MAX_PIECE_BYTES = 2 * MAX_FRAME_BYTES  # of a pack that is stored in pieces; any frame fits
 MAX_WINDOW_BYTES = 8 << 20
 MAX_SIGNATURES = 32
 MAX_SIGNATURES_BYTES = 256 << 10

@@ -1,7 +1,8 @@
 """Limits on building, serving and running a site."""
 
 # In the page.
-PACK_HEAD_BYTES = 256 << 10  # asked for while Python starts; most packs are smaller
+PACK_HEAD_BYTES = 256 << 10  # asked for while Python starts; a site's larger pack is in pieces
+PIECES_AT_ONCE = 64  # requests; a browser fails them when a great many wait
 PACK_SILENCE_SECONDS = 60.0
 KEEP_WHOLE_PACK_BYTES = 16 << 20  # of a larger pack at a URL, the store keeps only what was read
 KEPT_PIECE_BYTES = 8 << 20
@@ -12,6 +13,7 @@ MAX_PAGE_REPLY_CHARS = 16 << 20
 LOOP_SLICE_SECONDS = 0.008  # then the worker takes in messages and network data
 
 # At build time.
+WHOLE_INDEX_SHARE = 0.005  # an index that is more of its pack than this is cut into parts
 DOWNLOAD_SECONDS = 600.0
 NODE_SECONDS = 600.0
 

@@ -23,7 +23,9 @@ class Container:
         """Make `start` at least this long. Raises PackError."""
         have = len(self.start)
         if length > have:
-            ahead = min(self.size, max(_FIRST_READ_BYTES, 4 * have))
+            guess = max(_FIRST_READ_BYTES, 4 * have)
+            known = getattr(self._source, "start_size", 0)
+            ahead = min(self.size, known if known >= length else guess)
             self.start += await self.read(have, max(length, ahead) - have)
 
     async def read(self, offset: int, length: int) -> bytes:

@@ -131,6 +131,7 @@ class FramedArchive(Archive):
         self.identity = (index.name, index.version)
         self.subject = Subject(*self.identity, index.digest, sha256(index_json).hexdigest())
         self.index_frame = container.start[:index_end]
+        self.head_size = gap[0]  # of the index and signature frames
         self.envelopes = decode_envelopes(signatures)
         if len(self.envelopes) > limits.MAX_SIGNATURES:
             raise too_large("the number of signatures", limits.MAX_SIGNATURES)

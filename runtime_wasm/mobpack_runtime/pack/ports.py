@@ -4,7 +4,10 @@ from typing import Protocol
 
 
 class ByteSource(Protocol):
-    """A pack's bytes. If it also has a `close()`, closing the pack calls it."""
+    """A pack's bytes. If it also has a `close()`, closing the pack calls it.
+
+    If it has a `start_size`, the reader takes that much at first, rather than guess.
+    """
 
     @property
     def size(self) -> int: ...
