@@ -87,7 +87,7 @@ def server(enter):
 @pytest.fixture
 def serve(author, server, home, enter):
     """Start `mobpack serve` and give its URL. The clean installation lacks the extra for it."""
-    (home / "cache").mkdir()
+    (home / "cache").mkdir(exist_ok=True)
     (home / "cache" / "web").symlink_to(author.home / "cache" / "web")
     env = os.environ | server.env | {"MOBPACK_HOME": str(home), "MOBPACK_TOKEN": TOKEN}
     pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.STDOUT, "text": True}

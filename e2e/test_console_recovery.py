@@ -182,3 +182,23 @@ def test_a_second_tab_watches_a_run_without_driving_it(context, page, console, s
     expect(other.dialog).to_contain_text("damaged")
     other.dialog.get_by_role("button", name="Delete").click()
     expect(other.runs).to_contain_text("Your runs will be listed here")
+
+
+def test_a_page_shows_its_cost_and_keeps_to_the_packs_limit(
+    page, visit, starter_url, author, server
+):
+    priced = CHAIN + "\n[budget]\nmax_cost_usd = 0.2\n"
+    console = visit(starter_url)
+    console.open_pack(author.pack(priced), "chain")
+    console.use(server, KEY)
+    page.get_by_label("Model name").fill("gpt-4o")
+    server.script = Answer("Costly", input_tokens=100_000, output_tokens=0)
+    console.run()
+    expect(console.alert).to_contain_text("max_cost_usd")
+    expect(page.locator(".cost")).to_have_text("$0.2500")
+    expect(console.member("clerk")).to_contain_text("100K tokens, $0.2500")
+
+    console.button("Retry").click()
+    console.dialog.get_by_label("max_cost_usd").fill("0.45")
+    console.dialog.get_by_role("button", name="Retry").click()
+    expect(page.locator(".cost")).to_have_text("$0.5000")

@@ -34,6 +34,7 @@ from mobpack_runtime.offline.drift import Drift
 from mobpack_runtime.offline.recording import Exchange, RecordedAnswer, RecordedError
 from mobpack_runtime.providers.catalog import Endpoint
 from mobpack_runtime.providers.model import ModelReply, ModelRequest, ToolSpec
+from mobpack_runtime.runs.accounting import Accounting, Spent
 from mobpack_runtime.runs.file_outputs import RunOutputs
 from mobpack_runtime.runs.removal import Removal
 from mobpack_runtime.services.schedules.records import (
@@ -67,6 +68,7 @@ from mobpack_runtime.team.definition.types import Definition, ProviderParams
 from mobpack_signing.trust import Signature, TrustedKey, TrustPolicy
 
 __all__ = [
+    "Accounting",
     "Action",
     "Binding",
     "BlobStore",
@@ -121,6 +123,7 @@ __all__ = [
     "Signature",
     "SiteOptions",
     "SiteReport",
+    "Spent",
     "StoredFile",
     "Subscription",
     "Target",

@@ -10,11 +10,14 @@ An answer is text, a dict (sent as JSON text), an `Answer` or a `Verbatim`.
 """
 
 import json
+import os
 import threading
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from itertools import count
+
+from mobpack.prices.cache import encoded_table
 
 
 @dataclass
@@ -71,6 +74,12 @@ def echo(body):
     return f"Re: {last_text(body)}"
 
 
+def _cache_prices():
+    """Each test has a new home, where each process would spend half a second on the table."""
+    if "MOBPACK_HOME" in os.environ:
+        encoded_table()
+
+
 class ModelServer:
     """`cors` lists the request headers that a page may send; None allows no other origin."""
 
@@ -86,6 +95,7 @@ class ModelServer:
         self._call_numbers = count(1)
 
     def __enter__(self):
+        _cache_prices()
         self._server = _Server(("127.0.0.1", 0), _Handler)
         self._server.owner = self
         self.origin = f"http://127.0.0.1:{self._server.server_port}"

@@ -13,12 +13,19 @@ from mobpack_runtime.team.definition.types import ProviderParams
 
 if TYPE_CHECKING:
     from mobpack.local.models import LocalModels
+    from mobpack_runtime.prices.table import PriceTable
+
+
+async def _read_prices() -> "PriceTable":
+    from mobpack.prices.cache import read_table
+
+    return await read_table()
 
 
 class AllModels:
     def __init__(self, local_models: Collection[str] | None) -> None:
         self._http = HttpClient()
-        self._providers = ModelRouter(self._http, endpoints_from_environment())
+        self._providers = ModelRouter(self._http, endpoints_from_environment(), _read_prices)
         self._offered = local_models
         self._local: LocalModels | None = None
 

@@ -21,7 +21,7 @@ from mobpack_runtime.engine.approvals import Decision
 from mobpack_runtime.engine.context import FeatureFactory
 from mobpack_runtime.engine.setup import MobOptions
 from mobpack_runtime.errors import InputError, MobpackError
-from mobpack_runtime.limits.runs import Limits
+from mobpack_runtime.limits.runs import Limits, LimitValue
 from mobpack_runtime.mob.placement import reachable_hosts
 from mobpack_runtime.mob.runtime import Runtime
 from mobpack_runtime.providers.model import Model
@@ -45,7 +45,7 @@ class ResumeOptions(TypedDict, total=False):
     client: Model  # answers every call, whichever id `model` gives
     allow: Collection[str]
     trust: TrustPolicy | None
-    limits: Limits | Mapping[str, int]
+    limits: Limits | Mapping[str, LimitValue]
     tools: Sequence[Tool]
     features: Sequence[FeatureFactory]
     storage: Storage | None

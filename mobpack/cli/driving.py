@@ -12,6 +12,7 @@ import msgspec
 from mobpack.api import runs as running
 from mobpack.api.forms import wait_for
 from mobpack.api.mobs import default_store_path
+from mobpack.cli.costs import by_member
 from mobpack.cli.events import describe_call, member_name
 from mobpack.cli.output import (
     note,
@@ -21,6 +22,7 @@ from mobpack.cli.output import (
 from mobpack.cli.progress import progress_display
 from mobpack.cli.signals import interrupt_on_signals
 from mobpack.platform.sqlite_store import SqliteStore
+from mobpack.prices.wording import dollars
 from mobpack_runtime.errors import ModelError, StoreError
 from mobpack_runtime.runs.reports import RunReport
 from mobpack_runtime.services import scheduled_mobs
@@ -81,6 +83,8 @@ def drive(
         delivery_status = deliver(report, output, overwrite=overwrite, quiet=quiet)
     elif output is not None and report.status == "completed":
         note(f"The run wrote no files, so there are none for {output}.")
+    if not quiet and (costs := by_member(report.accounting)):
+        note(costs)
     if report.status != "completed" or not quiet:
         note(closing_line(report))
     if report.status == "failed" and report.error:
@@ -145,7 +149,9 @@ def _retry_command_line(run_id: str, error: RunError) -> str:
         is_spent = met_a_limit and option == "--limit" and name in error.message
         if not is_spent:
             words += [option, value]
-    if met_a_limit:
+    if met_a_limit and "no price is known" in error.message:
+        words += ["--limit", "max_cost_usd=null"]
+    elif met_a_limit:
         words += ["--limit", "NAME=N"]
     return shlex.join(words)
 
@@ -163,5 +169,9 @@ def closing_line(report: RunReport) -> str:
     usage = report.accounting["usage_total"]
     calls = "1 model call" if usage["model_calls"] == 1 else f"{usage['model_calls']:,} model calls"
     spent = f"{usage['total_tokens']:,} tokens in {calls}"
+    if usage["cost_usd"] is None:
+        spent += ", cost unknown"
+    elif usage["cost_usd"]:
+        spent += f", {dollars(usage['cost_usd'])}"
     line = f"Run {report.run_id} {report.status} ({spent})"
     return f"{line}: {report.error.message}" if report.status == "failed" and report.error else line

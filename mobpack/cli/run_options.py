@@ -10,8 +10,7 @@ import msgspec
 
 from mobpack.cli.options import LOCAL_PATH
 from mobpack_runtime.errors import InputError
-from mobpack_runtime.limits.runs import Limits
-from mobpack_runtime.runs.typed_params import typed_params
+from mobpack_runtime.limits.runs import Limits, LimitValue
 
 allow_option = click.option(
     "--allow",
@@ -27,7 +26,9 @@ _limit_option = partial(
     metavar="NAME=N",
     help=f"Change a limit: {', '.join(Limits.__struct_fields__)}.",
 )
-limit_option = _limit_option(callback=lambda _, __, pairs: Limits(**limit_values(pairs)))
+limit_option = _limit_option(
+    callback=lambda _, __, pairs: msgspec.convert(limit_values(pairs), Limits)
+)
 # For a stored run, whose other limits stay as they are.
 limit_changes_option = _limit_option(callback=lambda _, __, pairs: limit_values(pairs))
 quiet_option = click.option("--quiet", "-q", is_flag=True, help="Show no progress.")
@@ -65,12 +66,13 @@ def split_pairs(option: str, pairs: tuple[str, ...]) -> dict[str, str]:
     return dict(split_pair(option, pair) for pair in pairs)
 
 
-def limit_values(pairs: tuple[str, ...]) -> dict[str, int]:
+def limit_values(pairs: tuple[str, ...]) -> dict[str, LimitValue]:
     texts = {name.replace("-", "_"): text for name, text in split_pairs("--limit", pairs).items()}
-    values = typed_params(None, texts)
     try:
-        msgspec.convert(values, Limits)
+        limits = msgspec.convert(texts, Limits, strict=False)
     except msgspec.ValidationError as error:
         names = ", ".join(Limits.__struct_fields__)
-        raise InputError(f"--limit: {error}. Give a whole number for one of: {names}") from None
-    return values
+        raise InputError(
+            f"--limit: {error}. Give a whole number for one of: {names} (which takes 0.50 too)"
+        ) from None
+    return {name: getattr(limits, name) for name in texts}

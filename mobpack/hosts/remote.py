@@ -252,8 +252,8 @@ class RemoteSessions:
     def _charge(self, turn: _Driven, spent: protocol.Spent) -> None:
         already_charged = max(turn.member.charges - spent.first, 0)
         for charge in spent.charges[already_charged:]:
-            counts = [max(count, 0) for count in structs.astuple(charge.usage)]
-            turn.link.spend(Usage(*counts), [ToolCall("", name, "") for name in charge.tools])
+            amounts = [amount and max(amount, 0) for amount in structs.astuple(charge.usage)]
+            turn.link.spend(Usage(*amounts), [ToolCall("", name, "") for name in charge.tools])
 
     def _result_key(self, key: str) -> str:
         return f"{self._mob.log.prefix}remote-call/{key}"

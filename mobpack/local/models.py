@@ -59,7 +59,8 @@ class LocalModels:
                 code="bad_request",
             )
         params = with_local_defaults(request.params or ProviderParams())
-        return await engine.complete(structs.replace(request, params=params), on_delta)
+        reply = await engine.complete(structs.replace(request, params=params), on_delta)
+        return structs.replace(reply, usage=structs.replace(reply.usage, cost_usd=0.0))
 
     async def close(self) -> None:
         for engine in self._by_weights.values():

@@ -23,6 +23,7 @@ def trim_caches(older_than_seconds: float) -> int:
     freed = _trim(_not_open(packs), before)
     freed += _trim(cache.glob("python/*"), before)
     freed += _trim(cache.glob("models/*"), before)
+    freed += _trim(cache.glob("prices/*"), before)
     with unused(cache / "web") as is_unused:
         if is_unused:
             freed += _trim(cache.glob("web/*/*"), before)

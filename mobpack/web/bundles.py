@@ -12,6 +12,7 @@ from collections.abc import Callable, Iterable, Mapping
 from importlib import resources
 from pathlib import Path
 
+from mobpack.prices.cache import encoded_table
 from mobpack.web import compiling, node, probe
 from mobpack.web.cache import Files, cached, content_key, read_folder
 from mobpack.web.downloads import unzip
@@ -45,6 +46,7 @@ _READERS = tuple(
 )
 _FOR_TOOLS = ("mobpack_runtime.tools.python", "mobpack_runtime.browser.tools")
 _FOR_PIECES = ("mobpack_runtime.pack.pieces", "mobpack_runtime.browser.pieces")
+_FOR_PRICES = ("mobpack_runtime.prices", "mobpack_prices")
 _SENT_AS_SOURCE = "tools/python/serving/"  # to the workers of Python tools
 _MARSHAL_VERSION = 2  # every Python reads it, and equal values give equal bytes
 _COMPILER = Path(compiling.__file__)
@@ -65,7 +67,7 @@ def python_files(
     pyodide: Files, wheels: Iterable[Files], boot_script: bytes, progress: Callable[[str], None]
 ) -> Files:
     """`python_stdlib.zip` and each bundle as `NAME.bin`. Raises MobpackError."""
-    ours = runtime_sources()
+    ours = runtime_sources() | {"mobpack_prices.py": b"TABLE = %r" % encoded_table()}
     theirs = {path: data for wheel in wheels for path, data in wheel.items() if _is_used(path)}
     recipe = {path.name: path.read_bytes() for path in _RECIPE}
 
@@ -85,6 +87,8 @@ def python_files(
                 return "tools"
             if module in _FOR_PIECES:
                 return "pieces"
+            if module.startswith(_FOR_PRICES):
+                return "prices"
             package = module.partition(".")[0]
             if package == "tzdata":  # only for a schedule with a time zone
                 return "zones"

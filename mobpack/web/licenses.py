@@ -25,9 +25,11 @@ https://github.com/emscripten-core/emscripten/blob/main/LICENSE"""
 
 def license_text(packages: Iterable[tuple[Package, Files]]) -> bytes:
     ours = metadata.distribution("mobpack")
+    prices = metadata.distribution("genai-prices")
     sections = {
         f"mobpack {ours.version}": ours.read_text("licenses/LICENSE") or "MIT License",
         f"{PYODIDE.name} {PYODIDE.version}": _PYODIDE_NOTICE,
+        f"genai-prices {prices.version}": prices.read_text("licenses/LICENSE") or "MIT License",
     }
     for package, files in packages:
         texts = {data.decode(): None for path, data in files.items() if _LICENSE_FILE.search(path)}

@@ -98,9 +98,11 @@ class Message(Struct, omit_defaults=True, gc=False):
 
 
 class Usage(Struct, frozen=True, omit_defaults=True):
-    """Input includes cached tokens; output includes reasoning."""
+    """Input includes tokens read from a cache and written to it; output includes reasoning."""
 
     input_tokens: int = 0
     output_tokens: int = 0
     cached_tokens: int = 0
     reasoning_tokens: int = 0
+    cache_write_tokens: int = 0
+    cost_usd: float | None = None  # None where no price is known

@@ -31,7 +31,7 @@ async def test_a_repeated_reply_gets_new_call_ids():
     first, second = [await model.complete(ask(), ignore) for _ in range(2)]
     assert len({call.id for call in first.message.tool_calls + second.message.tool_calls}) == 4
     assert first.message.tool_calls[0].arguments == '{"name":"x"}'
-    assert (first.stop_reason, first.usage) == ("tool_use", Usage(4))
+    assert (first.stop_reason, first.usage) == ("tool_use", Usage(4, cost_usd=0))
 
 
 async def test_requests_are_kept_as_they_were():

@@ -70,7 +70,8 @@ def test_a_reply_has_its_thinking_text_calls_and_usage(api):
     assert reply.message.text == SAID
     assert calls_of(reply) == CALLS
     assert [call.id for call in reply.message.tool_calls] == ["a", "b"]
-    assert (reply.usage, reply.stop_reason) == (Usage(30, 12, 20, 4), "tool_use")
+    written = 6 if api == "anthropic" else 0
+    assert (reply.usage, reply.stop_reason) == (Usage(30, 12, 20, 4, written), "tool_use")
 
 
 @every_api

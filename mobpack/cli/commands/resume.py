@@ -17,6 +17,7 @@ from mobpack.cli.run_options import (
     split_pairs,
 )
 from mobpack_runtime.engine.approvals import Decision
+from mobpack_runtime.limits.runs import LimitValue
 from mobpack_runtime.runs.reports import RunReport
 from mobpack_signing.trust import TrustPolicy
 
@@ -42,7 +43,7 @@ def resume_command(
     reason: str,
     answers: tuple[str, ...],
     allow: tuple[str, ...],
-    limits: dict[str, int],
+    limits: dict[str, LimitValue],
     output: Path | None,
     overwrite: bool,
     trust: TrustPolicy,

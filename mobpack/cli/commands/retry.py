@@ -11,6 +11,7 @@ from mobpack.cli.output import (
     json_option,
 )
 from mobpack.cli.run_options import allow_option, limit_changes_option, output_options, quiet_option
+from mobpack_runtime.limits.runs import LimitValue
 from mobpack_runtime.runs.reports import RunReport
 from mobpack_signing.trust import TrustPolicy
 
@@ -26,7 +27,7 @@ from mobpack_signing.trust import TrustPolicy
 def retry_command(
     run_id: str,
     allow: tuple[str, ...],
-    limits: dict[str, int],
+    limits: dict[str, LimitValue],
     output: Path | None,
     overwrite: bool,
     trust: TrustPolicy,

@@ -89,6 +89,8 @@ def _in_files(source: Source) -> Iterator[str]:
             yield f"requires.capabilities: Meerkat refuses to run a pack that requires {needed}"
     if source.manifest.adaptive and not (source.folder / _ADAPTIVE_SCHEMA).is_file():
         yield "adaptive: only Meerkat's own `pack` can complete an adaptive pack"
+    if team.defaults.budget.max_cost_usd is not None:
+        yield "budget.max_cost_usd: Meerkat has no limit on cost"
     if team.defaults.compaction != Compaction():
         yield "compaction: Meerkat refuses to run a pack that sets it"
     for name, skill in team.definition.skills.items():

@@ -2,6 +2,7 @@
 
 import os
 from contextvars import ContextVar
+from typing import TYPE_CHECKING
 
 import js
 from msgspec import UNSET, Struct, UnsetType
@@ -17,6 +18,9 @@ from mobpack_runtime.providers.catalog import PROVIDERS, REHEARSAL, split_model
 from mobpack_runtime.providers.model import Model, ModelReply, ModelRequest, OnDelta
 from mobpack_runtime.team.definition.models import is_local
 from mobpack_runtime.team.definition.types import ProviderParams
+
+if TYPE_CHECKING:
+    from mobpack_runtime.prices.table import PriceTable
 
 PAGE = "page"
 REPLAY = "replay"
@@ -35,6 +39,14 @@ class Settings(Struct, rename="camel"):
     model: str | UnsetType | None = UNSET
     replay: bool | UnsetType = UNSET
     has_function: bool = False
+
+
+async def _read_prices() -> "PriceTable":
+    from mobpack_prices import TABLE  # type: ignore[import-not-found]  # `web build` writes it
+
+    from mobpack_runtime.prices.table import PriceTable
+
+    return PriceTable(TABLE)
 
 
 class SiteModel:
@@ -118,7 +130,7 @@ class SiteModel:
         address = addresses.get(provider) or Address(provider, url="", has_secret=False)
         server = (address.account, address.url)
         if server not in self._routers:
-            self._routers[server] = ModelRouter(self._http, {})
+            self._routers[server] = ModelRouter(self._http, {}, _read_prices)
         router = self._routers[server]
         router.endpoints = {address.account: self.keyring.endpoint(address)}
         try:

@@ -13,7 +13,7 @@ from msgspec import Meta, Struct
 from mobpack_runtime.agent.tools import CallContext, Tool, ToolError
 from mobpack_runtime.countdown import time_limit
 from mobpack_runtime.errors import MobpackError, ModelError
-from mobpack_runtime.limits.runs import Amount
+from mobpack_runtime.limits.runs import Amount, Dollars
 from mobpack_runtime.limits.web import MAX_PAGE_REPLY_CHARS, PAGE_CALL_SECONDS
 from mobpack_runtime.messages import Block, Message, Reasoning, Text, ToolCall, Usage
 from mobpack_runtime.providers.model import ModelReply, ModelRequest, OnDelta
@@ -101,6 +101,7 @@ class _Call(Struct):
 class _Usage(Struct, rename="camel"):
     input_tokens: Amount = 0
     output_tokens: Amount = 0
+    cost_usd: Dollars | None = None
 
 
 class _Part(Struct, rename="camel", forbid_unknown_fields=True):
@@ -163,6 +164,8 @@ def _join(parts: list[_Part], asked_bytes: int) -> ModelReply:
     for part in parts:
         if part.usage is not None:
             usage = Usage(
-                input_tokens=part.usage.input_tokens, output_tokens=part.usage.output_tokens
+                input_tokens=part.usage.input_tokens,
+                output_tokens=part.usage.output_tokens,
+                cost_usd=part.usage.cost_usd,
             )
     return ModelReply(message, usage, "tool_use" if tool_calls else "end_turn")

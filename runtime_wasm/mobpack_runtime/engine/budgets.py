@@ -12,7 +12,7 @@ from mobpack_runtime.messages import Usage
 from mobpack_runtime.signals import Signal
 from mobpack_runtime.state import events as ev
 from mobpack_runtime.state.log import MobLog
-from mobpack_runtime.state.mob_state import Budget
+from mobpack_runtime.state.mob_state import COST_DIGITS, Budget
 from mobpack_runtime.team.definition.defaults import Budget as PackBudget
 
 BUDGET_EXHAUSTED = "budget_exhausted"
@@ -37,13 +37,36 @@ def lowered(limits: Limits, pack: PackBudget) -> Limits:
         "max_tokens": pack.max_tokens,
         "max_tool_calls": pack.max_tool_calls,
         "max_seconds": pack.max_duration_secs,
+        "max_cost_usd": pack.max_cost_usd,
     }
     lower = {
-        name: min(amount, getattr(limits, name))
+        name: amount
         for name, amount in asked.items()
-        if amount is not None
+        if amount is not None and ((given := getattr(limits, name)) is None or amount < given)
     }
     return structs.replace(limits, **lower)
+
+
+def why_spent(budget: Budget, limits: Limits) -> str | None:
+    """None while the budget can pay for another model call."""
+    if budget.tokens >= limits.max_tokens:
+        return (
+            f"the budget of {limits.max_tokens} tokens is spent ({budget.tokens} used); it is "
+            "the lower of the limit max_tokens and the pack's own budget"
+        )
+    if limits.max_cost_usd is None:
+        return None
+    if budget.unpriced_calls:
+        return (
+            "no price is known for a reply, so the limit max_cost_usd cannot be kept; set that "
+            "limit to null"
+        )
+    if round(budget.priced_usd, COST_DIGITS) >= limits.max_cost_usd:
+        return (
+            f"the budget of ${limits.max_cost_usd:g} is spent (${budget.priced_usd:g} used); it "
+            "is the lower of the limit max_cost_usd and the pack's own budget"
+        )
+    return None
 
 
 class Budgets:
@@ -51,7 +74,7 @@ class Budgets:
         self._logs = family.logs
         self.default_limits = limits
         self.stopped = Signal[[]]()
-        self.tokens_spent = Signal[[]]()
+        self.spent = Signal[[]]()
 
     def chain(self, name: str) -> Chain:
         """Empty if the budget has ended."""
@@ -109,18 +132,15 @@ class Budgets:
         self.note_cut(name, limit)
         return MobError(message, code=code, limit=limit)
 
-    def has_tokens(self, chain: Chain) -> bool:
+    def can_pay(self, chain: Chain) -> bool:
+        """Whether another model call may start."""
         top = chain[-1].budget
-        return top.tokens < (top.limits or self.default_limits).max_tokens
+        return why_spent(top, top.limits or self.default_limits) is None
 
-    def stop_for_tokens(self, chain: Chain) -> None:
+    def stop_if_spent(self, chain: Chain) -> None:
         top = chain[-1]
-        reason = (
-            f"the budget of {self.limits(chain).max_tokens} tokens is spent "
-            f"({top.budget.tokens} used); it is the lower of the limit max_tokens and the pack's "
-            "own budget"
-        )
-        self.stop(top.name, BUDGET_EXHAUSTED, reason)
+        if reason := why_spent(top.budget, top.budget.limits or self.default_limits):
+            self.stop(top.name, BUDGET_EXHAUSTED, reason)
 
     def stop_for_tool_calls(self, name: str) -> None:
         if chain := self.chain(name):
@@ -141,7 +161,7 @@ class Budgets:
         tool_calls: int,
         worked: bool,
     ) -> None:
-        had_tokens = self.has_tokens(chain)
+        could_pay = self.can_pay(chain)
         own = chain[0]
         log.record(
             ev.UsageRecorded(
@@ -153,6 +173,7 @@ class Budgets:
                 reasoning_tokens=usage.reasoning_tokens,
                 tool_calls=tool_calls,
                 worked=worked,
+                cost_usd=usage.cost_usd,
             )
         )
         not_yet_charged = chain[1:] if own.log is log else chain
@@ -160,8 +181,8 @@ class Budgets:
             if account.log.state.budgets.get(account.name) is account.budget:
                 spender = identity if account.log is log else f"{log.mob_id}/{identity}"
                 account.log.record(ev.UsageForwarded(spender, account.name, usage, tool_calls))
-        if had_tokens and not self.has_tokens(chain):
-            self.tokens_spent.emit()
+        if could_pay and not self.can_pay(chain):
+            self.spent.emit()
 
     def charge_helper(self, name: str, depth: int) -> None:
         """Count one more member, mob or run that an agent starts. Raises MobError."""

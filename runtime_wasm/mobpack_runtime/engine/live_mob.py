@@ -163,7 +163,7 @@ class LiveMob:
                 self.features.add(feature)
         self.family.logs.append(log)
         self.budgets.stopped.connect(self.lanes.drop_stopped_work)
-        self.budgets.tokens_spent.connect(self.turns.interrupt_unpaid_calls)
+        self.budgets.spent.connect(self.turns.interrupt_unpaid_calls)
 
     def _make_sessions(self) -> SessionService:
         setup = self.setup
@@ -442,7 +442,7 @@ class LiveMob:
         self.closed.set_result(reason)
         self.lanes.active = False
         self.budgets.stopped.disconnect(self.lanes.drop_stopped_work)
-        self.budgets.tokens_spent.disconnect(self.turns.interrupt_unpaid_calls)
+        self.budgets.spent.disconnect(self.turns.interrupt_unpaid_calls)
         await self.roster.suspend_retirements()
         await self._suspend()
         await self.background.cancel()

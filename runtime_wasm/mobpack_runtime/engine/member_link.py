@@ -56,8 +56,8 @@ class MemberLink:
         return None
 
     def admit_call(self) -> TurnStatus | None:
-        if self.chain and not self._budgets.has_tokens(self.chain):
-            self._budgets.stop_for_tokens(self.chain)
+        if self.chain:
+            self._budgets.stop_if_spent(self.chain)
         status = self.halted()
         self.unanswered = status is None
         return status

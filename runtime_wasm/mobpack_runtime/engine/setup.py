@@ -12,7 +12,7 @@ from mobpack_runtime.agent.tools import Tool
 from mobpack_runtime.engine.content import Attachments, read_attachment
 from mobpack_runtime.engine.hooks import Hooks
 from mobpack_runtime.engine.sessions import MemberHosts
-from mobpack_runtime.limits.runs import CACHED_SESSIONS, IDLE_RETIRE_SECONDS, Limits
+from mobpack_runtime.limits.runs import CACHED_SESSIONS, IDLE_RETIRE_SECONDS, Limits, LimitValue
 from mobpack_runtime.ports import Clock, Tracer
 from mobpack_runtime.providers.model import Model
 from mobpack_runtime.state.ids import root_id
@@ -35,7 +35,7 @@ class MobOptions(Struct, frozen=True, kw_only=True):
     renamed_roles: Mapping[str, str] = {}  # stored members of a role that is gone take the new one
     keep_lost_roles: bool = False  # the rest then stay, as broken; or else the team is refused
 
-    def changed_limits(self) -> dict[str, int]:
+    def changed_limits(self) -> dict[str, LimitValue]:
         """Those that replace what a resumed run was started with."""
         names = {*self.named_limits, *to_builtins(self.limits)}
         return {name: getattr(self.limits, name) for name in names}

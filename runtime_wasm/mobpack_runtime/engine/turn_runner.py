@@ -7,13 +7,14 @@ from typing import TYPE_CHECKING
 from mobpack_runtime.agent.service import SessionService, TurnResult
 from mobpack_runtime.countdown import Countdown, Ticker
 from mobpack_runtime.engine.approvals import Approvals
-from mobpack_runtime.engine.budgets import Budgets
+from mobpack_runtime.engine.budgets import BUDGET_EXHAUSTED, Budgets
 from mobpack_runtime.engine.member_link import MemberLink
 from mobpack_runtime.engine.people import People
 from mobpack_runtime.engine.revival import LiveAgents
 from mobpack_runtime.engine.setup import MobSetup
 from mobpack_runtime.engine.turns import TurnPlanner, traced_turn
 from mobpack_runtime.ports import Span
+from mobpack_runtime.providers.model import UNKNOWN_PRICE
 from mobpack_runtime.state.feed import Feed
 from mobpack_runtime.state.mob_state import Member
 from mobpack_runtime.tasks import BackgroundTasks
@@ -86,6 +87,8 @@ class TurnRunner:
         finally:
             countdown.cancel()
             del self.links[identity]
+        if result.code == UNKNOWN_PRICE and link.chain:  # other steps would only spend in vain
+            self._budgets.stop(link.chain[-1].name, BUDGET_EXHAUSTED, result.error)
         if result.status == "timed_out":
             return TurnResult("timed_out", result.reply, f"no answer within {seconds:g} s")
         return result

@@ -5,6 +5,8 @@ from typing import Annotated
 from msgspec import Meta, Struct
 
 Amount = Annotated[int, Meta(ge=0)]
+Dollars = Annotated[float, Meta(ge=0, le=1e9)]
+LimitValue = int | float | None
 
 
 class Limits(Struct, frozen=True, omit_defaults=True, forbid_unknown_fields=True):
@@ -27,6 +29,7 @@ class Limits(Struct, frozen=True, omit_defaults=True, forbid_unknown_fields=True
     max_queued: Amount = 20_000  # for each member
     max_message_chars: Amount = 4_000_000
     max_tool_result_chars: Amount = 100_000  # the rest goes to the blob store
+    max_cost_usd: Dollars | None = None  # of the run's budget; a price must then be known
 
 
 MAX_IDENTITY_CHARS = 200

@@ -20,6 +20,7 @@ from mobpack_runtime.engine.questions import Question
 from mobpack_runtime.errors import MobError, MobpackError, StoreError
 from mobpack_runtime.files import outputs_in
 from mobpack_runtime.limits import runs as limits
+from mobpack_runtime.limits.runs import LimitValue
 from mobpack_runtime.messages import Block, Message
 from mobpack_runtime.mob.view import MobView
 from mobpack_runtime.runs.handle import answer, decide
@@ -413,7 +414,9 @@ class Mob:
         """Stop the run's turns, even mid-stream. Its members stay."""
         return await MobRuns.of(self.context).cancel(run_id)
 
-    async def retry_run(self, run_id: str, limits: Mapping[str, int] | None = None) -> RunReport:
+    async def retry_run(
+        self, run_id: str, limits: Mapping[str, LimitValue] | None = None
+    ) -> RunReport:
         """Go on with a failed run from the steps that failed, and wait for its end."""
         self._live.require_open()
         await MobRuns.of(self.context).retry(run_id, limits or {})

@@ -23,4 +23,4 @@ def rehearse(request: ModelRequest, on_delta: OnDelta) -> ModelReply:
         name = request.role if request.member.startswith("__") else request.member
         text = f"{NOTICE} {name or 'The member'} was asked: {quote}"
     on_delta("text", text)
-    return ModelReply(Message("assistant", (Text(text),)), Usage(), "end_turn")
+    return ModelReply(Message("assistant", (Text(text),)), Usage(cost_usd=0.0), "end_turn")

@@ -264,12 +264,13 @@ class Decoder(StreamDecoder):
         counts = self._counts
         counts |= present(**msgspec.structs.asdict(usage or _Usage()))
         cached = counts.get("cache_read_input_tokens", 0)
-        uncached = counts.get("input_tokens", 0) + counts.get("cache_creation_input_tokens", 0)
+        written = counts.get("cache_creation_input_tokens", 0)
         details = counts.get("output_tokens_details", _OutputDetails())
         self._usage = Usage(
-            input_tokens=uncached + cached,
+            input_tokens=counts.get("input_tokens", 0) + written + cached,
             output_tokens=counts.get("output_tokens", 0),
             cached_tokens=cached,
+            cache_write_tokens=written,
             reasoning_tokens=details.thinking_tokens or 0,
         )
 

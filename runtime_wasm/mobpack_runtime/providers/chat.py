@@ -206,12 +206,14 @@ class _Choice(Struct, gc=False):
 
 class _Details(Struct):
     cached_tokens: int | None = None
+    cache_write_tokens: int | None = None
     reasoning_tokens: int | None = None
 
 
 class _Usage(Struct):
     prompt_tokens: int | None = None
     completion_tokens: int | None = None
+    total_tokens: int | None = None
     prompt_tokens_details: _Details | None = None
     completion_tokens_details: _Details | None = None
 
@@ -287,10 +289,13 @@ class Decoder(StreamDecoder):
         if usage := chunk.usage:
             prompt = usage.prompt_tokens_details or _Details()
             completion = usage.completion_tokens_details or _Details()
+            # xAI and Gemini count reasoning in the total, but not in the completion.
+            beyond_prompt = (usage.total_tokens or 0) - (usage.prompt_tokens or 0)
             self._usage = Usage(
                 input_tokens=usage.prompt_tokens or 0,
-                output_tokens=usage.completion_tokens or 0,
+                output_tokens=max(usage.completion_tokens or 0, beyond_prompt),
                 cached_tokens=prompt.cached_tokens or 0,
+                cache_write_tokens=prompt.cache_write_tokens or 0,
                 reasoning_tokens=completion.reasoning_tokens or 0,
             )
 

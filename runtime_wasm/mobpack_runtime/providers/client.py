@@ -37,7 +37,7 @@ class ProviderClient:
         self._host = _host_of(url, provider)
         self._secrets = secrets_of(self._key, url)
         url, _, self._query = url.partition("?")
-        self._base_url = url.rstrip("/")
+        self.base_url = url.rstrip("/")
         variable = provider.key_variables[0]
         if provider.needs_key and not self._key and self._host in provider.base_url.split("/"):
             raise InputError(f"no key for {provider.account}: set {variable}", code="missing_key")
@@ -50,7 +50,7 @@ class ProviderClient:
 
     def check(self, provider: str, model: str, request: ModelRequest) -> None:
         """Raises InputError for parameters that the API cannot take. Nothing is sent."""
-        encode(request, Target(provider, model, self._base_url))
+        encode(request, Target(provider, model, self.base_url))
 
     async def complete(
         self, provider: str, model: str, request: ModelRequest, on_delta: OnDelta
@@ -63,7 +63,7 @@ class ProviderClient:
 
             request = structs.replace(request, messages=with_images_apart(request.messages))
         dialect = self._dialects.get((provider, model)) or Dialect()
-        target = Target(provider, model, self._base_url, api_key=self._key, dialect=dialect)
+        target = Target(provider, model, self.base_url, api_key=self._key, dialect=dialect)
         with closing(Retries(self._history)) as retries:
             return await self._complete(target, request, on_delta, retries)
 

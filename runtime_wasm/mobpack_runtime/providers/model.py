@@ -14,6 +14,8 @@ OnDelta = Callable[[DeltaKind, str], None]
 
 StopReason = Literal["end_turn", "tool_use", "max_tokens", "refusal"]
 
+UNKNOWN_PRICE = "unknown_price"  # the code of the error for a request that `needs_price`
+
 
 class ToolSpec(Struct, frozen=True):
     name: str
@@ -33,6 +35,7 @@ class ModelRequest(Struct, kw_only=True):
     # The last reply missed `output_schema`. Some servers enforce one only if tools are off.
     repairing: bool = False
     params: ProviderParams | None = None
+    needs_price: bool = False  # its cost is limited, so it must not be sent if that is unknown
     # Who asks, for scripts, recordings, traces and a page's addresses. Never sent to a provider.
     mob_id: str = ""
     member: str = ""

@@ -116,6 +116,7 @@ def _history(messages: Sequence[Message]) -> list[Any]:
 
 class _Details(Struct):
     cached_tokens: int | None = None
+    cache_write_tokens: int | None = None
     reasoning_tokens: int | None = None
     reason: str | None = None
 
@@ -202,10 +203,12 @@ class Decoder(StreamDecoder):
                 self._say(text)
             self._text = [text]
         usage = response.usage or _Usage()
+        of_input = usage.input_tokens_details or _Details()
         self._usage = Usage(
             input_tokens=usage.input_tokens or 0,
             output_tokens=usage.output_tokens or 0,
-            cached_tokens=(usage.input_tokens_details or _Details()).cached_tokens or 0,
+            cached_tokens=of_input.cached_tokens or 0,
+            cache_write_tokens=of_input.cache_write_tokens or 0,
             reasoning_tokens=(usage.output_tokens_details or _Details()).reasoning_tokens or 0,
         )
         reason = (response.incomplete_details or _Details()).reason

@@ -28,13 +28,17 @@ def tool_call(name: str, /, **arguments: object) -> ToolCall:
 
 
 def reply(
-    *parts: object, input_tokens: int = 0, output_tokens: int = 0, stop: StopReason | None = None
+    *parts: object,
+    input_tokens: int = 0,
+    output_tokens: int = 0,
+    stop: StopReason | None = None,
+    cost_usd: float | None = 0.0,
 ) -> ModelReply:
     """One reply of several parts: text, tool calls, and other values as JSON."""
     blocks = tuple(map(_block, parts))
     message = Message("assistant", blocks)
     stop = stop or ("tool_use" if message.tool_calls else "end_turn")
-    return ModelReply(message, Usage(input_tokens, output_tokens), stop)
+    return ModelReply(message, Usage(input_tokens, output_tokens, cost_usd=cost_usd), stop)
 
 
 def _block(part: object) -> Block:

@@ -3,6 +3,7 @@
 from typing import Any
 
 from mobpack_runtime.errors import MobError, RefusedError
+from mobpack_runtime.limits.runs import LimitValue
 from mobpack_runtime.rpc.connection import Connection
 from mobpack_runtime.rpc.params import GivenFile
 from mobpack_runtime.rpc.table import Params, Result, method
@@ -31,7 +32,7 @@ class ResumeRun(OfRun, frozen=True):
 
 
 class RetryRun(ResumeRun, frozen=True):
-    limits: dict[str, int] = {}
+    limits: dict[str, LimitValue] = {}
 
 
 class AnswerRun(OfRun, frozen=True):

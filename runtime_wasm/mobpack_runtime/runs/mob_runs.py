@@ -14,7 +14,7 @@ from mobpack_runtime.engine.features import Feature
 from mobpack_runtime.engine.member_specs import MemberSpec
 from mobpack_runtime.errors import MobError
 from mobpack_runtime.files import IN, FileTable
-from mobpack_runtime.limits.runs import POLL_SECONDS, Limits
+from mobpack_runtime.limits.runs import POLL_SECONDS, Limits, LimitValue
 from mobpack_runtime.messages import Block, Message, Text
 from mobpack_runtime.runs import reports, retrying
 from mobpack_runtime.runs.driver import RunDriver
@@ -148,7 +148,9 @@ class MobRuns(Feature):
             self._log.record(ev.FlowResumed(run_id, limits))
             self._drive(run, known_texts, file_values)
 
-    def _limits_now(self, run: RunState, stored: Limits | None, given: Mapping[str, int]) -> Limits:
+    def _limits_now(
+        self, run: RunState, stored: Limits | None, given: Mapping[str, LimitValue]
+    ) -> Limits:
         """What the operator sets now beats what the run had.
 
         A pack's own budget may be what failed a run, so it does not bind a retry's operator.
@@ -157,7 +159,7 @@ class MobRuns(Feature):
         limits = structs.replace(stored or run.start.limits, **changed)
         return limits if run.retries else lowered(limits, self._mob.team.defaults.budget)
 
-    async def retry(self, run_id: str, limits: Mapping[str, int]) -> None:
+    async def retry(self, run_id: str, limits: Mapping[str, LimitValue]) -> None:
         """Open a failed run again. What it finished stays, and the rest is done anew."""
         mob = self._mob
         storable(limits, Limits, "limits")

@@ -12,12 +12,13 @@ from mobpack_runtime.engine.people import stored_family
 from mobpack_runtime.engine.questions import Question, pending_questions
 from mobpack_runtime.errors import InputError
 from mobpack_runtime.files import ENDED_TABLES, RunFile, outputs_in
+from mobpack_runtime.runs.accounting import Accounting, accounting_of
 from mobpack_runtime.runs.outputs import reply_texts, step_output
 from mobpack_runtime.runs.warnings import RunWarning, warnings_of
 from mobpack_runtime.state import events as ev
 from mobpack_runtime.state.feed import timestamp
 from mobpack_runtime.state.log import MobLog
-from mobpack_runtime.state.mob_state import Budget, RunState, Spending, name_and_place
+from mobpack_runtime.state.mob_state import Budget, RunState, name_and_place
 from mobpack_runtime.state.summaries import (
     RunError,
     RunStatus,
@@ -33,7 +34,7 @@ from mobpack_runtime.store.messages import MessageLog
 class RunReport(RunSummary, frozen=True, kw_only=True):
     result: Any
     outputs: dict[str, Any]
-    accounting: dict[str, Any]
+    accounting: Accounting
     approvals: list[Approval] = []
     questions: list[Question] = []
     warnings: list[RunWarning] = []
@@ -114,22 +115,10 @@ async def make_report(
         **structs.asdict(summary),
         result=result,
         outputs=outputs,
-        accounting=_accounting(budget.spending),
+        accounting=accounting_of(budget.spending),
         warnings=warnings_of(summary, run, budget),
         files=outputs_in(run.files),
     )
-
-
-def _accounting(spending: Mapping[str, Spending]) -> dict[str, Any]:
-    def shown(spent: Spending) -> dict[str, int]:
-        total = spent.input_tokens + spent.output_tokens
-        return structs.asdict(spent) | {"total_tokens": total}
-
-    columns = zip(*map(structs.astuple, spending.values()), strict=True)
-    return {
-        "usage_total": shown(Spending(*map(sum, columns))),
-        "members": {name: shown(spent) for name, spent in sorted(spending.items())},
-    }
 
 
 async def report_of(log: MobLog, run_id: str) -> RunReport:

@@ -15,7 +15,7 @@ from mobpack_runtime.engine.live_mob import LiveMob
 from mobpack_runtime.engine.open_mobs import OpenMobs
 from mobpack_runtime.engine.people import stored_family, unanswered
 from mobpack_runtime.errors import InputError, MobError, StoreError
-from mobpack_runtime.limits.runs import MAX_PAGE, POLL_SECONDS, STORE_BUSY_SECONDS
+from mobpack_runtime.limits.runs import MAX_PAGE, POLL_SECONDS, STORE_BUSY_SECONDS, LimitValue
 from mobpack_runtime.runs import reports
 from mobpack_runtime.runs.handle import RunHandle
 from mobpack_runtime.runs.mob_runs import CANCEL_REASON, MobRuns, check_retryable
@@ -129,7 +129,11 @@ class RunService:
         return RunHandle(mob.context, run_id, mob.feed.subscribe() if subscribe else None)
 
     async def retry(
-        self, run_id: str, limits: Mapping[str, int] | None = None, *, subscribe: bool = False
+        self,
+        run_id: str,
+        limits: Mapping[str, LimitValue] | None = None,
+        *,
+        subscribe: bool = False,
     ) -> RunHandle:
         """Go on with a failed run from the steps that failed. An unfinished one is resumed."""
         if handle := await self.resume(run_id, subscribe=subscribe):

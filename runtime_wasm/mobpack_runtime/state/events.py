@@ -275,6 +275,7 @@ class UsageRecorded(Event, tag="usage_recorded", frozen=True):
     reasoning_tokens: int
     tool_calls: int
     worked: bool  # it called a tool other than the peer tools
+    cost_usd: float | None = None  # as priced then, whatever the table says later
 
 
 class UsageForwarded(Event, tag="usage_forwarded", frozen=True):

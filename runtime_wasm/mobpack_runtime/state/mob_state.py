@@ -31,6 +31,8 @@ from mobpack_runtime.state.events import (
 MobStatus = Literal["Creating", "Running", "Stopped", "Completed", "Destroyed"]
 StepEnded = StepCompleted | StepFailed | StepSkipped | StepCanceled
 
+COST_DIGITS = 10  # of a sum of costs, which hides the order in which they were added
+
 _ALL_CALLS = 1 << 30  # for a stored snapshot that gives no `calls_allowed`
 
 
@@ -74,6 +76,8 @@ class Spending(Struct, omit_defaults=True, gc=False):
     reasoning_tokens: int = 0
     model_calls: int = 0
     tool_calls: int = 0
+    priced_calls: int = 0
+    priced_usd: float = 0.0  # what those cost
 
 
 class Budget(Struct, omit_defaults=True):
@@ -90,6 +94,8 @@ class Budget(Struct, omit_defaults=True):
     spending: dict[str, Spending] = {}
     stop: BudgetStopped | None = None
     cut_short: dict[str, int] = {}  # how many things each limit has refused or cut
+    priced_usd: float = 0.0
+    unpriced_calls: int = 0
 
 
 class Items(Struct, omit_defaults=True):

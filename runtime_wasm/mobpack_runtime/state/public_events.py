@@ -8,6 +8,7 @@ from collections.abc import Sequence
 from typing import Any, Literal, NotRequired, TypedDict
 
 from mobpack_runtime.agent.service import TurnStatus
+from mobpack_runtime.limits.runs import LimitValue
 from mobpack_runtime.state.events import WorkKind
 from mobpack_runtime.state.public_run_events import RunKind, RuntimeId
 from mobpack_runtime.team.definition.types import RuntimeMode
@@ -123,6 +124,8 @@ class Usage(TypedDict, total=False):
     output_tokens: int
     cached_tokens: int
     reasoning_tokens: int
+    cache_write_tokens: int
+    cost_usd: float
 
 
 class MobCreated(TypedDict):
@@ -342,7 +345,7 @@ class QuestionAnswered(TypedDict):
 class BudgetOpened(TypedDict):
     type: Literal["budget_opened"]
     budget: str
-    limits: dict[str, int] | None
+    limits: dict[str, LimitValue] | None
     model: str | None
 
 
@@ -356,6 +359,7 @@ class UsageRecorded(TypedDict):
     reasoning_tokens: int
     tool_calls: int
     worked: bool
+    cost_usd: float | None
 
 
 class UsageForwarded(TypedDict):

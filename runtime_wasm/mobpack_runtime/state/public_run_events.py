@@ -2,6 +2,7 @@
 
 from typing import Any, Literal, NotRequired, TypedDict
 
+from mobpack_runtime.limits.runs import LimitValue
 from mobpack_runtime.state.events import OutputShape
 
 
@@ -26,14 +27,14 @@ class FlowStarted(TypedDict):
     lead: str | None
     result_step: str | None
     model: str | None
-    limits: dict[str, int]
+    limits: dict[str, LimitValue]
     parent_budget: str
 
 
 class FlowResumed(TypedDict):
     type: Literal["flow_resumed"]
     run_id: str
-    limits: dict[str, int]
+    limits: dict[str, LimitValue]
 
 
 class EventFile(TypedDict):

@@ -259,7 +259,7 @@ export class App {
         error: null,
         result: null,
         outputs: {},
-        accounting: { usage_total: { input_tokens: 0, output_tokens: 0 } },
+        accounting: /** @type {any} */ ({ usage_total: { input_tokens: 0, output_tokens: 0 } }),
       });
       this.#show(watch);
       watch.follow(null);

@@ -3,6 +3,7 @@
 import { html, nothing } from "./vendor/lit-html.js";
 import { repeat } from "./vendor/directives/repeat.js";
 import { actionForm } from "./action-form.js";
+import { memberCost } from "./cost.js";
 import { STATES, avatar, icon, isInterrupted, short, typed } from "./ui.js";
 
 /** @typedef {import("./app.js").App} App */
@@ -80,7 +81,7 @@ function memberRow(app, watch, member) {
         <b>${name} ${tags.filter(Boolean).map((tag) => html`<span class="tag">${tag}</span> `)}</b>
         <small>${wiring(watch, member)}</small>
       </span>
-      <small class="spent">${tokens_used ? `${short(tokens_used)} tokens` : nothing}</small>
+      <small class="spent">${tokens_used ? `${short(tokens_used)} tokens` : nothing}${memberCost(watch, identity)}</small>
       <small class="state ${state}">${label}</small>
     </button>
   </li>`;

@@ -6,6 +6,7 @@ import { repeat } from "./vendor/directives/repeat.js";
 import { actionForm } from "./action-form.js";
 import { forgetDrafts } from "./answer-form.js";
 import { asks } from "./asks.js";
+import { runCost } from "./cost.js";
 import { flowCard, wiringCard } from "./flow-card.js";
 import { standIn, titleOf } from "./frame.js";
 import { STAND_INS } from "./model-fields.js";
@@ -75,6 +76,7 @@ function heading(app, watch, hasMembers) {
           ${short(tokens.input_tokens + tokens.output_tokens)} tokens
           <span class="wide-only">(${short(tokens.input_tokens)} in, ${short(tokens.output_tokens)} out)</span>
         </span>
+        ${runCost(watch)}
       </p>
     </div>
     ${

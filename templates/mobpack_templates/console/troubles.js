@@ -13,6 +13,7 @@ const FAULTS_OF_KEY = ["missing_key", "unauthorized", "out_of_credit"];
 /** @type {Record<string, string>} The limits that can end a run, by the name that its error gives. */
 const LIMITS = {
   max_tokens: "Tokens, with those already used",
+  max_cost_usd: "Dollars, with those already spent",
   max_tool_calls: "Tool calls, with those already made",
   max_seconds: "Seconds, with those already used",
   max_hops: "Messages in a row between members",
@@ -89,25 +90,26 @@ async function askToRetry(app, watch, error) {
   await models?.lacksKey(run); // which reads the addresses that the key's fields show
   const words = error.message.split(/\W+/);
   if (words.includes("timeout_ms")) words.push("step_seconds"); // for a step that sets none
-  const named = Object.keys(LIMITS).filter((name) => words.includes(name));
+  const lacksPrice = error.message.includes("no price is known");
+  const named = lacksPrice ? [] : Object.keys(LIMITS).filter((name) => words.includes(name));
   const { input_tokens, output_tokens } = watch.tokens;
   /** @type {Record<string, number>} */
   const suggested = { max_tokens: 2 * (input_tokens + output_tokens) };
   /** @param {string} name */
   const limitField = (name) =>
     html`<label class="field"><span>${LIMITS[name]} <small>${name}</small></span>
-      <input name=${name} type="number" min="1" step="1" value=${suggested[name] || nothing}
-        placeholder="As it was" />
+      <input name=${name} type="number" value=${suggested[name] || nothing}
+        min=${name === "max_cost_usd" ? 0 : 1} step=${name === "max_cost_usd" ? "any" : 1} placeholder="As it was" />
     </label>`;
   const fields = () =>
-    html`<p>The run keeps what it has finished, and does the rest again.</p>
+    html`<p>The run keeps what it has finished, and does the rest again${lacksPrice ? ", with no limit on its cost" : ""}.</p>
       ${named.map(limitField)} ${models?.entriesFor(run).length ? keyFields(models, run) : nothing}`;
   /** @param {HTMLFormElement} form */
   const retry = async (form) => {
     const raised = named.filter((name) => typed(form, name));
     const limits = Object.fromEntries(raised.map((name) => [name, Number(typed(form, name))]));
     models?.confirm(run);
-    await watch.retry(limits);
+    await watch.retry(lacksPrice ? { max_cost_usd: null } : limits);
   };
   app.showDialog({ title: "Retry this run", body: () => actionForm(app, "Retry", fields(), retry) });
 }

@@ -2,6 +2,7 @@
 // Looking takes no lock and sets nothing going. Only `act` and `drive` may.
 
 import { Conversation } from "./conversation.js";
+import { CostTally } from "./cost.js";
 import { PAGE, POLL_MS, REFRESH_MS, REFRESH_REST } from "./limits.js";
 import { Steps } from "./steps.js";
 import { SERVED_MOB, STATES, Shown, isInterrupted, sleep } from "./ui.js";
@@ -39,6 +40,7 @@ export class Watch {
   wantsKey = false;
   /** @type {string | null} Who took the prompt, in a run without a flow. */
   lead = null;
+  costs = new CostTally();
   /** @type {Tokens} */
   #counted = { input_tokens: 0, output_tokens: 0 };
   /** @type {Map<string, Conversation>} */
@@ -123,7 +125,7 @@ export class Watch {
     await this.readReport();
   }
 
-  /** @param {Record<string, number>} limits */
+  /** @param {Record<string, number | null>} limits */
   async retry(limits) {
     await this.drive("run/retry", { run_id: this.run.run_id, limits });
     await this.readReport();
@@ -274,6 +276,7 @@ export class Watch {
       const usage = type === "usage_forwarded" ? event.usage : event;
       this.#counted.input_tokens += usage.input_tokens ?? 0;
       this.#counted.output_tokens += usage.output_tokens ?? 0;
+      this.costs.add(type === "usage_forwarded" ? event.spender : event.agent_identity, usage.cost_usd);
     } else if (type === "member_spawned" || type === "member_retired") {
       const state = type === "member_spawned" ? "active" : "retired";
       const idle = {

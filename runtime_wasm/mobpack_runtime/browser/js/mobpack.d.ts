@@ -194,7 +194,7 @@ export type ReplyPart =
       reasoning?: string;
       toolCalls?: { name: string; arguments?: object }[];
       /** Counts towards the run's budget. Without it, tokens are estimated from length. */
-      usage?: { inputTokens?: number; outputTokens?: number };
+      usage?: { inputTokens?: number; outputTokens?: number; costUsd?: number };
     };
 
 export type Message = EventMessage;
@@ -578,7 +578,7 @@ export interface Methods {
   };
   /** Go on with a failed run from the steps that failed. Only the owner may change `limits`. */
   "run/retry": {
-    params: { run_id: string; subscribe?: boolean; limits?: Record<string, number> };
+    params: { run_id: string; subscribe?: boolean; limits?: Record<string, number | null> };
     result: RunTakenUp;
   };
   /** Remove runs that have ended, with their members. */
@@ -769,6 +769,12 @@ export interface Access {
   expires_at_ms: number | null;
 }
 
+export interface Accounting {
+  cost_usd: number | null;
+  usage_total: Spent;
+  members: Record<string, Spent>;
+}
+
 export interface Approval {
   call_id: string;
   identity: string;
@@ -804,7 +810,7 @@ export interface BindingList {
 export interface BudgetOpened {
   type: "budget_opened";
   budget: string;
-  limits: Record<string, number> | null;
+  limits: Record<string, number | null> | null;
   model: string | null;
 }
 
@@ -981,7 +987,7 @@ export interface FlowInfo {
 export interface FlowResumed {
   type: "flow_resumed";
   run_id: string;
-  limits: Record<string, number>;
+  limits: Record<string, number | null>;
 }
 
 export interface FlowRetried {
@@ -997,7 +1003,7 @@ export interface FlowStarted {
   lead: string | null;
   result_step: string | null;
   model: string | null;
-  limits: Record<string, number>;
+  limits: Record<string, number | null>;
   parent_budget: string;
 }
 
@@ -1599,7 +1605,7 @@ export interface RunReport {
   retries: number;
   result: unknown;
   outputs: Record<string, any>;
-  accounting: Record<string, any>;
+  accounting: Accounting;
   approvals: Approval[];
   questions: Question[];
   warnings: RunWarning[];
@@ -1752,6 +1758,19 @@ export interface Spending {
   reasoning_tokens?: number;
   model_calls?: number;
   tool_calls?: number;
+  priced_calls?: number;
+  priced_usd?: number;
+}
+
+export interface Spent {
+  input_tokens: number;
+  output_tokens: number;
+  cached_tokens: number;
+  reasoning_tokens: number;
+  model_calls: number;
+  tool_calls: number;
+  total_tokens: number;
+  cost_usd: number | null;
 }
 
 export interface StepCanceled {
@@ -1941,6 +1960,8 @@ export interface Usage {
   output_tokens?: number;
   cached_tokens?: number;
   reasoning_tokens?: number;
+  cache_write_tokens?: number;
+  cost_usd?: number;
 }
 
 export interface UsageForwarded {
@@ -1961,6 +1982,7 @@ export interface UsageRecorded {
   reasoning_tokens: number;
   tool_calls: number;
   worked: boolean;
+  cost_usd: number | null;
 }
 
 export interface WaitExcused {

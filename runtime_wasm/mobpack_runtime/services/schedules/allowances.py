@@ -6,7 +6,7 @@ with what was left. Scheduled turns that make further schedules are on that budg
 
 from msgspec import structs
 
-from mobpack_runtime.engine.budgets import CONCLUDED
+from mobpack_runtime.engine.budgets import CONCLUDED, why_spent
 from mobpack_runtime.engine.context import MobContext
 from mobpack_runtime.errors import MobError
 from mobpack_runtime.limits.runs import Limits
@@ -44,13 +44,15 @@ def _left(root: MobContext, budget: Budget) -> Limits:
     limits = budget.limits or root.limits
     if budget.stop and budget.stop.cause != CONCLUDED:
         raise _spent(budget.stop.reason)
-    if budget.tokens >= limits.max_tokens:
-        raise _spent("its tokens are spent")
+    if reason := why_spent(budget, limits):
+        raise _spent(reason)
+    most_usd = limits.max_cost_usd
     return structs.replace(
         limits,
         max_tokens=limits.max_tokens - budget.tokens,
         max_tool_calls=max(limits.max_tool_calls - budget.tool_calls, 0),
         max_helpers=max(limits.max_helpers - budget.helpers, 0),
+        max_cost_usd=None if most_usd is None else most_usd - budget.priced_usd,
     )
 
 

@@ -57,6 +57,13 @@ def _charge(
     spending.reasoning_tokens += usage.reasoning_tokens
     spending.model_calls += 1
     spending.tool_calls += tool_calls
+    cost = usage.cost_usd
+    if cost is None:
+        budget.unpriced_calls += 1
+    else:
+        budget.priced_usd += cost
+        spending.priced_calls += 1
+        spending.priced_usd += cost
 
 
 @on(ev.UsageRecorded)

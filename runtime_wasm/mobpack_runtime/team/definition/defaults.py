@@ -1,5 +1,6 @@
 """`config/defaults.toml`: settings that fill in where the operator chose none."""
 
+from mobpack_runtime.limits.runs import Dollars
 from mobpack_runtime.team.definition.types import Count, Part
 
 
@@ -13,6 +14,7 @@ class Budget(Part, frozen=True, forbid_unknown_fields=True):
     max_tokens: Count | None = None
     max_duration_secs: Count | None = None
     max_tool_calls: Count | None = None
+    max_cost_usd: Dollars | None = None
 
 
 class Compaction(Part, frozen=True, forbid_unknown_fields=True):
