@@ -28,11 +28,11 @@ def test_an_endpoint_without_cors_gives_an_error_that_names_cors_and_the_proxy(
 
 
 @pytest.mark.parametrize("model", ["local", "local/hf:maker/repo/small.gguf"])
-def test_a_page_says_that_it_cannot_run_a_local_model(bare_url, page, model):
+def test_a_site_without_a_model_says_so(bare_url, page, model):
     load_mob(page, bare_url, json.dumps({"model": model}))
     refusal = failure_of(page, RUN)
     assert refusal["code"] == "unknown_model"
-    assert f"a page cannot run the model '{model}'" in refusal["message"]
+    assert f"this site does not hold the model '{model}'" in refusal["message"]
 
 
 def test_a_stream_that_breaks_is_tried_again(bare_url, page, enter):

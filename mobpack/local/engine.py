@@ -1,7 +1,6 @@
 """One model's engine: started at the first call, and again after a crash."""
 
 import asyncio
-import os
 import re
 import secrets
 from collections.abc import AsyncIterator, Mapping
@@ -15,51 +14,23 @@ from mobpack.local.children import Child, running_child
 from mobpack.local.downloading import download
 from mobpack.local.engine_process import EngineOrder
 from mobpack.local.names import HubFile
+from mobpack.local.settings import EngineSettings
 from mobpack.platform.folder_use import FolderUse
-from mobpack_runtime.errors import InputError, ModelError
-from mobpack_runtime.limits.models import CALL_SECONDS
+from mobpack_runtime.errors import ModelError
 from mobpack_runtime.ports import Http, HttpResponse
-from mobpack_runtime.providers.catalog import PROVIDERS, Endpoint
-from mobpack_runtime.providers.client import ProviderClient
+from mobpack_runtime.providers.llama_cpp import LlamaClient
 from mobpack_runtime.providers.model import ModelReply, ModelRequest, OnDelta
-from mobpack_runtime.team.definition.models import LOCAL
 
-CHAT_COMPLETIONS = "openai"
-_CONTEXT_TOKENS = 16_384  # with which the default model takes about 5 GB
 _LOAD_SECONDS = 600.0
 _LOGGED_ERROR = re.compile(r"[\d.]+ E [^:]*: (.+)")
 
 
-class EngineSettings(Struct, frozen=True, kw_only=True):
-    context_tokens: int
-    threads: int | None
-
-    @classmethod
-    def from_environment(cls) -> "EngineSettings":
-        """Raises InputError."""
-        return cls(
-            context_tokens=_count("MOBPACK_LOCAL_CONTEXT") or _CONTEXT_TOKENS,
-            threads=_count("MOBPACK_LOCAL_THREADS"),
-        )
-
-
-def _count(variable: str) -> int | None:
-    text = os.environ.get(variable, "").strip()
-    if not text:
-        return None
-    if not (text.isdecimal() and len(text) < 10 and int(text)):
-        raise InputError(f"{variable} must be a whole number above 0, not {text!r}")
-    return int(text)
-
-
-def chat_client(http: Http, address: str, key: str) -> ProviderClient:
-    # A long prompt on a CPU is a long silence, and an engine that dies is noticed anyway.
-    endpoint = Endpoint(f"{address}/v1", key, concurrency=1, idle_seconds=CALL_SECONDS)
-    return ProviderClient(_WithoutOutages(http), PROVIDERS[CHAT_COMPLETIONS], endpoint)
+def chat_client(http: Http, address: str, key: str) -> LlamaClient:
+    return LlamaClient(_WithoutOutages(http), address, key)
 
 
 class _Started(Struct, frozen=True):
-    client: ProviderClient
+    client: LlamaClient
     ended: "asyncio.Task[int]"
 
 
@@ -79,9 +50,7 @@ class Engine:
                 await self.close()
                 self._started = await self._start()
             started = self._started
-        call = asyncio.create_task(
-            started.client.complete(CHAT_COMPLETIONS, LOCAL, request, on_delta)
-        )
+        call = asyncio.create_task(started.client.complete(request, on_delta))
         try:
             # A dead engine's port is anyone's, so the call must not try it again.
             await asyncio.wait([call, started.ended], return_when=asyncio.FIRST_COMPLETED)

@@ -3,20 +3,17 @@
 from collections.abc import Collection
 from pathlib import Path
 
-from msgspec import structs
-
 from mobpack.local.downloading import download
-from mobpack.local.engine import CHAT_COMPLETIONS, Engine, EngineSettings, chat_client
+from mobpack.local.engine import Engine, chat_client
 from mobpack.local.names import HubFile, weights_of
+from mobpack.local.settings import EngineSettings
 from mobpack.platform.extras import require_extra
-from mobpack_runtime.errors import InputError, ModelError
-from mobpack_runtime.messages import File, Image
+from mobpack_runtime.errors import InputError
 from mobpack_runtime.ports import Http
+from mobpack_runtime.providers.llama_cpp import for_local_model
 from mobpack_runtime.providers.model import ModelReply, ModelRequest, OnDelta
 from mobpack_runtime.team.definition.models import LOCAL
 from mobpack_runtime.team.definition.types import ProviderParams
-
-_REPLY_TOKENS = 4_096  # a small model can repeat itself without end, while all others wait
 
 
 def _require_engine() -> None:
@@ -45,22 +42,12 @@ class LocalModels:
 
     def check(self, model: str, params: ProviderParams | None = None) -> None:
         self._engine(model)
-        if params is not None and params.provider_tag:
-            request = ModelRequest(model=model, messages=(), params=params)
-            never_called = chat_client(self._http, "http://127.0.0.1", key="")
-            never_called.check(CHAT_COMPLETIONS, LOCAL, request)
+        never_called = chat_client(self._http, "http://127.0.0.1", key="")
+        never_called.check(params)
 
     async def complete(self, request: ModelRequest, on_delta: OnDelta) -> ModelReply:
         engine = self._engine(request.model)
-        blocks = (block for message in request.messages for block in message.blocks)
-        if any(isinstance(block, Image | File) for block in blocks):
-            raise ModelError(
-                f"{request.model} reads only text, and was given an image or a file",
-                code="bad_request",
-            )
-        params = with_local_defaults(request.params or ProviderParams())
-        reply = await engine.complete(structs.replace(request, params=params), on_delta)
-        return structs.replace(reply, usage=structs.replace(reply.usage, cost_usd=0.0))
+        return await engine.complete(for_local_model(request), on_delta)
 
     async def close(self) -> None:
         for engine in self._by_weights.values():
@@ -82,18 +69,3 @@ class LocalModels:
             self._by_weights[weights] = Engine(weights, self._settings, self._http)
         self._by_id[model] = self._by_weights[weights]
         return self._by_id[model]
-
-
-def with_local_defaults(params: ProviderParams) -> ProviderParams:
-    """Thinking takes minutes on a laptop, so a model does it only where a profile asks."""
-    tag = params.provider_tag or {}
-    if tag.get("provider") != "open_ai":
-        tag = {"provider": "open_ai"}
-    thinking = {"enable_thinking": params.reasoning in ("emit", "silent")}
-    given = tag.get("chat_template_kwargs")
-    for_template = thinking | given if isinstance(given, dict) else thinking
-    return structs.replace(
-        params,
-        max_output_tokens=params.max_output_tokens or _REPLY_TOKENS,
-        provider_tag=tag | {"chat_template_kwargs": for_template},
-    )

@@ -17,7 +17,7 @@ from mobpack.platform.pack_reading import complete
 from mobpack.web import node, probe
 from mobpack.web.cache import Files, cached, content_key, read_folder, using_cache
 from mobpack.web.downloads import Downloads, find_program
-from mobpack.web.folder import SITE_FILE, PublicFile, check_output, hashed, publish
+from mobpack.web.folder import SITE_FILE, Excerpt, PublicFile, check_output, hashed, publish
 from mobpack.web.pack_files import PackFiles, pack_files
 from mobpack.web.page import LOOPBACK, origin_of, render_page
 from mobpack.web.runtime_files import RuntimeFiles, runtime_files
@@ -43,6 +43,7 @@ class SiteOptions(TypedDict, total=False):
     template: Path | None  # a folder with an `index.html` for Jinja2, and perhaps `static/`
     replay: Path | None  # what `mobpack run --record` wrote
     pyodide: Path | None  # a folder to take Pyodide and the other downloads from
+    model: str | None  # "local" or "local/...": weights for the page to run
 
 
 class SiteReport(Struct):
@@ -55,6 +56,7 @@ class SiteReport(Struct):
     pack_files: list[str]  # as public as the pack that holds them
     trusted: list[str]  # the names of the keys that the page trusts
     endpoints: list[str]
+    model: str | None  # the name of the weights that the site holds
     warnings: list[str]
 
 
@@ -101,6 +103,8 @@ def build_site(
         )
         files |= runtime.files | _page(template, team, runtime, endpoints)
         for_tools: Files = {}
+        for_model: list[str] = []
+        weights: dict[str, Excerpt] = {}
         warnings = verified.warnings
         if has_tools:
             from mobpack.web.tool_files import tool_files
@@ -115,10 +119,21 @@ def build_site(
         if of_pack.is_in_pieces:
             site.mobpack_site = PIECED_SITE_FORMAT
             site.prefetch.append(runtime.bundles["pieces"])
+        if model := options.get("model"):
+            from mobpack.web.model_files import model_files
+
+            part = model_files(model, Downloads(folder, progress))
+            site.model = part.described
+            weights = part.weights
+            for_model = [*part.files, *weights]
+            files |= part.files
+            files["licenses.txt"] += part.licenses
+            warnings = [*warnings, *part.warnings]
         files[SITE_FILE] = msgspec.json.format(msgspec.json.encode(site)) + b"\n"
-        public = publish(output, files, of_pack)
+        public = publish(output, files, of_pack, weights)
 
     unasked = {*runtime.bundles.values(), *_NOT_FETCHED, *for_tools, replay and replay.path}
+    unasked.update(for_model)
     unasked -= {runtime.bundles["startup"], *site.prefetch}
     return SiteReport(
         path=str(output),
@@ -130,6 +145,7 @@ def build_site(
         pack_files=sorted(verified.files),
         trusted=[key.name for key in trust.keys],
         endpoints=endpoints,
+        model=site.model.name if site.model else None,
         warnings=warnings,
     )
 

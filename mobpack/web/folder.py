@@ -4,7 +4,7 @@ import gzip
 import re
 import shutil
 import tempfile
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from itertools import chain
 from pathlib import Path
@@ -37,6 +37,19 @@ class PublicFile(Struct):
     brotli: int
 
 
+class Excerpt(Struct, frozen=True):
+    """A part of a file that is too large to hold in memory."""
+
+    file: Path
+    offset: int
+    size: int
+
+    def read(self) -> bytes:
+        with self.file.open("rb") as file:
+            file.seek(self.offset)
+            return file.read(self.size)
+
+
 def hashed(name: str, files: Files) -> tuple[str, Files]:
     """A folder for `files` that is named by their content, and the files under it."""
     folder = f"{HASHED}/{name}-{content_key(files)[:12]}/"
@@ -56,7 +69,9 @@ def check_output(output: Path, names: list[str]) -> None:
         )
 
 
-def publish(output: Path, files: Files, pack: PackFiles) -> list[PublicFile]:
+def publish(
+    output: Path, files: Files, pack: PackFiles, excerpts: Mapping[str, Excerpt]
+) -> list[PublicFile]:
     """Write the site. Files in `output` that no build wrote are left alone.
 
     So are those that are right already, since tools that upload go by a file's time. The result
@@ -76,7 +91,8 @@ def publish(output: Path, files: Files, pack: PackFiles) -> list[PublicFile]:
     sizes: dict[str, int] = {}
     with tempfile.TemporaryDirectory(dir=output, prefix=".building-") as scratch:
         changed = []
-        for path, data in chain(pack.contents(), everything.items()):
+        large = ((path, excerpt.read()) for path, excerpt in excerpts.items())
+        for path, data in chain(pack.contents(), large, everything.items()):
             sizes[path] = len(data)
             if not _holds(output / path, data):
                 write_folder(Path(scratch), {path: data})
@@ -95,7 +111,7 @@ def publish(output: Path, files: Files, pack: PackFiles) -> list[PublicFile]:
             (Path(scratch) / path).replace(output / path)
     _remove_stale(output, set(sizes))
 
-    listed = [pack.path, *files]
+    listed = [pack.path, *excerpts, *files]
     if pack.is_in_pieces:
         sizes[_PIECES] = sum(size for path, size in sizes.items() if path.startswith(_PIECES))
         listed.append(_PIECES)

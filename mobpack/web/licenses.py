@@ -36,5 +36,9 @@ def license_text(packages: Iterable[tuple[Package, Files]]) -> bytes:
         if not texts:  # its metadata names the licence and the author
             texts = {data.decode(): None for path, data in files.items() if "/METADATA" in path}
         sections[f"{package.name} {package.version}"] = "\n\n".join(texts)
-    parts = [f"{name}\n{'=' * len(name)}\n\n{text.strip()}\n" for name, text in sections.items()]
+    parts = [section(name, text) for name, text in sections.items()]
     return "\n\n".join(["The software in this site, and its licences.\n", *parts]).encode()
+
+
+def section(name: str, text: str) -> str:
+    return f"{name}\n{'=' * len(name)}\n\n{text.strip()}\n"

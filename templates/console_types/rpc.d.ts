@@ -10,6 +10,7 @@ declare global {
   type MobEvent = api.MobEvent;
   type Message = api.Message;
   type Block = api.Block;
+  type LocalModel = api.LocalModel;
   type Progress = api.Progress;
   type Pack = api.PackInfo;
   type Flow = api.FlowInfo;

@@ -3,10 +3,10 @@
 import pytest
 
 from mobpack import ModelError
-from mobpack.local.engine import CHAT_COMPLETIONS, chat_client
-from mobpack.local.models import with_local_defaults
+from mobpack.local.engine import chat_client
 from mobpack.platform.http import HttpClient
 from mobpack_runtime.messages import Message, Text
+from mobpack_runtime.providers.llama_cpp import for_local_model
 from mobpack_runtime.providers.model import ModelRequest
 from mobpack_runtime.team.definition.types import ProviderParams
 from tests.model_server import ModelServer, Verbatim
@@ -17,7 +17,7 @@ async def call(server, params=None):
     http = HttpClient()
     client = chat_client(http, server.base_url.removesuffix("/v1"), "a-key")
     try:
-        await client.complete(CHAT_COMPLETIONS, "local", request, lambda *_: None)
+        await client.complete(for_local_model(request), lambda *_: None)
     finally:
         await http.close()
 
@@ -36,14 +36,14 @@ async def call(server, params=None):
 )
 async def test_a_model_thinks_only_if_its_profile_asks(params, sent):
     with ModelServer("Fine.") as server:
-        await call(server, with_local_defaults(ProviderParams(**params)))
+        await call(server, ProviderParams(**params))
     assert server.requests[0]["chat_template_kwargs"] == sent
 
 
 @pytest.mark.parametrize(("asked", "sent"), [(None, 4_096), (9_000, 9_000)])
 async def test_a_reply_always_has_a_limit(asked, sent):
     with ModelServer("Fine.") as server:
-        await call(server, with_local_defaults(ProviderParams(max_output_tokens=asked)))
+        await call(server, ProviderParams(max_output_tokens=asked))
     body = server.requests[0]
     assert body.get("max_completion_tokens", body.get("max_tokens")) == sent
 

@@ -72,6 +72,6 @@ def test_a_new_build_removes_the_last_ones_files_and_no_others(tmp_path):
     for edition in b"1", b"2":
         files = hashed("runtime", {"a.js": edition})[1] | {"site.json": b'{"mobpack_site": 1}'}
         check_output(output, list(files))
-        publish(output, files, PackFiles(path, pack, {path: range(4)}, {}, first_bytes=4))
+        publish(output, files, PackFiles(path, pack, {path: range(4)}, {}, first_bytes=4), {})
         write_folder(output, mine)
     assert read_folder(output) == files | mine | {path: b"pack"}

@@ -32,6 +32,12 @@ def _site_options(command: Callable[..., Any]) -> Callable[..., Any]:
             "--allow", multiple=True, metavar="POWER", help="Grant a power that `inspect` lists."
         ),
         click.option(
+            "--model",
+            metavar="local[/...]",
+            help="Put a model in the site, to run in the page with no key: local, "
+            "local/PATH.gguf or local/hf:OWNER/REPO/FILE.gguf.",
+        ),
+        click.option(
             "--template", type=_FOLDER, metavar="DIR", help="Use DIR/index.html, a Jinja2 page."
         ),
         click.option(
@@ -105,6 +111,8 @@ def _print_report(report: SiteReport) -> None:
     if (more := len(report.pack_files) - _LISTED_PACK_FILES) > 0:
         say(f"  and {more:,} more, which --json lists")
     say(f"\nThe page trusts: {', '.join(report.trusted) or 'no key'}")
+    if report.model:
+        say(f"The page runs: {report.model}, whose licence must let you publish its weights")
     say(f"The page may call: {', '.join(report.endpoints)}")
     command = f"mobpack web serve {path_argument(report.path)}"
     say(f"Built {report.name} {report.version}. Try it with: {command}")

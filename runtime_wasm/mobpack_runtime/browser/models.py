@@ -1,7 +1,9 @@
 """The model of a site: the providers, a function of the page, or the author's recording."""
 
 import os
+from collections.abc import Collection
 from contextvars import ContextVar
+from functools import cached_property
 from typing import TYPE_CHECKING
 
 import js
@@ -16,10 +18,11 @@ from mobpack_runtime.model_router import Endpoint, ModelRouter
 from mobpack_runtime.ports import Http
 from mobpack_runtime.providers.catalog import PROVIDERS, REHEARSAL, split_model
 from mobpack_runtime.providers.model import Model, ModelReply, ModelRequest, OnDelta
-from mobpack_runtime.team.definition.models import is_local
+from mobpack_runtime.team.definition.models import LOCAL, is_local
 from mobpack_runtime.team.definition.types import ProviderParams
 
 if TYPE_CHECKING:
+    from mobpack_runtime.browser.local_model import ModelInPage
     from mobpack_runtime.prices.table import PriceTable
 
 PAGE = "page"
@@ -65,7 +68,7 @@ class SiteModel:
         self.keyring = Keyring(proxied)
         self._routers: dict[tuple[str, str], ModelRouter] = {}  # by account and URL
         self._replays: dict[str, Model] = {}
-        self._chosen: str | None = None
+        self._chosen = LOCAL if site.model else None
         self._replaying = False
         self._has_function = False
 
@@ -93,6 +96,11 @@ class SiteModel:
         """The id that new work runs on. A replay serves one run, so each has an id of its own."""
         return f"{REPLAY}/{os.urandom(3).hex()}" if self._replaying else self._chosen
 
+    async def prepare(self, models: Collection[object]) -> None:
+        """Load the site's model before a run starts, so that the wait counts towards no limit."""
+        if self._site.model and LOCAL in models:
+            await self._in_page.start()
+
     def check(self, model: str, params: ProviderParams | None = None) -> None:
         if model.partition("/")[0] == REPLAY:
             if self._site.replay is None:
@@ -100,6 +108,8 @@ class SiteModel:
         elif model == PAGE:
             if not self._has_function:
                 raise InputError("this needs the page's model: pass its function as `model`")
+        elif model == LOCAL and self._site.model:
+            self._in_page.check(model, params)
         else:
             self._checked_router(model, checked_addresses.get() or self.keyring.current, params)
 
@@ -113,9 +123,18 @@ class SiteModel:
             if model not in self._replays:
                 self._replays.setdefault(model, await self._open_replay())
             return await self._replays[model].complete(request, on_delta)
+        if model == LOCAL and self._site.model:
+            return await self._in_page.complete(request, on_delta)
         assert request.mob_id, "without its mob, a call could go to another run's address"
         addresses = await self._book.settle(request.mob_id, self.keyring.current)
         return await self._checked_router(model, addresses).complete(request, on_delta)
+
+    @cached_property
+    def _in_page(self) -> "ModelInPage":
+        # Imported here, so that it stays out of the first download.
+        from mobpack_runtime.browser.local_model import ModelInPage
+
+        return ModelInPage(self._page)
 
     def _checked_router(
         self, model: str, addresses: Addresses, params: ProviderParams | None = None
@@ -123,7 +142,7 @@ class SiteModel:
         """Raises InputError."""
         if is_local(model):
             raise InputError(
-                f"a page cannot run the model {model!r}; choose another, or use a terminal",
+                f"this site does not hold the model {model!r}; choose another, or use a terminal",
                 code="unknown_model",
             )
         provider = split_model(model)[0] if model != REHEARSAL else REHEARSAL

@@ -124,6 +124,8 @@ class SiteConnection(Connection):
                 return {}
             case "run/start":
                 params["model"] = params.get("model") or self._model.override()
+                own = list(self.team.models.values()) if self.team else []
+                await self._model.prepare([params["model"]] if params["model"] else own)
                 return await self._start_run(params)
             case "site/file":
                 from mobpack_runtime.browser.files import blob_of

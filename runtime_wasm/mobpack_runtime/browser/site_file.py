@@ -35,6 +35,22 @@ class ToolFiles(Struct):
     packages: dict[str, Any]  # as in Pyodide's lock file
 
 
+class WeightsPiece(Struct):
+    path: str
+    size: int
+    sha256: str
+
+
+class ModelFiles(Struct, kw_only=True):
+    """The model that runs in the page."""
+
+    name: str
+    script: str
+    files: list[list[WeightsPiece]]  # for each GGUF file
+    context_tokens: int
+    context_tokens_without_gpu: int  # 0 if the weights need a GPU
+
+
 class SiteFile(Struct, kw_only=True):
     """Paths are relative to the site's root."""
 
@@ -49,6 +65,7 @@ class SiteFile(Struct, kw_only=True):
     prefetch: list[str] = []  # bundles that this pack needs to load
     replay: Replay | None = None
     tools: ToolFiles | None = None
+    model: ModelFiles | None = None
     proxy: ProxyAccess | None = None  # added by `web serve --proxy`, and never written
 
 

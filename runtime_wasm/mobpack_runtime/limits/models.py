@@ -39,3 +39,5 @@ REPLAY_PIECE_SECONDS = 0.05
 REPLAY_REPLY_SECONDS = (0.8, 6.0)  # the least and the most for one reply
 REPLAY_WHOLE_SECONDS = 90.0  # a long recording plays faster, to take no more
 SETTLING_TICKS = 16  # turns of the event loop between two recorded or replayed replies
+
+LOCAL_REPLY_TOKENS = 4_096  # a small model can repeat itself without end, while all others wait

@@ -12,6 +12,13 @@ PAGE_CALL_SECONDS = 600.0  # the longest silence of a tool or model that the pag
 MAX_PAGE_REPLY_CHARS = 16 << 20
 LOOP_SLICE_SECONDS = 0.008  # then the worker takes in messages and network data
 
+# A model in the page.
+WEIGHTS_PIECE_BYTES = 16 << 20  # some static hosts take no file over 25 MiB
+PAGE_CONTEXT_TOKENS = 8_192
+LARGE_WEIGHTS_BYTES = 2_000_000_000
+LARGE_WEIGHTS_CONTEXT_TOKENS = 4_096  # without a GPU
+MAX_WEIGHTS_WITHOUT_GPU_BYTES = 3_200_000_000
+
 # At build time.
 WHOLE_INDEX_SHARE = 0.005  # an index that is more of its pack than this is cut into parts
 DOWNLOAD_SECONDS = 600.0

@@ -116,6 +116,7 @@ class MobConsole extends HTMLElement {
       const mob = endpoint === null ? await (this.#mob ??= this.#loadMob()) : null;
       mob?.closed.then((error) => fail(error ?? { message: "the page has closed this team" }));
       const client = mob ?? (this.#gateway ??= new GatewayClient(String(endpoint)));
+      if (mob?.localModel) await import("./in-page.js");
       const [pack] = await Promise.all([client.rpc("pack/info"), this.#styled]);
       if (connection !== this.#connections) return;
       const models = mob && !this.hasAttribute("fixed-model") ? new Models(mob) : null;

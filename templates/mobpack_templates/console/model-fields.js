@@ -17,6 +17,7 @@ const APIS = [
 /** @param {Models} models */
 export function modelChoice(models) {
   const choices = [
+    ...(models.mob.localModel ? [["local", "In this page", "No key needed"]] : []),
     ["team", "Team’s models", "As the author chose"],
     ["one", "One model", "Yours, or a local one"],
     ["rehearsal", "Rehearsal", "No key, no model"],
@@ -39,7 +40,9 @@ export function modelChoice(models) {
     ${
       models.mode === "rehearsal" || models.mode === "replay"
         ? html`<p class="hint">${STAND_INS[models.mode]}</p>`
-        : keyFields(models, null)
+        : models.mode === "local"
+          ? html`<mob-local-model .model=${models.mob.localModel}></mob-local-model>`
+          : keyFields(models, null)
     }`;
 }
 

@@ -85,7 +85,7 @@ export class Models {
   constructor(mob) {
     const { choice, urls, keepKeys, logins, earlier } = readSettings();
     this.mob = mob;
-    this.mode = choice.mode;
+    this.mode = mob.localModel && choice.mode === "team" ? "local" : choice.mode;
     this.api = choice.api;
     this.name = choice.name;
     this.keepKeys = keepKeys;
@@ -100,12 +100,13 @@ export class Models {
 
   fitPack() {
     if (this.mode === "replay" && !this.mob.site.replay) this.mode = "team";
+    if (this.mode === "local" && !this.mob.localModel) this.mode = "team";
     if (!hasRoles(this.mob.info)) this.mode = "team";
   }
 
   /** The id that overrides every profile, or null. */
   get model() {
-    if (this.mode === "rehearsal") return "rehearsal";
+    if (this.mode === "rehearsal" || this.mode === "local") return this.mode;
     const name = this.name.trim();
     if (this.mode !== "one") return null;
     return name.startsWith(`${this.api}/`) ? name : `${this.api}/${name}`;
@@ -245,7 +246,7 @@ export class Models {
     const settings = this.#applied;
     if (settings.providers || given.some(({ url, login }) => tidyUrl(url) || login))
       settings.providers = { ...settings.providers, ...Object.fromEntries(providers) };
-    if ((model && model !== "page") || "model" in settings) settings.model = model;
+    if ((model && model !== "page") || "model" in settings || this.mob.localModel) settings.model = model;
     if (this.mode === "replay" || "replay" in settings)
       settings.replay = !run && this.mode === "replay";
     return this.mob.configure(settings);

@@ -9,7 +9,7 @@ const VERSION = 2;
 
 /**
  * @typedef {object} Settings
- * @property {{mode: "team" | "one" | "rehearsal" | "replay", api: string, name: string}} choice
+ * @property {{mode: "local" | "team" | "one" | "rehearsal" | "replay", api: string, name: string}} choice
  * @property {Record<string, string>} urls By account, for the next run.
  * @property {boolean} keepKeys
  * @property {Login[]} logins

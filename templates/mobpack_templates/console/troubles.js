@@ -26,7 +26,9 @@ const LIMITS = {
 
 /** @type {(app: App, watch: Watch) => unknown} */
 export function troubles(app, watch) {
-  return html`${hindrance(app, watch)} ${failure(app, watch)}`;
+  const model = watch.run.model === "local" && app.mob?.localModel;
+  const download = model ? html`<mob-local-model quiet .model=${model}></mob-local-model>` : nothing;
+  return html`${download} ${hindrance(app, watch)} ${failure(app, watch)}`;
 }
 
 /** @type {(app: App, watch: Watch) => unknown} */

@@ -35,9 +35,11 @@ export async function loadMob(options = {}) {
       report("start", DOWNLOAD_SHARE + 0.02, "Starting Python");
       return keep;
     });
-    const opening = get("site.json", { cache: "no-cache", signal: channel.ended }).then(
-      async (response) => {
-        const site = parse(await response.text());
+    const reading = get("site.json", { cache: "no-cache", signal: channel.ended })
+      .then((response) => response.text())
+      .then(parse);
+    const opening = reading.then(
+      (site) => {
         // Into the browser's cache, where the import that needs them will find them.
         for (const path of site.prefetch) get(path, {}).then((found) => found.blob(), () => {});
         const described = tools.map(({ run, ...description }) => description);
@@ -47,8 +49,12 @@ export async function loadMob(options = {}) {
       },
     );
     downloaded(0);
-    const [opened, keep] = await Promise.all([opening, booting]);
+    const [site, opened, keep] = await Promise.all([reading, opening, booting]);
     const mob = new Mob(channel, opened, tools);
+    if (site.model) {
+      const { openModel } = await import(siteUrl(site.model.script));
+      mob.localModel = await openModel(site.model, siteUrl(""), channel);
+    }
     await mob.configure(options);
     report("ready", 1, "Ready");
     keep().catch(() => {}); // only files that have booted, and only if there is room

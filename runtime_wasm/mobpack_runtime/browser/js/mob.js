@@ -26,6 +26,8 @@ function filesArgument(files) {
 
 /** @implements {api.Mob} */
 export class Mob {
+  /** @type {api.LocalModel | null} */
+  localModel = null;
   #channel;
 
   /**

@@ -55,6 +55,8 @@ export interface Mob {
   /** What `pack/info` gives for the pack in use. */
   readonly info: PackInfo;
   readonly site: Site;
+  /** The model that the site holds, if it was built with one. Its id is "local", and it is the default. */
+  readonly localModel: LocalModel | null;
   /**
    * Resolves when the worker has gone: with null after `close()`, or else with an error of code
    * `worker_died`. Calls reject from then on. Stored runs resume in a new `loadMob()`.
@@ -98,6 +100,21 @@ export interface Mob {
 
   /** Stop the worker. Runs under way stay in the store, to be resumed. */
   close(): Promise<void>;
+}
+
+/** It fires "change" as `stage` or `heldBytes` changes. */
+export interface LocalModel extends EventTarget {
+  readonly name: string;
+  /** The size of the weights. */
+  readonly bytes: number;
+  /** How much of them this browser has. */
+  readonly heldBytes: number;
+  readonly stage: "idle" | "downloading" | "loading" | "ready";
+  readonly usesGpu: boolean;
+  /** Why this browser cannot run it, or null. */
+  readonly obstacle: string | null;
+  /** Get and check the weights, which the first run otherwise does. */
+  download(): Promise<void>;
 }
 
 export interface Site {

@@ -1,0 +1,170 @@
+// Runs in the page: boots llama.cpp with the site's weights, and carries the runtime's calls to it.
+
+import { Weights, download } from "./weights.js";
+
+const SIGN_OF_LIFE_MS = 10_000;
+const BATCH_TOKENS = 256; // a call can be cancelled only between batches
+
+/** @import * as api from "../js/mobpack.js" */
+/** @import { Wllama } from "./wllama.js" */
+
+/**
+ * @typedef {object} Described `ModelFiles` in `site_file.py`
+ * @property {string} name
+ * @property {import("./weights.js").Piece[][]} files
+ * @property {number} context_tokens
+ * @property {number} context_tokens_without_gpu 0 if the weights need a GPU
+ */
+
+/** @type {(described: Described, root: string, channel: import("../js/channel.js").Channel) => Promise<LocalModel>} */
+export async function openModel(described, root, channel) {
+  const weights = new Weights(described.files, root);
+  const [keptBytes, usesGpu] = await Promise.all([weights.keptBytes(), hasGpu()]);
+  const model = new LocalModel({ described, weights, keptBytes, usesGpu, ended: channel.ended });
+  channel.functions.engine = (request, signal) => model.answer(request, signal);
+  return model;
+}
+
+/** @implements {api.LocalModel} */
+export class LocalModel extends EventTarget {
+  /** @type {api.LocalModel["stage"]} */
+  stage = "idle";
+  #weights;
+  #contextTokens;
+  #ended;
+  /** @type {Promise<{Wllama: typeof Wllama, wasm: string, files: Blob[]}> | null} */
+  #downloaded = null;
+  /** @type {Promise<Wllama> | null} */
+  #started = null;
+  /** @type {Wllama | null} */
+  #engine = null;
+  /** @type {string | null} llama.cpp logs why it failed, and each later error follows from the first. */
+  #complaint = null;
+
+  /** @param {{described: Described, weights: Weights, keptBytes: number, usesGpu: boolean, ended: AbortSignal}} parts */
+  constructor({ described, weights, keptBytes, usesGpu, ended }) {
+    super();
+    this.name = described.name;
+    this.bytes = weights.bytes;
+    this.heldBytes = keptBytes;
+    this.usesGpu = usesGpu;
+    this.#weights = weights;
+    this.#contextTokens = usesGpu ? described.context_tokens : described.context_tokens_without_gpu;
+    this.#ended = ended;
+    this.obstacle = obstacleTo(this.#contextTokens);
+    ended.addEventListener("abort", () => this.#stop());
+  }
+
+  /** After this, the model needs no network. */
+  async download() {
+    await this.#download();
+  }
+
+  /**
+   * With no request, it only starts the engine. Python reads the parts.
+   * @param {object | null} request for Chat Completions
+   * @param {AbortSignal} abortSignal
+   */
+  async *answer(request, abortSignal) {
+    try {
+      const starting = (this.#started ??= this.#start());
+      while (!(await within(SIGN_OF_LIFE_MS, starting))) {
+        if (this.stage === "downloading") yield null;
+      }
+      if (!request) return;
+      const engine = await starting;
+      this.#complaint = null;
+      // Progress through a long prompt keeps the call from seeming dead.
+      yield* await engine.createChatCompletion({ ...request, return_progress: true, abortSignal });
+    } catch (caught) {
+      if (abortSignal.aborted) return;
+      const { type, code, message = String(caught) } = /** @type {any} */ (caught);
+      if (type === "inference_error") return yield { refusal: message };
+      const fault =
+        typeof code === "string"
+          ? { code, message }
+          : { code: "provider_error", message: `llama.cpp cannot run ${this.name}: ${this.#complaint ?? message}` };
+      this.#stop(); // the next call starts it again
+      yield { fault };
+    }
+  }
+
+  #download() {
+    this.#downloaded ??= this.#fetchAll().catch((error) => {
+      this.#downloaded = null;
+      throw error;
+    });
+    return this.#downloaded;
+  }
+
+  async #fetchAll() {
+    if (this.obstacle) throw Object.assign(new Error(this.obstacle), { code: "old_browser" });
+    this.#change({ stage: "downloading", heldBytes: 0 });
+    try {
+      const { Wllama } = await import("./wllama.js");
+      const wasm = await download(new URL("wllama.wasm", import.meta.url).href, () => {}, this.#ended);
+      const count = (/** @type {number} */ bytes) => this.#change({ heldBytes: this.heldBytes + bytes });
+      const files = await this.#weights.open(count, this.#ended);
+      // Browsers insist on this type, and not every host knows it.
+      const url = URL.createObjectURL(new Blob([wasm], { type: "application/wasm" }));
+      this.#ended.addEventListener("abort", () => URL.revokeObjectURL(url));
+      return { Wllama, wasm: url, files };
+    } finally {
+      this.#change({ stage: "idle" });
+    }
+  }
+
+  async #start() {
+    const { Wllama, wasm, files } = await this.#download();
+    this.#ended.throwIfAborted();
+    this.#change({ stage: "loading" });
+    this.#complaint = null;
+    const error = (/** @type {unknown} */ line) => (this.#complaint ??= String(line));
+    const engine = new Wllama({ default: wasm }, { logger: { debug() {}, log() {}, warn() {}, error } });
+    this.#engine = engine;
+    engine.setCompat(null); // its default fetches another build from a third party
+    await engine.loadModel(files, {
+      n_ctx: this.#contextTokens,
+      n_batch: BATCH_TOKENS,
+      n_parallel: 1,
+      n_gpu_layers: this.usesGpu ? undefined : 0,
+      jinja: true,
+    });
+    this.#change({ stage: "ready" });
+    return engine;
+  }
+
+  #stop() {
+    this.#engine?.exit();
+    this.#engine = this.#started = null;
+    this.#change({ stage: "idle" });
+  }
+
+  /** @param {Partial<Pick<api.LocalModel, "stage" | "heldBytes">>} fields */
+  #change(fields) {
+    Object.assign(this, fields);
+    this.dispatchEvent(new Event("change"));
+  }
+}
+
+/** llama.cpp reaches the GPU only where WebAssembly can suspend. A GPU that is emulated is slower than none. */
+async function hasGpu() {
+  if (!("Suspending" in WebAssembly)) return false;
+  const adapter = await /** @type {any} */ (navigator).gpu?.requestAdapter();
+  return Boolean(adapter && !adapter.info?.isFallbackAdapter);
+}
+
+/** Why this browser cannot run the model, or null. @param {number} contextTokens */
+function obstacleTo(contextTokens) {
+  try {
+    new WebAssembly.Memory(/** @type {any} */ ({ address: "i64", initial: 1n }));
+  } catch {
+    return "this browser lacks 64-bit WebAssembly, which the model needs. Use a recent Chrome, Edge or Firefox";
+  }
+  return contextTokens ? null : "this model is too large to run without WebGPU, which this browser does not offer";
+}
+
+/** Whether `promise` is fulfilled in time. @type {(ms: number, promise: Promise<unknown>) => Promise<boolean>} */
+function within(ms, promise) {
+  return Promise.race([promise.then(() => true), new Promise((late) => setTimeout(late, ms, false))]);
+}

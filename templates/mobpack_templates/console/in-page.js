@@ -1,0 +1,62 @@
+// What the visitor is told of the site's own model. Only a site that has one loads this.
+
+import { html, nothing, render } from "./vendor/lit-html.js";
+import { explain, notice, sizeOf } from "./ui.js";
+
+class MobLocalModel extends HTMLElement {
+  /** @type {LocalModel | null} */
+  #model = null;
+  #frame = 0;
+
+  /** @param {LocalModel} model */
+  set model(model) {
+    if (model === this.#model) return;
+    this.#model = model;
+    this.#draw();
+    if (this.isConnected) this.connectedCallback();
+  }
+
+  connectedCallback() {
+    this.#model?.addEventListener("change", this.#redraw);
+  }
+
+  disconnectedCallback() {
+    this.#model?.removeEventListener("change", this.#redraw);
+  }
+
+  #redraw = () => {
+    this.#frame ||= requestAnimationFrame(() => this.#draw());
+  };
+
+  #draw() {
+    this.#frame = 0;
+    const model = this.#model;
+    if (!model) return;
+    // Beside a run it speaks only while the run waits for it.
+    const content = progressOf(model) ?? (this.hasAttribute("quiet") ? null : factsOf(model));
+    this.hidden = !content;
+    render(content, this);
+  }
+}
+
+/** @param {LocalModel} model */
+function progressOf({ name, stage, bytes, heldBytes }) {
+  if (stage !== "downloading" && stage !== "loading") return null;
+  const isLoading = stage === "loading";
+  const label = isLoading ? `Loading ${name}` : `Getting ${name}: ${sizeOf(heldBytes)} of ${sizeOf(bytes)}`;
+  return html`<progress aria-label="The model" value=${isLoading ? nothing : heldBytes / bytes}></progress>
+    <p class="hint">${label}</p>`;
+}
+
+/** @param {LocalModel} model */
+function factsOf({ name, bytes, heldBytes, usesGpu, obstacle }) {
+  if (obstacle) return notice("warning", explain({ message: obstacle }));
+  const speed = usesGpu ? "on this device’s GPU" : "on this device’s processor, which is slow";
+  const cost =
+    heldBytes < bytes
+      ? html`The first run downloads <b>${sizeOf(bytes - heldBytes)}</b>, which this browser keeps.`
+      : `This browser has all ${sizeOf(bytes)} of it.`;
+  return html`<p class="hint"><bdi>${name}</bdi> runs ${speed}. ${cost}</p>`;
+}
+
+if (!customElements.get("mob-local-model")) customElements.define("mob-local-model", MobLocalModel);
