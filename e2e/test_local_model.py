@@ -47,7 +47,7 @@ def test_the_page_streams_enforces_a_schema_and_calls_a_tool(author, page, enter
     expect(page.locator("input[type=password]")).to_have_count(0)
 
     console.run(QUESTION)
-    expect(console.result).to_contain_text("Paris", timeout=120_000)
+    expect(console.result).to_contain_text("Paris", timeout=60_000)
     page.evaluate("async () => void (window.mob = await document.querySelector('mob-console').mob)")
     shaped = page.evaluate(
         """async (prompt) => {

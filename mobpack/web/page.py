@@ -75,7 +75,7 @@ def _policy(page: str, endpoints: Sequence[str]) -> str:
         "style-src": ["'self'", *inline.hashes["style"]],
         "img-src": ["'self'", "data:", "blob:"],
         "worker-src": ["'self'", "blob:"],
-        "connect-src": ["'self'", *endpoints],
+        "connect-src": ["'self'", "blob:", *endpoints],
         "object-src": ["'none'"],
         "base-uri": ["'none'"],
         "form-action": ["'none'"],

@@ -64,6 +64,7 @@ export class LocalModel extends EventTarget {
    * With no request, it only starts the engine. Python reads the parts.
    * @param {object | null} request for Chat Completions
    * @param {AbortSignal} abortSignal
+   * @returns {AsyncGenerator<object | null, void, void>}
    */
   async *answer(request, abortSignal) {
     try {
@@ -108,6 +109,10 @@ export class LocalModel extends EventTarget {
       // Browsers insist on this type, and not every host knows it.
       const url = URL.createObjectURL(new Blob([wasm], { type: "application/wasm" }));
       this.#ended.addEventListener("abort", () => URL.revokeObjectURL(url));
+      // The engine would hang where its own request is refused.
+      await fetch(url).catch(() => {
+        throw new Error("the page's Content-Security-Policy needs connect-src blob:");
+      });
       return { Wllama, wasm: url, files };
     } finally {
       this.#change({ stage: "idle" });
