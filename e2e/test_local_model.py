@@ -53,7 +53,7 @@ def test_the_page_streams_enforces_a_schema_and_calls_a_tool(author, page, enter
         """async (prompt) => {
           const run = await mob.start({ flow: "shaped", prompt });
           let deltas = 0;
-          for await (const event of run.events()) deltas += event.type === "text_delta";
+          for await (const event of run.events()) deltas += event.kind.type === "text_delta";
           return { deltas, ...(await run.wait()) };
         }""",
         QUESTION,

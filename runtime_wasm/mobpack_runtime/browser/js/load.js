@@ -53,7 +53,9 @@ export async function loadMob(options = {}) {
     const mob = new Mob(channel, opened, tools);
     if (site.model) {
       const { openModel } = await import(siteUrl(site.model.script));
-      mob.localModel = await openModel(site.model, siteUrl(""), channel);
+      const model = await openModel(site.model, siteUrl(""));
+      model.serve(channel);
+      mob.localModel = model;
     }
     await mob.configure(options);
     report("ready", 1, "Ready");

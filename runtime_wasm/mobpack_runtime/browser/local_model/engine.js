@@ -16,13 +16,21 @@ const BATCH_TOKENS = 256; // a call can be cancelled only between batches
  * @property {number} context_tokens_without_gpu 0 if the weights need a GPU
  */
 
-/** @type {(described: Described, root: string, channel: import("../js/channel.js").Channel) => Promise<LocalModel>} */
-export async function openModel(described, root, channel) {
-  const weights = new Weights(described.files, root);
-  const [keptBytes, usesGpu] = await Promise.all([weights.keptBytes(), hasGpu()]);
-  const model = new LocalModel({ described, weights, keptBytes, usesGpu, ended: channel.ended });
-  channel.functions.engine = (request, signal) => model.answer(request, signal);
+/** @type {Map<string, Promise<LocalModel>>} */
+const opened = new Map();
+
+/** One for all the teams of a page. @type {(described: Described, root: string) => Promise<LocalModel>} */
+export function openModel(described, root) {
+  const key = JSON.stringify(described);
+  const model = opened.get(key) ?? open(described, new Weights(described.files, root));
+  opened.set(key, model);
   return model;
+}
+
+/** @type {(described: Described, weights: Weights) => Promise<LocalModel>} */
+async function open(described, weights) {
+  const [keptBytes, usesGpu] = await Promise.all([weights.keptBytes(), hasGpu()]);
+  return new LocalModel({ described, weights, keptBytes, usesGpu });
 }
 
 /** @implements {api.LocalModel} */
@@ -31,7 +39,8 @@ export class LocalModel extends EventTarget {
   stage = "idle";
   #weights;
   #contextTokens;
-  #ended;
+  #users = 0;
+  #unused = new AbortController();
   /** @type {Promise<{Wllama: typeof Wllama, wasm: string, files: Blob[]}> | null} */
   #downloaded = null;
   /** @type {Promise<Wllama> | null} */
@@ -41,8 +50,8 @@ export class LocalModel extends EventTarget {
   /** @type {string | null} llama.cpp logs why it failed, and each later error follows from the first. */
   #complaint = null;
 
-  /** @param {{described: Described, weights: Weights, keptBytes: number, usesGpu: boolean, ended: AbortSignal}} parts */
-  constructor({ described, weights, keptBytes, usesGpu, ended }) {
+  /** @param {{described: Described, weights: Weights, keptBytes: number, usesGpu: boolean}} parts */
+  constructor({ described, weights, keptBytes, usesGpu }) {
     super();
     this.name = described.name;
     this.bytes = weights.bytes;
@@ -50,9 +59,20 @@ export class LocalModel extends EventTarget {
     this.usesGpu = usesGpu;
     this.#weights = weights;
     this.#contextTokens = usesGpu ? described.context_tokens : described.context_tokens_without_gpu;
-    this.#ended = ended;
     this.obstacle = obstacleTo(this.#contextTokens);
-    ended.addEventListener("abort", () => this.#stop());
+  }
+
+  /** Answer a runtime's calls for as long as it lives. @param {import("../js/channel.js").Channel} channel */
+  serve(channel) {
+    channel.ended.throwIfAborted();
+    channel.functions.engine = (request, signal) => this.#answer(request, signal);
+    this.#users++;
+    channel.ended.addEventListener("abort", () => {
+      if (--this.#users) return;
+      this.#unused.abort();
+      this.#unused = new AbortController();
+      this.#stop();
+    });
   }
 
   /** After this, the model needs no network. */
@@ -66,9 +86,9 @@ export class LocalModel extends EventTarget {
    * @param {AbortSignal} abortSignal
    * @returns {AsyncGenerator<object | null, void, void>}
    */
-  async *answer(request, abortSignal) {
+  async *#answer(request, abortSignal) {
     try {
-      const starting = (this.#started ??= this.#start());
+      const starting = this.#startOnce();
       while (!(await within(SIGN_OF_LIFE_MS, starting))) {
         if (this.stage === "downloading") yield null;
       }
@@ -78,16 +98,23 @@ export class LocalModel extends EventTarget {
       // Progress through a long prompt keeps the call from seeming dead.
       yield* await engine.createChatCompletion({ ...request, return_progress: true, abortSignal });
     } catch (caught) {
-      if (abortSignal.aborted) return;
-      const { type, code, message = String(caught) } = /** @type {any} */ (caught);
+      const { name, type, code, message = String(caught) } = /** @type {any} */ (caught);
+      if (name === "AbortError") return;
       if (type === "inference_error") return yield { refusal: message };
-      const fault =
-        typeof code === "string"
-          ? { code, message }
-          : { code: "provider_error", message: `llama.cpp cannot run ${this.name}: ${this.#complaint ?? message}` };
+      if (typeof code === "string") return yield { fault: { code, message } };
+      const fault = { code: "provider_error", message: `llama.cpp cannot run ${this.name}: ${this.#complaint ?? message}` };
       this.#stop(); // the next call starts it again
       yield { fault };
     }
+  }
+
+  #startOnce() {
+    if (this.#started) return this.#started;
+    const starting = this.#start();
+    this.#started = starting;
+    // Here, since its caller may have stopped waiting.
+    starting.catch(() => this.#started === starting && this.#stop());
+    return starting;
   }
 
   #download() {
@@ -101,14 +128,14 @@ export class LocalModel extends EventTarget {
   async #fetchAll() {
     if (this.obstacle) throw Object.assign(new Error(this.obstacle), { code: "old_browser" });
     this.#change({ stage: "downloading", heldBytes: 0 });
+    const { signal } = this.#unused;
     try {
       const { Wllama } = await import("./wllama.js");
-      const wasm = await download(new URL("wllama.wasm", import.meta.url).href, () => {}, this.#ended);
+      const wasm = await download(new URL("wllama.wasm", import.meta.url).href, () => {}, signal);
       const count = (/** @type {number} */ bytes) => this.#change({ heldBytes: this.heldBytes + bytes });
-      const files = await this.#weights.open(count, this.#ended);
+      const files = await this.#weights.open(count, signal);
       // Browsers insist on this type, and not every host knows it.
       const url = URL.createObjectURL(new Blob([wasm], { type: "application/wasm" }));
-      this.#ended.addEventListener("abort", () => URL.revokeObjectURL(url));
       // The engine would hang where its own request is refused.
       await fetch(url).catch(() => {
         throw new Error("the page's Content-Security-Policy needs connect-src blob:");
@@ -120,8 +147,9 @@ export class LocalModel extends EventTarget {
   }
 
   async #start() {
+    const { signal } = this.#unused;
     const { Wllama, wasm, files } = await this.#download();
-    this.#ended.throwIfAborted();
+    signal.throwIfAborted();
     this.#change({ stage: "loading" });
     this.#complaint = null;
     const error = (/** @type {unknown} */ line) => (this.#complaint ??= String(line));
@@ -135,6 +163,7 @@ export class LocalModel extends EventTarget {
       n_gpu_layers: this.usesGpu ? undefined : 0,
       jinja: true,
     });
+    if (!engine.getLoadedContextInfo().success) throw new Error("it did not load");
     this.#change({ stage: "ready" });
     return engine;
   }

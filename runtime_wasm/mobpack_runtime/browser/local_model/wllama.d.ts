@@ -5,5 +5,6 @@ export class Wllama {
   setCompat(compat: null): void;
   loadModel(files: Blob[], params: object): Promise<void>;
   createChatCompletion(request: object): Promise<AsyncIterable<object>>;
+  getLoadedContextInfo(): { success: boolean };
   exit(): Promise<void>;
 }
