@@ -53,7 +53,7 @@ def deploy(**options):
     file = Path(build("team", "team.mobpack", sign="ana.key", **options).path)
     with closing(open_pack_now(file)) as pack:
         files = pack_files(pack, file)
-    publish(SITE, {"site.json": files.path.encode()}, files)
+    publish(SITE, {"site.json": files.path.encode()}, files, {})
     return f"site/{files.path}"
 
 
