@@ -60,7 +60,8 @@ def test_the_page_streams_enforces_a_schema_and_calls_a_tool(author, page, enter
     )
     assert shaped["result"] == {"city": "Paris"}
     assert shaped["deltas"] > 1
-    assert shaped["accounting"]["output_tokens"] > 1
+    assert shaped["accounting"]["usage_total"]["output_tokens"] > 1
+    assert shaped["accounting"]["cost_usd"] == 0
     assert len(page.workers) == 2  # the runtime's, and one engine for both runs
 
     load_mob(page, url + "licenses.txt", WITH_A_TOOL)
