@@ -116,6 +116,8 @@ async def test_usage_is_counted_or_else_estimated():
         (error(429, "later"), "rate_limited", 9),
         (error(429, "later", {"retry-after": "3600"}), "rate_limited", 1),
         (error(429, "pay", code="insufficient_quota"), "out_of_credit", 1),
+        (error(429, "Your prepayment credits are depleted."), "out_of_credit", 1),
+        (error(429, "Your project has exceeded its monthly spending cap."), "out_of_credit", 1),
         (error(500, "no", {"x-should-retry": "false"}), "provider_error", 1),
         (error(400, "yes", {"x-should-retry": "true"}), "bad_request", 5),
         (error(307, "elsewhere", {"location": "/v2"}), "bad_request", 1),

@@ -117,12 +117,22 @@ async def test_a_gateway_that_asks_for_responses_gets_them():
     assert server.paths == ["/v1/chat/completions", "/v1/responses", "/v1/responses"]
 
 
-async def test_tools_beyond_the_servers_limit_can_still_be_called():
+@pytest.mark.parametrize(
+    "complaint",
+    [
+        "Invalid 'tools': array too long. Expected an array with maximum length 128, but got an "
+        "array with length 200 instead.",
+        "The GenerateContentRequest proto is invalid:\n  * tools[0].function_declarations: "
+        "[FIELD_INVALID] At most 512 function declarations can be specified.",
+    ],
+    ids=["openai", "gemini"],
+)
+async def test_tools_beyond_the_servers_limit_can_still_be_called(complaint):
     tools = [ToolSpec(f"t{n}", f"Does {n}.", WEATHER.input_schema) for n in range(200)]
 
     def script(body):
         if len(body["tools"]) > 128:
-            return error(400, "Invalid 'tools': array too long. Expected maximum length 128.")
+            return error(400, complaint)
         assert "Does 199." in body["messages"][0]["content"]
         wrapped = {"name": "t199", "arguments": {"city": "Oslo"}}
         return Answer(calls=[(body["tools"][-1]["function"]["name"], wrapped), ("t0", {})])

@@ -13,7 +13,11 @@ _OVERFLOW = re.compile(
     r"|(prompt|input) (is )?too long|input token count.{0,40}exceeds|maximum model length",
     re.IGNORECASE,
 )
-_NO_CREDIT = re.compile(r"insufficient_quota|credit balance is too low|billing_error")
+# Gemini says the last two with 429, and speaks of "billing" even for a passing rate limit.
+_NO_CREDIT = re.compile(
+    r"insufficient_quota|credit balance is too low|billing_error"
+    r"|credits are depleted|monthly spending cap"
+)
 # Gemini and xAI answer a wrong key with 400.
 _WRONG_KEY = re.compile(r"API key (not valid|expired)|(incorrect|invalid) API key", re.IGNORECASE)
 
