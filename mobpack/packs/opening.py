@@ -5,6 +5,7 @@ import re
 from hashlib import sha256
 from pathlib import Path
 
+from mobpack.packs.in_page import is_page, pack_in
 from mobpack.packs.trust import trust_policy
 from mobpack.platform.pack_reading import (
     FileSource,
@@ -93,4 +94,6 @@ def _open(reference: Reference, opener: Opener[Pack]) -> Pack:
         )
     if path.name in ("mobpack.toml", "mob.toml", "manifest.toml", "definition.json"):
         raise InputError(f"{path} is one file of a team. Give its folder: {path.parent}")
+    if is_page(path):
+        return open_source(FileSource(pack_in(path)), path, opener)
     return open_source(FileSource.open(path), path, opener)

@@ -11,6 +11,7 @@ from typing import BinaryIO
 from msgspec import Struct
 
 from mobpack.packs.framed import signatures_frame
+from mobpack.packs.in_page import is_page
 from mobpack.packs.keys import KeyReference, Passphrase
 from mobpack.packs.opening import Reference, is_remote, open_pack_now, open_unverified_now
 from mobpack.packs.signer import PackSigner
@@ -85,6 +86,8 @@ def verify(pack: Reference, trust: TrustPolicy | None = None) -> PackReport:
     with closing(open_pack_now(pack, trust)) as opened:
         complete(opened.check_all())
         complete(load_team(opened))
+        if not is_remote(pack) and is_page(pack):
+            opened.warnings.append("this checks the pack in the page, and not the page around it")
         return report_on(opened)
 
 
@@ -103,6 +106,8 @@ def sign(
     if is_remote(pack):
         raise InputError("only a file can be signed", case="needs_a_file")
     check_is_not_folder(pack)
+    if is_page(pack):
+        raise InputError(f"{pack} is a page. Sign its pack, and build the page again.")
     signing = PackSigner(key, signer, expires, passphrase)
     opened = open_unverified_now(pack)
     with (

@@ -10,16 +10,17 @@ from typing import TypedDict, Unpack
 import msgspec
 from msgspec import Struct
 
+from mobpack.packs.in_page import is_page
 from mobpack.packs.keys import KeyReference
 from mobpack.packs.opening import Reference, open_pack_now
 from mobpack.packs.trust import keys_in, trust_policy
 from mobpack.platform.pack_reading import complete
-from mobpack.web import node, probe
+from mobpack.web import node, one_file, probe
 from mobpack.web.cache import Files, cached, content_key, read_folder, using_cache
 from mobpack.web.downloads import Downloads, find_program
 from mobpack.web.folder import SITE_FILE, Excerpt, PublicFile, check_output, hashed, publish
-from mobpack.web.pack_files import PackFiles, pack_files
-from mobpack.web.page import LOOPBACK, origin_of, render_page
+from mobpack.web.pack_files import PackFiles, pack_files, whole_pack
+from mobpack.web.page import LOOPBACK, origin_of, render_page, with_policy
 from mobpack.web.runtime_files import RuntimeFiles, runtime_files
 from mobpack_runtime.browser.features import as_in_a_page, granted_urls
 from mobpack_runtime.browser.site_file import PIECED_SITE_FORMAT, Replay, SiteFile
@@ -69,9 +70,14 @@ def build_site(
 ) -> SiteReport:
     """Write a site that runs a pack or a source folder, having booted it once under Node.
 
+    An `output` that ends in `.html` gets the whole site as one file.
+
     Raises InputError, RefusedError or MobpackError, and then an earlier site is as it was.
     """
     output = Path(output)
+    is_one_file = is_page(output)
+    if is_one_file and options.get("model"):
+        raise InputError("one file cannot hold a model's weights. Build a site in a folder")
     keys = options.get("keys", ())
     trust = options.get("trust") or trust_policy(keys)
     grants = sorted(options.get("allow", ()))
@@ -79,12 +85,15 @@ def build_site(
     with using_cache(), tempfile.TemporaryDirectory(prefix="mobpack-") as scratch:
         pack_file = Path(scratch) / "pack"
         with closing(open_pack_now(pack, trust)) as verified:
+            if is_one_file:
+                one_file.check_file(output)
+                one_file.check_size(verified.source.size)
             complete(verified.check_all())
             team = complete(load_team(verified))
             _check_runnable(complete(as_in_a_page(team)), grants)
             endpoints = _endpoints([*options.get("endpoints", ()), *granted_urls(team, grants)])
             _copy(verified, pack_file)
-        of_pack = pack_files(verified, pack_file)
+        of_pack = whole_pack(pack_file) if is_one_file else pack_files(verified, pack_file)
         trust = _for_the_page(trust, verified, keys)
         replay, files = _replay(team, options.get("replay"))
         find_program("node")
@@ -101,7 +110,7 @@ def build_site(
             endpoints=endpoints,
             replay=replay,
         )
-        files |= runtime.files | _page(template, team, runtime, endpoints)
+        files |= runtime.files
         for_tools: Files = {}
         for_model: list[str] = []
         weights: dict[str, Excerpt] = {}
@@ -114,7 +123,9 @@ def build_site(
             for_tools = tools.files
             files |= for_tools
             warnings = [*warnings, *tools.warnings]
-        check_output(output, [*files, SITE_FILE])
+        files |= _page(template, team, runtime, endpoints, files, is_one_file=is_one_file)
+        if not is_one_file:
+            check_output(output, [*files, SITE_FILE])
         site.prefetch = _boot_once(site, runtime, pack_file)
         if of_pack.is_in_pieces:
             site.mobpack_site = PIECED_SITE_FORMAT
@@ -130,7 +141,12 @@ def build_site(
             files["licenses.txt"] += part.licenses
             warnings = [*warnings, *part.warnings]
         files[SITE_FILE] = msgspec.json.format(msgspec.json.encode(site)) + b"\n"
-        public = publish(output, files, of_pack, weights)
+        if is_one_file:
+            unused = {*runtime.unused_by(team), "licenses.txt", "mobpack.d.ts"}
+            held = {path: data for path, data in files.items() if path not in unused}
+            public = [one_file.write_page(output, held, of_pack, runtime.large)]
+        else:
+            public = publish(output, files, of_pack, weights)
 
     unasked = {*runtime.bundles.values(), *_NOT_FETCHED, *for_tools, replay and replay.path}
     unasked.update(for_model)
@@ -141,7 +157,9 @@ def build_site(
         version=team.version,
         digest=verified.digest,
         files=public,
-        first_visit=_total([file for file in public if file.path not in unasked], of_pack),
+        first_visit=public[0]
+        if is_one_file
+        else _total([file for file in public if file.path not in unasked], of_pack),
         pack_files=sorted(verified.files),
         trusted=[key.name for key in trust.keys],
         endpoints=endpoints,
@@ -206,16 +224,27 @@ def _replay(team: Team, path: Path | None) -> tuple[Replay | None, Files]:
     return Replay(f"{folder}recording.json", request), files
 
 
-def _page(template: Path | None, team: Team, runtime: RuntimeFiles, endpoints: list[str]) -> Files:
+def _page(
+    template: Path | None,
+    team: Team,
+    runtime: RuntimeFiles,
+    endpoints: list[str],
+    site: Files,
+    *,
+    is_one_file: bool,
+) -> Files:
     static, files = hashed("page", read_folder(template / "static") if template else {})
     context = {
         "team": describe_team(team),
         "static": static,
-        "preload": runtime.preload,
+        "preload": [] if is_one_file else runtime.preload,
         "runtime_script": runtime.runtime_script,
         "console_script": runtime.console_script,
     }
-    return files | {"index.html": render_page(template, endpoints, context)}
+    page = render_page(template, context)
+    if is_one_file:
+        page = one_file.standing_alone(page, files, site["licenses.txt"])
+    return files | {"index.html": with_policy(page, endpoints, one_file=is_one_file)}
 
 
 def _boot_once(site: SiteFile, runtime: RuntimeFiles, pack_file: Path) -> list[str]:

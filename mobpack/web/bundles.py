@@ -40,6 +40,7 @@ _READER_LIBRARIES = {
     "openpyxl": "excel",
     "et_xmlfile": "excel",
 }
+READER_BUNDLES = frozenset(_READER_LIBRARIES.values())
 _READERS = tuple(
     f"mobpack_runtime.documents.{name}"
     for name in ("excel", "markup", "office", "pdf", "word", "word_numbering")

@@ -49,12 +49,17 @@ class PackFiles(NamedTuple):
         yield from self.made.items()
 
 
+def whole_pack(file: Path) -> PackFiles:
+    size = file.stat().st_size
+    path = f"{HASHED}/pack-{content_key(file.read_bytes())[:12]}/team.mobpack"
+    return PackFiles(path, file, spans={path: range(size)}, made={}, first_bytes=size)
+
+
 def pack_files(pack: VerifiedPack, file: Path) -> PackFiles:
     """`file` is a copy of the pack."""
     size = pack.source.size
     if size <= limits.PACK_HEAD_BYTES:
-        path = f"{HASHED}/pack-{content_key(file.read_bytes())[:12]}/team.mobpack"
-        return PackFiles(path, file, spans={path: range(size)}, made={}, first_bytes=size)
+        return whole_pack(file)
 
     parts: list[bytes] = []
     if isinstance(archive := pack.archive, FramedArchive):

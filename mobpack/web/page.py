@@ -13,6 +13,7 @@ import jinja2
 
 from mobpack_runtime.errors import InputError
 
+CHARSET = '<meta charset="utf-8">'
 LOOPBACK = ("http://localhost:*", "http://127.0.0.1:*")
 
 _ORIGIN = re.compile(r"https?://(\*\.)?[a-z0-9_-]+(\.[a-z0-9_-]+)*(:(\d+|\*))?")
@@ -35,9 +36,7 @@ def origin_of(url: str) -> str:
     return origin
 
 
-def render_page(
-    template: Path | None, endpoints: Sequence[str], context: Mapping[str, object]
-) -> bytes:
+def render_page(template: Path | None, context: Mapping[str, object]) -> str:
     """`template/index.html` may extend `mobpack/index.html`. Raises InputError."""
     ours = jinja2.PackageLoader("mobpack_templates", "page")
     theirs = jinja2.FileSystemLoader(template, encoding="utf-8-sig") if template else ours
@@ -56,26 +55,31 @@ def render_page(
         raise InputError(f"{template} has no {error.name}") from None
     except (jinja2.TemplateError, UnicodeDecodeError) as error:
         raise InputError(f"{where}: {error}") from None
-    if (head := _HEAD.search(page)) is None:
+    if _HEAD.search(page) is None:
         raise InputError(f"{where} needs a <head>, where the page's policy goes")
-    # Added here, so that no template can leave it out.
-    policy = html.escape(_policy(page, endpoints), quote=False)
-    first = (
-        f'\n<meta charset="utf-8">\n<meta http-equiv="Content-Security-Policy" content="{policy}">'
-    )
-    return (page[: head.end()] + first + page[head.end() :]).encode()
+    return page
 
 
-def _policy(page: str, endpoints: Sequence[str]) -> str:
+def with_policy(page: str, endpoints: Sequence[str], *, one_file: bool = False) -> bytes:
+    """Added here, so that no template can leave it out."""
+    policy = html.escape(_policy(page, endpoints, one_file), quote=False)
+    first = f'\n{CHARSET}\n<meta http-equiv="Content-Security-Policy" content="{policy}">'
+    return _HEAD.sub(lambda head: head[0] + first, page, count=1).encode()
+
+
+def _policy(page: str, endpoints: Sequence[str], one_file: bool) -> str:
     inline = _InlineHashes()
     inline.feed(page)
+    # To a page on disk, 'self' would be every file of the machine.
+    own = ["blob:"] if one_file else ["'self'"]
+    passive = ["blob:", "data:"] if one_file else own
     rules = {
-        "default-src": ["'self'"],
-        "script-src": ["'self'", "'wasm-unsafe-eval'", *inline.hashes["script"]],
-        "style-src": ["'self'", *inline.hashes["style"]],
-        "img-src": ["'self'", "data:", "blob:"],
-        "worker-src": ["'self'", "blob:"],
-        "connect-src": ["'self'", "blob:", *endpoints],
+        "default-src": passive,
+        "script-src": [*own, "'wasm-unsafe-eval'", *inline.hashes["script"]],
+        "style-src": [*passive, *inline.hashes["style"]],
+        "img-src": dict.fromkeys([*own, "data:", "blob:"]),
+        "worker-src": dict.fromkeys([*own, "blob:"]),
+        "connect-src": dict.fromkeys([*own, "blob:", *endpoints]),
         "object-src": ["'none'"],
         "base-uri": ["'none'"],
         "form-action": ["'none'"],

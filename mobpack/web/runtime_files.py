@@ -7,13 +7,15 @@ from pathlib import Path
 import msgspec
 from msgspec import Struct
 
-from mobpack.web.bundles import python_files
+from mobpack.web.bundles import READER_BUNDLES, python_files
 from mobpack.web.cache import Files, read_folder
 from mobpack.web.console import console_files
 from mobpack.web.downloads import PYODIDE_ABI, Downloads
 from mobpack.web.folder import hashed
 from mobpack.web.licenses import license_text
 from mobpack_runtime.limits.web import PACK_HEAD_BYTES
+from mobpack_runtime.team import Team
+from mobpack_runtime.team.definition.file_reads import file_inputs_of
 
 _AT_THE_ROOT = {
     "mobpack.js": "entry.js",
@@ -30,7 +32,21 @@ class RuntimeFiles(Struct):
     interpreter: str  # Pyodide's folder
     preload: list[str]  # the modules that the page needs first
     bundles: dict[str, str]  # path by name
+    large: list[str]  # the paths of the interpreter's large files
     for_node: Files  # the same interpreter and bundles, laid out for `node.boot`
+
+    def unused_by(self, team: Team) -> set[str]:
+        """The paths of the readers of documents, if no document can reach the team."""
+        has_assets = team.pack and any(map(_may_be_a_document, team.pack.files))
+        if has_assets or file_inputs_of(team.input_schema) or "python" in team.powers:
+            return set()
+        return {self.bundles[name] for name in READER_BUNDLES}
+
+
+def _may_be_a_document(path: str) -> bool:
+    """A skill's own text was read as UTF-8 when the pack was built."""
+    is_skill = path.startswith("skills/") and path.endswith(".md") and path.count("/") == 1
+    return "/" in path and not is_skill
 
 
 def runtime_files(
@@ -79,5 +95,6 @@ def runtime_files(
         preload=[runtime + name for name in modules if name not in _IN_THE_WORKER],
         interpreter=pyodide_folder,
         bundles=bundles,
+        large=[stdlib, *(pyodide_folder + name for name in interpreter if ".asm." in name)],
         for_node=pyodide | python | {"python.mjs": scripts["python.js"]},
     )

@@ -5,7 +5,7 @@ import pytest
 from mobpack.web.cache import read_folder, write_folder
 from mobpack.web.folder import check_output, hashed, publish
 from mobpack.web.pack_files import PackFiles
-from mobpack.web.page import origin_of, render_page
+from mobpack.web.page import origin_of, render_page, with_policy
 from mobpack_runtime.errors import InputError
 
 CONTEXT = {"preload": [], "runtime_script": "a.js", "console_script": "b.js"}
@@ -13,7 +13,8 @@ CONTEXT = {"preload": [], "runtime_script": "a.js", "console_script": "b.js"}
 
 def test_text_from_a_pack_is_not_markup():
     markup = '"><script>alert(1)</script>{{ 7 * 7 }}'
-    page = render_page(None, [], CONTEXT | {"team": {"name": markup, "description": markup}})
+    team = {"name": markup, "description": markup}
+    page = with_policy(render_page(None, CONTEXT | {"team": team}), [])
     assert b"<script>alert" not in page
     assert b"{{ 7 * 7 }}" in page
     assert page.count(b"'sha256-") == 2  # our own script and style
@@ -54,7 +55,7 @@ def test_an_endpoint_cannot_widen_the_policy_or_publish_a_password(typed):
 def test_a_faulty_template_is_named(tmp_path, files, reason):
     write_folder(tmp_path, files)
     with pytest.raises(InputError, match=reason):
-        render_page(tmp_path, [], CONTEXT)
+        render_page(tmp_path, CONTEXT)
 
 
 def test_a_folder_that_is_no_site_is_not_overwritten(tmp_path):

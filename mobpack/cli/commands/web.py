@@ -11,6 +11,7 @@ import click
 from mobpack.cli.options import LOCAL_PATH, PATH, trust_options
 from mobpack.cli.output import json_option, note, path_argument, print_json, print_table, say
 from mobpack.cli.remedies import explain
+from mobpack.packs.in_page import is_page
 from mobpack.packs.trust import trust_policy
 from mobpack.web.building import SiteOptions, SiteReport, build_site
 from mobpack.web.folder import PublicFile
@@ -71,7 +72,12 @@ def web_command() -> None:
 @web_command.command()
 @click.argument("pack", type=PATH)
 @click.option(
-    "--output", "-o", required=True, type=LOCAL_PATH, metavar="DIR", help="The site's folder."
+    "--output",
+    "-o",
+    required=True,
+    type=LOCAL_PATH,
+    metavar="PATH",
+    help="The site's folder, or NAME.html for one file that runs from disk.",
 )
 @_site_options
 @json_option
@@ -83,6 +89,7 @@ def build(pack: str, output: Path, as_json: bool, **options: Unpack[SiteOptions]
     \b
     Example:
       mobpack web build team.mobpack -o site --endpoint https://llm.example.com
+      mobpack web build team.mobpack -o team.html
     """
     options["keys"] = click.get_current_context().params["trusted_keys"]
     report = build_site(pack, output, progress=note, **options)
@@ -102,10 +109,14 @@ def _print_report(report: SiteReport) -> None:
         _row(files[0].path if len(files) == 1 else f"{folder}/ ({len(files)} files)", files)
         for folder, files in folders.items()
     ]
-    print_table(
-        ["FILE", "SIZE", "GZIP", "BROTLI"], [*rows, _row("A first visit", [report.first_visit])]
-    )
-    say("\nAll of these are public once the site is, and so is every file in the pack:")
+    is_one_file = is_page(report.path)
+    if is_one_file:
+        say(f"Wrote {report.path}, {report.first_visit.size / 1e6:,.1f} MB.")
+        say("Whoever has it can read every file in the pack:")
+    else:
+        total = _row("A first visit", [report.first_visit])
+        print_table(["FILE", "SIZE", "GZIP", "BROTLI"], [*rows, total])
+        say("\nAll of these are public once the site is, and so is every file in the pack:")
     for path in report.pack_files[:_LISTED_PACK_FILES]:
         say(f"  {path}")
     if (more := len(report.pack_files) - _LISTED_PACK_FILES) > 0:
@@ -115,7 +126,8 @@ def _print_report(report: SiteReport) -> None:
         say(f"The page runs: {report.model}, whose licence must let you publish its weights")
     say(f"The page may call: {', '.join(report.endpoints)}")
     command = f"mobpack web serve {path_argument(report.path)}"
-    say(f"Built {report.name} {report.version}. Try it with: {command}")
+    advice = "Open the file in a browser." if is_one_file else f"Try it with: {command}"
+    say(f"Built {report.name} {report.version}. {advice}")
 
 
 def _row(name: str, files: list[PublicFile]) -> list[str]:

@@ -21,6 +21,8 @@ if TYPE_CHECKING:
 DOWNLOADED = "/lib/bundles"
 FILES = "/lib/files"
 
+_ZSTD_MAGIC = b"\x28\xb5\x2f\xfd"
+
 
 class CodeLoader(SourcelessFileLoader):
     def __init__(self, name: str, path: str, code: bytes) -> None:
@@ -63,7 +65,12 @@ class BundleFinder:
             if problem := downloadBundle(bundle):
                 raise ImportError(problem)
         with open(downloaded, "rb") as source:
-            files: dict[str, bytes] = marshal.loads(source.read())
+            data = source.read()
+        if data.startswith(_ZSTD_MAGIC):  # in a page that is one file
+            from _zstd import ZstdDecompressor  # type: ignore[import-not-found]
+
+            data = ZstdDecompressor().decompress(data)
+        files: dict[str, bytes] = marshal.loads(data)
         os.remove(downloaded)
         for file in files:
             if file.endswith((".pyc", ".so")):

@@ -22,6 +22,7 @@ MAX_WEIGHTS_WITHOUT_GPU_BYTES = 3_200_000_000
 # At build time.
 WHOLE_INDEX_SHARE = 0.005  # an index that is more of its pack than this is cut into parts
 DOWNLOAD_SECONDS = 600.0
+MAX_ONE_FILE_BYTES = 256 << 20  # as Base64, this stays below the longest text that a browser holds
 NODE_SECONDS = 600.0
 
 # In `web serve --proxy`.

@@ -89,7 +89,7 @@ class MobConsole extends HTMLElement {
 
   /** @param {string} name */
   #addSheet(name) {
-    const href = new URL(name, import.meta.url).href;
+    const href = import.meta.resolve(new URL(name, import.meta.url).href);
     const link = Object.assign(document.createElement("link"), { rel: "stylesheet", href });
     this.#root.append(link);
     return new Promise((settled) => (link.onload = link.onerror = settled));

@@ -2,6 +2,7 @@
 
 import { html, nothing } from "./vendor/lit-html.js";
 import { PROVIDERS, PROXY, accountOf } from "./models.js";
+import { MAY_KEEP_KEYS } from "./settings.js";
 import { icon } from "./ui.js";
 
 /** @import { Entry, Models } from "./models.js" */
@@ -80,6 +81,7 @@ export function keyFields(models, run) {
 /** @type {(models: Models, run: Run | null) => unknown} */
 function keepBox(models, run) {
   let hint = "Keys go only to their address, and are forgotten when this page closes.";
+  if (!MAY_KEEP_KEYS) return html`<p class="hint">${hint}</p>`;
   if (models.keepKeys) hint = `Stored unencrypted, where any page of ${location.host} can read them.`;
   if (models.notKept) hint = "This browser does not let the page store them, so they stay in memory.";
   return html`<div>

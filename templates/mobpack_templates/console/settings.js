@@ -4,6 +4,9 @@ import { recall, remember } from "./storage.js";
 
 const VERSION = 2;
 
+/** Pages that are opened from disk may share their storage. */
+export const MAY_KEEP_KEYS = location.protocol !== "file:";
+
 /** @typedef {{account: string, url: string, apiKey: string}} Login A key, with its one address. */
 /** @typedef {Record<string, {url: string, lacks_secret: boolean}>} Addresses By account. */
 
@@ -32,6 +35,12 @@ export function publicUrl(url) {
 
 /** @returns {Settings} */
 export function readSettings() {
+  const settings = storedSettings();
+  return MAY_KEEP_KEYS ? settings : { ...settings, keepKeys: false, logins: [] };
+}
+
+/** @returns {Settings} */
+function storedSettings() {
   const first = recall("localStorage", "models", 1);
   if (!first) return recall("localStorage", "models", VERSION) ?? defaults();
   const settings = fromVersion1(first);
@@ -48,7 +57,7 @@ export function readSettings() {
 export function changeSettings(change) {
   const settings = readSettings();
   change(settings);
-  if (!settings.keepKeys) {
+  if (!settings.keepKeys || !MAY_KEEP_KEYS) {
     settings.logins = [];
     settings.urls = Object.fromEntries(Object.entries(settings.urls).filter(([, url]) => !isSecret(url)));
   }

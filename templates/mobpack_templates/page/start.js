@@ -19,7 +19,11 @@
     step?.remove();
   }
 
-  if (location.protocol === "file:") {
+  const isOneFile = Boolean(document.getElementById("mob-one-file"));
+  if (isOneFile && !("fromBase64" in Uint8Array)) {
+    return stop("This browser is too old to open this file. Update it, or try another.");
+  }
+  if (location.protocol === "file:" && !isOneFile) {
     return stop(
       "A browser cannot run this page straight from disk. In a terminal, run " +
         "“mobpack web serve” with this folder's path, and open the address that it prints.",

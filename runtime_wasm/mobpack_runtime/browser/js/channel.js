@@ -1,9 +1,9 @@
 // The page's end of the worker: JSON-RPC calls out, and calls to the page's own functions in.
 
-import { siteUrl } from "./download.js";
 import { failure } from "./errors.js";
 import files from "./files.js";
 import { parse, stringify } from "./json.js";
+import * as site from "./site.js";
 
 /** @typedef {import("./mobpack.js").MobpackError} MobpackError */
 /** @typedef {(params: any, signal: AbortSignal) => AsyncIterable<unknown>} PageFunction */
@@ -29,16 +29,9 @@ export class Channel {
   /** @param {() => void} onBooted */
   constructor(onBooted) {
     this.#onBooted = onBooted;
-    /** @param {string} url */
-    const quote = (url) => JSON.stringify(new URL(url, import.meta.url));
-    // From a blob, a worker is bound by the page's policy. Naming both modules fetches them at once.
-    const source = `
-      import ${quote("./python.js")};
-      import { serve } from ${quote("./worker.js")};
-      serve(${quote(siteUrl(files.pyodide))});`;
-    const url = URL.createObjectURL(new Blob([source], { type: "text/javascript" }));
-    this.#worker = new Worker(url, { type: "module", name: "mobpack" });
-    this.closed.then(() => URL.revokeObjectURL(url));
+    const own = ["worker.js", "python.js"].map((name) => new URL(name, import.meta.url).href);
+    const scripts = [...own, `${files.pyodide}pyodide.js`, `${files.pyodide}pyodide.asm.js`];
+    this.#worker = site.startWorker(window, "mobpack", scripts);
     this.#worker.onmessage = ({ data }) => this.#receive(data);
     this.#worker.onerror = (event) =>
       this.#die(
@@ -50,8 +43,8 @@ export class Channel {
 
   /** @param {import("./download.js").Download} download */
   boot(download) {
-    const urls = Object.entries(files.bundles).map(([name, path]) => [name, siteUrl(path)]);
-    const boot = { ...download, abi: files.abi, bundles: Object.fromEntries(urls), lock: this.#lock };
+    const urls = Object.entries(files.bundles).map(([name, path]) => [name, site.siteUrl(path)]);
+    const boot = { ...download, abi: files.abi, bundles: Object.fromEntries(urls), held: site.held, lock: this.#lock };
     this.#worker.postMessage({ boot }, [download.stdlib, download.startup]);
   }
 
@@ -114,7 +107,7 @@ export class Channel {
       case "died":
         return this.#die(text);
       case "frame":
-        return import(text).then((frame) => frame.open(order, this.ended), (error) => this.#die(error.message));
+        return import(text).then((frame) => frame.open(order, this.ended, site), (error) => this.#die(error.message));
       case "abort":
         return this.#serving.get(id)?.abort();
       default:

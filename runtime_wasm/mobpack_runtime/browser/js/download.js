@@ -2,13 +2,11 @@
 
 import { failure } from "./errors.js";
 import files from "./files.js";
+import { get, held, siteUrl } from "./site.js";
 
 const ROOM_FACTOR = 10;
 
 /** @typedef {{module: WebAssembly.Module, stdlib: ArrayBuffer, startup: ArrayBuffer}} Download */
-
-/** @param {string} path relative to the site's root */
-export const siteUrl = (path) => new URL(`../../${path}`, import.meta.url).href;
 
 /**
  * `keep` stores the files for the next visit. The browser's own cache holds them compressed, and
@@ -35,7 +33,7 @@ export async function download(onProgress, signal) {
 
   /** @type {<T>(path: string, use: (response: Response) => Promise<T>) => Promise<T>} */
   async function load(path, use) {
-    let response = await caches.match(siteUrl(path), { cacheName }).catch(() => undefined);
+    let response = await (held ? get(path) : caches.match(siteUrl(path), { cacheName }).catch(() => undefined));
     if (!response) {
       response = await get(path, { signal });
       fresh.set(path, response.clone());
@@ -64,15 +62,6 @@ export async function download(onProgress, signal) {
     load(paths[2], (response) => response.arrayBuffer()),
   ]);
   return { files: { module, stdlib, startup }, keep };
-}
-
-/** @type {(path: string, init: RequestInit) => Promise<Response>} */
-export async function get(path, init) {
-  const url = siteUrl(path);
-  const response = await fetch(url, init).catch(() => null);
-  if (response?.ok) return response;
-  const cause = response ? `HTTP ${response.status}` : "no answer";
-  throw failure("download_failed", `cannot download ${url} (${cause}). Reload to try again`);
 }
 
 /** @param {Response} response */

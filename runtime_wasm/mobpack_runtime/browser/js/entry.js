@@ -2,6 +2,6 @@
 
 /** @type {typeof import("./mobpack.js").loadMob} */
 export async function loadMob(options) {
-  const site = await (await fetch(new URL("site.json", import.meta.url), { cache: "no-cache" })).json();
+  const site = await (await fetch(import.meta.resolve("./site.json"), { cache: "no-cache" })).json();
   return (await import(new URL(site.runtime, import.meta.url).href)).loadMob(options);
 }

@@ -1,10 +1,11 @@
 // `loadMob`: starts the downloads, the worker and the pack's check side by side.
 
 import { Channel } from "./channel.js";
-import { download, get, siteUrl } from "./download.js";
+import { download } from "./download.js";
 import { failure } from "./errors.js";
 import { parse } from "./json.js";
 import { Mob, packArgument } from "./mob.js";
+import { get, siteUrl, sourceOf } from "./site.js";
 
 const DOWNLOAD_SHARE = 0.8;
 
@@ -39,12 +40,12 @@ export async function loadMob(options = {}) {
       .then((response) => response.text())
       .then(parse);
     const opening = reading.then(
-      (site) => {
+      async (site) => {
         // Into the browser's cache, where the import that needs them will find them.
         for (const path of site.prefetch) get(path, {}).then((found) => found.blob(), () => {});
         const described = tools.map(({ run, ...description }) => description);
         const params = { site, root: siteUrl(""), own: !pack, store: store || null, tools: described };
-        const source = packArgument(pack ?? siteUrl(site.pack));
+        const source = packArgument(pack ?? (await sourceOf(site.pack)));
         return channel.call("site/open", { ...params, url: source.url }, source);
       },
     );

@@ -1,17 +1,15 @@
 // The worker: boots Python, then carries frames between it and the page.
 
-import { startPython } from "./python.js";
-
-/** @param {string} folder Pyodide's */
-export function serve(folder) {
+/**
+ * @param {typeof import("./python.js")} runtime
+ * @param {{loadPyodide: (options: object) => Promise<any>}} loader
+ * @param {{default: unknown}} interpreter
+ */
+export function serve({ startPython }, loader, interpreter) {
   /** @type {(error: any) => void} */
   const die = (error) => postMessage({ kind: "died", text: String(error?.message ?? error) });
   /** @type {PromiseWithResolvers<Awaited<ReturnType<typeof startPython>>>} */
   const { promise: python, resolve: started } = Promise.withResolvers();
-
-  // Chromium keeps no compiled code for what a worker imports statically.
-  const scripts = Promise.all([import(`${folder}pyodide.js`), import(`${folder}pyodide.asm.js`)]);
-  scripts.catch((error) => die(`${error.message}; check that the site was copied whole`));
 
   // The browser readies its storage while Python starts. A refusal is reported from there.
   (async () => indexedDB.databases())().catch(() => {});
@@ -22,8 +20,7 @@ export function serve(folder) {
       navigator.locks
         .request(data.boot.lock, () => new Promise(() => postMessage({ kind: "locked" })))
         .catch(() => {}); // refused along with storage, which is reported
-      const [loader, interpreter] = await scripts;
-      boot(data.boot, loader.loadPyodide, interpreter.default, die).then(started, die);
+      boot(data.boot, startPython, loader.loadPyodide, interpreter.default, die).then(started, die);
       python.then(() => postMessage({ kind: "booted" }));
       return;
     }
@@ -35,14 +32,16 @@ export function serve(folder) {
 }
 
 /**
- * @param {import("./download.js").Download & {abi: string, bundles: Record<string, string>}} files
+ * @param {import("./download.js").Download & {abi: string, bundles: Record<string, string>, held?: Map<string, Blob>}} files
+ * @param {typeof import("./python.js").startPython} startPython
  * @param {(options: object) => Promise<any>} loadPyodide
  * @param {unknown} createPyodideModule
  * @param {(error: unknown) => void} die
  */
-async function boot(files, loadPyodide, createPyodideModule, die) {
+async function boot(files, startPython, loadPyodide, createPyodideModule, die) {
   // Pyodide cannot be handed files that are here already, so answer its two requests for them.
-  const [realFetch, realInstantiate] = [fetch, WebAssembly.instantiateStreaming];
+  const realFetch = files.held ? fetchFrom(files.held, fetch) : fetch;
+  const realInstantiate = WebAssembly.instantiateStreaming;
   const indexURL = "mobpack://pyodide/";
   globalThis.fetch = async (url, init) =>
     String(url).startsWith(indexURL) ? new Response(files.stdlib) : realFetch(url, init);
@@ -57,13 +56,24 @@ async function boot(files, loadPyodide, createPyodideModule, die) {
       pyodideOptions: { indexURL, createPyodideModule },
       abi: files.abi,
       startup: new Uint8Array(files.startup),
-      fetchBundle: (name) => fetchNow(files.bundles[name]),
+      fetchBundle: (name) => (files.held ? readNow(name, files.held.get(files.bundles[name])) : fetchNow(files.bundles[name])),
       post: (kind, id, text, blob) => postMessage({ kind, id, text, blob }),
       onFatal: die,
     });
   } finally {
     [globalThis.fetch, WebAssembly.instantiateStreaming] = [realFetch, realInstantiate];
   }
+}
+
+/** @type {(held: Map<string, Blob>, network: typeof fetch) => typeof fetch} */
+function fetchFrom(held, network) {
+  return async (url, init) => (held.has(String(url)) ? new Response(held.get(String(url))) : network(url, init));
+}
+
+/** @type {(name: string, bundle?: Blob) => Uint8Array} */
+function readNow(name, bundle) {
+  if (!bundle) throw new Error(`its own team needs no "${name}" bundle. Build a page for this pack`);
+  return new Uint8Array(new (/** @type {any} */ (globalThis).FileReaderSync)().readAsArrayBuffer(bundle));
 }
 
 /** An import cannot wait for a promise. @param {string} url */

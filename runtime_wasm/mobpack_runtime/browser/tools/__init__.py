@@ -19,11 +19,6 @@ from mobpack_runtime.tools.python.feature import pack_of, server_arguments
 from mobpack_runtime.tools.python.pages import check_fits_a_page, dependencies_key
 from mobpack_runtime.tools.python.runners import Inputs, Runner, Scope
 
-_SOURCE = """
-import {{ loadPyodide }} from {};
-import createModule from {};
-import {{ serve }} from {};
-serve(loadPyodide, createModule);"""
 _FETCH_FAILED = re.compile("Failed to fetch|NetworkError|Load failed|Failed to load")
 
 
@@ -69,19 +64,16 @@ class Workers:
         """For `frame.js`."""
         pyodide = self._root + self._site.pyodide
         folder = self._root + self._site.folder
-        scripts = f"{pyodide}pyodide.js", f"{pyodide}pyodide.asm.js", f"{folder}worker.js"
-        sources = [url.replace(";", "%3B").replace(",", "%2C") for url in scripts]
         hosts = [origin for host in sorted(scope.network) for origin in origins_of(host)]
         rules = {
             "default-src": ["'none'"],
-            "script-src": ["'wasm-unsafe-eval'", *sources],
-            "worker-src": ["blob:", *sources],
+            "worker-src": ["blob:"],
             "connect-src": hosts or ["'none'"],
         }
         own = f"{pyodide}pyodide.asm.wasm", f"{folder}python_stdlib.zip", f"{folder}zones.zip"
         wheels = self._site.packages.values()
         return {
-            "source": _SOURCE.format(*(msgspec.json.encode(url).decode() for url in scripts)),
+            "scripts": [f"{folder}worker.js", f"{pyodide}pyodide.js", f"{pyodide}pyodide.asm.js"],
             "policy": "; ".join(" ".join([name, *allowed]) for name, allowed in rules.items()),
             "downloads": dict.fromkeys(own, "")
             | {self._root + wheel["file_name"]: wheel["sha256"] for wheel in wheels},

@@ -5,8 +5,8 @@
 
 /**
  * @typedef {object} Order
- * @property {string} source of the worker
- * @property {string} policy
+ * @property {string[]} scripts the worker's own, and those that it is handed
+ * @property {string} policy without a rule for scripts
  * @property {Record<string, string>} downloads the SHA-256 of each URL, or ""
  * @property {MessagePort} port to the runtime, which sends null to end the worker
  */
@@ -14,24 +14,25 @@
 /**
  * @param {Order} order
  * @param {AbortSignal} ended with the runtime
+ * @param {typeof import("../js/site.js")} site
  */
-export async function open({ source, policy, downloads, port }, ended) {
+export async function open({ scripts, policy, downloads, port }, ended, site) {
+  // A policy cannot name one blob.
+  const sources = site.held ? ["blob:"] : scripts.map((url) => url.replace(/[;,]/g, encodeURIComponent));
   const frame = document.createElement("iframe");
   frame.style.display = "none";
   document.documentElement.append(frame);
   const inside = /** @type {Window & typeof globalThis} */ (frame.contentWindow);
   const meta = inside.document.createElement("meta");
   meta.httpEquiv = "Content-Security-Policy";
-  meta.content = policy;
+  meta.content = `${policy}; script-src 'wasm-unsafe-eval' ${sources.join(" ")}`;
   inside.document.head.append(meta);
 
-  const url = inside.URL.createObjectURL(new inside.Blob([source], { type: "text/javascript" }));
-  const worker = new inside.Worker(url, { type: "module", name: "mobpack tools" });
+  const worker = site.startWorker(inside, "mobpack tools", scripts);
   const close = () => {
     ended.removeEventListener("abort", close);
     worker.terminate();
     port.close();
-    URL.revokeObjectURL(url);
     frame.remove();
   };
   if (ended.aborted) return close();
@@ -42,7 +43,8 @@ export async function open({ source, policy, downloads, port }, ended) {
     event.preventDefault();
     port.postMessage({ died: "it did not start. If the site was updated, reload the page" });
   };
-  const handedOver = Promise.all(Object.entries(downloads).map(download)).then((files) =>
+  const fetching = Object.entries(downloads).map(async ([url, sha256]) => checked(url, await site.get(url), sha256));
+  const handedOver = Promise.all(fetching).then((files) =>
     worker.postMessage(new Map(files), files.map(([, bytes]) => bytes)),
   );
   handedOver.catch((error) => port.postMessage({ died: error.message }));
@@ -50,10 +52,8 @@ export async function open({ source, policy, downloads, port }, ended) {
     data === null ? close() : handedOver.then(() => worker.postMessage(data), () => {});
 }
 
-/** @type {(file: [string, string]) => Promise<[string, ArrayBuffer]>} */
-async function download([url, sha256]) {
-  const response = await fetch(url);
-  if (!response.ok) throw new Error(`${url} gave HTTP ${response.status}`);
+/** @type {(url: string, response: Response, sha256: string) => Promise<[string, ArrayBuffer]>} */
+async function checked(url, response, sha256) {
   const bytes = await response.arrayBuffer();
   if (sha256) {
     const digest = new Uint8Array(await crypto.subtle.digest("SHA-256", bytes));

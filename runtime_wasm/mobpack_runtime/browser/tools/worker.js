@@ -19,10 +19,10 @@ const WITHHELD = [
  */
 
 /**
- * @param {(options: object) => Promise<any>} loadPyodide
- * @param {unknown} createPyodideModule
+ * @param {{loadPyodide: (options: object) => Promise<any>}} loader
+ * @param {{default: unknown}} interpreter
  */
-export function serve(loadPyodide, createPyodideModule) {
+export function serve({ loadPyodide }, { default: createPyodideModule }) {
   for (const owner of [globalThis, navigator]) {
     for (let link = owner; link; link = Object.getPrototypeOf(link)) {
       for (const name of WITHHELD) Reflect.deleteProperty(link, name);
