@@ -39,8 +39,16 @@ APIS = {
         ("x-api-key", KEYS["anthropic"]),
         [
             {"type": "message_start", "message": {"usage": {"input_tokens": 1}}},
-            {"type": "content_block_start", "index": 0, "content_block": {"type": "text", "text": ""}},
-            {"type": "content_block_delta", "index": 0, "delta": {"type": "text_delta", "text": ANSWER}},
+            {
+                "type": "content_block_start",
+                "index": 0,
+                "content_block": {"type": "text", "text": ""},
+            },
+            {
+                "type": "content_block_delta",
+                "index": 0,
+                "delta": {"type": "text_delta", "text": ANSWER},
+            },
             {"type": "content_block_stop", "index": 0},
             {"type": "message_delta", "delta": {"stop_reason": "end_turn"}, "usage": {}},
             {"type": "message_stop"},
@@ -101,14 +109,22 @@ def test_each_api_carries_thinking_and_tool_calls(author, site, page, enter, pro
 def test_a_run_waits_for_the_proxy_to_restart(author, site, page, enter):
     """The first stop comes before any call has been answered, and the second in mid-reply."""
     release = threading.Event()
-    script = [lambda _: release.wait(60) and "Lost", Answer("Half", hang=True), "Whole"]
+
+    def never_answered(_):
+        release.wait(60)
+        return "Lost"
+
+    script = [never_answered, Answer("Half", hang=True), "Whole"]
     server = enter(ModelServer(script, cors=None))
     running = enter(ExitStack())
     link = running.enter_context(author.serve(site, "--proxy", env=server.env))
     load_mob(page, link)
-    page.evaluate("""() => {
+    page.evaluate("""async () => {
       window.heard = [];
-      window.report = mob.run({ prompt: "Hello", onEvent: ({ kind }) => heard.push(kind.delta) });
+      window.run = await mob.start({ prompt: "Hello" });
+      (async () => {
+        for await (const { kind } of run.events()) heard.push(kind.delta);
+      })();
     }""")
 
     def restart():
@@ -123,4 +139,4 @@ def test_a_run_waits_for_the_proxy_to_restart(author, site, page, enter):
     release.set()
     page.wait_for_function("() => heard.includes('Half')")
     restart()
-    assert page.evaluate("report")["result"] == "Whole"
+    assert page.evaluate("run.report")["result"] == "Whole"

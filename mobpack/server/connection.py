@@ -17,6 +17,7 @@ class ServedConnection(Connection):
     ) -> None:
         super().__init__(service.runtime, service.team, surface, scopes)
         self._service = service
+        self.served_mob = service.mob_id
 
     async def perform(self, method: Method, params: Params) -> object:
         service = self._service

@@ -28,6 +28,7 @@ class Connection:
     """`scopes` of None means the owner, who may do everything."""
 
     principal: str | None = None  # the holder of its grant
+    served_mob: str | None = None  # where that grant is kept, on a server
     expires_at_ms: int | None = None  # when its scopes run out
     definition_powers: Collection[str] = ()  # what a definition that it sends may have
 
@@ -102,6 +103,10 @@ class Connection:
             checked = msgspec.convert(params or {}, method.params)
         except msgspec.ValidationError as error:
             raise InputError(f"{name}: {error}", code="invalid_params") from None
+        if (key := getattr(checked, "idempotency_key", None)) is not None:
+            from mobpack_runtime.rpc.repeats import perform_once
+
+            return await perform_once(self, method, checked, key)
         return await self.perform(method, checked)
 
     def perform(self, method: Method, params: Params) -> Awaitable[object]:

@@ -4,11 +4,15 @@ from typing import Annotated
 
 from msgspec import Meta
 
+from mobpack_runtime.limits.runs import MAX_IDENTITY_CHARS
 from mobpack_runtime.rpc.table import Params
 
 Index = Annotated[int, Meta(ge=0, le=1 << 53)]
 
 Seconds = Annotated[float, Meta(ge=0, le=1e6)]
+
+
+IdempotencyKey = Annotated[str, Meta(min_length=1, max_length=MAX_IDENTITY_CHARS)]
 
 
 class GivenFile(Params, frozen=True):

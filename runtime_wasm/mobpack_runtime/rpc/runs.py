@@ -5,7 +5,7 @@ from typing import Any
 from mobpack_runtime.errors import MobError, RefusedError
 from mobpack_runtime.limits.runs import LimitValue
 from mobpack_runtime.rpc.connection import Connection
-from mobpack_runtime.rpc.params import GivenFile
+from mobpack_runtime.rpc.params import GivenFile, IdempotencyKey
 from mobpack_runtime.rpc.table import Params, Result, method
 from mobpack_runtime.runs.handle import RunHandle
 from mobpack_runtime.runs.reports import RunReport
@@ -21,6 +21,7 @@ class StartRun(Params, frozen=True):
     mob: str | None = None
     files: dict[str, GivenFile | list[GivenFile]] = {}
     subscribe: bool = False  # open a stream before the first event, so that no delta is missed
+    idempotency_key: IdempotencyKey | None = None
 
 
 class OfRun(Params, frozen=True):
@@ -68,8 +69,19 @@ async def run_start(c: Connection, p: StartRun) -> RunTakenUp:
         from mobpack_runtime.rpc.files import sources_of
 
         files = {name: sources_of(c, given) for name, given in p.files.items()}
+    receipt = None
+    if p.idempotency_key is not None:
+        from mobpack_runtime.rpc.repeats import receipt_of
+
+        receipt = receipt_of(c, p)
     request = RunRequest(
-        flow=p.flow, prompt=p.prompt, params=p.params, model=p.model, mob=p.mob, files=files
+        flow=p.flow,
+        prompt=p.prompt,
+        params=p.params,
+        model=p.model,
+        mob=p.mob,
+        files=files,
+        receipt=receipt,
     )
     return _taken_up(c, await c.runtime.runs.start(team, request, subscribe=p.subscribe))
 

@@ -28,13 +28,17 @@ class EventBatch(Result):
 @method("stream/open", "subscribe_events", RPC_ONLY, guests=True)
 async def stream_open(c: Connection, p: OpenStream) -> StreamOpened:
     """Subscribe to a mob's events, from a cursor or from now."""
-    stream = await c.runtime.subscribe(p.mob_id, p.after)
+    return StreamOpened(await open_stream(c, p.mob_id, p.after))
+
+
+async def open_stream(c: Connection, mob_id: str, after: int | None) -> str:
+    stream = await c.runtime.subscribe(mob_id, after)
     try:
         c.check_stream_room()  # only here, as other streams may have opened meanwhile
     except MobpackError:
         stream.close()
         raise
-    return StreamOpened(c.add_stream(stream))
+    return c.add_stream(stream)
 
 
 @method("stream/next", "subscribe_events", RPC_ONLY, waits=True, guests=True)

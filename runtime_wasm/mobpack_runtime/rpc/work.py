@@ -5,12 +5,23 @@ from typing import Any, Literal
 from mobpack_runtime.engine.approvals import Approval
 from mobpack_runtime.engine.member_specs import WorkResult
 from mobpack_runtime.engine.questions import Question
+from mobpack_runtime.errors import InputError
 from mobpack_runtime.limits.runs import MAX_PAGE
 from mobpack_runtime.messages import Block, Image, Text
 from mobpack_runtime.mob import waiting
 from mobpack_runtime.rpc.connection import Connection
-from mobpack_runtime.rpc.params import Fenced, GivenFile, Index, OfMember, OfMob, Seconds
+from mobpack_runtime.rpc.params import (
+    Fenced,
+    GivenFile,
+    IdempotencyKey,
+    Index,
+    OfMember,
+    OfMob,
+    Seconds,
+)
 from mobpack_runtime.rpc.table import OPERATORS, RPC_ONLY, Done, Result, method
+
+KEYED_WORK = "idempotent:"  # begins each ref that is derived from a caller's key
 
 
 class Send(OfMember, frozen=True):
@@ -20,6 +31,7 @@ class Send(OfMember, frozen=True):
     work_ref: str | None = None
     fence_token: int | None = None
     files: list[GivenFile] = []
+    idempotency_key: IdempotencyKey | None = None
 
 
 class OfWork(OfMob, frozen=True):
@@ -83,6 +95,13 @@ class ApprovalList(Result):
 )
 async def send(c: Connection, p: Send) -> WorkSent:
     """Give a member work."""
+    work_ref = p.work_ref
+    if p.idempotency_key is not None:
+        from mobpack_runtime.rpc.repeats import work_ref_of
+
+        work_ref = work_ref_of(c, p)
+    elif work_ref and work_ref.startswith(KEYED_WORK):
+        raise InputError(f"a work_ref does not start {KEYED_WORK!r}", code="invalid_params")
     files = []
     if p.files:
         from mobpack_runtime.rpc.files import sources_of
@@ -93,7 +112,7 @@ async def send(c: Connection, p: Send) -> WorkSent:
         p.content,
         handling_mode=p.handling_mode,
         origin=p.origin,
-        work_ref=p.work_ref,
+        work_ref=work_ref,
         fence_token=p.fence_token,
         files=files,
     )

@@ -55,7 +55,14 @@ class MobRuns(Feature):
 
     # Starting
 
-    async def begin(self, plan: RunPlan, model: str | None = None, parent_budget: str = "") -> str:
+    async def begin(
+        self,
+        plan: RunPlan,
+        model: str | None = None,
+        parent_budget: str = "",
+        *,
+        run_id: str | None = None,
+    ) -> str:
         """Spawn the members that the plan lacks, and start the run. Return its id."""
         mob = self._mob
         model = model or mob.state.model or mob.setup.options.model
@@ -68,7 +75,7 @@ class MobRuns(Feature):
         await self._staff(plan, model, check_models=not parent_budget)
         lead = None if plan.lead_role is None else self._lead(plan.lead_role)
         start = ev.FlowStarted(
-            run_id=new_id(),
+            run_id=run_id or new_id(),
             flow_id=plan.flow_id,
             params=plan.params,
             lead=lead.spawn.agent_identity if lead else None,

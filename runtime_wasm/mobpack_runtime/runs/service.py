@@ -47,6 +47,17 @@ if TYPE_CHECKING:
 _FINAL_EVENTS = ("flow_completed", "flow_failed", "flow_canceled")
 
 
+class Receipt(Struct, frozen=True):
+    """By which a request that is sent again finds its run."""
+
+    run_id: str
+    digest: bytes  # of the caller and the request
+
+
+def receipt_key(mob_id: str, run_id: str) -> str:
+    return f"{mob_prefix(mob_id)}receipt/{run_id}"
+
+
 class RunRequest(Struct, frozen=True, kw_only=True):
     flow: str | None = None
     prompt: str | None = None
@@ -55,6 +66,7 @@ class RunRequest(Struct, frozen=True, kw_only=True):
     mob: str | None = None  # a mob to keep; by default the run gets fresh members
     hosts: Sequence[str] = ()  # its new members are spread over these
     files: "FileInputs | None" = None  # by the input's name
+    receipt: Receipt | None = None
 
 
 class RunService:
@@ -70,8 +82,7 @@ class RunService:
         """Nothing is stored for a run that cannot start. Its events begin with its first."""
         async with self._prepared(team, request) as (mob, plan):
             with _subscribed(mob, wanted=subscribe) as events:
-                run_id = await MobRuns.of(mob.context).begin(plan, request.model)
-                await mob.log.journal.sync()
+                run_id = await _begin(mob, plan, request)
         return RunHandle(mob.context, run_id, events)
 
     async def store(self, team: Team, request: RunRequest) -> RunReport:
@@ -79,8 +90,7 @@ class RunService:
         async with self._prepared(team, request) as (mob, plan):
             await mob.lanes.suspend()
             try:
-                run_id = await MobRuns.of(mob.context).begin(plan, request.model)
-                await mob.log.journal.sync()
+                run_id = await _begin(mob, plan, request)
             finally:
                 await mob.close()
         return await self.get(run_id)
@@ -300,6 +310,16 @@ class RunService:
             while batch := await changes.next_batch():
                 if any(event["cursor"] for event in batch):
                     return
+
+
+async def _begin(mob: LiveMob, plan: RunPlan, request: RunRequest) -> str:
+    receipt = request.receipt
+    runs = MobRuns.of(mob.context)
+    run_id = await runs.begin(plan, request.model, run_id=receipt.run_id if receipt else None)
+    if receipt is not None:  # in the commit that starts the run
+        mob.log.journal.put(receipt_key(mob.id, run_id), receipt.digest)
+    await mob.log.journal.sync()
+    return run_id
 
 
 @contextmanager

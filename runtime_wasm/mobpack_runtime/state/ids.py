@@ -8,13 +8,15 @@ import re
 
 from mobpack_runtime.errors import InputError
 
+ID_CHARS = 12
+
 _CHILD_MARK = "+"
 _MOB_NAME = re.compile(r"\w[\w.-]{0,63}")
 _MADE_UP_ID = re.compile("[0-9a-f]{12}")
 
 
 def new_id() -> str:
-    return os.urandom(6).hex()
+    return os.urandom(ID_CHARS // 2).hex()
 
 
 def id_for(name: str | None) -> str:
