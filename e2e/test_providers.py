@@ -139,4 +139,4 @@ def test_a_run_waits_for_the_proxy_to_restart(author, site, page, enter):
     release.set()
     page.wait_for_function("() => heard.includes('Half')")
     restart()
-    assert page.evaluate("run.report")["result"] == "Whole"
+    assert page.evaluate("run.wait()")["result"] == "Whole"

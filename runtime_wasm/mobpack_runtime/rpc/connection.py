@@ -1,7 +1,9 @@
 """One client's view of the table: its authority and its streams."""
 
+import asyncio
 from collections.abc import Awaitable, Collection
 from typing import Any
+from weakref import WeakValueDictionary
 
 import msgspec
 
@@ -14,6 +16,9 @@ from mobpack_runtime.rpc.table import Method, Params, Scope, Surface, find_metho
 from mobpack_runtime.state.feed import Subscription
 from mobpack_runtime.state.ids import new_id
 from mobpack_runtime.team import Team
+
+
+_KEYS_IN_USE: WeakValueDictionary[tuple[Runtime, str | None, str], asyncio.Lock] = WeakValueDictionary()
 
 
 class ScopeDeniedError(RefusedError):
@@ -103,11 +108,12 @@ class Connection:
             checked = msgspec.convert(params or {}, method.params)
         except msgspec.ValidationError as error:
             raise InputError(f"{name}: {error}", code="invalid_params") from None
-        if (key := getattr(checked, "idempotency_key", None)) is not None:
-            from mobpack_runtime.rpc.repeats import perform_once
-
-            return await perform_once(self, method, checked, key)
-        return await self.perform(method, checked)
+        key = getattr(checked, "idempotency_key", None)
+        if key is None or method.earlier_answer is None:
+            return await self.perform(method, checked)
+        # Before any check of limits, which the first sending may have used up.
+        async with _KEYS_IN_USE.setdefault((self.runtime, self.principal, key), asyncio.Lock()):
+            return await method.earlier_answer(self, checked) or await self.perform(method, checked)
 
     def perform(self, method: Method, params: Params) -> Awaitable[object]:
         """A host that narrows what its clients reach overrides this."""

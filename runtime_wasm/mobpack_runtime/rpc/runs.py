@@ -2,6 +2,8 @@
 
 from typing import Any
 
+from msgspec import structs
+
 from mobpack_runtime.errors import MobError, RefusedError
 from mobpack_runtime.limits.runs import LimitValue
 from mobpack_runtime.rpc.connection import Connection
@@ -9,7 +11,7 @@ from mobpack_runtime.rpc.params import GivenFile, IdempotencyKey
 from mobpack_runtime.rpc.table import Params, Result, method
 from mobpack_runtime.runs.handle import RunHandle
 from mobpack_runtime.runs.reports import RunReport
-from mobpack_runtime.runs.service import RunRequest
+from mobpack_runtime.runs.service import Receipt, RunRequest
 from mobpack_runtime.state.summaries import RunSummary
 
 
@@ -51,11 +53,29 @@ class RunList(Result):
     runs: list[RunSummary]
 
 
+def _receipt(c: Connection, p: StartRun) -> Receipt:
+    from mobpack_runtime.rpc.repeats import receipt_of
+
+    return receipt_of(c, p.idempotency_key or "", structs.replace(p, subscribe=False))
+
+
+async def _started_before(c: Connection, p: StartRun) -> RunTakenUp | None:
+    from mobpack_runtime.rpc.repeats import run_with
+    from mobpack_runtime.rpc.streams import open_stream
+
+    run = await run_with(c, _receipt(c, p))
+    if run is None:
+        return None
+    stream_id = await open_stream(c, run.mob_id, run.first_cursor - 1) if p.subscribe else None
+    return RunTakenUp(run_id=run.run_id, mob_id=run.mob_id, stream_id=stream_id)
+
+
 @method(
     "run/start",
     "send_command",
     acts_on="new_run",
     rest="POST /v1/runs",
+    earlier_answer=_started_before,
     guests=True,
     gives_work=True,
 )
@@ -69,11 +89,7 @@ async def run_start(c: Connection, p: StartRun) -> RunTakenUp:
         from mobpack_runtime.rpc.files import sources_of
 
         files = {name: sources_of(c, given) for name, given in p.files.items()}
-    receipt = None
-    if p.idempotency_key is not None:
-        from mobpack_runtime.rpc.repeats import receipt_of
-
-        receipt = receipt_of(c, p)
+    receipt = None if p.idempotency_key is None else _receipt(c, p)
     request = RunRequest(
         flow=p.flow,
         prompt=p.prompt,

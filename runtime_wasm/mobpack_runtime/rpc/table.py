@@ -54,6 +54,7 @@ class Method(Struct, frozen=True, kw_only=True):
     acts_on: Subject
     rest: str | None  # a verb and a path, as in "GET /v1/runs/{run_id}"
     is_mcp_tool: bool
+    earlier_answer: Handler | None  # to a call with the same `idempotency_key`, if there was one
     gives_work: bool  # it sets members going, so a grant's budget must have room for it
     waits: bool  # it does little but wait, so it may be dropped when its caller has gone
     awaits_work: bool  # a server that is stopping gives it time to answer
@@ -92,6 +93,7 @@ def method(
     acts_on: Subject | None = None,
     rest: str | None = None,
     mcp: bool = False,
+    earlier_answer: Handler | None = None,
     guests: bool = False,
     gives_work: bool = False,
     waits: bool = False,
@@ -116,6 +118,7 @@ def method(
             acts_on=acts_on or _subject_of(params),
             rest=rest,
             is_mcp_tool=mcp,
+            earlier_answer=earlier_answer,
             gives_work=gives_work,
             waits=waits or awaits_work,
             awaits_work=awaits_work,

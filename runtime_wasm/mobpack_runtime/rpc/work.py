@@ -21,7 +21,7 @@ from mobpack_runtime.rpc.params import (
 )
 from mobpack_runtime.rpc.table import OPERATORS, RPC_ONLY, Done, Result, method
 
-KEYED_WORK = "idempotent:"  # begins each ref that is derived from a caller's key
+_KEYED_WORK = "idempotent:"  # begins each ref that is derived from a caller's key
 
 
 class Send(OfMember, frozen=True):
@@ -85,23 +85,35 @@ class ApprovalList(Result):
     approvals: list[Approval]
 
 
+def _keyed_ref(c: Connection, p: Send) -> str:
+    from mobpack_runtime.rpc.repeats import private_digest
+
+    if p.work_ref is not None:
+        raise InputError("give a work_ref or an idempotency_key, not both", code="invalid_params")
+    return _KEYED_WORK + private_digest(c, p)[:32]
+
+
+async def _sent_before(c: Connection, p: Send) -> WorkSent | None:
+    from mobpack_runtime.rpc.repeats import has_work
+
+    work_ref = _keyed_ref(c, p)
+    return WorkSent(work_ref) if await has_work(c, p.mob_id, work_ref) else None
+
+
 @method(
     "mob/send",
     "send_command",
     rest="POST /v1/mobs/{mob_id}/members/{identity}/send",
     mcp=True,
+    earlier_answer=_sent_before,
     guests=True,
     gives_work=True,
 )
 async def send(c: Connection, p: Send) -> WorkSent:
     """Give a member work."""
-    work_ref = p.work_ref
-    if p.idempotency_key is not None:
-        from mobpack_runtime.rpc.repeats import work_ref_of
-
-        work_ref = work_ref_of(c, p)
-    elif work_ref and work_ref.startswith(KEYED_WORK):
-        raise InputError(f"a work_ref does not start {KEYED_WORK!r}", code="invalid_params")
+    work_ref = p.work_ref if p.idempotency_key is None else _keyed_ref(c, p)
+    if p.work_ref and p.work_ref.startswith(_KEYED_WORK):
+        raise InputError(f"a work_ref does not start {_KEYED_WORK!r}", code="invalid_params")
     files = []
     if p.files:
         from mobpack_runtime.rpc.files import sources_of

@@ -480,7 +480,7 @@ export interface Methods {
   };
   /** Give a member work. */
   "mob/send": {
-    params: { mob_id: string; identity: string; content: string | (Text | Image)[]; handling_mode?: "queue" | "steer"; origin?: "external" | "internal"; work_ref?: string | null; fence_token?: number | null; files?: GivenFile[] };
+    params: { mob_id: string; identity: string; content: string | (Text | Image)[]; handling_mode?: "queue" | "steer"; origin?: "external" | "internal"; work_ref?: string | null; fence_token?: number | null; files?: GivenFile[]; idempotency_key?: string | null };
     result: WorkSent;
   };
   /** Add a member. */
@@ -605,7 +605,7 @@ export interface Methods {
   };
   /** Start a run, with fresh members unless it names a mob. */
   "run/start": {
-    params: { flow?: string | null; prompt?: string | null; params?: Record<string, any> | null; model?: string | null; mob?: string | null; files?: Record<string, GivenFile | GivenFile[]>; subscribe?: boolean };
+    params: { flow?: string | null; prompt?: string | null; params?: Record<string, any> | null; model?: string | null; mob?: string | null; files?: Record<string, GivenFile | GivenFile[]>; subscribe?: boolean; idempotency_key?: string | null };
     result: RunTakenUp;
   };
   /** The report once the run has ended. An interrupted run is resumed. */
