@@ -17,8 +17,9 @@ from mobpack_runtime.state.feed import Subscription
 from mobpack_runtime.state.ids import new_id
 from mobpack_runtime.team import Team
 
-
-_KEYS_IN_USE: WeakValueDictionary[tuple[Runtime, str | None, str], asyncio.Lock] = WeakValueDictionary()
+_KEYS_IN_USE: WeakValueDictionary[tuple[Runtime, str | None, str], asyncio.Lock] = (
+    WeakValueDictionary()
+)
 
 
 class ScopeDeniedError(RefusedError):
