@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Mapping, Sequence
+from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 
@@ -99,7 +100,7 @@ def save_case(
         files=keep_files(path, files or {}),
         limits=limits or Limits(),
         expect=expect,
-        recording=structs.replace(recording, team=report.name),
+        recording=structs.replace(recording, team=report.name, made_with=version("mobpack")),
     )
     if old is not None:
         case.description = old.description

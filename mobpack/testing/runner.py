@@ -3,6 +3,7 @@
 import os
 from collections import Counter
 from collections.abc import Collection, Iterator, Sequence
+from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 
@@ -30,13 +31,22 @@ class CaseResult(Struct):
     path: str
     failures: list[str]  # expectations that were not met
     drifts: list[Drift]
+    recorded_with: str = ""  # a version of mobpack, if it is not this one
 
     def problems(self) -> list[str]:
         """Failures, then drifts. A change that many calls share is shown once."""
         members: dict[str, dict[str, None]] = {}
         for drift in self.drifts:
             members.setdefault(drift.diff, {})[drift.member] = None
-        return self.failures + [str(Drift(_some(names), diff)) for diff, names in members.items()]
+        drifts = [str(Drift(_some(names), diff)) for diff, names in members.items()]
+        if drifts and self.recorded_with:
+            upgrade = (
+                f"this case was recorded with mobpack {self.recorded_with}, and versions differ in "
+                "what a model is told, such as a search's hits; if you have not changed the team, "
+                "that is the cause, so record it again"
+            )
+            drifts.insert(0, upgrade)
+        return self.failures + drifts
 
     def assert_passed(self) -> None:
         """Raises AssertionError on a failure or a drift."""
@@ -86,7 +96,13 @@ async def run_case_async(
     ]
     unasked = Counter(exchange.member for exchange in replay.unused)
     drifts = [Drift(name, f"recorded calls not made: {n}") for name, n in unasked.items()]
-    return CaseResult(os.fspath(path), failures, replay.drifts + drifts)
+    made_with = case.recording.made_with
+    return CaseResult(
+        path=os.fspath(path),
+        failures=failures,
+        drifts=replay.drifts + drifts,
+        recorded_with="" if made_with == version("mobpack") else made_with,
+    )
 
 
 run_case = plain_form(run_case_async)

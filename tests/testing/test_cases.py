@@ -71,6 +71,7 @@ def test_a_changed_prompt_fails_with_a_diff_unless_drift_is_allowed(team, case):
     done = invoke(team)
     assert done.exit_code == 1
     assert done.output.count("-Investigate: Errors doubled\n      +Look into: Errors doubled") == 1
+    assert "recorded with" not in done.output
     allowed = invoke(team, "--allow-drift", "--json")
     assert allowed.exit_code == 0 and len(json.loads(allowed.stdout)["cases"][0]["drifts"]) == 3
 

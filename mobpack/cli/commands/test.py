@@ -5,6 +5,7 @@ from pathlib import Path
 from textwrap import indent
 
 import click
+from msgspec import structs
 
 from mobpack.api.forms import wait_for
 from mobpack.api.mobs import open_team
@@ -64,10 +65,7 @@ def test_command(
     results = wait_for(run_all())
     failed = sum(not passed(result) for result in results)
     if as_json:
-        listed = [
-            {"path": r.path, "passed": passed(r), "failures": r.failures, "drifts": r.drifts}
-            for r in results
-        ]
+        listed = [{**structs.asdict(result), "passed": passed(result)} for result in results]
         print_json({"passed": len(results) - failed, "failed": failed, "cases": listed})
     else:
         say(f"{len(results) - failed} passed, {failed} failed")

@@ -69,6 +69,7 @@ class Recording(Struct, kw_only=True):
     prompts: list[str] = []
     answers: list[RecordedAnswer] = []  # that a person gave
     team: str = ""  # its name, if that was known
+    made_with: str = "0.1.0"  # the version of mobpack, which that one did not write down
 
     def __post_init__(self) -> None:
         if any(max(e.system, e.contract) >= len(self.prompts) for e in self.exchanges):
