@@ -19,17 +19,23 @@ from mobpack.server.guard import JSON, Guard, client_of, read_body, refusal
 from mobpack.server.service import Service
 from mobpack_runtime.errors import InputError, MobpackError
 from mobpack_runtime.jsonrpc import answer_frame
+from mobpack_runtime.state.ids import new_id
 from mobpack_runtime.store.journal import encode
 
 
 def make_app(
     service: Service, clients: Clients, console: Console, hosts: Collection[str]
 ) -> ASGIApp:
+    # By which an open console learns that the pack or its settings may have changed.
+    this_start = {"Mobpack-Start": new_id()}
+
     async def rpc(request: Request) -> Response:
         client = client_of(request)
         call = partial(client.call, client.rpc, request.receive)
         answer = await answer_frame(await read_body(request), call)
-        return Response(answer, media_type=JSON) if answer else Response(status_code=204)
+        if not answer:
+            return Response(status_code=204)
+        return Response(answer, headers=this_start, media_type=JSON)
 
     async def stream(request: Request) -> Response:
         client = client_of(request)

@@ -41,3 +41,21 @@ async def test_an_assistant_gets_each_question_and_then_the_result(tmp_path, mod
         second = await answer(first, 7)
         assert (second["status"], second["questions"][0]["text"]) == ("parked", "Why 7?")
         assert (await answer(second, "Because"))["result"] == "Because"
+
+
+def test_the_list_says_which_runs_await_a_person_whether_driven_or_parked(tmp_path, model):
+    team = asking(tmp_path / "t", NUMBER)
+    cli("run", team, status=4)
+    with Served(team, "--drain", "0") as server:
+
+        def states():
+            return [(run["status"], run["awaits"]) for run in server.rpc("run/list")["runs"]]
+
+        run_id = server.rpc("run/start")["run_id"]
+        wait_until(lambda: states() == [("running", "answer"), ("parked", "answer")])
+        report = server.rpc("run/get", run_id=run_id)
+        assert report["awaits"] == "answer"
+        question_id = report["questions"][0]["question_id"]
+        server.rpc("run/answer", run_id=run_id, question_id=question_id, value=7)
+        assert server.rpc("run/wait", run_id=run_id)["awaits"] is None
+        assert states()[0] == ("completed", None)

@@ -1,6 +1,7 @@
 """Waiting for a person, which approvals and questions do in the same way."""
 
 import asyncio
+from collections.abc import Iterable
 from contextlib import suppress
 
 from mobpack_runtime.countdown import time_limit
@@ -9,6 +10,7 @@ from mobpack_runtime.engine.family import Family
 from mobpack_runtime.state.events import ApprovalRequested, QuestionAsked
 from mobpack_runtime.state.log import MobLog
 from mobpack_runtime.state.mob_state import MobState
+from mobpack_runtime.state.summaries import Awaited
 
 Asked = ApprovalRequested | QuestionAsked
 
@@ -17,6 +19,13 @@ def unanswered(state: MobState) -> list[Asked]:
     approvals = [asked for asked, decided in state.approvals.values() if decided is None]
     questions = [asked for asked, answered in state.questions.values() if answered is None]
     return [*approvals, *questions]
+
+
+def awaited_in(family: Iterable[MobLog]) -> Awaited | None:
+    kinds = {type(asked) for log in family for asked in unanswered(log.state)}
+    if ApprovalRequested in kinds:
+        return "approval"
+    return "answer" if kinds else None
 
 
 async def stored_family(log: MobLog) -> list[MobLog]:

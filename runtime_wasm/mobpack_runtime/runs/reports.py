@@ -8,7 +8,7 @@ from msgspec import structs
 
 from mobpack_runtime.engine.approvals import Approval, pending_approvals
 from mobpack_runtime.engine.budgets import BUDGET_EXHAUSTED, CANCEL_REQUESTED, CONCLUDED
-from mobpack_runtime.engine.people import stored_family
+from mobpack_runtime.engine.people import awaited_in, stored_family
 from mobpack_runtime.engine.questions import Question, pending_questions
 from mobpack_runtime.errors import InputError
 from mobpack_runtime.files import ENDED_TABLES, RunFile, outputs_in
@@ -136,8 +136,12 @@ async def report_of(log: MobLog, run_id: str) -> RunReport:
 
 
 def with_what_waits(report: RunReport, family: list[MobLog]) -> RunReport:
-    approvals = pending_approvals(family)
-    return structs.replace(report, approvals=approvals, questions=pending_questions(family))
+    return structs.replace(
+        report,
+        approvals=pending_approvals(family),
+        questions=pending_questions(family),
+        awaits=awaited_in(family),
+    )
 
 
 async def summary_in(log: MobLog, run_id: str) -> RunSummary:

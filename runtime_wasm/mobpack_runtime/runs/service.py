@@ -13,7 +13,7 @@ from msgspec import Struct, structs
 from mobpack_runtime.engine.budgets import CANCEL_REQUESTED
 from mobpack_runtime.engine.live_mob import LiveMob
 from mobpack_runtime.engine.open_mobs import OpenMobs
-from mobpack_runtime.engine.people import stored_family, unanswered
+from mobpack_runtime.engine.people import awaited_in, stored_family
 from mobpack_runtime.errors import InputError, MobError, StoreError
 from mobpack_runtime.limits.runs import MAX_PAGE, POLL_SECONDS, STORE_BUSY_SECONDS, LimitValue
 from mobpack_runtime.runs import reports
@@ -236,14 +236,15 @@ class RunService:
         return await stored_summary(self._store, run_id)
 
     async def _as_it_stands(self, run: RunSummary) -> RunSummary:
+        if run.status == "running" and (mob := self._mobs.find(run.mob_id)):
+            return structs.replace(run, awaits=awaited_in(m.log for m in mob.with_descendants()))
         if run.status != "running" or await self._mobs.is_driven(run.mob_id):
             return run
         run = await stored_summary(self._store, run.run_id)  # it may have ended just now
         if run.status != "running":
             return run
-        family = await stored_family(await self._mobs.read_log(run.mob_id))
-        is_parked = any(unanswered(log.state) for log in family)
-        return structs.replace(run, status="parked" if is_parked else "interrupted")
+        awaits = awaited_in(await stored_family(await self._mobs.read_log(run.mob_id)))
+        return structs.replace(run, status="parked" if awaits else "interrupted", awaits=awaits)
 
     async def get(self, run_id: str) -> RunReport:
         """The report so far."""

@@ -23,6 +23,8 @@ RunStatus = Literal[
     "running", "interrupted", "parked", "completed", "failed", "canceled", "damaged"
 ]
 
+Awaited = Literal["approval", "answer"]
+
 RUN_PREFIX = "run/"
 CANCEL_PREFIX = "cancel/"  # a request for the process that drives the run
 # Apart from the summary, which whoever drives the run writes anew.
@@ -50,6 +52,7 @@ class RunSummary(Struct, frozen=True):
     ended_at: str | None = None
     error: RunError | None = None
     retries: int = 0
+    awaits: Awaited | None = None  # from a person; found as the run is read, and never stored
 
 
 Summary = TypeVar("Summary", bound=RunSummary)

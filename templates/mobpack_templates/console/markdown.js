@@ -25,7 +25,12 @@ const escaped = (text) => text.replace(/[&<>"]/g, (character) => `&#${character.
 
 const marked = new Marked({
   breaks: true,
-  tokenizer: { html: () => undefined, tag: () => undefined },
+  tokenizer: {
+    html: () => undefined,
+    tag: () => undefined,
+    // One tilde means "about". `false` leaves the text to the usual rule.
+    del: (/** @type {string} */ text) => (text.startsWith("~~") ? false : undefined),
+  },
   renderer: {
     image: ({ text, href }) => escaped(`[image: ${text || href}]`),
     checkbox: ({ checked }) => (checked ? "☑ " : "☐ "),
