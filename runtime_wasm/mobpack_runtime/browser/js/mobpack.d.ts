@@ -1620,6 +1620,7 @@ export interface RunReport {
   ended_at: string | null;
   error: RunError | null;
   retries: number;
+  awaits: "approval" | "answer" | null;
   result: unknown;
   outputs: Record<string, any>;
   accounting: Accounting;
@@ -1648,6 +1649,7 @@ export interface RunSummary {
   ended_at: string | null;
   error: RunError | null;
   retries: number;
+  awaits: "approval" | "answer" | null;
 }
 
 export interface RunTakenUp {
