@@ -83,6 +83,8 @@ class Sandbox:
             memory_bytes=limits.MEMORY_BYTES,
             max_tasks=limits.MAX_TASKS,
             max_file_bytes=limits.MAX_FILE_BYTES,
+            kept_free_bytes=limits.KEPT_FREE_BYTES,
+            spare_disk_bytes=limits.SPARE_DISK_BYTES,
             watch_seconds=limits.WATCH_SECONDS,
         )
         return Launch(_python_running(_LAUNCHER), {PLAN_VARIABLE: json.dumps(plan._asdict())})

@@ -209,6 +209,18 @@ def test_memory_processes_and_files_have_limits(tmp_path, monkeypatch):
     assert unconfined(pack, *(each.replace("WAIT", "0") for each in acts)) == [None] * 3
 
 
+def test_a_tool_is_stopped_before_it_fills_the_disk(tmp_path, monkeypatch):
+    monkeypatch.setattr(limits, "KEPT_FREE_BYTES", 1 << 60)  # so every disk is nearly full
+    filling = """
+        for n in range(2_000):
+            with open(f'{n}.bin', 'wb') as file:
+                file.write(bytes(1 << 20))
+            time.sleep(0.002)
+    """
+    (stopped,) = confined(kit(tmp_path), filling)
+    assert "the disk that it writes to is nearly full" in stopped["message"]
+
+
 def test_folders_are_added_by_grant_and_a_denial_names_it(tmp_path, caplog):
     (data := tmp_path / "my data").mkdir()
     (file := data / "a").write_text("a")

@@ -88,14 +88,14 @@ def _guard(plan: Plan, keeper: socket.socket, proxy: socket.socket) -> NoReturn:
     _limit_namespace(plan)
     kernel.make_read_only("/proc")
     kernel.forbid_inspection()
+    floors = watch.disk_floors(plan)
     if (program := os.fork()) == 0:
         _or_exit(lambda: _run(plan, variables, lambda: root.restrict(rules, plan.mounts)))
 
-    temporary = [path for path, kind in plan.mounts.items() if kind == "temporary"]
     ends = [keeper.fileno(), os.pidfd_open(program)]
     while keeper.fileno() not in select.select(ends, [], [], plan.watch_seconds)[0]:
         code = _reap(program)
-        if code is None and (excess := watch.excess(plan.memory_bytes, plan.max_tasks, temporary)):
+        if code is None and (excess := watch.excess(plan, floors)):
             os.kill(-1, signal.SIGKILL)  # all in this namespace but this one
             _say("stopped", excess)
             code = -signal.SIGKILL

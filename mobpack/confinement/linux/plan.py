@@ -19,5 +19,7 @@ class Plan(NamedTuple):
     memory_bytes: int
     max_tasks: int
     max_file_bytes: int
+    kept_free_bytes: int
+    spare_disk_bytes: int
     watch_seconds: float
     sources: dict[str, str]  # for each mount that shows another path than its own

@@ -3,6 +3,8 @@
 MEMORY_BYTES = 4 << 30  # its temporary files count too
 MAX_TASKS = 1_024  # processes and threads
 MAX_FILE_BYTES = 4 << 30
+KEPT_FREE_BYTES = 1 << 30  # it is stopped when a disk that it can write to has less room
+SPARE_DISK_BYTES = 64 << 20  # it may still take so much of a disk that was that full at its start
 WATCH_SECONDS = 0.1  # between two looks at its memory and tasks
 START_SECONDS = 60.0
 
