@@ -8,6 +8,7 @@ TARGETS = [
     "orchestration",
     "streaming",
     "browser",
+    "first_site",
     "pack_tools",
     "tool_files",
     "search",

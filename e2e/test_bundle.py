@@ -14,6 +14,7 @@ from mobpack.web.cache import read_folder, write_folder
 from mobpack.web.downloads import Downloads, Package, unzip
 from tests.model_server import Answer, ModelServer, Verbatim, last_text
 from tests.outside_data import ROOT
+from tests.programs import give_deno
 
 TYPESCRIPT = Package(
     "typescript",
@@ -101,13 +102,18 @@ def test_trimming_breaks_no_import(downloads, starter_site, tmp_path, page, ente
     assert json.loads(in_site) == json.loads(in_stock)
 
 
-def test_without_node_it_says_so_in_one_sentence(author, starter_pack, tmp_path):
-    arguments = ("web", "build", starter_pack, "-o", tmp_path / "site")
-    done = author.mobpack(*arguments, env={"PATH": str(tmp_path)}, status=2)
-    assert (
-        done.stderr == "error: building a site needs Node.js and npm, and `node` is not on PATH\n"
+def test_python_alone_builds_the_same_site(author, starter_pack, starter_site, tmp_path):
+    give_deno(home := tmp_path / "home")
+    downloads = home / "cache" / "web" / "downloads"
+    no_tarballs = shutil.ignore_patterns("*.tgz")
+    shutil.copytree(author.home / "cache" / "web" / "downloads", downloads, ignore=no_tarballs)
+    env = {"PATH": str(tmp_path), "MOBPACK_HOME": str(home)}
+
+    author.mobpack(
+        "web", "build", starter_pack, "--key", "me.key.pub", "-o", tmp_path / "site", env=env
     )
-    assert not (tmp_path / "site").exists()
+
+    assert read_folder(tmp_path / "site") == read_folder(starter_site)
 
 
 def test_a_machine_without_npm_builds_from_a_folder_and_checks_what_is_in_it(
@@ -119,12 +125,14 @@ def test_a_machine_without_npm_builds_from_a_folder_and_checks_what_is_in_it(
         (offline / kind).symlink_to(cache / kind)
     (tmp_path / "node").symlink_to(shutil.which("node"))
     shutil.copytree(cache / "downloads", folder := tmp_path / "carried")
-    env = {"PATH": str(tmp_path), "MOBPACK_HOME": str(tmp_path / "home")}
+    env = {"PATH": str(tmp_path), "MOBPACK_HOME": str(tmp_path / "home"), "PIP_NO_INDEX": "1"}
     arguments = ("web", "build", starter_pack, "--key", "me.key.pub", "-o", tmp_path / "site")
 
     (tarball,) = folder.glob("pyodide-*.tgz")
     tarball.write_bytes((whole := tarball.read_bytes())[:-1])
-    assert "`npm`" in author.mobpack(*arguments, "--pyodide", folder, env=env, status=2).stderr
+    refusal = author.mobpack(*arguments, "--pyodide", folder, env=env, status=1).stderr
+    assert "cannot download deno" in refusal and "--pyodide" in refusal
+    assert not (tmp_path / "site").exists()
     tarball.write_bytes(whole)
     author.mobpack(*arguments, "--pyodide", folder, env=env)
     assert read_folder(tmp_path / "site") == read_folder(starter_site)

@@ -68,6 +68,8 @@ REMEDIES: RemedyTable = {
     "damaged_token": "Replace it with new_token=True.",
     "no_token_to_renew": "Leave out new_token=, or pass proxy=.",
     "site_is_built": "Pass those options to mobpack.build_site.",
+    "no_deno": "Node.js 20 builds a site too; or pass pyodide= a folder with Deno's wheel.",
+    "no_uv": "Mend that, or put uv 0.9 or later on PATH.",
     "no_registry": "Without a registry, pass pyodide= a copy of another machine's download cache.",
     "no_distribution": "Or put the file in the pyodide= folder.",
 }

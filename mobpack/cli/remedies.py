@@ -107,6 +107,8 @@ REMEDIES: RemedyTable = {
     "bad_endpoint": "Check --endpoint.",
     "idle_proxy": "Or leave out --proxy.",
     "site_is_built": "Give those options to `mobpack web build`.",
+    "no_deno": "Node.js 20 builds a site too; or give --pyodide a folder with Deno's wheel.",
+    "no_uv": "Mend that, or put uv 0.9 or later on PATH.",
     "no_registry": "Without a registry, give --pyodide a copy of another machine's download cache.",
     "no_distribution": "Or put the file in the --pyodide folder.",
 }

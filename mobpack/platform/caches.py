@@ -22,6 +22,7 @@ def trim_caches(older_than_seconds: float) -> int:
     packs = [*cache.glob("downloads/v1/*"), *cache.glob("host-packs/*")]
     freed = _trim(_not_open(packs), before)
     freed += _trim(cache.glob("python/*"), before)
+    freed += _trim(cache.glob("programs/*"), before)
     freed += _trim(cache.glob("models/*"), before)
     freed += _trim(cache.glob("prices/*"), before)
     with unused(cache / "web") as is_unused:

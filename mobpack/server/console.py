@@ -1,6 +1,7 @@
 """The console of a web bundle, as a client of `POST /rpc`."""
 
 import asyncio
+import threading
 from collections.abc import Callable
 from pathlib import PurePosixPath
 
@@ -34,32 +35,39 @@ _TYPES = {".js": "text/javascript", ".css": "text/css", ".html": "text/html"}
 
 
 class Console:
-    """Its libraries come through npm, so they are fetched only once somebody wants them."""
+    """Its libraries are downloaded only once somebody wants them."""
 
     def __init__(self, say: Callable[[str], None]) -> None:
         self._say = say
+        self._stop = threading.Event()
         self._files: asyncio.Future[dict[str, bytes] | str] | None = None
 
     async def files(self) -> dict[str, bytes] | str:
         """Or why there are none."""
         if self._files is None:
             self._files = asyncio.ensure_future(asyncio.to_thread(self._assemble))
-        return await asyncio.shield(self._files)
+        assembling = self._files
+        files = await asyncio.shield(assembling)
+        if isinstance(files, str) and self._files is assembling:
+            self._files = None  # the next visit tries again
+        return files
+
+    def close(self) -> None:
+        """Ends a download, whose thread the process would wait for."""
+        self._stop.set()
 
     def _assemble(self) -> dict[str, bytes] | str:
         from mobpack.web.console import console_files
         from mobpack.web.downloads import Downloads
 
         try:
-            files = console_files(Downloads(None, self._say))[0]
+            files = console_files(Downloads(None, self._say, self._stop))[0]
         except (MobpackError, OSError) as error:
-            lacks_npm = getattr(error, "code", "") == "node_missing"
-            why = "npm is not on PATH" if lacks_npm else "the download failed"
             excuse = (
-                f"There is no console, because its libraries come through npm and {why}. "
-                "Mend that and restart the server. The API works without it."
+                "There is no console, because its libraries could not be downloaded. "
+                "Mend that and load this page again. The API works without it."
             )
-            self._say(excuse if lacks_npm else f"{excuse}\n{error}")
+            self._say(f"{excuse}\n{error}")
             return excuse
         return files | {"index.html": _PAGE.encode(), "page.css": b"body { margin: 0; }"}
 

@@ -2,7 +2,6 @@
 
 import asyncio
 import secrets
-import shutil
 import signal
 import socket
 from collections.abc import Iterator, Sequence
@@ -84,7 +83,7 @@ async def serve_http(service: Service, listener: socket.socket, options: Listeni
     server = _Server(config)
     address = Address(mob_id=service.mob_id, team=service.team.definition.id, url=url, token=token)
     async with announced(service.runtime.store, address):
-        await _greet(service, console, url, owner_token, options)
+        _greet(service, url, owner_token, options)
         serving = asyncio.create_task(server.serve([listener]))
         chores = [asyncio.create_task(service.watch()), asyncio.create_task(clients.tidy())]
         await _first(serving, asyncio.create_task(signals.get()))
@@ -94,6 +93,7 @@ async def serve_http(service: Service, listener: socket.socket, options: Listeni
         for chore in *chores, draining:
             chore.cancel()
         service.stopped.set_result(None)
+        console.close()
         await asyncio.gather(*chores, return_exceptions=True)
         await service.runtime.close()
         server.should_exit = True
@@ -103,14 +103,11 @@ async def serve_http(service: Service, listener: socket.socket, options: Listeni
         await serving
 
 
-async def _greet(
-    service: Service, console: Console, url: str, token: str, options: Listening
-) -> None:
+def _greet(service: Service, url: str, token: str, options: Listening) -> None:
     say = service.say
     team = service.team
     say(f"Serving {team.name} {team.version} as the mob '{service.mob_id}' at {url}")
-    if shutil.which("npm") or not isinstance(await console.files(), str):
-        say(f"Console: {url}/" + ("" if options.token else f"#token={token}"))
+    say(f"Console: {url}/" + ("" if options.token else f"#token={token}"))
     if not options.token:
         say(f"Token: {token}")
     if options.host not in LOOPBACK_NAMES:

@@ -17,8 +17,16 @@ from mobpack.packs.trust import keys_in, trust_policy
 from mobpack.platform.pack_reading import complete
 from mobpack.web import node, one_file, probe
 from mobpack.web.cache import Files, cached, content_key, read_folder, using_cache
-from mobpack.web.downloads import Downloads, find_program
-from mobpack.web.folder import SITE_FILE, Excerpt, PublicFile, check_output, hashed, publish
+from mobpack.web.downloads import Downloads
+from mobpack.web.folder import (
+    SITE_FILE,
+    Excerpt,
+    PublicFile,
+    check_output,
+    compressing,
+    hashed,
+    publish,
+)
 from mobpack.web.pack_files import PackFiles, pack_files, whole_pack
 from mobpack.web.page import LOOPBACK, origin_of, render_page, with_policy
 from mobpack.web.runtime_files import RuntimeFiles, runtime_files
@@ -68,7 +76,7 @@ def build_site(
     progress: Callable[[str], None] = lambda _: None,
     **options: Unpack[SiteOptions],
 ) -> SiteReport:
-    """Write a site that runs a pack or a source folder, having booted it once under Node.
+    """Write a site that runs a pack or a source folder, having booted it once.
 
     An `output` that ends in `.html` gets the whole site as one file.
 
@@ -82,7 +90,11 @@ def build_site(
     trust = options.get("trust") or trust_policy(keys)
     grants = sorted(options.get("allow", ()))
     template = options.get("template")
-    with using_cache(), tempfile.TemporaryDirectory(prefix="mobpack-") as scratch:
+    with (
+        using_cache(),
+        node.one_engine(progress, carried=options.get("pyodide")),
+        tempfile.TemporaryDirectory(prefix="mobpack-") as scratch,
+    ):
         pack_file = Path(scratch) / "pack"
         with closing(open_pack_now(pack, trust)) as verified:
             if is_one_file:
@@ -96,7 +108,6 @@ def build_site(
         of_pack = whole_pack(pack_file) if is_one_file else pack_files(verified, pack_file)
         trust = _for_the_page(trust, verified, keys)
         replay, files = _replay(team, options.get("replay"))
-        find_program("node")
         folder = options.get("pyodide")
         has_tools = "python" in team.powers
         runtime = runtime_files(Downloads(folder, progress), progress, has_tools=has_tools)
@@ -126,7 +137,8 @@ def build_site(
         files |= _page(template, team, runtime, endpoints, files, is_one_file=is_one_file)
         if not is_one_file:
             check_output(output, [*files, SITE_FILE])
-        site.prefetch = _boot_once(site, runtime, pack_file)
+        with compressing({} if is_one_file else files):
+            site.prefetch = _boot_once(site, runtime, pack_file)
         if of_pack.is_in_pieces:
             site.mobpack_site = PIECED_SITE_FORMAT
             site.prefetch.append(runtime.bundles["pieces"])

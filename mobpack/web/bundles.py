@@ -13,8 +13,9 @@ from importlib import resources
 from pathlib import Path
 
 from mobpack.prices.cache import encoded_table
-from mobpack.web import compiling, node, probe
+from mobpack.web import bytecode, node, probe
 from mobpack.web.cache import Files, cached, content_key, read_folder
+from mobpack.web.compiling import MARSHAL_VERSION, SELDOM_IMPORTED, statements
 from mobpack.web.downloads import unzip
 
 # What Python needs before it runs `sitecustomize`, which finds the rest.
@@ -49,9 +50,7 @@ _FOR_TOOLS = ("mobpack_runtime.tools.python", "mobpack_runtime.browser.tools")
 _FOR_PIECES = ("mobpack_runtime.pack.pieces", "mobpack_runtime.browser.pieces")
 _FOR_PRICES = ("mobpack_runtime.prices", "mobpack_prices")
 _SENT_AS_SOURCE = "tools/python/serving/"  # to the workers of Python tools
-_MARSHAL_VERSION = 2  # every Python reads it, and equal values give equal bytes
-_COMPILER = Path(compiling.__file__)
-_RECIPE = (Path(__file__), _COMPILER, Path(probe.__file__), node.RUNNER)
+_RECIPE = (Path(__file__), bytecode.COMPILER, Path(probe.__file__), node.RUNNER)
 
 
 def runtime_sources() -> Files:
@@ -75,9 +74,8 @@ def python_files(
     def make() -> bytes:
         progress("Compiling Python for the browser")
         library = unzip(pyodide["python_stdlib.zip"])
-        sources = {path: data for path, data in (library | theirs).items() if path.endswith(".py")}
-        # The optimizer would drop all of our docstrings.
-        files = _compile(pyodide, sources, optimize=2) | _compile(pyodide, ours, optimize=0)
+        shares = _sources(library), _sources(theirs) | ours  # which take about as long
+        files = bytecode.compile_all(pyodide, *shares)
         files |= {path: data for path, data in theirs.items() if not path.endswith(".py")}
         magic = files.pop("magic")
         whole = pyodide | {"python.mjs": boot_script} | _write(files, magic, lambda _: "startup")
@@ -95,7 +93,8 @@ def python_files(
                 return "zones"
             if package in _READER_LIBRARIES:
                 return _READER_LIBRARIES[package]
-            return "schemas" if package in _SCHEMA_LIBRARIES else stages.get(module, "library")
+            rest = "seldom" if package in SELDOM_IMPORTED else "library"
+            return "schemas" if package in _SCHEMA_LIBRARIES else stages.get(module, rest)
 
         return marshal.dumps(_write(files, magic, bundle_of))
 
@@ -109,16 +108,8 @@ def _is_used(path: str) -> bool:
     return not any(part in path for part in unused)
 
 
-def _compile(pyodide: Files, sources: Files, optimize: int) -> Files:
-    script = _COMPILER.read_text(encoding="utf-8")
-
-    def make() -> bytes:
-        job = marshal.dumps((sources, optimize), _MARSHAL_VERSION)
-        return node.run_script(pyodide | {"input": job}, script)
-
-    key = content_key(pyodide, sources, script, str(optimize))
-    files: Files = marshal.loads(cached("bytecode", key, make))
-    return files
+def _sources(files: Files) -> Files:
+    return {path: data for path, data in files.items() if path.endswith(".py")}
 
 
 def _trace(site: Files, ours: Files) -> dict[str, str]:
@@ -142,7 +133,7 @@ def _standard_imports(sources: Files) -> set[str]:
     """The standard modules that `sources` import anywhere, even inside a function."""
     names: set[str] = set()
     for source in sources.values():
-        for part in ast.walk(ast.parse(source)):
+        for part in statements(ast.parse(source)):
             if isinstance(part, ast.Import):
                 names.update(alias.name for alias in part.names)
             elif isinstance(part, ast.ImportFrom) and part.module and not part.level:
@@ -171,9 +162,9 @@ def _write(files: Files, magic: bytes, bundle_of: Callable[[str], str]) -> Files
     header = magic + (1).to_bytes(4, "little") + bytes(8)  # a .pyc with no source to check
     first = {path: header + files[path] for path in _FIRST}
     first["sitecustomize.pyc"] = header + files[_FINDER]
-    first["index"] = marshal.dumps(index, _MARSHAL_VERSION)
+    first["index"] = marshal.dumps(index, MARSHAL_VERSION)
     written = {
-        f"{name}.bin": marshal.dumps(part, _MARSHAL_VERSION) for name, part in bundles.items()
+        f"{name}.bin": marshal.dumps(part, MARSHAL_VERSION) for name, part in bundles.items()
     }
     return written | {"python_stdlib.zip": _zip(first)}
 

@@ -1,15 +1,17 @@
 """What one build leaves for the next, keyed by content."""
 
 import hashlib
-import tempfile
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import closing, contextmanager
 from pathlib import Path
+from typing import TypeVar
 
+from mobpack.platform.atomic import atomic_file
 from mobpack.platform.folder_use import FolderUse
 from mobpack.platform.home import user_folder
 
 Files = dict[str, bytes]
+T = TypeVar("T")
 
 
 @contextmanager
@@ -38,14 +40,30 @@ def content_key(*parts: bytes | str | Mapping[str, bytes]) -> str:
 
 def cached(kind: str, key: str, make: Callable[[], bytes]) -> bytes:
     """Builds at the same moment may both call `make`, but neither sees half a file."""
-    path = cache_folder(kind) / key
-    if path.exists():
-        return path.read_bytes()
-    data = make()
-    with tempfile.TemporaryDirectory(dir=path.parent) as scratch:
-        (Path(scratch) / key).write_bytes(data)
-        (Path(scratch) / key).replace(path)
-    return data
+    return cached_all(kind, {key: None}, lambda _: [make()])[0]
+
+
+def cached_all(
+    kind: str, inputs: Mapping[str, T], make: Callable[[list[T]], Sequence[bytes]]
+) -> list[bytes]:
+    """The same for each of `inputs`, by key. One call of `make` gets all that are missing."""
+    folder = cache_folder(kind)
+    found = {key: (folder / key).read_bytes() for key in inputs if (folder / key).exists()}
+    if missing := [key for key in inputs if key not in found]:
+        made = make([inputs[key] for key in missing])
+        for key, data in zip(missing, made, strict=True):
+            found[key] = data
+            _keep(folder / key, data)
+    return [found[key] for key in inputs]
+
+
+def _keep(path: Path, data: bytes) -> None:
+    try:
+        with atomic_file(path, sync=False) as file:
+            file.write(data)
+    except PermissionError:  # Windows replaces no file that another build is reading
+        if not path.exists():
+            raise
 
 
 def read_folder(folder: Path) -> Files:

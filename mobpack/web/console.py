@@ -39,7 +39,7 @@ def console_files(downloads: Downloads) -> tuple[Files, list[tuple[Package, File
     files = read_folder(Path(str(resources.files("mobpack_templates") / "console")))
     packages = msgspec.json.decode(files.pop("libraries.json"), type=list[Package])
     with using_cache():
-        libraries = [(package, downloads.npm(package)) for package in packages]
+        libraries = list(zip(packages, downloads.npm_all(packages), strict=True))
     for package, content in libraries:
         files |= {f"vendor/{name}": content[path] for name, path in package.files.items()}
     files["vendor/json.js"] = (

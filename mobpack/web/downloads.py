@@ -4,21 +4,21 @@ import base64
 import hashlib
 import io
 import marshal
-import shutil
-import subprocess
-import sys
 import tarfile
 import tempfile
 import zipfile
 from collections.abc import Callable, Sequence
-from importlib.util import find_spec
 from pathlib import Path
+from threading import Event
 
 from msgspec import Struct
 
-from mobpack.web.cache import Files, cache_folder, cached, content_key
+from mobpack.platform.processes import Ended, run_to_end
+from mobpack.platform.programs import Program, pip
+from mobpack.web.cache import Files, cache_folder, cached_all, content_key
+from mobpack.web.npm import fetch_tarballs
 from mobpack_runtime.errors import InputError, MobpackError, RefusedError
-from mobpack_runtime.limits.web import DOWNLOAD_SECONDS
+from mobpack_runtime.limits.web import DOWNLOAD_ERROR_CHARS, DOWNLOAD_SECONDS
 
 
 class Package(Struct, frozen=True):
@@ -66,11 +66,14 @@ WHEELS = (
 class Downloads:
     """`folder` is searched before the cache, for a machine that reaches no registry.
 
-    Every method raises InputError without npm or pip, MobpackError if a download fails, and
-    RefusedError if it is not the pinned file.
+    Every method raises MobpackError if a download fails, and RefusedError if it is not the pinned
+    file.
     """
 
-    def __init__(self, folder: Path | None, progress: Callable[[str], None]) -> None:
+    def __init__(
+        self, folder: Path | None, progress: Callable[[str], None], stop: Event | None = None
+    ) -> None:
+        self._stop = stop
         self._folder = folder
         self._progress = progress
 
@@ -90,31 +93,41 @@ class Downloads:
         return {name: files[name] for name in PYODIDE_FILES}
 
     def npm(self, package: Package) -> Files:
-        def unpack() -> bytes:
-            command = ["pack", "--ignore-scripts", f"{package.name}@{package.version}"]
-            (data,) = self._fetch([package], _tarball, lambda _: [find_program("npm"), *command])
-            with tarfile.open(fileobj=io.BytesIO(data)) as archive:
-                members = ((entry.name, archive.extractfile(entry)) for entry in archive)
-                return marshal.dumps(
-                    {name.partition("/")[2]: file.read() for name, file in members if file}
-                )
+        return self.npm_all([package])[0]
 
-        files: Files = marshal.loads(cached("unpacked", content_key(package.integrity), unpack))
-        return files
+    def npm_all(self, packages: Sequence[Package]) -> list[Files]:
+        """Those that are missing come in one call of npm."""
+
+        def deno() -> Path:
+            program = Program.named("deno")
+            return program.fetched(self._progress, carried=self._folder, stop=self._stop)
+
+        def download(missing: Sequence[Package], folder: Path) -> Ended:
+            pins = [f"{package.name}@{package.version}" for package in missing]
+            return fetch_tarballs(pins, folder, deno, self._stop)
+
+        def unpack(missing: list[Package]) -> list[bytes]:
+            return [
+                marshal.dumps(_untar(data)) for data in self._fetch(missing, _tarball, download)
+            ]
+
+        by_key = {content_key(package.integrity): package for package in packages}
+        return list(map(marshal.loads, cached_all("unpacked", by_key, unpack)))
 
     def wheels(self) -> list[tuple[Package, Files]]:
-        def command(missing: Sequence[Package]) -> list[str]:
-            pins = [f"{wheel.name}=={wheel.version}" for wheel in missing]
-            return [*pip(), "download", "--no-deps", "--only-binary=:all:", *WHEEL_PLATFORM, *pins]
+        def download(missing: Sequence[Package], folder: Path) -> Ended:
+            command = [*pip(), "download", "--no-deps", "--only-binary=:all:", *WHEEL_PLATFORM]
+            command += [f"{wheel.name}=={wheel.version}" for wheel in missing]
+            return run_to_end(command, folder, seconds=DOWNLOAD_SECONDS, stop=self._stop)
 
-        found = self._fetch(WHEELS, lambda wheel: f"{wheel.name}-{wheel.version}-*.whl", command)
+        found = self._fetch(WHEELS, lambda wheel: f"{wheel.name}-{wheel.version}-*.whl", download)
         return [(wheel, unzip(data)) for wheel, data in zip(WHEELS, found, strict=True)]
 
     def _fetch(
         self,
         packages: Sequence[Package],
         pattern: Callable[[Package], str],
-        command: Callable[[Sequence[Package]], list[str]],
+        download: Callable[[Sequence[Package], Path], Ended],
     ) -> list[bytes]:
         kept = cache_folder("downloads")
 
@@ -127,7 +140,12 @@ class Downloads:
             names = ", ".join(f"{package.name} {package.version}" for package in missing)
             self._progress(f"Downloading {names}")
             with tempfile.TemporaryDirectory(dir=kept) as scratch:
-                _download(command(missing), Path(scratch), names)
+                if (ended := download(missing, Path(scratch))).has_failed:
+                    raise MobpackError(
+                        f"cannot download {names}.\n{ended.last_words(DOWNLOAD_ERROR_CHARS)}",
+                        code="download_failed",
+                        case="no_registry",
+                    )
                 for package in missing:
                     if (path := find(package, Path(scratch))) is None:
                         raise RefusedError(
@@ -139,25 +157,6 @@ class Downloads:
         return [path.read_bytes() for path in found.values() if path]
 
 
-def find_program(name: str) -> str:
-    """Raises InputError."""
-    if (path := shutil.which(name)) is None:
-        raise InputError(
-            f"building a site needs Node.js and npm, and `{name}` is not on PATH",
-            code="node_missing",
-        )
-    return path
-
-
-def pip() -> list[str]:
-    """The command that runs pip, which some environments lack. Raises InputError."""
-    if find_spec("pip") is not None:
-        return [sys.executable, "-m", "pip"]
-    if path := shutil.which("pip3") or shutil.which("pip"):
-        return [path]
-    raise InputError("building a site needs pip, to fetch wheels for Pyodide; install pip")
-
-
 def unzip(data: bytes) -> Files:
     with zipfile.ZipFile(io.BytesIO(data)) as archive:
         return {name: archive.read(name) for name in archive.namelist() if not name.endswith("/")}
@@ -167,13 +166,7 @@ def _tarball(package: Package) -> str:
     return f"{package.name.removeprefix('@').replace('/', '-')}-{package.version}.tgz"
 
 
-def _download(command: list[str], folder: Path, names: str) -> None:
-    try:
-        subprocess.run(
-            command, cwd=folder, capture_output=True, check=True, timeout=DOWNLOAD_SECONDS
-        )
-    except (subprocess.CalledProcessError, subprocess.TimeoutExpired) as error:
-        said = (error.stderr or b"no answer").decode(errors="replace").strip()[-600:]
-        raise MobpackError(
-            f"cannot download {names}.\n{said}", code="download_failed", case="no_registry"
-        ) from None
+def _untar(data: bytes) -> Files:
+    with tarfile.open(fileobj=io.BytesIO(data)) as archive:
+        members = ((entry.name, archive.extractfile(entry)) for entry in archive)
+        return {name.partition("/")[2]: file.read() for name, file in members if file}

@@ -1,15 +1,17 @@
 """Writing a site's folder, so that a visitor meets the old site or the new one and never a mix."""
 
-import gzip
+import os
 import re
 import shutil
 import tempfile
-from collections.abc import Callable, Mapping
-from concurrent.futures import ThreadPoolExecutor
+from collections.abc import Callable, Iterator, Mapping
+from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import contextmanager
 from itertools import chain
 from pathlib import Path
 
 import brotli
+import deflate
 from msgspec import Struct
 
 from mobpack.web.cache import Files, cached, content_key, write_folder
@@ -23,11 +25,13 @@ _HASHED_NAME = re.compile(r"[a-z]+-[0-9a-f]{12}")
 _PIECES = f"{HASHED}/{PIECES_FOLDER}/"
 _PIECE_NAME = re.compile("[0-9a-f]{20}" + re.escape(PIECE_SUFFIX))
 _SMALLEST_TO_COMPRESS = 1024
-# Brotli's top levels take ten times as long to save another 8%.
+# Brotli's top levels take twenty times as long to save another 8%. libdeflate is smaller than
+# zlib at its best, in a quarter of the time.
 _COMPRESSORS: dict[str, Callable[[bytes], bytes]] = {
-    ".gz": lambda data: gzip.compress(data, 9, mtime=0),
-    ".br": lambda data: brotli.compress(data, quality=9, lgwin=24),
+    ".br": lambda data: brotli.compress(data, quality=8, lgwin=21),
+    ".gz": lambda data: bytes(deflate.gzip_compress(data, 8)),
 }
+_RECIPE = "brotli 8 21, libdeflate 8"  # for the cache
 
 
 class PublicFile(Struct):
@@ -69,6 +73,20 @@ def check_output(output: Path, names: list[str]) -> None:
         )
 
 
+@contextmanager
+def compressing(files: Files) -> Iterator[dict[str, Future[bytes]]]:
+    """The compressed copies by path, which are made and cached during the block."""
+    largest_first = sorted(files.items(), key=lambda file: -len(file[1]))
+    with ThreadPoolExecutor(os.cpu_count()) as pool:
+        yield {
+            path + suffix: pool.submit(_compressed, data, suffix)
+            for path, data in largest_first
+            for suffix in _COMPRESSORS
+            if path.startswith(f"{HASHED}/") and len(data) >= _SMALLEST_TO_COMPRESS
+            if not path.endswith(".whl")
+        }
+
+
 def publish(
     output: Path, files: Files, pack: PackFiles, excerpts: Mapping[str, Excerpt]
 ) -> list[PublicFile]:
@@ -77,15 +95,8 @@ def publish(
     So are those that are right already, since tools that upload go by a file's time. The result
     has one entry for all the pieces of a pack.
     """
-    with ThreadPoolExecutor() as pool:
-        copies = {
-            path + suffix: pool.submit(_compressed, data, suffix)
-            for path, data in files.items()
-            for suffix in _COMPRESSORS
-            if path.startswith(f"{HASHED}/") and len(data) >= _SMALLEST_TO_COMPRESS
-            if not path.endswith(".whl")
-        }
-    everything = {path: copy.result() for path, copy in copies.items()} | files
+    with compressing(files) as copies:
+        everything = {path: copy.result() for path, copy in copies.items()} | files
 
     output.mkdir(parents=True, exist_ok=True)
     sizes: dict[str, int] = {}
@@ -131,7 +142,9 @@ def _holds(file: Path, data: bytes) -> bool:
 
 
 def _compressed(data: bytes, suffix: str) -> bytes:
-    return cached("compressed", content_key(data) + suffix, lambda: _COMPRESSORS[suffix](data))
+    return cached(
+        "compressed", content_key(data, _RECIPE) + suffix, lambda: _COMPRESSORS[suffix](data)
+    )
 
 
 def _remove_stale(output: Path, current: set[str]) -> None:

@@ -17,11 +17,12 @@ from packaging.version import Version
 from mobpack.confinement.builds import made_in
 from mobpack.confinement.policy import Granted
 from mobpack.platform.atomic import write_atomically
+from mobpack.platform.programs import pip
 from mobpack.platform.proxies import url_opener
 from mobpack.tools.python.environments import requirement_lines, run_installer, scratch_folder
 from mobpack.web import pyodide_build
 from mobpack.web.cache import cache_folder
-from mobpack.web.downloads import PYODIDE, PYODIDE_ABI, WHEEL_PLATFORM, Downloads, pip
+from mobpack.web.downloads import PYODIDE, PYODIDE_ABI, WHEEL_PLATFORM, Downloads
 from mobpack_runtime.errors import InputError, MobpackError, RefusedError
 from mobpack_runtime.limits.pack_tools import MAX_WHEEL_BYTES
 from mobpack_runtime.limits.web import DOWNLOAD_SECONDS

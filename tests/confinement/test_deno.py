@@ -15,6 +15,7 @@ from mobpack_runtime.team.definition.extension import Extension
 from tests.confinement.helpers import act, confined, failed, kit, unconfined, web_server
 from tests.confinement.test_starters import review_a_document
 from tests.outside_data import TEST_CACHE
+from tests.programs import give_deno
 from tests.tools.python.conftest import index  # noqa: F401
 from tests.tools.python.helpers import results, team, wheel
 
@@ -58,12 +59,11 @@ def fetched():
 
 
 @pytest.fixture
-def engine(fetched):
+def engine(fetched, home):
     """In this test's own cache, without another download."""
-    own = installing.engine_folder()
-    own.mkdir(parents=True)
-    for name in ("bin", "pyodide"):
-        (own / name).symlink_to(fetched / name)
+    give_deno(home)
+    installing.engine_folder().mkdir(parents=True)
+    (installing.engine_folder() / "pyodide").symlink_to(fetched / "pyodide")
 
 
 def test_files_programs_and_variables_are_out_of_reach(tmp_path, engine):
@@ -128,7 +128,7 @@ def test_document_review_reads_and_writes_a_run_s_files(tmp_path, engine):
 
 
 def test_without_deno_a_run_is_refused(tmp_path, index):  # noqa: F811
-    with pytest.raises(mobpack.RefusedError, match="cannot install Deno") as refused:
+    with pytest.raises(mobpack.RefusedError, match="cannot download deno") as refused:
         confined(kit(tmp_path), "1")
     assert refused.value.facts["powers"] == ["python:unconfined"]
     assert unconfined(kit(tmp_path), "1") == [1]

@@ -13,6 +13,7 @@ import pytest
 from websockets.exceptions import ConnectionClosed, InvalidStatus
 from websockets.sync.client import connect
 
+from tests.programs import give_deno
 from tests.server.support import (
     MOBPACK,
     PACK,
@@ -26,6 +27,7 @@ from tests.server.support import (
     sse_events,
     write_pack,
 )
+from tests.tools.python.helpers import package_index
 
 MEMBERS = "/v1/mobs/crew/members"
 
@@ -201,11 +203,17 @@ def test_schedules_of_any_of_its_mobs_fire_after_a_restart(pack, model):
         )
 
 
-def test_without_npm_or_a_token_it_serves_the_api_and_says_so(pack, tmp_path):
-    with Served(pack, env={"PATH": str(tmp_path), "MOBPACK_TOKEN": ""}) as server:
+def test_without_a_registry_or_a_token_it_serves_the_api_and_says_so(pack, tmp_path, home):
+    give_deno(home)
+    env = {"PATH": str(tmp_path), "HOME": str(tmp_path), "MOBPACK_TOKEN": ""}
+    with package_index() as registry, Served(pack, env=env) as server:
+        (tmp_path / ".npmrc").write_text(f"registry={registry.url}/")
         token = eventually(lambda: re.search(r"Token: (\S+)", server.log))[1]
         assert server.rpc("pack/info", token)["name"] == "crew"
-        assert "npm is not on PATH" in server.log and "npm" in server.http.get("/").text
+        for _ in range(2):  # each visit tries again
+            registry.requests.clear()
+            assert "could not be downloaded" in server.http.get("/").text
+            assert registry.requests[0].startswith("/npm")
         assert "OPENAI_API_KEY" in server.log
         assert "--port" in cli("serve", pack, "--port", server.port, status=2).stderr
         assert "another process" in cli("serve", pack, "--port", 0, status=2).stderr

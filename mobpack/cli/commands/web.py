@@ -82,7 +82,7 @@ def web_command() -> None:
 @_site_options
 @json_option
 def build(pack: str, output: Path, as_json: bool, **options: Unpack[SiteOptions]) -> None:
-    """Write a site for a pack or source folder. Needs Node.js and npm.
+    """Write a site for a pack or source folder.
 
     The page trusts the pack's trusted signers and each --key. No provider key goes into the site.
 

@@ -1,14 +1,12 @@
 """Resolving and installing a pack's dependencies, with uv."""
 
 import hashlib
+import logging
 import os
 import re
-import shutil
-import subprocess
 import sys
 import sysconfig
 import tempfile
-import time
 import tomllib
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import closing, contextmanager, suppress
@@ -24,13 +22,15 @@ from mobpack.confinement.sandbox import Launch, Sandbox
 from mobpack.confinement.variables import inherited
 from mobpack.platform.folder_use import FolderUse
 from mobpack.platform.home import user_folder
+from mobpack.platform.processes import run_to_end
+from mobpack.platform.programs import Program, on_path
 from mobpack_runtime.errors import InputError, MobpackError
 from mobpack_runtime.limits import pack_tools as limits
 from mobpack_runtime.team import Team
 from mobpack_runtime.team.definition.extension import LockedPackage
 
 _OLDEST_PYTHON = "3.11"
-_POLL_SECONDS = 0.1
+_OLDEST_UV = (0, 9)
 _CERTIFICATES = ("SSL_CERT_DIR", "SSL_CERT_FILE")
 # An installer must also find its index.
 _FOR_INSTALLERS = """
@@ -67,39 +67,15 @@ def run_installer(
     if builds is not None and "python" not in builds.unconfined:
         sandbox = Sandbox(build_policy(Path(command[0]), folder, env, builds, *read))
         launch = sandbox.launch(command)
-    with subprocess.Popen(
-        launch.command,
-        cwd=folder,
-        env=launch.variables,
-        stdin=subprocess.DEVNULL,
-        stdout=subprocess.PIPE,
-        stderr=subprocess.PIPE,
-    ) as process:
-        try:
-            output, errors = _outputs(process, seconds, stop or Event())
-        finally:
-            process.kill()
-            process.wait()  # which `with` skips after Ctrl-C
-    if process.returncode:
-        said = (errors or output or b"no answer").decode(errors="replace").strip()
-        said = said[-limits.INSTALLER_ERROR_CHARS :]
+    ended = run_to_end(
+        launch.command, folder, seconds=seconds, variables=launch.variables, stop=stop
+    )
+    if ended.has_failed:
+        said = ended.last_words(limits.INSTALLER_ERROR_CHARS)
         if sandbox is not None:
             said += sandbox.denials.explain(said) + _IT_WAS_CONFINED
         raise MobpackError(f"{problem}\n{said}", code=code)
-    return (output or b"").decode(errors="replace")
-
-
-def _outputs(
-    process: "subprocess.Popen[bytes]", seconds: float, stop: Event
-) -> tuple[bytes | None, bytes | None]:
-    """What it has written by the time that it ends, `seconds` pass or `stop` is set."""
-    deadline = time.monotonic() + seconds
-    while True:
-        try:
-            return process.communicate(timeout=_POLL_SECONDS)
-        except subprocess.TimeoutExpired as waiting:
-            if stop.is_set() or time.monotonic() > deadline:
-                return waiting.stdout, waiting.stderr
+    return ended.output
 
 
 @contextmanager
@@ -142,7 +118,7 @@ def resolve(
         output.write_bytes(tomli_w.dumps(start).encode())
         Path(scratch, "dependencies.in").write_bytes("\n".join(needed).encode())
         command = [
-            *_uv("compile", scratch, builds),
+            *_uv("compile", scratch, builds, stop),
             "dependencies.in",
             "--universal",
             "--output-file",
@@ -194,11 +170,11 @@ def environment_for(team: Team, granted: Granted, stop: Event) -> FolderUse:
             _install(team, lines, folder, granted, stop)
 
 
-def install_into(scratch: str, lines: str, what: str, builds: Granted | None, stop: Event) -> Path:
+def _install_into(scratch: str, lines: str, what: str, builds: Granted | None, stop: Event) -> Path:
     """The folder in `scratch` that then holds the packages. Raises MobpackError."""
     Path(scratch, "locked.txt").write_bytes(lines.encode())
     (target := Path(scratch, "packages")).mkdir()
-    command = _uv("install", scratch, builds)
+    command = _uv("install", scratch, builds, stop)
     command += ["--requirements", "locked.txt", "--target", target.name]
     # Copies, so that a tool that edits a file does not edit it for other packs.
     command += ["--require-hashes", "--no-deps", "--compile-bytecode", "--link-mode=copy"]
@@ -209,7 +185,7 @@ def install_into(scratch: str, lines: str, what: str, builds: Granted | None, st
 
 def _install(team: Team, lines: str, folder: Path, builds: Granted | None, stop: Event) -> None:
     with scratch_folder() as scratch:
-        target = install_into(scratch, lines, f"the dependencies of {team.name}", builds, stop)
+        target = _install_into(scratch, lines, f"the dependencies of {team.name}", builds, stop)
         try:
             target.rename(folder)
         except OSError:
@@ -236,16 +212,21 @@ def _cache() -> Path:
     return user_folder("cache") / "python"
 
 
-def _uv(command: str, scratch: str, builds: Granted | None) -> list[str]:
+def _uv_program(stop: Event | None) -> str:
+    """The user's own, or else a pinned one. Raises MobpackError."""
     if find_spec("uv"):
         from uv import find_uv_bin
 
-        program = find_uv_bin()
-    elif not (program := shutil.which("uv") or ""):
-        raise InputError("a tool's dependencies need uv; install it with `pip install uv`")
+        return find_uv_bin()
+    if own := on_path("uv", _OLDEST_UV):
+        return own
+    return str(Program.named("uv").fetched(logging.getLogger("mobpack").warning, stop=stop))
+
+
+def _uv(command: str, scratch: str, builds: Granted | None, stop: Event | None) -> list[str]:
     options = ["--quiet", "--no-python-downloads", "--python", sys.executable]
     if builds is None:
         options += ["--no-build", "--cache-dir", str(_cache() / "uv")]
     else:  # a build could spoil the shared cache for other packs
         options += ["--cache-dir", str(Path(scratch, "cache"))]
-    return [program, "pip", command, *options]
+    return [_uv_program(stop), "pip", command, *options]

@@ -22,8 +22,11 @@ MAX_WEIGHTS_WITHOUT_GPU_BYTES = 3_200_000_000
 # At build time.
 WHOLE_INDEX_SHARE = 0.005  # an index that is more of its pack than this is cut into parts
 DOWNLOAD_SECONDS = 600.0
+DOWNLOAD_ERROR_CHARS = 600
 MAX_ONE_FILE_BYTES = 256 << 20  # as Base64, this stays below the longest text that a browser holds
 NODE_SECONDS = 600.0
+NODE_ERROR_CHARS = 3000
+VERSION_SECONDS = 30.0  # for a program to say its version
 
 # In `web serve --proxy`.
 MAX_PROXY_REQUEST_BYTES = 64 << 20

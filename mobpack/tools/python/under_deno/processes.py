@@ -14,6 +14,7 @@ from mobpack.confinement import deno
 from mobpack.confinement.policy import Granted
 from mobpack.confinement.sandbox import Launch, cannot_confine
 from mobpack.confinement.variables import for_unconfined, inherited
+from mobpack.platform.programs import DENO_VARIABLES
 from mobpack.tools.python.inputs import place_inputs
 from mobpack.tools.python.processes import SERVING, Child, Processes
 from mobpack.tools.python.under_deno import installing
@@ -69,7 +70,7 @@ class DenoProcesses(Processes):
         policy = self._sandboxes.policy_under_deno(scope, read)
         screen = self._sandboxes.screen_under_deno(policy, scope)
         options = await asyncio.to_thread(deno.options_for, policy)
-        variables = inherited() | for_unconfined() | installing.VARIABLES
+        variables = inherited() | for_unconfined() | DENO_VARIABLES
         launch = Launch(
             command=[str(installed.deno), "run", *options, str(_RUNNER)],
             variables=variables | {"DENO_DIR": str(workspace.beside)},
