@@ -14,13 +14,12 @@ from mobpack.cli.events import describe_call, member_name
 from mobpack.cli.output import note, printable
 from mobpack_runtime.engine.approvals import Approval, Decision
 from mobpack_runtime.engine.questions import Question, answer_problems
-from mobpack_runtime.runs.typed_params import typed_value
+from mobpack_runtime.runs.typed_params import YES_OR_NO, typed_value
 from mobpack_runtime.schemas import validator_of
 
 Json = dict[str, Any]
 ReadLine = Callable[[str], Awaitable[str]]  # takes a prompt, and raises EOFError
 
-_YES_OR_NO = {"y": True, "yes": True, "n": False, "no": False}
 _LEFT_OUT = object()
 _READ_BYTES = 65_536
 _MAX_DEPTH = 4  # a value deeper than this is typed as JSON, which also ends a recursive schema
@@ -74,8 +73,8 @@ async def ask_approval(approval: Approval, read_line: ReadLine) -> Decision:
         said = (await read_line("Allow it? [y/N, or say why not] ")).strip()
     except EOFError:
         said = ""
-    if said.lower() in _YES_OR_NO:
-        return Decision(approve=_YES_OR_NO[said.lower()])
+    if said.lower() in YES_OR_NO:
+        return Decision(approve=YES_OR_NO[said.lower()])
     return Decision(approve=False, reason=said)
 
 
@@ -96,15 +95,6 @@ async def ask_question(question: Question, read_line: ReadLine) -> object:
 
 def _refuse(problems: list[str]) -> None:
     note(f"That does not fit: {'; '.join(problems)}")
-
-
-def typed_answer(schema: Json | None, text: str) -> object:
-    """What `text` means as a whole answer."""
-    if schema is None:
-        return text
-    if schema.get("type") == "boolean" and text.lower() in _YES_OR_NO:
-        return _YES_OR_NO[text.lower()]
-    return typed_value(validator_of(schema), text)
 
 
 def _shown(value: object) -> str:
@@ -141,7 +131,7 @@ class _Form:
 
     async def _is_wanted(self, path: tuple[str, ...]) -> bool:
         said = await self._read_line(f"Fill in {'.'.join(path)}? [y/N] ")
-        return _YES_OR_NO.get(said.strip().lower(), False)
+        return YES_OR_NO.get(said.strip().lower(), False)
 
     async def _ask_fields(self, about: Json, path: tuple[str, ...]) -> Json:
         required = about.get("required", ())
@@ -181,7 +171,7 @@ class _Form:
 def _offer_choices(about: Json) -> dict[str, Any]:
     """List them, and return what else than a value itself may be typed for it."""
     if about.get("type") == "boolean":
-        return dict(_YES_OR_NO)
+        return dict(YES_OR_NO)
     choices = about.get("enum", ())
     meanings = {_shown(choice).lower(): choice for choice in choices}
     may_be_numbered = not any(text.isdigit() for text in meanings)

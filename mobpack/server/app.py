@@ -12,6 +12,7 @@ from starlette.types import ASGIApp
 
 from mobpack.server import live, rest
 from mobpack.server.callers import Clients
+from mobpack.server.completions.routes import completion_routes
 from mobpack.server.console import Console
 from mobpack.server.events import EventStream, event_texts
 from mobpack.server.files import file_routes
@@ -62,6 +63,7 @@ def make_app(
         Route(rest.STREAM_PATH, stream),
         WebSocketRoute(rest.LIVE_PATH, live.attach),
         *file_routes(service),
+        *completion_routes(service),
         Route("/openapi.json", document),
         Route("/health", health),
         Route("/", console.serve),

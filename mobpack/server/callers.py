@@ -4,6 +4,7 @@ import asyncio
 import hashlib
 import time
 from collections.abc import Sequence
+from contextlib import suppress
 from typing import Any
 
 from starlette.types import Receive
@@ -12,7 +13,7 @@ from mobpack.server.connection import ServedConnection
 from mobpack.server.service import DrainingError, Service
 from mobpack_runtime.errors import MobpackError, RefusedError
 from mobpack_runtime.limits import server as limits
-from mobpack_runtime.rpc.grants import grant_of
+from mobpack_runtime.rpc.grants import StoredGrant, grant_of
 from mobpack_runtime.rpc.table import Scope, find_method
 
 
@@ -36,18 +37,44 @@ class Client:
         self.rpc = ServedConnection(service, "rpc", scopes)
         self.rest = ServedConnection(service, "rest", scopes)
         self.open_requests = 0
+        # Done once its grant is revoked or has expired, which ends all that it has open.
+        self.ended: asyncio.Future[None] = asyncio.get_running_loop().create_future()
+        self._expiry: asyncio.TimerHandle | None = None
 
     async def refresh(self, method_name: str | None = None) -> None:
         """Read the grant again, so that a revocation counts at once. Raises RefusedError."""
         if self._token is not None:
             grant = await grant_of(self._service.runtime, self._service.mob_id, self._token)
-            self.rpc.scopes = self.rest.scopes = grant.scopes if grant else ()
-            if grant is None:
+            if grant is None or self.ended.done():
+                self._end()
                 raise UnauthorizedError
-            self.rpc.principal = self.rest.principal = grant.principal
-            self.rpc.expires_at_ms = grant.expires_at_ms
+            if self.rpc.principal is None:
+                await self._take_up(grant)
+            self.rpc.scopes = self.rest.scopes = grant.scopes
             if method_name is not None and (method := find_method(method_name)):
                 self.rpc.require_method(method)
+
+    async def _take_up(self, grant: StoredGrant) -> None:
+        """What stays the same for as long as the token."""
+        holder = await self._service.holder(grant.principal)
+        self.rpc.act_for(holder)
+        self.rest.act_for(holder)
+        self.rpc.expires_at_ms = grant.expires_at_ms
+        if grant.expires_at_ms is not None and self._expiry is None:
+            seconds = grant.expires_at_ms / 1000 - self._service.runtime.setup.clock()
+            self._expiry = asyncio.get_running_loop().call_later(seconds, self._end)
+
+    def _end(self) -> None:
+        # Its scopes stay: a guest's also narrows the reach of the calls that are under way.
+        if self._expiry is not None:
+            self._expiry.cancel()
+        if not self.ended.done():
+            self.ended.set_result(None)
+        self.rpc.close()
+
+    def require_in_force(self) -> None:
+        if self.ended.done():
+            raise UnauthorizedError
 
     def count_request(self) -> None:
         """Raises MobpackError past the client's rate."""
@@ -66,7 +93,8 @@ class Client:
     async def call(
         self, connection: ServedConnection, receive: Receive, name: str, params: dict[str, Any]
     ) -> object:
-        """A wait ends with its caller or the server. Anything else runs to its end."""
+        """A wait ends with its caller, its grant or the server. Anything else runs to its end."""
+        self.require_in_force()  # its body may have come long after its head
         method = find_method(name)
         if method is None or not method.waits:
             return await connection.call(name, params)
@@ -75,8 +103,9 @@ class Client:
         calling = asyncio.ensure_future(connection.call(name, params))
         leaving = asyncio.ensure_future(departure(receive))
         try:
-            ends: list[asyncio.Future[Any]] = [calling, leaving, self._service.stopped]
+            ends: list[asyncio.Future[Any]] = [calling, leaving, self._service.stopped, self.ended]
             await asyncio.wait(ends, return_when=asyncio.FIRST_COMPLETED)
+            self.require_in_force()
             if not calling.done():
                 raise DrainingError
             result = calling.result()
@@ -109,6 +138,7 @@ class Clients:
         # By hash, so that the time of a lookup says nothing about a token.
         self._known = {_hash(token.encode()): self._owner for token in owner_tokens}
         self._strangers = Client(service, b"", rate)
+        service.grant_watchers.append(self._drop_ended)
 
     async def admit(self, authorization: bytes) -> Client:
         """Raises MobpackError. Strangers share one allowance, and use up nobody else's."""
@@ -127,12 +157,16 @@ class Clients:
     async def tidy(self) -> None:
         while True:
             await asyncio.sleep(limits.ABANDONED_STREAM_SECONDS / 4)
-            for key, client in list(self._known.items()):
+            for client in self._known.values():
                 client.close_abandoned_streams()
-                try:
-                    await client.refresh()
-                except MobpackError:
-                    self._known.pop(key).rpc.close()
+            await self._drop_ended()
+
+    async def _drop_ended(self) -> None:
+        for key, client in list(self._known.items()):
+            with suppress(MobpackError):
+                await client.refresh()
+            if client.ended.done():
+                self._known.pop(key, None)
 
 
 def _hash(token: bytes) -> bytes:

@@ -35,7 +35,14 @@ if TYPE_CHECKING:
 
 Call = Callable[..., Awaitable[Any]]  # a method's name, then its parameters but for `mob_id`
 
-_REFUSALS = ("unauthorized", "scope_denied", "not_granted", "wrong_host", "grant_too_long")
+_REFUSALS = (
+    "unauthorized",
+    "scope_denied",
+    "not_granted",
+    "wrong_host",
+    "grant_too_long",
+    "owner_only",
+)
 
 
 class Server(NamedTuple):

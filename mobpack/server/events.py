@@ -14,6 +14,12 @@ from mobpack_runtime.limits import server as limits
 from mobpack_runtime.limits.runs import MAX_BATCH_BYTES
 from mobpack_runtime.mob.runtime import Runtime
 
+STREAM_HEADERS = [
+    (b"content-type", b"text/event-stream"),
+    (b"cache-control", b"no-store"),
+    (b"x-accel-buffering", b"no"),
+]
+
 
 async def event_texts(
     runtime: Runtime, mob_id: str, after: int | None
@@ -46,18 +52,16 @@ class EventStream(Response):
         self._client = client
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
-        headers = [
-            (b"content-type", b"text/event-stream"),
-            (b"cache-control", b"no-store"),
-            (b"x-accel-buffering", b"no"),
-        ]
-        await send({"type": "http.response.start", "status": 200, "headers": headers})
-        tasks = [asyncio.create_task(self._write(send)), asyncio.create_task(departure(receive))]
+        await send({"type": "http.response.start", "status": 200, "headers": STREAM_HEADERS})
+        writing = asyncio.create_task(self._write(send))
+        leaving = asyncio.create_task(departure(receive))
+        ends = [writing, leaving, self._client.ended]
         try:
-            await asyncio.wait(tasks, return_when=asyncio.FIRST_COMPLETED)
+            await asyncio.wait(ends, return_when=asyncio.FIRST_COMPLETED)
         finally:
-            for task in tasks:
-                task.cancel()
+            writing.cancel()
+            leaving.cancel()
+        await send({"type": "http.response.body"})
 
     async def _write(self, send: Send) -> None:
         with suppress(MobpackError):
@@ -65,4 +69,3 @@ class EventStream(Response):
                 async for text in texts:
                     await self._client.refresh("mob/events")
                     await send({"type": "http.response.body", "body": text, "more_body": True})
-        await send({"type": "http.response.body"})

@@ -11,6 +11,7 @@ from starlette.requests import ClientDisconnect, Request
 from starlette.responses import Response, StreamingResponse
 from starlette.routing import Route
 
+from mobpack.server.callers import Client
 from mobpack.server.guard import JSON, client_of
 from mobpack.server.service import DrainingError, Service
 from mobpack_runtime.errors import InputError
@@ -42,7 +43,8 @@ def file_routes(service: Service) -> list[Route]:
 
 
 async def _upload(service: Service, request: Request) -> Response:
-    await client_of(request).refresh("file/upload")
+    client = client_of(request)
+    await client.refresh("file/upload")
     if service.draining or service.stopped.done():
         raise DrainingError
     name = request.query_params.get("name")
@@ -54,7 +56,7 @@ async def _upload(service: Service, request: Request) -> Response:
         )
     if int(request.headers.get("content-length", 0)) > limits.MAX_FILE_BYTES:
         raise too_large(safe_name(name))
-    upload = await service.runtime.uploads.add(NewFile(name, _body_of(request)))
+    upload = await client.rest.add_upload(NewFile(name, _body_of(request)))
     return Response(encode(upload), media_type=JSON)
 
 
@@ -68,13 +70,15 @@ async def _body_of(request: Request) -> AsyncIterator[bytes]:
             raise InputError("the file did not arrive whole", code="request_timeout") from None
         if piece is None:
             return
+        client_of(request).require_in_force()
         yield piece
 
 
 async def _download(service: Service, request: Request) -> Response:
     owner: dict[str, Any] = dict(request.path_params)
     name = owner.pop("name")
-    connection = client_of(request).rest
+    client = client_of(request)
+    connection = client.rest
     if "run_id" in owner:
         await connection.call("run/files", owner)  # for its checks of authority
         outputs = await service.runtime.runs.open_files(owner["run_id"])
@@ -91,11 +95,15 @@ async def _download(service: Service, request: Request) -> Response:
         return Response(headers=headers, media_type=BYTES)
     pieces = outputs.read(name)
     first = await anext(pieces, b"")  # while a failure can still be a refusal
-    return StreamingResponse(_after(first, pieces), headers=headers, media_type=BYTES)
+    return StreamingResponse(_after(first, pieces, client), headers=headers, media_type=BYTES)
 
 
-async def _after(first: bytes, rest: AsyncGenerator[bytes, None]) -> AsyncIterator[bytes]:
+async def _after(
+    first: bytes, rest: AsyncGenerator[bytes, None], client: Client
+) -> AsyncIterator[bytes]:
     async with aclosing(rest):
         yield first
         async for piece in rest:
+            if client.ended.done():  # its reader sees that the file is short of its length
+                return
             yield piece

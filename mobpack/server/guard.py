@@ -25,12 +25,18 @@ _STATUS = {
     "request_timeout": 408,
     "request_too_large": 413,
     "file_too_large": 413,
+    "storage_full": 413,
     "wrong_host": 421,
     "too_many_requests": 429,
+    "too_many_runs": 429,
     "draining": 503,
     "host_unavailable": 503,
 }
 _HEADERS = {401: {"WWW-Authenticate": "Bearer"}, 429: {"Retry-After": "1"}}
+
+_CHAT_PATHS = ("/v1/chat/", "/v1/models")
+_CHAT_TYPES = {401: "authentication_error", 403: "permission_error", 429: "rate_limit_error"}
+_SPENT_CODES = ("grant_spent", "budget_exhausted")
 
 
 def status_of(error: MobpackError) -> int:
@@ -49,10 +55,36 @@ def refusal(error: MobpackError, path: str = "") -> Response:
     fault = fault_of(error)
     if path == "/rpc":
         body = error_frame(None, fault)
+    elif path.startswith(_CHAT_PATHS):
+        return _chat_refusal(error)
     else:
         body = encode({"error": {**fault.data, "message": fault.message}})
     status = status_of(error)
     return Response(body, status, headers=_HEADERS.get(status), media_type=JSON)
+
+
+def _chat_refusal(error: MobpackError) -> Response:
+    """That API's clients know a spent budget by 429, and would try again unless told not to."""
+    if error.code in _SPENT_CODES:
+        return Response(encode(chat_error(error)), 429, {"x-should-retry": "false"}, JSON)
+    status = status_of(error)
+    if isinstance(error, MobError) and status == 409:  # which they would take for a passing lock
+        status = 400
+    return Response(encode(chat_error(error)), status, _HEADERS.get(status), JSON)
+
+
+def chat_error(error: MobpackError) -> dict[str, object]:
+    """In the shape of the Chat Completions API."""
+    status = status_of(error)
+    kind = _CHAT_TYPES.get(status, "invalid_request_error" if status < 500 else "server_error")
+    return {
+        "error": {
+            "message": fault_of(error).message,
+            "type": "insufficient_quota" if error.code in _SPENT_CODES else kind,
+            "param": error.facts.get("param"),
+            "code": error.code,
+        }
+    }
 
 
 def client_of(connection: HTTPConnection) -> Client:

@@ -7,16 +7,19 @@ import socket
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
+from datetime import timedelta
 
 import uvicorn
 
 from mobpack.platform.kept_tokens import kept_token
+from mobpack.platform.open_files import allow_many_open_files
 from mobpack.server.address import Address, announced
 from mobpack.server.app import make_app
 from mobpack.server.callers import Clients
 from mobpack.server.console import Console
 from mobpack.server.guard import LOOPBACK_NAMES
 from mobpack.server.protocol import BoundedHttp
+from mobpack.server.retention import keep_store_tidy
 from mobpack.server.service import Service
 from mobpack_runtime.errors import InputError
 from mobpack_runtime.limits import server as limits
@@ -33,6 +36,7 @@ class Listening:
     rate: float = limits.REQUESTS_PER_SECOND
     drain_seconds: float = limits.DRAIN_SECONDS
     new_token: bool = False
+    keep_runs: timedelta | None = None
 
 
 class _Server(uvicorn.Server):
@@ -61,6 +65,7 @@ async def serve_http(service: Service, listener: socket.socket, options: Listeni
     loop = asyncio.get_running_loop()
     for number in signal.SIGINT, signal.SIGTERM:
         signal.signal(number, lambda *_: loop.call_soon_threadsafe(signals.put_nowait, None))
+    allow_many_open_files()
     await service.open_mob()
     # Only now, so that a server which cannot start leaves the token of the one that runs.
     owner_token = options.token or kept_token(f"serve {service.mob_id}", renew=options.new_token)
@@ -85,7 +90,11 @@ async def serve_http(service: Service, listener: socket.socket, options: Listeni
     async with announced(service.runtime.store, address):
         _greet(service, url, owner_token, options)
         serving = asyncio.create_task(server.serve([listener]))
-        chores = [asyncio.create_task(service.watch()), asyncio.create_task(clients.tidy())]
+        chores = [
+            asyncio.create_task(service.watch()),
+            asyncio.create_task(clients.tidy()),
+            asyncio.create_task(keep_store_tidy(service, options.keep_runs)),
+        ]
         await _first(serving, asyncio.create_task(signals.get()))
         service.say(f"Draining for up to {options.drain_seconds:g} s. Signal again to stop now.")
         draining = asyncio.create_task(service.drain(options.drain_seconds))

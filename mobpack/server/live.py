@@ -14,7 +14,7 @@ from mobpack_runtime.state.feed import Subscription
 
 _METHODS = ("live/attach", "live/steer", "live/interrupt", "mob/hard_cancel")
 _TEXT_ONLY = 1003  # the close codes of RFC 6455
-_NOT_ALLOWED = 1008
+_GRANT_ENDED = (1008, "the grant has ended")
 
 
 class _Attachment:
@@ -36,6 +36,7 @@ class _Attachment:
             tasks = [
                 asyncio.create_task(self._show(subscription)),
                 asyncio.create_task(self._obey()),
+                asyncio.create_task(self._outlast_grant()),
             ]
             try:
                 ended, _ = await asyncio.wait(tasks, return_when=asyncio.FIRST_COMPLETED)
@@ -53,12 +54,16 @@ class _Attachment:
             try:
                 await self._client.refresh("live/attach")
             except MobpackError:
-                return _NOT_ALLOWED, "the grant has ended"
+                return _GRANT_ENDED
             for event in events:
                 kind = event["kind"]
                 if identity in (kind.get("identity"), kind.get("agent_identity")):
                     await self._notify("live/event", event)
         return 1000, "the mob has closed"
+
+    async def _outlast_grant(self) -> tuple[int, str]:
+        await asyncio.shield(self._client.ended)
+        return _GRANT_ENDED
 
     async def _obey(self) -> tuple[int, str]:
         while (message := await self._socket.receive())["type"] == "websocket.receive":

@@ -2,9 +2,10 @@
 
 import asyncio
 import time
-from collections.abc import Callable
+from collections.abc import Awaitable, Callable
 from contextlib import suppress
 
+from mobpack.server.holders import Holder
 from mobpack_runtime.engine.pack_identity import stored_identity
 from mobpack_runtime.engine.stored_teams import members_of_lost_roles
 from mobpack_runtime.errors import MobError, MobpackError, StoreError
@@ -48,6 +49,9 @@ class Service:
         self.kept = {mob_id}  # and the mobs that its clients have created
         self.calls_under_way = 0
         self.releasing = asyncio.Lock()
+        self.starting = asyncio.Lock()
+        self.grant_watchers: list[Callable[[], Awaitable[None]]] = []
+        self._holders: dict[str, Holder] = {}
         self._mob: Mob | None = None
         self._results_awaited = 0
         self._all_answered = asyncio.Event()
@@ -88,6 +92,17 @@ class Service:
                 role=role,
             )
             self.say(f"warning: {self.explain(problem)}")
+
+    async def holder(self, principal: str) -> Holder:
+        """The same for every token that the principal has had. Raises StoreError."""
+        if principal not in self._holders:
+            budget = await self.runtime.grant_budget(self.mob_id, principal)
+            self._holders.setdefault(principal, Holder(self.runtime, budget))
+        return self._holders[principal]
+
+    async def grants_changed(self) -> None:
+        for watcher in self.grant_watchers:
+            await watcher()
 
     async def has_clash(self) -> bool:
         """Whether another pack's mob has the name of the one to serve."""

@@ -9,6 +9,7 @@ import mobpack
 import mobpack.testing
 import mobpack.types
 from mobpack import types
+from mobpack_runtime.engine.grants.budget import GrantBudget
 from mobpack_runtime.engine.mob_files import MobFiles
 from mobpack_runtime.files import sources
 
@@ -20,6 +21,7 @@ EXPORTS = [
 IMPORTED_LATE = {
     "MobContext": mobpack.MobContext,
     "MobFiles": MobFiles,
+    "GrantBudget": GrantBudget,
     "IdentityStatus": types.IdentityStatus,
     **{name: getattr(sources, name) for name in ("FileInputs", "FileSource")},
     **{name: getattr(types, name) for name in ("Removal", "CallFiles", "RunOutputs", "Uploads")},
@@ -29,6 +31,8 @@ OPAQUE = (types.Team, types.Definition, types.TurnRequest)
 FOR_THE_ENGINE = {"Runtime.journal", "Runtime.setup", "Subscription.read_from"}
 FOR_THE_ENGINE |= {
     "MobContext.files",
+    "Runtime.grant_budget",
+    "RunRequest.payer",
     "Uploads.stage",
     "Uploads.take",
     "Uploads.offer",

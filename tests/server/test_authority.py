@@ -52,7 +52,7 @@ TABLE = [
     ("live", OPERATORS, "live/{attach,steer,interrupt} approval/decide"),
     (None, OPERATORS, "initialize"),
     ("admin_host", OPERATORS, "host/{bind,revoke}"),
-    ("admin_grants", OPERATORS, "grant/{add,revoke,list} workgraph/join"),
+    ("admin_grants", OPERATORS, "grant/{add,limit,revoke,list,usage} workgraph/join"),
 ]
 
 

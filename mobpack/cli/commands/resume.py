@@ -5,7 +5,6 @@ from pathlib import Path
 import click
 
 from mobpack.api import runs as running
-from mobpack.cli.asking import typed_answer
 from mobpack.cli.driving import drive
 from mobpack.cli.options import trust_options
 from mobpack.cli.output import json_option, note
@@ -19,6 +18,7 @@ from mobpack.cli.run_options import (
 from mobpack_runtime.engine.approvals import Decision
 from mobpack_runtime.limits.runs import LimitValue
 from mobpack_runtime.runs.reports import RunReport
+from mobpack_runtime.runs.typed_params import typed_answer
 from mobpack_signing.trust import TrustPolicy
 
 

@@ -1,5 +1,7 @@
 """`mobpack runs`."""
 
+from collections.abc import Sequence
+
 import click
 
 from mobpack.api import runs as running
@@ -28,12 +30,21 @@ def runs_command(as_json: bool) -> None:
     if as_json:
         print_json(runs)
     elif runs:
-        print_table(_HEADER, [_row(run) for run in runs])
+        _print_runs(runs)
     else:
         note("No runs yet. Start one with: mobpack run PACK --prompt TEXT")
     for run in runs:
         if run.status == "damaged" and run.error:
             note(f"warning: run {run.run_id} cannot be read: {run.error.message}")
+
+
+def _print_runs(runs: Sequence[RunSummary]) -> None:
+    if any(run.started_by for run in runs):
+        rows = [(_row(run), run.started_by or "-") for run in runs]
+        header = (*_HEADER[:-1], "BY", _HEADER[-1])
+        print_table(header, [[*row[:-1], name, row[-1]] for row, name in rows])
+    else:
+        print_table(_HEADER, [_row(run) for run in runs])
 
 
 def _row(run: RunSummary) -> list[str]:

@@ -6,12 +6,13 @@ import re
 import sys
 from collections.abc import Awaitable, Callable, Mapping
 from contextlib import suppress
+from datetime import timedelta
 
 import click
 
 from mobpack.api.mobs import Host, open_runtime, open_team
 from mobpack.api.models import fetch_weights, id_to_store
-from mobpack.cli.options import PATH, trust_options
+from mobpack.cli.options import PATH, parse_span, trust_options
 from mobpack.cli.output import note
 from mobpack.cli.remedies import explain
 from mobpack.cli.run_options import allow_option, limit_option
@@ -34,7 +35,11 @@ _HOST_NAME = re.compile(r"[\w.-]+|\[[\da-f:.]+\]|[\da-f]*:[\da-f]*:[\da-f:.]*", 
 @click.option("--mcp", "as_mcp", is_flag=True, help="Speak MCP on standard input and output.")
 @click.option("--host", default="127.0.0.1", show_default=True, help="The address to listen on.")
 @click.option(
-    "--port", type=click.IntRange(0, 65535), default=8642, show_default=True, help="0 is any."
+    "--port",
+    type=click.IntRange(0, 65535),
+    default=defaults.DEFAULT_PORT,
+    show_default=True,
+    help="0 is any.",
 )
 @click.option(
     "--allow-host", "names", multiple=True, metavar="NAME", help="A name that clients call it by."
@@ -55,6 +60,12 @@ _HOST_NAME = re.compile(r"[\w.-]+|\[[\da-f:.]+\]|[\da-f]*:[\da-f]*:[\da-f:.]*", 
     show_default=True,
     help="How long work may go on after SIGTERM.",
 )
+@click.option(
+    "--keep-runs",
+    type=parse_span,
+    metavar="SPAN",
+    help="Remove the pack's runs so long after their end, such as 30d. Default: never.",
+)
 @click.option("--new-token", is_flag=True, help="Replace the kept token, which ends its links.")
 @click.option("--mob", metavar="NAME", help="The mob to keep open. Default: the team's name.")
 @click.option(
@@ -72,6 +83,7 @@ def serve_command(
     names: tuple[str, ...],
     rate: int,
     drain: float,
+    keep_runs: timedelta | None,
     new_token: bool,
     mob: str | None,
     renames: tuple[str, ...],
@@ -94,6 +106,8 @@ def serve_command(
         raise InputError(f"MOBPACK_TOKEN needs {defaults.MIN_TOKEN_CHARS} or more ASCII characters")
     if new_token and (token or as_mcp):
         raise InputError("--new-token has no use with MOBPACK_TOKEN or --mcp; leave one out")
+    if keep_runs is not None and as_mcp:
+        raise InputError("--keep-runs has no use with --mcp; use `mobpack prune`")
     for name in names:
         if not _HOST_NAME.fullmatch(name):
             raise InputError(
@@ -119,7 +133,7 @@ def serve_command(
         return asyncio.run(_serve(pack, settings, mob, serve_mcp))
     from mobpack.server.listening import Listening, listen, serve_http
 
-    options = Listening(host, port, names, token, rate, drain, new_token)
+    options = Listening(host, port, names, token, rate, drain, new_token, keep_runs)
     with listen(options) as listener:
         return asyncio.run(_serve(pack, settings, mob, lambda s: serve_http(s, listener, options)))
 

@@ -3,6 +3,8 @@
 A mob and the mobs that its agents create share one `Budgets`, so nothing escapes its run's limits.
 """
 
+from typing import TYPE_CHECKING
+
 from msgspec import Struct, structs
 
 from mobpack_runtime.engine.family import Family
@@ -14,6 +16,9 @@ from mobpack_runtime.state import events as ev
 from mobpack_runtime.state.log import MobLog
 from mobpack_runtime.state.mob_state import COST_DIGITS, Budget
 from mobpack_runtime.team.definition.defaults import Budget as PackBudget
+
+if TYPE_CHECKING:
+    from mobpack_runtime.engine.grants.meter import Meter
 
 BUDGET_EXHAUSTED = "budget_exhausted"
 CANCEL_REQUESTED = "cancel_requested"
@@ -70,8 +75,9 @@ def why_spent(budget: Budget, limits: Limits) -> str | None:
 
 
 class Budgets:
-    def __init__(self, family: Family, limits: Limits) -> None:
+    def __init__(self, family: Family, limits: Limits, meter: "Meter | None" = None) -> None:
         self._logs = family.logs
+        self.meter = meter
         self.default_limits = limits
         self.stopped = Signal[[]]()
         self.spent = Signal[[]]()
@@ -134,13 +140,17 @@ class Budgets:
 
     def can_pay(self, chain: Chain) -> bool:
         """Whether another model call may start."""
-        top = chain[-1].budget
-        return why_spent(top, top.limits or self.default_limits) is None
+        return self._why_spent(chain[-1].budget) is None
 
     def stop_if_spent(self, chain: Chain) -> None:
         top = chain[-1]
-        if reason := why_spent(top.budget, top.budget.limits or self.default_limits):
+        if reason := self._why_spent(top.budget):
             self.stop(top.name, BUDGET_EXHAUSTED, reason)
+
+    def _why_spent(self, budget: Budget) -> str | None:
+        if self.meter is not None and (reason := self.meter.why_spent()):
+            return reason
+        return why_spent(budget, budget.limits or self.default_limits)
 
     def stop_for_tool_calls(self, name: str) -> None:
         if chain := self.chain(name):
@@ -181,6 +191,8 @@ class Budgets:
             if account.log.state.budgets.get(account.name) is account.budget:
                 spender = identity if account.log is log else f"{log.mob_id}/{identity}"
                 account.log.record(ev.UsageForwarded(spender, account.name, usage, tool_calls))
+        if self.meter is not None:
+            self.meter.count_call(usage)
         if could_pay and not self.can_pay(chain):
             self.spent.emit()
 

@@ -88,7 +88,9 @@ class LiveMob:
 
         limits = lowered(setup.options.limits, team.defaults.budget)
         self.family: Family = parent.family if parent else Family()
-        self.budgets: Budgets = parent.budgets if parent else Budgets(self.family, limits)
+        self.budgets: Budgets = (
+            parent.budgets if parent else Budgets(self.family, limits, setup.meter)
+        )
         self.people: People = parent.people if parent else People(self.family, self.budgets)
         self.approvals = Approvals(self.people)
         self.questions = Questions(self.people, self.budgets.default_limits)

@@ -7,10 +7,10 @@ import msgspec
 
 from mobpack_runtime.engine.budgets import Budgets
 from mobpack_runtime.errors import MobError
-from mobpack_runtime.files import ENDED_TABLES, FileChanges, FileTable, StoredFile
+from mobpack_runtime.files import ENDED_TABLES, IN, FileChanges, FileTable, StoredFile
 from mobpack_runtime.files.calls import Bases, RunFiles, check_unchanged
 from mobpack_runtime.files.contents import Contents
-from mobpack_runtime.files.tables import TableGuard
+from mobpack_runtime.files.tables import TableGuard, growth_of
 from mobpack_runtime.state import events as ev
 from mobpack_runtime.state.log import MobLog
 from mobpack_runtime.store.journal import decode
@@ -54,7 +54,15 @@ class MobFiles:
         """Their contents must be stored already. A child run's report lists its own writes too."""
         owners = self._owners(budget)
         _, outermost = owners[-1]
-        self._guard(outermost, self.table(budget)).admit(changes)
+        table = self.table(budget)
+        meter = self._budgets.meter
+        growth = growth_of(table, changes)
+        # Inputs were counted as they came to the server.
+        if meter is not None and growth > 0 and not all(path.startswith(IN) for path in changes):
+            meter.check_room(growth)
+        self._guard(outermost, table).admit(changes)
+        if meter is not None:
+            meter.count_bytes(growth)
         for log, run_id in owners:
             log.record(ev.FilesChanged(run_id, dict(changes)))
 

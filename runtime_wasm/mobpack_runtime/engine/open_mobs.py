@@ -4,6 +4,7 @@ import asyncio
 from collections.abc import Callable, Collection, Sequence
 from contextlib import suppress
 from functools import partial
+from typing import TYPE_CHECKING
 
 from msgspec import structs
 
@@ -18,6 +19,7 @@ from mobpack_runtime.limits import runs as limits
 from mobpack_runtime.pack import KeptPacks
 from mobpack_runtime.ports import Store
 from mobpack_runtime.signals import Signal
+from mobpack_runtime.state.events import PayerSet
 from mobpack_runtime.state.ids import lock_name, root_id
 from mobpack_runtime.state.log import MobLog
 from mobpack_runtime.state.marks import RELEASE_PREFIX
@@ -26,6 +28,9 @@ from mobpack_runtime.store.journal import Journal, check_format, encode
 from mobpack_runtime.tasks import BackgroundTasks
 from mobpack_runtime.team import Team, load_team
 from mobpack_runtime.team.definition.powers import ungranted
+
+if TYPE_CHECKING:
+    from mobpack_runtime.engine.grants.budget import GrantBudget
 
 Release = Callable[[], None]
 
@@ -85,6 +90,7 @@ class OpenMobs:
         self._has_todays_format = False
         self._roots: dict[str, LiveMob] = {}
         self._borrowed: dict[str, None] = {}  # nobody holds these, so they close once quiet
+        self._grant_budgets: dict[PayerSet, GrantBudget] = {}
         self._opening = asyncio.Lock()
         self._closing = BackgroundTasks()
         self._release_poll: asyncio.TimerHandle | None = None
@@ -156,6 +162,16 @@ class OpenMobs:
             raise MobError(f"open mob {log.mob_id} with its pack", code="pack_not_kept")
         return await load_team(await self.kept_packs.reopen(log.state.digest))
 
+    async def grant_budget(self, payer: PayerSet) -> "GrantBudget":
+        from mobpack_runtime.engine.grants.budget import GrantBudget
+
+        budget = self._grant_budgets.get(payer)
+        if budget is None:
+            budget = self._grant_budgets[payer] = GrantBudget(self, payer)
+        if not budget.was_read:
+            await budget.read()
+        return budget
+
     def check_team(self, team: Team) -> None:
         """Raises InputError for what cannot run, and RefusedError for what may not."""
         check_supported(team)
@@ -177,25 +193,33 @@ class OpenMobs:
         *,
         resume_runs: bool = True,
         guarded: bool = False,
+        payer: PayerSet | None = None,
     ) -> LiveMob:
         """Drive a mob, with this team or its stored one. The caller commits.
 
         Without `resume_runs`, a mob with an unfinished run is refused. If `guarded`, a model that
-        cannot be reached closes the mob, and so leaves those runs to be resumed again.
+        cannot be reached closes the mob, and so leaves those runs to be resumed again. A `payer` is
+        for a new mob.
         """
         await self._closing.wait()
         if team is None and (mob := self.find(mob_id)):
             return mob
         async with self._opening:  # also held while a spare mob closes
             root = await self._open_root(
-                root_id(mob_id), team, resume_runs=resume_runs, guarded=guarded
+                root_id(mob_id), team, resume_runs=resume_runs, guarded=guarded, payer=payer
             )
         if (mob := root.find(mob_id)) is None:
             raise no_such_mob(mob_id)
         return mob
 
     async def _open_root(
-        self, mob_id: str, team: Team | None, *, resume_runs: bool, guarded: bool
+        self,
+        mob_id: str,
+        team: Team | None,
+        *,
+        resume_runs: bool,
+        guarded: bool,
+        payer: PayerSet | None,
     ) -> LiveMob:
         if mob := self._roots.get(mob_id):
             if team is None or is_same_version(team, mob.team):
@@ -219,7 +243,7 @@ class OpenMobs:
             identity = await identity_with(log, team, self.setup.options) if team else None
             team = await self._team_for(log, team)
             is_revival = log.state.status == "Running"
-            mob = await self._assemble(team, log, guarded=guarded and bool(log.state.runs))
+            mob = await self._assemble(team, log, payer, guarded=guarded and bool(log.state.runs))
             if identity is not None:
                 log.journal.put(identity_key(mob_id), encode(identity))
         except BaseException:
@@ -241,15 +265,34 @@ class OpenMobs:
             raise
         return mob
 
-    async def _assemble(self, team: Team, log: MobLog, *, guarded: bool) -> LiveMob:
+    async def _assemble(
+        self, team: Team, log: MobLog, new_payer: PayerSet | None, *, guarded: bool
+    ) -> LiveMob:
         await self.journal_for_writing()
-        if not guarded:
-            return await LiveMob.open(team, log, self.setup, self._features)
-        guard = ResumeGuard(self.setup.model)
-        setup = structs.replace(self.setup, model=guard)
+        setup = self.setup
+        if payer := new_payer or log.state.payer:
+            setup = await self._metered(log, payer)
+        guard = ResumeGuard(setup.model) if guarded else None
+        if guard is not None:
+            setup = structs.replace(setup, model=guard)
         mob = await LiveMob.open(team, log, setup, self._features)
-        guard.tripped.connect(partial(self._close_soon, mob))
+        if guard is not None:
+            guard.tripped.connect(partial(self._close_soon, mob))
+        if setup.meter is not None:
+            setup.meter.attach(mob.family.has_work, mob.budgets.spent.emit)
+            mob.released.connect(setup.meter.detach)
+        if new_payer is not None:
+            log.record(new_payer)
         return mob
+
+    async def _metered(self, log: MobLog, payer: PayerSet) -> MobSetup:
+        from mobpack_runtime.engine.grants.meter import Meter
+
+        budget = await self.grant_budget(payer)
+        if log.state.payer is not None:
+            await budget.read()  # another process may have driven the mob last
+        meter = Meter(budget, log, self.setup.model)
+        return structs.replace(self.setup, model=meter, meter=meter)
 
     def _forget(self, mob_id: str, release: Release) -> None:
         release()

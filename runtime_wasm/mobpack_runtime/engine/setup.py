@@ -21,6 +21,7 @@ from mobpack_runtime.store.blobs import BlobStore, JournalBlobs
 from mobpack_runtime.team import Team
 
 if TYPE_CHECKING:
+    from mobpack_runtime.engine.grants.meter import Meter
     from mobpack_runtime.files.service import FileService
 
 
@@ -52,6 +53,7 @@ class MobSetup(Struct, frozen=True, kw_only=True):
     tracer: Tracer | None
     hosts: MemberHosts | None
     files: Callable[[], "FileService"]  # made when first needed
+    meter: "Meter | None" = None  # of a mob that a grant pays for
 
     def check_models(self, team: Team, roles: Collection[str], override: str | None) -> None:
         """Find a missing key or bad setting now, not in mid-run. Raises InputError."""

@@ -34,8 +34,7 @@ class TableGuard:
         """The caller then makes the changes. Raises InputError, having changed nothing."""
         added = [path for path, file in changes.items() if file and path not in self.table]
         removed = [path for path, file in changes.items() if not file and path in self.table]
-        size = self._bytes + sum(file.size for file in changes.values() if file)
-        size -= sum(self.table[path].size for path in changes if path in self.table)
+        size = self._bytes + growth_of(self.table, changes)
         check_totals(len(self.table) + len(added) - len(removed), size)
         for path in removed:
             self._remove(path)
@@ -70,6 +69,12 @@ class TableGuard:
             if not self._uses[key]:
                 del self._uses[key]
                 del self._spellings[key]
+
+
+def growth_of(table: FileTable, changes: FileChanges) -> int:
+    """In bytes, and below zero if the table shrinks."""
+    added = sum(file.size for file in changes.values() if file)
+    return added - sum(table[path].size for path in changes if path in table)
 
 
 def check_totals(count: int, size: int) -> None:

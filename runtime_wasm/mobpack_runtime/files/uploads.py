@@ -62,13 +62,12 @@ class Uploads:
         self.offer(staged)
         return staged.upload
 
+    def has(self, upload_id: str) -> bool:
+        return upload_id in self._waiting
+
     def get(self, upload_id: str) -> Upload:
-        if upload_id not in self._waiting:
-            raise InputError(
-                f"there is no upload {upload_id[:40]!a}; it was used or has expired, so upload "
-                "the file again",
-                code="upload_not_found",
-            )
+        if not self.has(upload_id):
+            raise no_such_upload(upload_id)
         staged, _ = self._waiting[upload_id]
         return staged.upload
 
@@ -133,6 +132,14 @@ class Uploads:
         if self._release is not None:
             self._release()
             self._release = None
+
+
+def no_such_upload(upload_id: str) -> InputError:
+    return InputError(
+        f"there is no upload {upload_id[:40]!a}; it was used or has expired, so upload the file "
+        "again",
+        code="upload_not_found",
+    )
 
 
 def _no_room() -> InputError:

@@ -1,5 +1,6 @@
 """Limits on the server, the gateway and their clients."""
 
+DEFAULT_PORT = 8642
 MAX_OPEN_REQUESTS = 1_024  # for each token or gateway, streams included
 REQUESTS_PER_SECOND = 1_000  # for each token; a burst may be twice that
 MAX_GRANTS = 1_000  # for each mob
@@ -16,6 +17,7 @@ ABANDONED_STREAM_SECONDS = 120.0
 WATCH_SECONDS = 1.0  # between looks for runs that nobody drives
 WATCH_SHARE = 0.02  # of the server's time that those looks may take
 WATCH_MAX_SECONDS = 10.0
+TIDY_SECONDS = 300.0  # between removals of old runs, and between compactions for guests
 DRAIN_SECONDS = 25.0  # within the 30 s that container hosts allow by default
 LAST_ANSWERS_SECONDS = 2.0  # for the requests under way when a server or gateway stops
 

@@ -22,6 +22,7 @@ from mobpack_runtime.ports import Clock, Store, Tracer
 from mobpack_runtime.providers.model import Model
 from mobpack_runtime.runs.mob_runs import MobRuns
 from mobpack_runtime.runs.service import RunService
+from mobpack_runtime.state.events import PayerSet
 from mobpack_runtime.state.feed import Subscription
 from mobpack_runtime.state.ids import id_for
 from mobpack_runtime.store.blobs import BlobStore
@@ -34,6 +35,7 @@ from mobpack_runtime.tools.peers import PeerTools
 
 if TYPE_CHECKING:
     from mobpack_runtime.engine.followers import Followers
+    from mobpack_runtime.engine.grants.budget import GrantBudget
     from mobpack_runtime.files.service import FileService
     from mobpack_runtime.files.uploads import Uploads
     from mobpack_runtime.runs.file_outputs import RunOutputs
@@ -134,6 +136,10 @@ class Runtime:
     def uploads(self) -> "Uploads":
         """Files that are stored ahead of their run."""
         return self._file_service().uploads
+
+    async def grant_budget(self, mob_id: str, principal: str) -> "GrantBudget":
+        """What the holder of a grant on that mob owns and has spent."""
+        return await self._mobs.grant_budget(PayerSet(mob_id, principal))
 
     def set_options(self, options: MobOptions) -> None:
         """For the mobs that are opened from here on."""

@@ -2,7 +2,7 @@
 
 import asyncio
 from collections.abc import Awaitable, Collection
-from typing import Any
+from typing import TYPE_CHECKING, Any
 from weakref import WeakValueDictionary
 
 import msgspec
@@ -16,6 +16,10 @@ from mobpack_runtime.rpc.table import Method, Params, Scope, Surface, find_metho
 from mobpack_runtime.state.feed import Subscription
 from mobpack_runtime.state.ids import new_id
 from mobpack_runtime.team import Team
+
+if TYPE_CHECKING:
+    from mobpack_runtime.engine.grants.budget import GrantBudget
+    from mobpack_runtime.files.sources import NewFile, Upload
 
 _KEYS_IN_USE: WeakValueDictionary[tuple[Runtime, str | None, str], asyncio.Lock] = (
     WeakValueDictionary()
@@ -35,6 +39,7 @@ class Connection:
 
     principal: str | None = None  # the holder of its grant
     served_mob: str | None = None  # where that grant is kept, on a server
+    grant_budget: "GrantBudget | None" = None  # which pays for its runs with fresh members
     expires_at_ms: int | None = None  # when its scopes run out
     definition_powers: Collection[str] = ()  # what a definition that it sends may have
 
@@ -65,8 +70,14 @@ class Connection:
             raise ScopeDeniedError(method.scope, self.scopes or ())
 
     async def reaches(self, mob_id: str) -> bool:
-        """A host that narrows what its clients reach overrides this, and `perform`."""
+        """A host that narrows what its clients reach overrides this, the next two and `perform`."""
         return True
+
+    async def add_upload(self, file: "NewFile") -> "Upload":
+        return await self.runtime.uploads.add(file)
+
+    def get_upload(self, upload_id: str) -> "Upload":
+        return self.runtime.uploads.get(upload_id)
 
     def require_team(self) -> Team:
         if self.team is None:

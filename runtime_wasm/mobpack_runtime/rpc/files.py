@@ -70,7 +70,7 @@ def sources_of(c: Connection, given: GivenFile | Sequence[GivenFile]) -> list[Ne
 def _source_of(c: Connection, given: GivenFile) -> NewFile | Upload:
     match given:
         case GivenFile(upload_id=str(upload_id), name=None, text=None, data=None):
-            return c.runtime.uploads.get(upload_id)
+            return c.get_upload(upload_id)
         case GivenFile(upload_id=None, name=str(name), text=str(text), data=None):
             return NewFile.of(name, text.encode(errors="replace"))
         case GivenFile(upload_id=None, name=str(name), text=None, data=bytes(data)):
@@ -84,7 +84,7 @@ def _source_of(c: Connection, given: GivenFile) -> NewFile | Upload:
 @method("file/upload", "send_command", RPC_ONLY, guests=True)
 async def file_upload(c: Connection, p: UploadFile) -> Upload:
     """Store a file, or one piece of a large one, for a run that starts within the hour."""
-    return await c.runtime.uploads.add(NewFile.of(p.name, p.data))
+    return await c.add_upload(NewFile.of(p.name, p.data))
 
 
 @method("file/join", "send_command", RPC_ONLY, guests=True)
@@ -102,8 +102,8 @@ async def file_join(c: Connection, p: JoinUploads) -> Upload:
                 await uploads.discard(staged)
 
     for upload_id in p.upload_ids:
-        uploads.get(upload_id)  # before any is used up
-    return await uploads.add(NewFile(p.name, pieces()))
+        c.get_upload(upload_id)  # before any is used up
+    return await c.add_upload(NewFile(p.name, pieces()))
 
 
 @method("run/files", "read_history", rest="GET /v1/runs/{run_id}/files", mcp=True, guests=True)

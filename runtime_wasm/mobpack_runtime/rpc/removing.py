@@ -38,7 +38,7 @@ async def run_rename(c: Connection, p: RenameRun) -> Done:
 @method("run/rm", "retire", OPERATORS, guests=True)
 async def run_rm(c: Connection, p: RemoveRuns) -> Removed:
     """Remove runs that have ended, with their members."""
-    return await c.runtime.removal.rm(p.run_ids, reach=c.reaches)
+    return await c.runtime.removal.rm(p.run_ids, reach=c.reaches, compact=not c.is_guest)
 
 
 @method("run/prune", "retire", OPERATORS)
@@ -56,4 +56,4 @@ async def mob_list_stored(c: Connection, _: Params) -> StoredMobList:
 @method("mob/destroy", "retire", OPERATORS, guests=True)
 async def mob_destroy(c: Connection, p: OfMob) -> Removed:
     """Remove a mob with its runs, without opening it."""
-    return await c.runtime.removal.mob_destroy(p.mob_id)
+    return await c.runtime.removal.mob_destroy(p.mob_id, compact=not c.is_guest)

@@ -98,6 +98,7 @@ async def run_start(c: Connection, p: StartRun) -> RunTakenUp:
         mob=p.mob,
         files=files,
         receipt=receipt,
+        payer=c.grant_budget.payer if c.grant_budget else None,
     )
     return _taken_up(c, await c.runtime.runs.start(team, request, subscribe=p.subscribe))
 
@@ -162,7 +163,9 @@ async def run_get(c: Connection, p: OfRun) -> RunReport:
 @method("run/list", "list", acts_on="run_list", rest="GET /v1/runs", mcp=True, guests=True)
 async def run_list(c: Connection, _: Params) -> RunList:
     """Every stored run, newest first."""
-    return RunList(await c.runtime.runs.summaries())
+    # A guest's list costs what it has, however much others have.
+    among = c.grant_budget.run_ids() if c.is_guest and c.grant_budget else None
+    return RunList(await c.runtime.runs.summaries(among=among))
 
 
 @method("run/cancel", "cancel", rest="POST /v1/runs/{run_id}/cancel", mcp=True, guests=True)

@@ -21,7 +21,7 @@ from mobpack_runtime.state.ids import descendants_prefix, mob_prefix
 from mobpack_runtime.state.marks import RELEASE_PREFIX, mark_keys
 from mobpack_runtime.state.summaries import RUN_KEY_PREFIXES
 
-_UNCOMPACTED_PREFIX = "uncompacted/"
+UNCOMPACTED_PREFIX = "uncompacted/"
 
 # Why a mob must stay, or None.
 Objection = Callable[[StoredMob], MobError | None]
@@ -29,7 +29,7 @@ Objection = Callable[[StoredMob], MobError | None]
 
 def _uncompacted_key(name: str) -> str:
     """A hash, since this document is deleted after the compaction and so leaves a trace."""
-    return _UNCOMPACTED_PREFIX + sha256(ascii(name).encode()).hexdigest()[:32]
+    return UNCOMPACTED_PREFIX + sha256(ascii(name).encode()).hexdigest()[:32]
 
 
 class Erasing:
@@ -73,7 +73,7 @@ class Erasing:
 
     async def finish(self) -> int:
         """Drop the packs and files that nothing needs, and compact. Returns their bytes."""
-        done = await self._store.scan(_UNCOMPACTED_PREFIX)
+        done = await self._store.scan(UNCOMPACTED_PREFIX)
         freed = self._freed + await self._erase_ownerless_files()
         if (kept_packs := self._mobs.kept_packs) is not None:
             freed += await kept_packs.drop_unreferenced(partial(referenced_packs, self._store))

@@ -87,6 +87,9 @@ class MobRuns(Feature):
         self._log.record(start)
         if plan.files:
             self._log.record(ev.FilesChanged(start.run_id, dict(plan.files)))
+        if mob.setup.meter is not None and not parent_budget:
+            file_bytes = sum(file.size for file in plan.files.values())
+            mob.setup.meter.count_run(start.run_id, len(encode(plan.params)) + file_bytes)
         if lead is not None:
             opening = Message("user", (Text(opening_message(plan.params)), *plan.introduction))
             mob.members.admit(lead, opening, "host", start.run_id)

@@ -12,7 +12,7 @@ from msgspec import Struct
 from mobpack_runtime.engine.open_mobs import OpenMobs, no_such_mob
 from mobpack_runtime.errors import InputError, MobError
 from mobpack_runtime.limits.runs import PRUNE_AFTER_DAYS
-from mobpack_runtime.runs.erasing import Erasing
+from mobpack_runtime.runs.erasing import UNCOMPACTED_PREFIX, Erasing
 from mobpack_runtime.runs.stored_mobs import StoredMob, StoredMobs
 from mobpack_runtime.state.feed import timestamp
 from mobpack_runtime.state.ids import id_for, is_unnamed, mob_prefix
@@ -54,8 +54,13 @@ class Removal:
         self._mobs = mobs
         self._store = mobs.store
 
-    async def rm(self, run_ids: Iterable[str], *, reach: Reach = _everything) -> Removed:
-        """Remove runs that have ended. If one is unknown, unfinished or shared, none is removed."""
+    async def rm(
+        self, run_ids: Iterable[str], *, reach: Reach = _everything, compact: bool = True
+    ) -> Removed:
+        """Remove runs that have ended. If one is unknown, unfinished or shared, none is removed.
+
+        Compacting holds up every writer, so a caller may leave it to `compact_if_due`.
+        """
         stored = await StoredMobs.open(self._mobs)
         erasing = Erasing(self._mobs, stored)
         wanted = list(dict.fromkeys(run_ids))
@@ -76,10 +81,14 @@ class Removal:
         erasing.run_ids += gone
         await erasing.erase_summaries([run_id for run_id in listed if run_id not in root_of])
         await erasing.erase_mobs(roots, objection)
-        return await _all_or_error(erasing)
+        return await _all_or_error(erasing, compact=compact)
 
     async def prune(
-        self, older_than: timedelta = PRUNE_AFTER, *, reach: Reach = _everything
+        self,
+        older_than: timedelta = PRUNE_AFTER,
+        *,
+        reach: Reach = _everything,
+        compact: bool = True,
     ) -> Removed:
         """Remove the ended runs with fresh members in whose mobs nothing has happened so long."""
         if not isinstance(older_than, timedelta) or older_than < timedelta(0):
@@ -97,9 +106,10 @@ class Removal:
         erasing = Erasing(self._mobs, stored)
         await erasing.erase_mobs(roots, objection)
         kept = [str(refusal) for refusal in erasing.refusals]
-        return Removed(erasing.run_ids, erasing.mob_ids, await erasing.finish(), kept)
+        freed = await erasing.finish() if compact else 0
+        return Removed(erasing.run_ids, erasing.mob_ids, freed, kept)
 
-    async def mob_destroy(self, mob_id: str) -> Removed:
+    async def mob_destroy(self, mob_id: str, *, compact: bool = True) -> Removed:
         """Remove a mob with its runs, children, schedules, WorkGraph and grants."""
         id_for(mob_id)  # which refuses a child's id, and what is no name
         stored = await StoredMobs.open(self._mobs)
@@ -107,7 +117,7 @@ class Removal:
         if not (await self._store.folders(mob_prefix(mob_id)) or mob_id in stored.runs_of):
             if not await erasing.was_cut_short(mob_id):
                 raise no_such_mob(mob_id)
-            return Removed([], [mob_id], await erasing.finish())
+            return Removed([], [mob_id], await erasing.finish() if compact else 0)
         if refusal := _objection_to_destroy(await stored.read(mob_id)):
             raise refusal
         if live := self._mobs.find(mob_id):
@@ -115,7 +125,12 @@ class Removal:
         await erasing.erase_mobs([mob_id], _objection_to_destroy)
         for feature in live.features if live and erasing.mob_ids else ():
             await feature.erase()
-        return await _all_or_error(erasing)
+        return await _all_or_error(erasing, compact=compact)
+
+    async def compact_if_due(self) -> None:
+        """Finish the removals that have left traces in the store."""
+        if await self._store.scan(UNCOMPACTED_PREFIX):
+            await Erasing(self._mobs, await StoredMobs.open(self._mobs)).finish()
 
     async def mob_list(self) -> list[ListedMob]:
         """The stored mobs by name, but for the unnamed ones that their runs stand for."""
@@ -140,9 +155,9 @@ class Removal:
         )
 
 
-async def _all_or_error(erasing: Erasing) -> Removed:
+async def _all_or_error(erasing: Erasing, *, compact: bool) -> Removed:
     """What did go leaves no trace, even if something else had to stay."""
-    freed = await erasing.finish() if erasing.run_ids or erasing.mob_ids else 0
+    freed = await erasing.finish() if compact and (erasing.run_ids or erasing.mob_ids) else 0
     if erasing.refusals:
         raise erasing.refusals[0]
     return Removed(erasing.run_ids, erasing.mob_ids, freed)

@@ -67,6 +67,7 @@ class RunRequest(Struct, frozen=True, kw_only=True):
     hosts: Sequence[str] = ()  # its new members are spread over these
     files: "FileInputs | None" = None  # by the input's name
     receipt: Receipt | None = None
+    payer: ev.PayerSet | None = None  # of a run with fresh members
 
 
 class RunService:
@@ -124,7 +125,8 @@ class RunService:
         return structs.replace(plan, hosts=request.hosts)
 
     async def _open(self, team: Team, request: RunRequest) -> LiveMob:
-        mob = await self._mobs.open(id_for(request.mob), team, resume_runs=False)
+        payer = request.payer if request.mob is None else None
+        mob = await self._mobs.open(id_for(request.mob), team, resume_runs=False, payer=payer)
         if request.mob is None and request.model:
             mob.log.record(ev.ModelPinned(storable(request.model, str, "model")))
         return mob
@@ -215,10 +217,12 @@ class RunService:
 
     # Looking
 
-    async def summaries(self, *, only_unfinished: bool = False) -> list[RunSummary]:
-        """Every stored run, newest first. One that cannot be read is `damaged`."""
+    async def summaries(
+        self, *, only_unfinished: bool = False, among: Sequence[str] | None = None
+    ) -> list[RunSummary]:
+        """Every stored run, or those of these ids, newest first. An unreadable one is `damaged`."""
         await self._mobs.catch_up()
-        runs = await stored_summaries(self._store, only_unfinished=only_unfinished)
+        runs = await stored_summaries(self._store, only_unfinished=only_unfinished, among=among)
         titles = dict(await self._store.scan(TITLE_PREFIX)) if runs else {}
         listed = [await self._listed(run) for run in runs]
         return [retitled(run, titles.get(TITLE_PREFIX + run.run_id)) for run in listed]

@@ -5,10 +5,12 @@ from typing import TYPE_CHECKING, Any
 
 import msgspec
 
-from mobpack_runtime.schemas import misfit_count
+from mobpack_runtime.schemas import misfit_count, validator_of
 
 if TYPE_CHECKING:
     from jsonschema.protocols import Validator
+
+YES_OR_NO = {"y": True, "yes": True, "n": False, "no": False}
 
 
 def typed_params(schema: dict[str, Any] | None, texts: Mapping[str, str]) -> dict[str, Any]:
@@ -30,6 +32,15 @@ def typed_params(schema: dict[str, Any] | None, texts: Mapping[str, str]) -> dic
 def typed_value(validator: "Validator", text: str) -> Any:
     """One value, read as each of `typed_params` is."""
     return min(_readings(text), key=lambda value: sum(1 for _ in validator.iter_errors(value)))
+
+
+def typed_answer(schema: dict[str, Any] | None, text: str) -> object:
+    """What `text` means as the whole answer to a question."""
+    if schema is None:
+        return text
+    if schema.get("type") == "boolean" and text.lower() in YES_OR_NO:
+        return YES_OR_NO[text.lower()]
+    return typed_value(validator_of(schema), text)
 
 
 def _readings(text: str) -> list[Any]:

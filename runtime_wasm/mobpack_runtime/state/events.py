@@ -58,6 +58,13 @@ class DefinitionChanged(Event, tag="mob_definition_changed", frozen=True):
     signers: tuple[str, ...] = ()
 
 
+class PayerSet(Event, tag="mob_payer_set", frozen=True):
+    """The mob was made for the holder of a grant, whose budget pays for all its work."""
+
+    granted_by: str  # a mob's id
+    principal: str
+
+
 class ModelPinned(Event, tag="mob_model_pinned", frozen=True):
     """The mob was made for one run, whose model also takes any later work."""
 
@@ -471,7 +478,7 @@ class SupervisorEscalationFailed(Event, tag="supervisor_escalation_failed", froz
 
 MobEvent = (
     MobCreated | DefinitionChanged | ModelPinned | MobStopped | MobResumed | MobCompleted | MobReset
-    | MobDestroying | ChildCreated | ChildDestroyed
+    | PayerSet | MobDestroying | ChildCreated | ChildDestroyed
     | MemberSpawned | MemberRefenced | MemberUpdated | MemberRecast
     | RetirementStarted | MemberRetired
     | KickoffUpdated | MembersWired | MembersWiredBatch | MembersUnwired

@@ -17,6 +17,7 @@ from mobpack_runtime.state.events import (
     ItemStarted,
     LoopEnded,
     MemberSpawned,
+    PayerSet,
     QuestionAnswered,
     QuestionAsked,
     StepCanceled,
@@ -174,6 +175,7 @@ class MobState(Struct, omit_defaults=True):
     questions: dict[str, tuple[QuestionAsked, QuestionAnswered | None]] = {}  # by id
     children: dict[str, str] = {}  # each child mob's owner
     files: FileTable = {}  # of work from outside any run
+    payer: PayerSet | None = None
 
 
 class RosterIndex:

@@ -141,6 +141,12 @@ class DefinitionChanged(TypedDict):
     signers: Sequence[str]
 
 
+class PayerSet(TypedDict):
+    type: Literal["mob_payer_set"]
+    granted_by: str
+    principal: str
+
+
 class ModelPinned(TypedDict):
     type: Literal["mob_model_pinned"]
     model: str
@@ -405,6 +411,7 @@ StoredKind = (
     MobCreated
     | DefinitionChanged
     | ModelPinned
+    | PayerSet
     | MobStopped
     | MobResumed
     | MobCompleted

@@ -1,5 +1,6 @@
 """The document that lists each run, whichever mob it belongs to."""
 
+from collections.abc import Iterable
 from typing import TYPE_CHECKING, Literal, TypeVar
 
 import msgspec
@@ -53,6 +54,7 @@ class RunSummary(Struct, frozen=True):
     error: RunError | None = None
     retries: int = 0
     awaits: Awaited | None = None  # from a person; found as the run is read, and never stored
+    started_by: str | None = None  # the holder of a grant
 
 
 Summary = TypeVar("Summary", bound=RunSummary)
@@ -77,6 +79,7 @@ def summarise(log: MobLog, run: RunState) -> RunSummary:
         started_at=timestamp(run.started_at),
         first_cursor=run.first_cursor,
         retries=run.retries,
+        started_by=log.state.payer.principal if log.state.payer else None,
     )
 
 
@@ -101,11 +104,21 @@ async def stored_summary(store: Store, run_id: str) -> RunSummary:
     return decode(_SUMMARY, stored, RUN_PREFIX + run_id)
 
 
-async def stored_summaries(store: Store, *, only_unfinished: bool = False) -> list[RunSummary]:
-    """Newest first."""
-    documents = await store.scan(RUN_PREFIX)
+def is_unfinished(stored_summary: bytes) -> bool:
+    return b'"status":"running"' in stored_summary
+
+
+async def stored_summaries(
+    store: Store, *, only_unfinished: bool = False, among: Iterable[str] | None = None
+) -> list[RunSummary]:
+    """Newest first. `among` are the ids of the only runs that are wanted."""
+    if among is None:
+        documents = await store.scan(RUN_PREFIX)
+    else:
+        keys = [RUN_PREFIX + run_id for run_id in among]
+        documents = [(key, stored) for key in keys if (stored := await store.get(key))]
     if only_unfinished:  # a server asks each second, so the rest are not even decoded
-        documents = [each for each in documents if b'"status":"running"' in each[1]]
+        documents = [each for each in documents if is_unfinished(each[1])]
     runs = [_read_or_name(key, stored) for key, stored in documents]
     return sorted(runs, key=lambda run: (run.started_at, run.first_cursor), reverse=True)
 

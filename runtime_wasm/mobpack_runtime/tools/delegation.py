@@ -192,6 +192,11 @@ class MobTools(Feature):
         if extra or team.unsupported:
             refused = ", ".join([*sorted(extra), *team.unsupported])
             raise ToolError(f"a mob of yours cannot have: {refused}", code="access_denied")
+        own_models = set(mob.team.models.values())
+        if mob.setup.meter is not None and not own_models.issuperset(team.models.values()):
+            # Or the holder of a grant could choose a model, by asking an agent to.
+            allowed = ", ".join(sorted(own_models))
+            raise ToolError(f"a mob of yours can use only: {allowed}", code="access_denied")
         mob.budgets.charge_helper(self._mob.members.budget_of(call.identity), depth_below(caller))
         return {"mob_id": (await mob.create_child(team, call.identity)).id}
 

@@ -1,32 +1,19 @@
 """`mobpack mob`."""
 
 import asyncio
-import functools
 import sys
 from collections.abc import Awaitable, Callable
-from datetime import UTC, datetime
-from typing import Any, get_args
+from typing import Any
 
 import click
 
-from mobpack.api.mobs import Host
+from mobpack.cli.commands.mob import granting
+from mobpack.cli.commands.mob.operations import Outcome, command_for
 from mobpack.cli.commands.mob.stored import destroy_command, list_command
-from mobpack.cli.options import parse_expiry, trust_options, url_option
-from mobpack.cli.output import json_option, note, print_json, print_table, print_text
-from mobpack.cli.run_options import allow_option, split_pairs
-from mobpack.server.client import Call, line_to
-from mobpack_runtime.engine.setup import MobOptions
-from mobpack_runtime.errors import InputError, MobpackError
-from mobpack_runtime.rpc.table import Scope
-from mobpack_runtime.state.feed import timestamp
-from mobpack_signing.trust import TrustPolicy
-
-# What --json prints, and else a line or a table.
-Outcome = tuple[object, str | list[tuple[object, ...]]]
-
-scope_option = functools.partial(
-    click.option, "--scope", "scopes", multiple=True, type=click.Choice(get_args(Scope))
-)
+from mobpack.cli.options import url_option
+from mobpack.cli.run_options import split_pairs
+from mobpack.server.client import Call
+from mobpack_runtime.errors import MobpackError
 
 
 @click.group()
@@ -42,36 +29,17 @@ def mob_command() -> None:
 
 mob_command.add_command(list_command)
 mob_command.add_command(destroy_command)
+mob_command.add_command(granting.grant)
+mob_command.add_command(granting.grants)
+mob_command.add_command(granting.limit)
+mob_command.add_command(granting.revoke)
+mob_command.add_command(granting.usage)
 
 
 def operation(action: Callable[..., Awaitable[Outcome]]) -> click.Command:
-    """Make a command that takes the mob first, and gives `action` a line to it."""
-
-    @functools.wraps(action)
-    def run(
-        mob: str,
-        url: str | None,
-        allow: tuple[str, ...],
-        trust: TrustPolicy,
-        as_json: bool,
-        **given: Any,
-    ) -> None:
-        host = Host(allow=allow, trust=trust, options=MobOptions(model=given.pop("model", None)))
-
-        async def act() -> Outcome:
-            async with line_to(mob, url, host, working=given.get("wait", False)) as call:
-                return await action(call, **given)
-
-        document, shown = asyncio.run(act())
-        if as_json:
-            print_json(document)
-        elif isinstance(shown, str):
-            print_text(shown)
-        else:
-            print_table([*map(str, shown[0])], shown[1:])
-
-    decorated = click.argument("mob")(url_option(allow_option(trust_options(json_option(run)))))
-    return mob_command.command(action.__name__.replace("_", "-"))(decorated)
+    command = command_for(action)
+    mob_command.add_command(command)
+    return command
 
 
 @operation
@@ -227,51 +195,6 @@ async def history(call: Call, identity: str) -> Outcome:
 
 def _called(block: dict[str, Any]) -> str:
     return f"[{block.get('name', block['type'])}] {block.get('arguments', '')}".strip()
-
-
-@operation
-async def grants(call: Call) -> Outcome:
-    """List who has been granted what.
-
-    Example: mobpack mob grants release-triage
-    """
-    found = await call("grant/list")
-    rows: list[tuple[object, ...]] = [("PRINCIPAL", "EXPIRES", "SCOPES")]
-    for given in found["grants"]:
-        expiry = "never" if given["expires_at_ms"] is None else timestamp(given["expires_at_ms"])
-        rows.append((given["principal"], expiry, " ".join(given["scopes"])))
-    return found, rows
-
-
-@operation
-@click.argument("principal")
-@scope_option(required=True, help="Repeatable.")
-@click.option("--expires", type=parse_expiry, metavar="WHEN", help="90d, 12h or 2030-01-31.")
-async def grant(
-    call: Call, principal: str, scopes: tuple[str, ...], expires: datetime | None
-) -> Outcome:
-    """Give a principal scopes, and print its token. Its earlier token stops working.
-
-    Example: mobpack mob grant release-triage dashboard --scope list --expires 30d
-    """
-    if expires and expires <= datetime.now(UTC):
-        raise InputError(f"--expires {expires} has passed. Give a later time.")
-    expiry = int(expires.timestamp() * 1000) if expires else None
-    added = await call("grant/add", principal=principal, scopes=scopes, expires_at_ms=expiry)
-    note("Keep this token; it is not shown again.")
-    return added, added["token"]
-
-
-@operation
-@click.argument("principal")
-@scope_option(help="Take only this one away. Repeatable.")
-async def revoke(call: Call, principal: str, scopes: tuple[str, ...]) -> Outcome:
-    """Take a principal's scopes away, at once.
-
-    Example: mobpack mob revoke release-triage dashboard
-    """
-    done = await call("grant/revoke", principal=principal, scopes=scopes or None)
-    return done, "Revoked." if done["removed"] else f"{principal} had nothing of that."
 
 
 @mob_command.command()

@@ -245,8 +245,13 @@ export interface Methods {
   };
   /** Give a principal scopes and a new token, in place of any that it had. */
   "grant/add": {
-    params: { mob_id: string; principal: string; scopes: ("list" | "read_history" | "subscribe_events" | "send_command" | "cancel" | "retire" | "wire_topology" | "live" | "admin_host" | "admin_grants" | "guest")[]; expires_at_ms?: number | null };
+    params: { mob_id: string; principal: string; scopes: ("list" | "read_history" | "subscribe_events" | "send_command" | "cancel" | "retire" | "wire_topology" | "live" | "admin_host" | "admin_grants" | "guest")[]; expires_at_ms?: number | null; limits?: Record<string, number | null> };
     result: GrantAdded;
+  };
+  /** Change some of a grant's limits; null lifts one. Its token stays. Only the owner may. */
+  "grant/limit": {
+    params: { mob_id: string; principal: string; limits: Record<string, number | null> };
+    result: GrantLimited;
   };
   /** A mob's grants, expired ones too. */
   "grant/list": {
@@ -257,6 +262,11 @@ export interface Methods {
   "grant/revoke": {
     params: { mob_id: string; principal: string; scopes?: ("list" | "read_history" | "subscribe_events" | "send_command" | "cancel" | "retire" | "wire_topology" | "live" | "admin_host" | "admin_grants" | "guest")[] | null };
     result: GrantRevoked;
+  };
+  /** What each principal has used, also if its grant has ended or its runs are removed. */
+  "grant/usage": {
+    params: { mob_id: string };
+    result: HolderList;
   };
   /** Bind the host that wrote this descriptor. Its id is then a member's `placement`. */
   "host/bind": {
@@ -323,7 +333,7 @@ export interface Methods {
     params: { mob_id: string; identity: string };
     result: MemberSnapshot;
   };
-  /** Who the caller is, and the methods that it may call. */
+  /** Who the caller is, the methods that it may call, and its grant's limits and use. */
   "initialize": {
     params: Record<string, never>;
     result: Caller;
@@ -784,6 +794,7 @@ export interface Access {
   principal: string;
   scopes: ("list" | "read_history" | "subscribe_events" | "send_command" | "cancel" | "retire" | "wire_topology" | "live" | "admin_host" | "admin_grants" | "guest")[];
   expires_at_ms: number | null;
+  limits: GrantLimits;
 }
 
 export interface Accounting {
@@ -843,6 +854,8 @@ export interface Caller {
   scopes: ("list" | "read_history" | "subscribe_events" | "send_command" | "cancel" | "retire" | "wire_topology" | "live" | "admin_host" | "admin_grants" | "guest")[] | null;
   methods: string[];
   expires_at_ms: number | null;
+  limits: GrantLimits | null;
+  used: Used | null;
 }
 
 export interface Canceled {
@@ -1041,6 +1054,18 @@ export interface GrantAdded {
   token: string;
 }
 
+export interface GrantLimited {
+  grant: Access;
+}
+
+export interface GrantLimits {
+  max_tokens: number | null;
+  max_cost_usd: number | null;
+  max_runs_at_once: number | null;
+  max_calls_at_once: number | null;
+  max_stored_bytes: number | null;
+}
+
 export interface GrantList {
   grants: Access[];
 }
@@ -1063,6 +1088,16 @@ export interface HelperResult {
 export interface HistoryPage {
   messages: ShownMessage[];
   total: number;
+}
+
+export interface HolderList {
+  holders: HolderUse[];
+}
+
+export interface HolderUse {
+  principal: string;
+  limits: GrantLimits;
+  used: Used;
 }
 
 export interface HostBound {
@@ -1440,6 +1475,12 @@ export interface PackInfo {
   served?: Served;
 }
 
+export interface PayerSet {
+  type: "mob_payer_set";
+  granted_by: string;
+  principal: string;
+}
+
 export interface PeerNote {
   sender: string;
   hops: number;
@@ -1466,6 +1507,7 @@ export interface PublicEvent {
     | MobCreated
     | DefinitionChanged
     | ModelPinned
+    | PayerSet
     | MobStopped
     | MobResumed
     | MobCompleted
@@ -1621,6 +1663,7 @@ export interface RunReport {
   error: RunError | null;
   retries: number;
   awaits: "approval" | "answer" | null;
+  started_by: string | null;
   result: unknown;
   outputs: Record<string, any>;
   accounting: Accounting;
@@ -1650,6 +1693,7 @@ export interface RunSummary {
   error: RunError | null;
   retries: number;
   awaits: "approval" | "answer" | null;
+  started_by: string | null;
 }
 
 export interface RunTakenUp {
@@ -2002,6 +2046,14 @@ export interface UsageRecorded {
   tool_calls: number;
   worked: boolean;
   cost_usd: number | null;
+}
+
+export interface Used {
+  runs: number;
+  runs_at_once: number;
+  tokens: number;
+  cost_usd: number | null;
+  stored_bytes: number;
 }
 
 export interface WaitExcused {

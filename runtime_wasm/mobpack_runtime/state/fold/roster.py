@@ -37,6 +37,11 @@ def _definition_changed(state: MobState, event: ev.DefinitionChanged, at: int) -
     state.signers = event.signers or state.signers
 
 
+@on(ev.PayerSet)
+def _payer_set(state: MobState, event: ev.PayerSet, at: int) -> None:
+    state.payer = event
+
+
 @on(ev.ModelPinned)
 def _model_pinned(state: MobState, event: ev.ModelPinned, at: int) -> None:
     state.model = event.model

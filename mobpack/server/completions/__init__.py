@@ -1,0 +1,1 @@
+"""A served team as a model of the Chat Completions API."""
