@@ -18,6 +18,7 @@ REMEDIES: RemedyTable = {
     "other_flows": "Pass flow= with one of them.",
     "no_flows": "Leave out flow=.",
     "no_provider": "To try the team with no model, pass model='rehearsal'.",
+    "sealed_without_model": "Pass model='local'.",
     "missing_key": "Or run a model on this machine with model='local', "
     "or try the team without one with model='rehearsal'.",
     "not_a_case": "Correct it, or record it again.",

@@ -39,6 +39,7 @@ REMEDIES: RemedyTable = {
     "no_provider": "To try the team with no model, use --model rehearsal.",
     "missing_key": "Or run a model on this machine with --model local, "
     "or try the team without one with --model rehearsal.",
+    "sealed_without_model": "Add --model local.",
     "not_a_recording": "Make one with `mobpack run --record FILE`.",
     "other_teams_case": "Record this team with `mobpack run PACK --record FILE`.",
     "not_a_case": "Correct it, or record it again with `mobpack run --record FILE`.",

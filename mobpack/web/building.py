@@ -15,7 +15,7 @@ from mobpack.packs.keys import KeyReference
 from mobpack.packs.opening import Reference, open_pack_now
 from mobpack.packs.trust import keys_in, trust_policy
 from mobpack.platform.pack_reading import complete
-from mobpack.web import node, one_file, probe
+from mobpack.web import node, one_file, probe, sealing
 from mobpack.web.cache import Files, cached, content_key, read_folder, using_cache
 from mobpack.web.downloads import Downloads
 from mobpack.web.folder import (
@@ -53,6 +53,7 @@ class SiteOptions(TypedDict, total=False):
     replay: Path | None  # what `mobpack run --record` wrote
     pyodide: Path | None  # a folder to take Pyodide and the other downloads from
     model: str | None  # "local" or "local/...": weights for the page to run
+    sealed: bool  # the page gives up the network before the team starts
 
 
 class SiteReport(Struct):
@@ -66,6 +67,7 @@ class SiteReport(Struct):
     trusted: list[str]  # the names of the keys that the page trusts
     endpoints: list[str]
     model: str | None  # the name of the weights that the site holds
+    sealed: bool
     warnings: list[str]
 
 
@@ -86,6 +88,9 @@ def build_site(
     is_one_file = is_page(output)
     if is_one_file and options.get("model"):
         raise InputError("one file cannot hold a model's weights. Build a site in a folder")
+    is_sealed = options.get("sealed", False)
+    if is_one_file and is_sealed:
+        raise InputError("one file cannot be sealed. Build a site in a folder")
     keys = options.get("keys", ())
     trust = options.get("trust") or trust_policy(keys)
     grants = sorted(options.get("allow", ()))
@@ -102,10 +107,11 @@ def build_site(
                 one_file.check_size(verified.source.size)
             complete(verified.check_all())
             team = complete(load_team(verified))
+            endpoints = _endpoints(team, grants, options)
             _check_runnable(complete(as_in_a_page(team)), grants)
-            endpoints = _endpoints([*options.get("endpoints", ()), *granted_urls(team, grants)])
             _copy(verified, pack_file)
-        of_pack = whole_pack(pack_file) if is_one_file else pack_files(verified, pack_file)
+        is_held_whole = is_one_file or is_sealed
+        of_pack = whole_pack(pack_file) if is_held_whole else pack_files(verified, pack_file)
         trust = _for_the_page(trust, verified, keys)
         replay, files = _replay(team, options.get("replay"))
         folder = options.get("pyodide")
@@ -134,7 +140,11 @@ def build_site(
             for_tools = tools.files
             files |= for_tools
             warnings = [*warnings, *tools.warnings]
-        files |= _page(template, team, runtime, endpoints, files, is_one_file=is_one_file)
+        if is_sealed:
+            site.runtime, script = sealing.seal_script()
+            files |= script
+            site.seal = sealing.describe_seal(site, files, runtime, of_pack, for_tools)
+        files |= _page(template, team, runtime, site, files, is_one_file=is_one_file)
         if not is_one_file:
             check_output(output, [*files, SITE_FILE])
         with compressing({} if is_one_file else files):
@@ -163,6 +173,8 @@ def build_site(
     unasked = {*runtime.bundles.values(), *_NOT_FETCHED, *for_tools, replay and replay.path}
     unasked.update(for_model)
     unasked -= {runtime.bundles["startup"], *site.prefetch}
+    if is_sealed:
+        unasked = set(_NOT_FETCHED)
     return SiteReport(
         path=str(output),
         name=team.name,
@@ -176,6 +188,7 @@ def build_site(
         trusted=[key.name for key in trust.keys],
         endpoints=endpoints,
         model=site.model.name if site.model else None,
+        sealed=is_sealed,
         warnings=warnings,
     )
 
@@ -204,7 +217,14 @@ def _total(files: list[PublicFile], pack: PackFiles) -> PublicFile:
     return total
 
 
-def _endpoints(extra: Collection[str]) -> list[str]:
+def _endpoints(team: Team, grants: Collection[str], options: SiteOptions) -> list[str]:
+    """What the page may call. Raises InputError."""
+    named = options.get("endpoints", ())
+    if options.get("sealed"):
+        has_model = bool(options.get("model"))
+        sealing.check_sealable(team, grants=grants, endpoints=named, has_model=has_model)
+        return []
+    extra = [*named, *granted_urls(team, grants)]
     usual = [p.base_url for p in PROVIDERS.values() if p.base_url.startswith("https:")]
     return list(dict.fromkeys([*map(origin_of, usual), *LOOPBACK, *map(origin_of, extra)]))
 
@@ -240,8 +260,8 @@ def _page(
     template: Path | None,
     team: Team,
     runtime: RuntimeFiles,
-    endpoints: list[str],
-    site: Files,
+    site: SiteFile,
+    others: Files,
     *,
     is_one_file: bool,
 ) -> Files:
@@ -250,13 +270,15 @@ def _page(
         "team": describe_team(team),
         "static": static,
         "preload": [] if is_one_file else runtime.preload,
-        "runtime_script": runtime.runtime_script,
+        "runtime_script": site.runtime,
+        "sealed": site.seal is not None,
         "console_script": runtime.console_script,
     }
     page = render_page(template, context)
     if is_one_file:
-        page = one_file.standing_alone(page, files, site["licenses.txt"])
-    return files | {"index.html": with_policy(page, endpoints, one_file=is_one_file)}
+        page = one_file.standing_alone(page, files, others["licenses.txt"])
+    guarded = with_policy(page, site.endpoints, one_file=is_one_file, sealed=site.seal is not None)
+    return files | {"index.html": guarded}
 
 
 def _boot_once(site: SiteFile, runtime: RuntimeFiles, pack_file: Path) -> list[str]:

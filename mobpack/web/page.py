@@ -60,22 +60,25 @@ def render_page(template: Path | None, context: Mapping[str, object]) -> str:
     return page
 
 
-def with_policy(page: str, endpoints: Sequence[str], *, one_file: bool = False) -> bytes:
+def with_policy(
+    page: str, endpoints: Sequence[str], *, one_file: bool = False, sealed: bool = False
+) -> bytes:
     """Added here, so that no template can leave it out."""
-    policy = html.escape(_policy(page, endpoints, one_file), quote=False)
+    policy = html.escape(_policy(page, endpoints, one_file, sealed), quote=False)
     first = f'\n{CHARSET}\n<meta http-equiv="Content-Security-Policy" content="{policy}">'
     return _HEAD.sub(lambda head: head[0] + first, page, count=1).encode()
 
 
-def _policy(page: str, endpoints: Sequence[str], one_file: bool) -> str:
+def _policy(page: str, endpoints: Sequence[str], one_file: bool, sealed: bool) -> str:
     inline = _InlineHashes()
     inline.feed(page)
     # To a page on disk, 'self' would be every file of the machine.
     own = ["blob:"] if one_file else ["'self'"]
     passive = ["blob:", "data:"] if one_file else own
+    scripts = [*own, "blob:"] if sealed else own  # its workers start without the network
     rules = {
         "default-src": passive,
-        "script-src": [*own, "'wasm-unsafe-eval'", *inline.hashes["script"]],
+        "script-src": [*scripts, "'wasm-unsafe-eval'", *inline.hashes["script"]],
         "style-src": [*passive, *inline.hashes["style"]],
         "img-src": dict.fromkeys([*own, "data:", "blob:"]),
         "worker-src": dict.fromkeys([*own, "blob:"]),

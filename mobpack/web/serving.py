@@ -76,6 +76,10 @@ async def serve_site(
             await site.rebuilder.refresh()
         elif any(options.values()):
             raise InputError(f"{path} is built already", case="site_is_built")
+        if proxy is not None and msgspec.json.decode((site.folder / SITE_FILE).read_bytes()).get(
+            "seal"
+        ):
+            raise InputError("a sealed site has no network, so it cannot use the proxy")
         app.router.add_get("/{path:.*}", site.answer)
         runner = web.AppRunner(
             app, access_log=None, handler_cancellation=True, shutdown_timeout=0.1

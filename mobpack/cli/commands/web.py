@@ -39,6 +39,11 @@ def _site_options(command: Callable[..., Any]) -> Callable[..., Any]:
             "local/PATH.gguf or local/hf:OWNER/REPO/FILE.gguf.",
         ),
         click.option(
+            "--sealed",
+            is_flag=True,
+            help="Cut the page off from the network before the team starts. Use with --model.",
+        ),
+        click.option(
             "--template", type=_FOLDER, metavar="DIR", help="Use DIR/index.html, a Jinja2 page."
         ),
         click.option(
@@ -124,7 +129,8 @@ def _print_report(report: SiteReport) -> None:
     say(f"\nThe page trusts: {', '.join(report.trusted) or 'no key'}")
     if report.model:
         say(f"The page runs: {report.model}, whose licence must let you publish its weights")
-    say(f"The page may call: {', '.join(report.endpoints)}")
+    calls = "nothing, since it is sealed" if report.sealed else ", ".join(report.endpoints)
+    say(f"The page may call: {calls}")
     command = f"mobpack web serve {path_argument(report.path)}"
     advice = "Open the file in a browser." if is_one_file else f"Try it with: {command}"
     say(f"Built {report.name} {report.version}. {advice}")

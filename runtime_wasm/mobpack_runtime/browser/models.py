@@ -145,6 +145,8 @@ class SiteModel:
                 f"this site does not hold the model {model!r}; choose another, or use a terminal",
                 code="unknown_model",
             )
+        if self._site.seal and model != REHEARSAL:
+            raise InputError(f"this page is sealed, so it cannot call {model}", code="sealed")
         provider = split_model(model)[0] if model != REHEARSAL else REHEARSAL
         address = addresses.get(provider) or Address(provider, url="", has_secret=False)
         server = (address.account, address.url)

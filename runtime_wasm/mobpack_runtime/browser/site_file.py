@@ -51,6 +51,14 @@ class ModelFiles(Struct, kw_only=True):
     context_tokens_without_gpu: int  # 0 if the weights need a GPU
 
 
+class Seal(Struct):
+    """What a sealed page gets before it gives up the network."""
+
+    runtime: str  # the script to start after that
+    modules: list[str]  # which the page may import
+    files: dict[str, int]  # all others, with their sizes
+
+
 class SiteFile(Struct, kw_only=True):
     """Paths are relative to the site's root."""
 
@@ -66,6 +74,7 @@ class SiteFile(Struct, kw_only=True):
     replay: Replay | None = None
     tools: ToolFiles | None = None
     model: ModelFiles | None = None
+    seal: Seal | None = None
     proxy: ProxyAccess | None = None  # added by `web serve --proxy`, and never written
 
 

@@ -6,6 +6,7 @@
 import { Marked } from "./vendor/marked.js";
 import purify from "./vendor/purify.js";
 import { MARKDOWN, SLICE_MS } from "./limits.js";
+import { isSealed } from "./ui.js";
 
 const ALLOWED = {
   ALLOWED_TAGS:
@@ -173,6 +174,7 @@ function nodesOf(token) {
   const fragment = purify.sanitize(marked.parser([token]), ALLOWED);
   for (const link of fragment.querySelectorAll("a")) {
     if (!link.hasAttribute("href")) link.replaceWith(...link.childNodes);
+    else if (isSealed()) link.replaceWith(...link.childNodes, link.text === link.getAttribute("href") ? "" : ` (${link.href})`);
     else Object.assign(link, { target: "_blank", rel: "noopener noreferrer", title: link.href });
   }
   for (const scroller of fragment.querySelectorAll("table")) scroller.tabIndex = 0;

@@ -158,3 +158,6 @@ export const typed = (form, name) => String(new FormData(form).get(name) ?? "").
 
 /** @param {number} milliseconds */
 export const sleep = (milliseconds) => new Promise((wake) => setTimeout(wake, milliseconds));
+
+/** Whether the page has given up the network. No policy stops a link, so a reply then has none. */
+export const isSealed = () => "mobpackSealed" in document.documentElement.dataset;

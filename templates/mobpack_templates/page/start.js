@@ -58,10 +58,31 @@
     if (bar && step) [bar.value, step.textContent] = [progress.fraction, progress.label];
   }
 
+  /** @type {object} */
+  const options = { onProgress /*{% if sealed %}*/, confirmDownload /*{% endif %}*/ };
+  /*{% if sealed %}*/
+  /** @param { {name: string, bytes: number, heldBytes: number} } model */
+  async function confirmDownload({ name, bytes, heldBytes }) {
+    const size = `${Math.ceil((bytes - heldBytes) / 1e6).toLocaleString("en")} MB`;
+    const offer = document.createElement("div");
+    offer.appendChild(document.createElement("p")).textContent =
+      `This team runs on your device, with the model ${name}, which your browser keeps for the next visit. ` +
+      "Once it is here, the page seals itself off from the network.";
+    const button = offer.appendChild(document.createElement("button"));
+    button.textContent = `Download ${size} and start`;
+    button.style.cssText = "font: inherit; padding: .5rem 1rem";
+    if (bar && step) bar.hidden = step.hidden = true;
+    (step?.parentElement ?? element).append(offer);
+    await new Promise((clicked) => (button.onclick = clicked));
+    offer.remove();
+    if (bar && step) bar.hidden = step.hidden = false;
+  }
+  /*{% endif %}*/
+
   async function start() {
     const { loadMob } = await load(`${scripts.runtime}`);
     try {
-      return await loadMob({ onProgress });
+      return await loadMob(options);
     } catch (error) {
       if (/** @type {any} */ (error).code !== "store_refused") throw error;
       say("The browser does not let this site store its runs. Allow site data for it, and reload.");
@@ -69,7 +90,7 @@
       button.textContent = "Continue without saving";
       await new Promise((clicked) => (button.onclick = clicked));
       say("Runs are not being saved, and will be lost when this page closes.");
-      return loadMob({ onProgress, store: false });
+      return loadMob({ ...options, store: false });
     }
   }
 

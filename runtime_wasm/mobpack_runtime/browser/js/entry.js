@@ -2,6 +2,8 @@
 
 /** @type {typeof import("./mobpack.js").loadMob} */
 export async function loadMob(options) {
-  const site = await (await fetch(import.meta.resolve("./site.json"), { cache: "no-cache" })).json();
+  const url = import.meta.resolve("./site.json");
+  const held = /** @type {any} */ (globalThis).mobpackFiles?.get(url); // once the page is sealed
+  const site = await (held ? new Response(held) : await fetch(url, { cache: "no-cache" })).json();
   return (await import(new URL(site.runtime, import.meta.url).href)).loadMob(options);
 }

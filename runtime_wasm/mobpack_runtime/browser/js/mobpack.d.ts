@@ -13,6 +13,8 @@ export interface LoadOptions extends Settings, CallOptions {
   /** The IndexedDB database for runs (default: one for each site), or false for memory only. */
   store?: string | false;
   onProgress?: (progress: Progress) => void;
+  /** A sealed site gets its model's weights as it starts. If this browser lacks them, it first waits for this. */
+  confirmDownload?: (model: LocalModel) => Promise<void>;
 }
 
 /** A URL, relative to the page, or the file itself. */

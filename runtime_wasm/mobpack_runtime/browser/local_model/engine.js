@@ -131,7 +131,7 @@ export class LocalModel extends EventTarget {
     const { signal } = this.#unused;
     try {
       const { Wllama } = await import("./wllama.js");
-      const wasm = await download(new URL("wllama.wasm", import.meta.url).href, () => {}, signal);
+      const wasm = await download(new URL("wllama.wasm", import.meta.url).href, () => {}, { signal });
       const count = (/** @type {number} */ bytes) => this.#change({ heldBytes: this.heldBytes + bytes });
       const files = await this.#weights.open(count, signal);
       // Browsers insist on this type, and not every host knows it.

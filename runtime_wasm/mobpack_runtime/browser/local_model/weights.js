@@ -58,7 +58,7 @@ export class Weights {
           blobs.set(piece, kept);
           continue;
         }
-        const fresh = await download(url, onBytes, signal);
+        const fresh = await download(url, onBytes, { signal, cache: "no-store" }); // or it is kept twice
         if (!(await matches(fresh, piece))) {
           const message = `${url} is not the file that this site was built with. Its host must copy the site again`;
           throw Object.assign(new Error(message), { code: "download_altered" });
@@ -115,13 +115,12 @@ async function matches(blob, piece) {
   return Array.from(digest, (byte) => byte.toString(16).padStart(2, "0")).join("") === piece.sha256;
 }
 
-/** @type {(url: string, onBytes: (bytes: number) => void, signal: AbortSignal) => Promise<Blob>} */
-export async function download(url, onBytes, signal) {
+/** @type {(url: string, onBytes: (bytes: number) => void, init: {signal: AbortSignal, cache?: RequestCache}) => Promise<Blob>} */
+export async function download(url, onBytes, { signal, cache }) {
   let cause = "no answer";
   try {
-    // The browser's own cache would hold a second copy.
     const response = await fetch(url, {
-      cache: url.endsWith(".bin") ? "no-store" : "default",
+      cache,
       signal: AbortSignal.any([signal, AbortSignal.timeout(PIECE_MS)]),
     });
     if (response.ok && response.body) {

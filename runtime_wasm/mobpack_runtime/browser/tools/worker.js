@@ -5,7 +5,7 @@ const WITHHELD = [
   ...["indexedDB", "caches", "cookieStore", "storage", "storageBuckets", "locks", "serviceWorker"],
   ...["webkitRequestFileSystem", "webkitRequestFileSystemSync"],
   ...["webkitResolveLocalFileSystemURL", "webkitResolveLocalFileSystemSyncURL"],
-  ...["Worker", "SharedWorker", "BroadcastChannel"],
+  ...["Worker", "SharedWorker", "BroadcastChannel", "Notification"],
 ];
 
 /**
