@@ -6,7 +6,7 @@ import pytest
 from playwright.sync_api import expect
 
 from e2e.consoles import Console
-from e2e.sites import failure_of, load_mob, plain_host
+from e2e.sites import READY, failure_of, load_mob, plain_host
 from mobpack_runtime.limits.web import WEIGHTS_PIECE_BYTES
 from tests.local_model import weights_with_tools
 
@@ -30,46 +30,78 @@ message = "{{ params.prompt }}"
 schema = { type = "object", properties = { city = { enum = ["Paris", "Rome"] } }, required = ["city"], additionalProperties = false }
 """  # noqa: E501
 QUESTION = "What is the capital of France?"
-WITH_A_TOOL = """{ tools: [{
-  name: "get_weather",
-  description: "The weather in a city.",
-  inputSchema: { type: "object", properties: { city: { enum: ["Paris"] } }, required: ["city"] },
-  run: (args) => window.called(args),
-}] }"""
+SLOW_MS = 300_000
+STREAM = """async (prompt) => {
+  const run = await mob.start({ flow: "shaped", prompt });
+  let deltas = 0;
+  for await (const event of run.events()) deltas += event.kind.type === "text_delta";
+  return { deltas, ...(await run.wait()) };
+}"""
+CALL_A_TOOL = """async () => {
+  const { promise, resolve, reject } = Promise.withResolvers();
+  const inputSchema = { type: "object", properties: { city: { enum: ["Paris"] } }, required: ["city"] };
+  const tools = [{ name: "get_weather", description: "Weather.", inputSchema, run: resolve }];
+  const other = await loadMob({ tools, store: false });
+  const ran = other.run({ prompt: "Call get_weather for Paris." });
+  ran.then((report) => reject(JSON.stringify(report)), reject);
+  return promise;
+}"""
+
+
+def open_sealed(page, enter, site):
+    """Gives the requests that the site gets from then on, and those of the page to any other."""
+    late = []
+    url = enter(plain_host(site, requests=late))
+    foreign = []
+    own = (url, "blob:", "data:")
+    page.on("request", lambda asked: asked.url.startswith(own) or foreign.append(asked.url))
+    page.goto(url)
+    page.evaluate(
+        """async () => void ({ loadMob: window.loadMob } = await import("./mobpack.js"))"""
+    )
+    accept = page.get_by_role("button", name="Download 145 MB and start")
+    expect(accept).to_be_visible()
+    assert not any("/weights-" in path for path in late)
+    accept.click()
+    page.evaluate(READY)
+    late.clear()
+    return late, foreign
 
 
 @pytest.mark.outside_data
-def test_the_page_streams_enforces_a_schema_and_calls_a_tool(author, page, enter):
-    site = author.site(author.pack(TEAM), "--model", f"local/{weights_with_tools()}")
-    console = Console(page)
-    page.goto(url := enter(plain_host(site)))
-    expect(page.get_by_text("The first run downloads 144.8 MB")).to_be_visible()
+def test_a_sealed_page_streams_enforces_a_schema_and_calls_a_tool(author, page, enter):
+    site = author.site(author.pack(TEAM), "--model", f"local/{weights_with_tools()}", "--sealed")
+    late, foreign = open_sealed(page, enter, site)
+    expect(page.get_by_text("This page is sealed")).to_be_visible()
     expect(page.locator("input[type=password]")).to_have_count(0)
 
+    console = Console(page)
     console.run(QUESTION)
-    expect(console.result).to_contain_text("Paris", timeout=60_000)
-    page.evaluate("async () => void (window.mob = await document.querySelector('mob-console').mob)")
-    shaped = page.evaluate(
-        """async (prompt) => {
-          const run = await mob.start({ flow: "shaped", prompt });
-          let deltas = 0;
-          for await (const event of run.events()) deltas += event.kind.type === "text_delta";
-          return { deltas, ...(await run.wait()) };
-        }""",
-        QUESTION,
-    )
+    expect(console.result).to_contain_text("Paris", timeout=SLOW_MS)
+    assert len(page.workers) == 2  # the runtime's, and the engine's
+    shaped = page.evaluate(STREAM, QUESTION)
     assert shaped["result"] == {"city": "Paris"}
     assert shaped["deltas"] > 1
     assert shaped["accounting"]["usage_total"]["output_tokens"] > 1
     assert shaped["accounting"]["cost_usd"] == 0
-    assert len(page.workers) == 2  # the runtime's, and one engine for both runs
+    assert failure_of(page, "mob.run({ prompt: 'Hi', model: 'openai/test' })")["code"] == "sealed"
 
-    load_mob(page, url + "licenses.txt", WITH_A_TOOL)
-    calling = """() => new Promise((called, failed) => {
-      window.called = called;
-      mob.run({ prompt: "Call get_weather for Paris." }).then((r) => failed(JSON.stringify(r)));
-    })"""
-    assert page.evaluate(calling) == {"city": "Paris"}
+    assert page.evaluate(CALL_A_TOOL) == {"city": "Paris"}
+    assert len(page.workers) == 3  # another runtime, and the same engine
+    assert late == foreign == []
+
+
+@pytest.mark.soak
+@pytest.mark.outside_data
+def test_the_starter_answers_on_a_sealed_site(author, starter_pack, page, enter):
+    site = author.site(starter_pack, "--model", f"local/{weights_with_tools()}", "--sealed")
+    late, foreign = open_sealed(page, enter, site)
+    console = Console(page)
+    console.run()
+    expect(console.result).to_be_visible(timeout=10 * SLOW_MS)
+    (run,) = page.evaluate("mob.runs()")
+    assert (run["status"], run["model"]) == ("completed", "local")
+    assert late == foreign == []
 
 
 def test_weights_are_fetched_on_demand_checked_and_kept(

@@ -2,7 +2,7 @@
 
 import { html, nothing } from "./vendor/lit-html.js";
 import { ROWS } from "./limits.js";
-import { avatar, counted, hasRoles, icon } from "./ui.js";
+import { avatar, counted, hasRoles, icon, isSealed } from "./ui.js";
 
 /** @type {Record<string, string>} */
 const POWERS = {
@@ -32,10 +32,11 @@ export function trust(pack) {
           <div><b>No trusted signature</b><span>Nothing shows who made this pack.</span></div>
         </div>`
     }
+    ${isSealed() ? html`<mob-sealed></mob-sealed>` : nothing}
     <div>
       <h3>What it may do</h3>
       <ul class="powers">
-        ${hasRoles(pack) ? html`<li>Send your input to its models</li>` : nothing}
+        ${hasRoles(pack) && !isSealed() ? html`<li>Send your input to its models</li>` : nothing}
         ${powers.map(power)}
       </ul>
       ${

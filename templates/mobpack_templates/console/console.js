@@ -6,7 +6,7 @@ import { GatewayClient } from "./client.js";
 import { frame } from "./frame.js";
 import { REDRAW_MS } from "./limits.js";
 import { Models } from "./models.js";
-import { explain, icon, notice, onSubmit, typed } from "./ui.js";
+import { explain, icon, isSealed, notice, onSubmit, typed } from "./ui.js";
 
 const SHEETS = ["base.css", "console.css", "run.css", "text.css"];
 
@@ -116,7 +116,7 @@ class MobConsole extends HTMLElement {
       const mob = endpoint === null ? await (this.#mob ??= this.#loadMob()) : null;
       mob?.closed.then((error) => fail(error ?? { message: "the page has closed this team" }));
       const client = mob ?? (this.#gateway ??= new GatewayClient(String(endpoint)));
-      if (mob?.localModel) await import("./in-page.js");
+      if (mob?.localModel || isSealed()) await import("./in-page.js");
       const [pack] = await Promise.all([client.rpc("pack/info"), this.#styled]);
       if (connection !== this.#connections) return;
       const models = mob && !this.hasAttribute("fixed-model") ? new Models(mob) : null;

@@ -1,7 +1,7 @@
-// What the visitor is told of the site's own model. Only a site that has one loads this.
+// What the visitor is told of a site's own model, and of its seal. Only a site with either loads this.
 
 import { html, nothing, render } from "./vendor/lit-html.js";
-import { explain, notice, sizeOf } from "./ui.js";
+import { explain, icon, notice, sizeOf } from "./ui.js";
 
 class MobLocalModel extends HTMLElement {
   /** @type {LocalModel | null} */
@@ -59,4 +59,25 @@ function factsOf({ name, bytes, heldBytes, usesGpu, obstacle }) {
   return html`<p class="hint"><bdi>${name}</bdi> runs ${speed}. ${cost}</p>`;
 }
 
-if (!customElements.get("mob-local-model")) customElements.define("mob-local-model", MobLocalModel);
+class MobSealed extends HTMLElement {
+  connectedCallback() {
+    render(
+      html`<div class="signer completed">
+        ${icon("lock")}
+        <div>
+          <b>This page is sealed</b>
+          <span>
+            It has cut itself off from the network, so the team can send your input nowhere, not even to this
+            site. That rests on whoever hosts the page, who could change it.
+          </span>
+        </div>
+      </div>`,
+      this,
+    );
+  }
+}
+
+if (!customElements.get("mob-local-model")) {
+  customElements.define("mob-local-model", MobLocalModel);
+  customElements.define("mob-sealed", MobSealed);
+}

@@ -3,10 +3,14 @@
 import { html, nothing } from "./vendor/lit-html.js";
 import { PROVIDERS, PROXY, accountOf } from "./models.js";
 import { MAY_KEEP_KEYS } from "./settings.js";
-import { icon } from "./ui.js";
+import { icon, isSealed } from "./ui.js";
 
 /** @import { Entry, Models } from "./models.js" */
 
+const ELSEWHERE = [
+  ["team", "Team’s models", "As the author chose"],
+  ["one", "One model", "Yours, or a local one"],
+];
 const APIS = [
   ["anthropic", "Anthropic"],
   ["openai", "OpenAI, or a compatible server"],
@@ -19,8 +23,7 @@ const APIS = [
 export function modelChoice(models) {
   const choices = [
     ...(models.mob.localModel ? [["local", "In this page", "No key needed"]] : []),
-    ["team", "Team’s models", "As the author chose"],
-    ["one", "One model", "Yours, or a local one"],
+    ...(isSealed() ? [] : ELSEWHERE),
     ["rehearsal", "Rehearsal", "No key, no model"],
     ...(models.mob.site.replay ? [["replay", "Replay", "A recorded run"]] : []),
   ];

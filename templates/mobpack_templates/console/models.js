@@ -2,7 +2,7 @@
 
 import { changeSettings, isSecret, publicUrl, readSettings, tidyUrl, withLogin } from "./settings.js";
 import { takingTurns } from "./turns.js";
-import { hasRoles } from "./ui.js";
+import { hasRoles, isSealed } from "./ui.js";
 
 /** @import { Addresses, Login, Settings } from "./settings.js" */
 
@@ -85,7 +85,8 @@ export class Models {
   constructor(mob) {
     const { choice, urls, keepKeys, logins, earlier } = readSettings();
     this.mob = mob;
-    this.mode = mob.localModel && choice.mode === "team" ? "local" : choice.mode;
+    const yields = choice.mode === "team" || (choice.mode === "one" && isSealed());
+    this.mode = mob.localModel && yields ? "local" : choice.mode;
     this.api = choice.api;
     this.name = choice.name;
     this.keepKeys = keepKeys;

@@ -23,6 +23,7 @@ const ICONS = {
   file: "M6 3h8l4 4v14H6zM14 3v4h4",
   interrupted: `${RING}M10 9v6M14 9v6`,
   key: "M4 15.5a4 4 0 1 0 8 0a4 4 0 1 0-8 0M11 12.5L20 4M16.5 7.5l3 3",
+  lock: "M6 11h12v9H6zM8.5 11V8a3.5 3.5 0 0 1 7 0v3",
   loop: "M20 12a8 8 0 1 1-2.5-5.8L20 8.5M20 4v4.5h-4.5",
   menu: "M4 7h16M4 12h16M4 17h16",
   pack: "M12 3l8 4.5v9L12 21l-8-4.5v-9zM4 7.5l8 4.5 8-4.5M12 12v9",

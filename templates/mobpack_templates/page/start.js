@@ -12,6 +12,14 @@
     notice.hidden = false;
   }
 
+  /** @type {(text: string, answer: string) => Promise<unknown>} */
+  function ask(text, answer) {
+    say(text);
+    const button = notice.appendChild(document.createElement("button"));
+    button.textContent = answer;
+    return new Promise((clicked) => (button.onclick = clicked));
+  }
+
   /** @param {string} text */
   function stop(text) {
     say(text);
@@ -64,18 +72,12 @@
   /** @param { {name: string, bytes: number, heldBytes: number} } model */
   async function confirmDownload({ name, bytes, heldBytes }) {
     const size = `${Math.ceil((bytes - heldBytes) / 1e6).toLocaleString("en")} MB`;
-    const offer = document.createElement("div");
-    offer.appendChild(document.createElement("p")).textContent =
-      `This team runs on your device, with the model ${name}, which your browser keeps for the next visit. ` +
-      "Once it is here, the page seals itself off from the network.";
-    const button = offer.appendChild(document.createElement("button"));
-    button.textContent = `Download ${size} and start`;
-    button.style.cssText = "font: inherit; padding: .5rem 1rem";
-    if (bar && step) bar.hidden = step.hidden = true;
-    (step?.parentElement ?? element).append(offer);
-    await new Promise((clicked) => (button.onclick = clicked));
-    offer.remove();
-    if (bar && step) bar.hidden = step.hidden = false;
+    await ask(
+      `This team runs on your device, with the model ${name}. Your browser keeps it for the next visit. ` +
+        "Once it is here, the page seals itself off from the network.",
+      `Download ${size} and start`,
+    );
+    notice.hidden = true;
   }
   /*{% endif %}*/
 
@@ -85,10 +87,10 @@
       return await loadMob(options);
     } catch (error) {
       if (/** @type {any} */ (error).code !== "store_refused") throw error;
-      say("The browser does not let this site store its runs. Allow site data for it, and reload.");
-      const button = notice.appendChild(document.createElement("button"));
-      button.textContent = "Continue without saving";
-      await new Promise((clicked) => (button.onclick = clicked));
+      await ask(
+        "The browser does not let this site store its runs. Allow site data for it, and reload.",
+        "Continue without saving",
+      );
       say("Runs are not being saved, and will be lost when this page closes.");
       return loadMob({ ...options, store: false });
     }

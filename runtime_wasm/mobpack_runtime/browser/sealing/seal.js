@@ -36,7 +36,10 @@ async function seal({ onProgress, confirmDownload, signal }) {
   const site = JSON.parse(await described.text());
   if (!site.seal) throw failure("newer_format", "this site was updated; reload the page");
   const model = await modelOf(site);
-  if (model && model.heldBytes < model.bytes) await confirmDownload?.(model);
+  if (model && model.heldBytes < model.bytes && confirmDownload) {
+    onProgress?.({ stage: "download", fraction: 0, label: "Waiting for you to start the download" });
+    await confirmDownload(model);
+  }
   signal?.throwIfAborted();
 
   /** @type {Record<string, number>} */
