@@ -97,7 +97,7 @@ def test_a_hostile_team_gets_nothing_out(author, page, context, enter, listeners
     page.evaluate(READY)
     expect(page.get_by_text("rests on whoever hosts")).to_be_visible()
     # A policy that names a file lets any query through.
-    own = [path for path in requests if path.endswith(("/pyodide.js", "/frame.js"))]
+    own = [path for path in requests if path.endswith(("/pyodide.js", "/load.js"))]
     assert len(own) == 2
     urls = [f"{url}{path[1:]}?secret" for path in own]
     urls += [f"http://127.0.0.1:{each.getsockname()[1]}/secret" for each in listeners]
