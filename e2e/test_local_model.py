@@ -39,7 +39,8 @@ STREAM = """async (prompt) => {
 }"""
 CALL_A_TOOL = """async () => {
   const { promise, resolve, reject } = Promise.withResolvers();
-  const inputSchema = { type: "object", properties: { city: { enum: ["Paris"] } }, required: ["city"] };
+  const properties = { city: { enum: ["Paris"] } };
+  const inputSchema = { type: "object", properties, required: ["city"] };
   const tools = [{ name: "get_weather", description: "Weather.", inputSchema, run: resolve }];
   const other = await loadMob({ tools, store: false });
   const ran = other.run({ prompt: "Call get_weather for Paris." });
