@@ -8,7 +8,7 @@ from contextlib import contextmanager
 
 import pytest
 
-from e2e.consoles import Console
+from e2e.consoles import Console, unfold_everything
 from e2e.sites import plain_host
 from mobpack.web.downloads import Downloads, Package
 from tests.model_server import ModelServer
@@ -61,7 +61,7 @@ def room_pack(author):
 
 
 @pytest.fixture
-def visit(page):
+def first_visit(page):
     """Open a URL. Any uncaught error in the page fails the test."""
     errors = []
     page.on("pageerror", lambda error: errors.append(error.stack))
@@ -72,6 +72,13 @@ def visit(page):
 
     yield visit
     assert errors == []
+
+
+@pytest.fixture
+def visit(context, first_visit):
+    """The same, with all the parts open that are one click away."""
+    unfold_everything(context)
+    return first_visit
 
 
 @pytest.fixture

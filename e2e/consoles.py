@@ -1,5 +1,7 @@
 """A visitor at the console, and the measure of its frames that the browser benchmark uses."""
 
+import json
+
 from playwright.sync_api import expect
 
 expect.set_options(timeout=30_000)
@@ -48,13 +50,19 @@ def stream_crowd(page, words=200):
     console = Console(page)
     page.get_by_label("Prompt").fill("Write")
     page.evaluate(_STREAM_FROM_THE_PAGE, words)
-    console.button("Run").click()
+    console.start.click()
     # Playwright's selectors would run on the thread that is being measured.
     drawn = "document.querySelector('mob-console').shadowRoot.querySelector('.result strong')"
     page.wait_for_function(f"() => {drawn}", polling=250, timeout=120_000)
     page.evaluate("new Promise((done) => requestIdleCallback(() => done()))")
     page.evaluate("seen.tasks.push(...observer.takeRecords().map((task) => task.duration))")
     return page.evaluate("seen")
+
+
+def unfold_everything(context):
+    """As for a visitor who has opened the model's fields, the team's facts and a run's details."""
+    stored = json.dumps({"version": 1, "value": {"model": True, "about": True, "details": True}})
+    context.add_init_script(f"try {{ localStorage['mobpack:/:unfolded'] = '{stored}' }} catch {{}}")
 
 
 class Console:
@@ -67,6 +75,7 @@ class Console:
         self.members = page.get_by_role("region", name="Members")
         self.runs = page.get_by_role("navigation", name="Runs")
         self.dialog = page.get_by_role("dialog")
+        self.start = page.get_by_role("form", name="New run").locator("button.primary")
         self.alert = page.locator("mob-console").get_by_role("alert")
 
     def button(self, name):
@@ -83,8 +92,14 @@ class Console:
         self.member(name).click()
         expect(self.page.locator(".transcript .who h2")).to_have_text(name)
 
+    def show_models(self):
+        fold = self.page.get_by_role("button", name="Model:")
+        if fold.get_attribute("aria-expanded") == "false":
+            fold.click()
+
     def use(self, server, key=""):
         """Choose one model on a `ModelServer`."""
+        self.show_models()
         self.page.get_by_label("One model").check()
         self.page.get_by_label("Model name").fill("test")
         self.page.get_by_label("OpenAI address").fill(server.base_url)
@@ -92,10 +107,11 @@ class Console:
 
     def run(self, prompt="Checkout errors doubled"):
         self.page.get_by_label("Prompt").fill(prompt)
-        self.button("Run").click()
+        self.start.click()
 
     def rehearse(self, prompt="Checkout errors doubled"):
         self.page.get_by_label("Prompt").fill(prompt)
+        self.show_models()
         self.page.get_by_label("Rehearsal").check()
         self.button("Rehearse").click()
 
@@ -103,6 +119,10 @@ class Console:
         box = self.page.get_by_role("textbox", name="Message ")
         box.fill(text)
         box.press("Enter")
+
+    def wait_until_ready(self):
+        """The form is there before the runtime is."""
+        expect(self.button("About this team")).to_be_visible()
 
     def open_pack(self, pack, name):
         self.page.get_by_label("Open another pack").set_input_files(pack)

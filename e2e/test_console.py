@@ -8,7 +8,7 @@ from playwright.sync_api import expect
 
 from e2e.console_fixtures import *  # noqa: F403
 from e2e.consoles import CROWD, Console, stream_crowd
-from e2e.sites import plain_host
+from e2e.sites import plain_host, until
 from tests.model_server import Answer, error, last_text
 
 KEY = "sk-typed-by-the-visitor"
@@ -77,9 +77,10 @@ def test_the_page_paints_with_progress_before_python_arrives(page, visit, starte
     console = visit(starter_url)
     page.wait_for_function("() => customElements.get('mob-console')")
     expect(page.get_by_role("heading", name="release-triage")).to_be_visible()
-    expect(page.get_by_role("progressbar", name="Downloading Python")).to_be_visible()
+    expect(page.get_by_role("progressbar", name="Getting ready")).to_be_visible()
+    until(page, lambda: held)
     held[0].continue_()
-    expect(console.button("Run")).to_be_visible()
+    console.wait_until_ready()
     expect(page.get_by_role("progressbar")).to_be_hidden()
 
 
@@ -147,7 +148,7 @@ def test_a_reply_streams_as_markdown_until_the_run_is_cancelled(console, server)
 
 def test_a_missing_key_and_a_refused_key_are_explained(page, console, server):
     console.run()
-    expect(console.alert).to_contain_text("No key for anthropic")
+    expect(console.alert).to_contain_text("needs your Anthropic key")
     expect(page.get_by_label("Anthropic key")).to_be_focused()
     server.script = error(401, "Incorrect API key")
     console.use(server, KEY)
@@ -227,7 +228,7 @@ def test_a_proxy_needs_no_key_even_to_resume(page, visit, enter, author, starter
 def test_the_form_follows_the_input_schema(page, console, author, server):
     console.open_pack(author.pack(FORM), "form")
     console.use(server)
-    page.get_by_role("combobox", name="Flow").select_option("audit")
+    page.get_by_role("combobox", name="Task").select_option("audit")
     page.get_by_label("Service").fill("Checkout")
     page.get_by_label("Severity").select_option(label="3")
     page.get_by_label("Wake the on-call").check()
@@ -358,7 +359,6 @@ def test_with_a_remembered_key_a_new_tab_resumes_by_itself(context, page, consol
 
     other = Console(context.new_page())
     other.page.goto(page.url)
-    other.runs.get_by_role("button", name="Checkout").click()
     expect(other.page.get_by_text("Another tab is running this")).to_be_visible()
     other.button("New run").click()
     server.script = "Done"
@@ -391,7 +391,7 @@ def test_a_full_store_is_reported_and_resume_goes_on(context, page, visit, start
     session, origin = context.new_cdp_session(page), {"origin": starter_url.rstrip("/")}
     session.send("Storage.overrideQuotaForOrigin", origin | {"quotaSize": 300_000})
     console = visit(starter_url)
-    expect(console.button("Run")).to_be_visible()
+    console.wait_until_ready()
     page.evaluate(FILL_THE_STORE, fills_at)
     console.run()
     expect(console.status).to_have_text("Interrupted")
@@ -427,7 +427,8 @@ def test_a_dropped_pack_is_verified_before_it_is_used(page, console, author, roo
     drop(room_pack.read_bytes())
     expect(page.get_by_role("heading", level=1)).to_have_text("room")
     console.runs.get_by_role("button", name="Checkout").click()
-    expect(console.step("decision")).to_contain_text("Completed")  # from its events alone
+    expect(console.step("decision")).to_contain_text("Completed")
+    expect(page.get_by_role("heading", level=1)).to_have_text("release-triage")
 
 
 def test_a_pack_that_does_not_load_is_explained(page, visit, starter_url):

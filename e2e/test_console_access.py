@@ -57,7 +57,7 @@ def test_no_screen_has_a_serious_finding(page, console, server, audit):
     console.button("Cancel run").click()
     server.script = Answer(RICH)
     console.button("New run").click()
-    console.button("Run").click()
+    console.run()
     expect(console.result).to_contain_text("Quoted")
     console.step("decision").click()  # so that a phone shows the transcript
     audit()

@@ -69,7 +69,7 @@ def test_a_visitor_without_the_token_is_asked_for_it(page, visit, gateway, audit
 
     page.route("**/rpc", hold_listings)
     console.button("Connect").click()
-    expect(console.button("Run")).to_be_visible()
+    expect(console.start).to_be_visible()
     until(page, lambda: held)
     page.goto(f"{gateway}#token=stale")  # the same document
     expect(console.alert).to_contain_text("did not accept")
@@ -168,7 +168,7 @@ def test_the_copilot_reads_and_marks_its_dashboard(page, visit, enter, author, s
     console = visit(enter(plain_host(site)))
     console.use(server)
     page.get_by_label("Question").fill("Which service got worse?")
-    console.button("Run").click()
+    console.start.click()
     expect(console.log).to_contain_text("Checkout got worse.")
     expect(page.locator("tr.marked")).to_contain_text("checkout")
     seen = json.loads(last_text(server.requests[1]))

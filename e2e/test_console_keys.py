@@ -44,7 +44,7 @@ def stored(page):
 def other_tab(context, page):
     other = Console(context.new_page())
     other.page.goto(page.url)
-    expect(other.button("Run")).to_be_visible()
+    other.wait_until_ready()
     return other
 
 

@@ -92,7 +92,8 @@ def test_a_pack_without_a_model_asks_its_questions_and_for_approval(
         console = visit(f"{serve(counter)}#token={TOKEN}")
     expect(console.flow).to_contain_text("numbers()")
     expect(page.locator("[type=password], [type=radio]")).to_have_count(0)
-    console.run()
+    expect(page.get_by_role("textbox")).to_have_count(0)  # no step reads a prompt
+    console.start.click()
     form = page.get_by_role("form", name="Question from size")
     expect(form).to_contain_text("How many? <img src=x>")
     expect(console.status).to_have_text("Needs an answer")

@@ -72,8 +72,8 @@ def test_the_shell_paints_and_shows_progress_before_python_is_up(starter_site, p
     page.route("**/startup.bin", lambda route: held.append(route))
     page.goto(enter(plain_host(starter_site)), wait_until="domcontentloaded")
     until(page, lambda: page.evaluate("document.querySelector('progress').value") > 0.3)
+    assert page.get_by_role("progressbar", name="Getting ready").evaluate("bar => bar.value") > 0.3
     assert page.get_by_role("heading", name="release-triage").is_visible()
-    assert page.get_by_text("Downloading Python").is_visible()
     held[0].continue_()
     page.evaluate(READY)
 

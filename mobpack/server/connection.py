@@ -120,8 +120,11 @@ class ServedConnection(Connection):
         match subject:
             case "new_mob":
                 self._service.kept.add(result.mob_id)
-            case "pack" if not self.is_guest:
-                result.served = Served(self._service.mob_id)
+            case "pack":
+                for profile in result.profiles.values():
+                    profile.model = self.runtime.setup.options.model or profile.model
+                if not self.is_guest:
+                    result.served = Served(self._service.mob_id)
             case "run_list":
                 result.runs = [r for r in result.runs if await self.reaches(r.mob_id, r)]
             case "mob_list":

@@ -27,6 +27,7 @@ from mobpack.web.folder import (
     hashed,
     publish,
 )
+from mobpack.web.outline import outline_of
 from mobpack.web.pack_files import PackFiles, pack_files, whole_pack
 from mobpack.web.page import LOOPBACK, origin_of, render_page, with_policy
 from mobpack.web.runtime_files import RuntimeFiles, runtime_files
@@ -144,7 +145,8 @@ def build_site(
             site.runtime, script = sealing.seal_script()
             files |= script
             site.seal = sealing.describe_seal(site, files, runtime, of_pack, for_tools)
-        files |= _page(template, team, runtime, site, files, is_one_file=is_one_file)
+        outline = outline_of(team, replay, has_model=bool(options.get("model")))
+        files |= _page(template, team, runtime, site, files, outline=outline, is_one_file=is_one_file)
         if not is_one_file:
             check_output(output, [*files, SITE_FILE])
         with compressing({} if is_one_file else files):
@@ -263,11 +265,13 @@ def _page(
     site: SiteFile,
     others: Files,
     *,
+    outline: str,
     is_one_file: bool,
 ) -> Files:
     static, files = hashed("page", read_folder(template / "static") if template else {})
     context = {
         "team": describe_team(team),
+        "outline": outline,
         "static": static,
         "preload": [] if is_one_file else runtime.preload,
         "runtime_script": site.runtime,

@@ -18,13 +18,16 @@ What the folder `mobpack_templates/console/` must hold, and what it can count on
 - The page starts the runtime first, and imports `console.js` meanwhile. It sets two properties of
   the element, perhaps before the element is upgraded: `mob`, a `Mob` or a promise of one (see
   `mobpack_runtime/browser/js/mobpack.d.ts`), and `progress`, again at each step of the start. The
-  element's children are a shell to paint until then, which the console hides when it draws.
+  element's children are a shell to paint until then, which the console hides when it draws. With
+  the attribute `outline` (see `outline.py`) it draws the form without waiting for `mob`.
 - An element that is given no `mob` calls `loadMob` of `../../mobpack.js` itself.
 - The console shows why `mob` was rejected or `mob.closed` resolved, offers to resume interrupted
   runs, and keeps keys if the visitor asks. The page, above the element, speaks only of what keeps
   the console from starting: a file or plain HTTP address, scripts that fail, a refused store.
 """
 
+import posixpath
+import re
 from importlib import resources
 from pathlib import Path
 
@@ -32,6 +35,8 @@ import msgspec
 
 from mobpack.web.cache import Files, read_folder, using_cache
 from mobpack.web.downloads import Downloads, Package
+
+_STATIC_IMPORT = re.compile(rb'(?:^|;)import ?(?:[^"(;]*from ?)?"(\.[^"]+)"', re.MULTILINE)
 
 
 def console_files(downloads: Downloads) -> tuple[Files, list[tuple[Package, Files]]]:
@@ -46,3 +51,14 @@ def console_files(downloads: Downloads) -> tuple[Files, list[tuple[Package, File
         resources.files("mobpack_runtime.browser") / "js/json.js"
     ).read_bytes()
     return files, libraries
+
+
+def first_screen(files: Files) -> list[str]:
+    """`console.js` and all that it imports at once, which a page asks for side by side."""
+    needed = ["console.js"]
+    for name in needed:
+        for path in _STATIC_IMPORT.findall(files[name]):
+            imported = posixpath.normpath(posixpath.join(posixpath.dirname(name), path.decode()))
+            if imported not in needed:
+                needed.append(imported)
+    return needed

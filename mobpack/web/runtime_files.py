@@ -9,7 +9,7 @@ from msgspec import Struct
 
 from mobpack.web.bundles import READER_BUNDLES, python_files
 from mobpack.web.cache import Files, read_folder
-from mobpack.web.console import console_files
+from mobpack.web.console import console_files, first_screen
 from mobpack.web.downloads import PYODIDE_ABI, Downloads
 from mobpack.web.folder import hashed
 from mobpack.web.licenses import license_text
@@ -88,11 +88,15 @@ def runtime_files(
     modules = {name: data for name, data in scripts.items() if name.endswith(".js")}
     modules["files.js"] = b"export default %s;\n" % msgspec.json.encode(described, order="sorted")
     runtime = add("runtime", modules)
+    console_folder = add("console", console)
     return RuntimeFiles(
         files=site,
         runtime_script=f"{runtime}load.js",
-        console_script=add("console", console) + "console.js",
-        preload=[runtime + name for name in modules if name not in _IN_THE_WORKER],
+        console_script=f"{console_folder}console.js",
+        preload=[
+            *(console_folder + name for name in first_screen(console)),
+            *(runtime + name for name in modules if name not in _IN_THE_WORKER),
+        ],
         interpreter=pyodide_folder,
         bundles=bundles,
         large=[stdlib, *(pyodide_folder + name for name in interpreter if ".asm." in name)],

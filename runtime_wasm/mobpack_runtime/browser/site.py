@@ -21,7 +21,7 @@ from mobpack_runtime.errors import InputError, MobpackError
 from mobpack_runtime.jsonrpc import answer_frame
 from mobpack_runtime.mob.runtime import Runtime
 from mobpack_runtime.ports import Store
-from mobpack_runtime.providers.catalog import PROVIDERS
+from mobpack_runtime.providers.catalog import accounts_of
 from mobpack_runtime.rpc.connection import Connection
 from mobpack_runtime.state.ids import root_id
 from mobpack_runtime.state.summaries import stored_summary
@@ -172,14 +172,13 @@ class SiteConnection(Connection):
         self.runtime.check_team(await as_in_a_page(team))
         self.team = team
         site = self._site
-        named = {model.partition("/")[0] for model in team.models.values()}
         return {
             "info": describe_team(team),
             "site": {
                 "endpoints": site.endpoints,
                 "proxy": site.proxy.providers if site.proxy else [],
                 "replay": site.replay.request if site.replay else None,
-                "providers": sorted({PROVIDERS[name].account for name in named & PROVIDERS.keys()}),
+                "providers": accounts_of(team.models.values()),
                 "durable": self._is_durable,
             },
         }

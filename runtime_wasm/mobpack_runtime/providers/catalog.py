@@ -1,6 +1,6 @@
 """The providers that a model id can name, and where each is reached."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 
 from msgspec import Struct, structs
 
@@ -74,6 +74,12 @@ PROVIDERS = {
         takes_pdfs=False,
     ),
 }
+
+
+def accounts_of(model_ids: Iterable[str]) -> list[str]:
+    """Those whose keys these models need."""
+    named = {model.partition("/")[0] for model in model_ids}
+    return sorted({PROVIDERS[name].account for name in named & PROVIDERS.keys()})
 
 
 def split_model(model: str) -> tuple[str, str]:

@@ -13,6 +13,29 @@ const POWERS = {
   secret: "Read the secret",
 };
 
+const IN_SHORT = new Map([
+  ["python", "run its own code"],
+  ["shell", "run commands"],
+  ["mcp", "use other services"],
+  ["net", "connect to other sites"],
+  ["secret", "read secrets"],
+]);
+
+/** Who signed it, in one line. @type {(pack: Pack, isChecked: boolean) => unknown} */
+export function signature(pack, isChecked) {
+  if (!isChecked) return html`<p class="signature pending">${icon("running")}<span>Checking who signed it…</span></p>`;
+  const { signers, powers } = pack;
+  const names = signers.map(({ name }, at) => html`${at ? ", " : ""}<bdi>${name}</bdi>`);
+  const kinds = new Set(powers.map((power) => IN_SHORT.get(power.split(":")[0]) ?? "use this computer"));
+  return html`<p class="signature ${signers.length ? "completed" : "waiting"}">
+    ${icon(signers.length ? "signed" : "unsigned")}
+    <span>
+      <b>${signers.length ? html`Signed by ${names}.` : "No trusted signer."}</b>
+      ${kinds.size ? `It may ${new Intl.ListFormat("en").format(kinds)}.` : nothing}
+    </span>
+  </p>`;
+}
+
 /** @param {Pack} pack */
 export function trust(pack) {
   const { signers, powers, digest } = pack;
@@ -64,8 +87,8 @@ function toolList(tools) {
   return named.length ? html`<p class="hint">Tools: ${named.join(", ")}</p>` : nothing;
 }
 
-/** @param {Pack} pack */
-export function team(pack) {
+/** @type {(pack: Pack, inUse: string | null) => unknown} `inUse` is a model that replaces the pack's. */
+export function team(pack, inUse) {
   const profiles = Object.entries(pack.profiles);
   return html`<ul class="roles">
       ${profiles.slice(0, ROWS).map(
@@ -75,7 +98,7 @@ export function team(pack) {
             <div>
               <b>${role}</b> ${count > 1 ? html`<span class="tag">× ${count}</span>` : nothing}
               ${description ? html`<p>${description}</p>` : nothing}
-              <code>${model}</code>
+              <code>${inUse ?? model}</code>
               ${toolList(tools)}
             </div>
           </li>`,

@@ -7,9 +7,6 @@ import { recall, remember } from "./storage.js";
 /** @type {(runId: string) => Record<string, string[]>} By question, the text of each field. */
 const draftsOf = (runId) => recall("sessionStorage", `answers:${runId}`) ?? {};
 
-/** @param {string} runId */
-export const forgetDrafts = (runId) => remember("sessionStorage", `answers:${runId}`, null);
-
 export class AnswerForm {
   /** @type {Failure | null} Why the last answer was not taken. */
   error = null;

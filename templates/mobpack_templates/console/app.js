@@ -1,11 +1,14 @@
 // What the console knows and does, apart from how it looks.
 
 import { failure } from "./client.js";
+import { Drafts } from "./drafts.js";
+import { faultOf } from "./faults.js";
 import { InputForm } from "./form.js";
-import { POLL_MS, WATCHED_RUNS } from "./limits.js";
-import { recall, remember } from "./storage.js";
+import { POLL_MS, PULSE_MS, WATCHED_RUNS } from "./limits.js";
+import { forgetSite, recall, remember } from "./storage.js";
+import { Tabs } from "./tabs.js";
 import { takingTurns } from "./turns.js";
-import { SERVED_MOB, Shown, isInterrupted } from "./ui.js";
+import { SERVED_MOB, STATES, Shown, counted, isInterrupted, needsPerson, titleOf } from "./ui.js";
 
 /** @typedef {import("./watch.js").Watch} Watch */
 
@@ -13,13 +16,33 @@ import { SERVED_MOB, Shown, isInterrupted } from "./ui.js";
  * @typedef {object} Screen
  * @property {(soon?: boolean) => void} redraw With `soon`, a few frames may pass.
  * @property {(selector: string, onlyIfLost?: boolean) => void} focus After the next frame.
+ *
+ * @typedef {object} Setup
+ * @property {Pack} pack Until `connect`, this may be the page's outline of it, which nothing has checked.
+ * @property {Screen} screen
+ * @property {import("./place.js").Place} place
+ * @property {import("./models.js").Models | null} models Null if the visitor has no say in them.
+ * @property {boolean} isInPage Whether the runtime is, and not behind a gateway.
  */
 
 const KEY_NOT_KEPT = failure("missing_key", "enter the run’s key first");
+const NOT_HERE = failure("run_not_found", "that run is not here: it was deleted, or made somewhere else");
+const NEVER = Number.MAX_SAFE_INTEGER;
+const AWAITED = { approval: "waiting", answer: "asking" };
+const FIELDS = { key: ".key", address: "[type=url]", model: ".model-name" };
 
 export class App {
+  /** @type {Mob | null} Null behind a gateway, and until the runtime has started. */
+  mob = null;
+  /** @type {Progress | undefined} How far the runtime is from that. */
+  progress;
   /** @type {Run[]} */
   runs = [];
+  hasListed = false;
+  /** The words that a listed run must have. */
+  query = "";
+  /** The parts that are one click away, and whether each is shown. */
+  unfolded = { model: false, about: false, details: false, ...recall("localStorage", "unfolded") };
   shownRuns = new Shown();
   /** @type {Map<string, Watch>} The most recently opened last. */
   watches = new Map();
@@ -36,7 +59,19 @@ export class App {
   /** @type {{graph?: typeof import("./graph.js"), run?: typeof import("./run.js")}} */
   views = {};
   closed = false;
+  /** @type {Client | null} */
+  #client = null;
+  /** @type {string[] | null} Those that the visitor may call. Null for all. */
+  #methods = null;
+  /** @type {PromiseWithResolvers<void>} */
+  #connected = Promise.withResolvers();
+  /** @type {Map<string | null, Pack>} By digest, those of runs that another pack made. */
+  #otherPacks = new Map();
+  /** @type {Tabs | null} */
+  #tabs = null;
+  #place;
   #poll = 0;
+  #pulse = 0;
   /** Counts changes of screen, so that a slow one does not replace a later one. */
   #choice = 0;
   /** The runs that this tab set going. If one stops, the cause is here, so it is left to the visitor. */
@@ -44,38 +79,151 @@ export class App {
   // A run's state is found by trying its lock, so of two readings at once one would say "running".
   #inTurn = takingTurns();
 
-  /**
-   * @param {Client} client
-   * @param {Pack} pack
-   * @param {Screen} screen
-   * @param {Mob | null} mob Null behind a gateway.
-   * @param {import("./models.js").Models | null} models Null if the visitor has no say in them.
-   */
-  constructor(client, pack, screen, mob, models) {
-    this.client = client;
-    this.screen = screen;
-    this.mob = mob;
-    this.models = models;
+  /** @param {Setup} setup */
+  constructor({ pack, screen, place, models, isInPage }) {
     this.pack = pack;
-    this.form = new InputForm(pack);
-    this.flow = firstFlow(pack);
+    this.screen = screen;
+    this.models = models;
+    this.#place = place;
+    this.drafts = new Drafts(isInPage);
+    this.form = new InputForm(pack, this.drafts.forms.get(pack.name));
+    /** Whether the run that was on the screen is still to be opened. */
+    this.isRestoring = place.runId !== null;
   }
 
-  /** Go back to the run that was on the screen, and carry on with those that were interrupted. */
-  async restore() {
-    const choice = this.#choice;
-    this.attempt("graph", async () => (this.views.graph = await import("./graph.js")));
-    await this.refreshRuns();
-    const interrupted = this.#toCarryOn();
-    const last = recall("sessionStorage", "run");
-    const shown = this.runs.find((run) => run.run_id === last) ?? interrupted[0];
+  get isReady() {
+    return this.#client !== null;
+  }
+
+  get client() {
+    if (!this.#client) throw failure("not_ready", "the page is not ready yet");
+    return this.#client;
+  }
+
+  /**
+   * Take the runtime, go back to the run that was on the screen, and carry on with those that were interrupted.
+   * @param {{client: Client, pack: Pack, mob: Mob | null, methods: string[] | null}} runtime
+   */
+  connect({ client, pack, mob, methods }) {
+    this.#client = client;
+    this.#methods = methods;
+    this.mob = mob;
+    this.pack = pack;
+    this.form.fit(pack);
+    if (mob) {
+      this.models?.use(mob);
+      this.#tabs = new Tabs(this);
+    }
+    this.#connected.resolve();
+    this.#loadUnfolded();
+    return this.#restore()
+      .catch((error) => (this.error = error))
+      .finally(() => this.screen.redraw());
+  }
+
+  async #restore() {
+    /** @type {Run[]} */
+    let interrupted = [];
     try {
-      if (choice !== this.#choice) return;
-      if (last === SERVED_MOB && this.pack.served) await this.openServedMob();
-      else if (shown && shown.status !== "damaged") await this.#open(shown);
+      await this.refreshRuns();
+      interrupted = this.#toCarryOn();
+      if (this.isRestoring) await this.#goToPlace();
     } finally {
+      this.isRestoring = false;
+      this.screen.redraw();
       await this.#carryOn(interrupted);
     }
+  }
+
+  /** The visitor has gone back or forward, or changed the address. */
+  followPlace() {
+    const runId = this.#place.runId;
+    if (!this.hasListed) this.isRestoring = runId !== null;
+    else if (runId !== (this.watch?.run.run_id ?? null)) this.attempt(`go ${runId}`, () => this.#goToPlace());
+    this.screen.redraw();
+  }
+
+  async #goToPlace() {
+    const runId = this.#place.runId;
+    if (runId === null) return this.#show(null);
+    if (runId === SERVED_MOB && this.pack.served) return this.openServedMob();
+    const find = () => this.runs.find((run) => run.run_id === runId);
+    if (!find()) await this.refreshRuns();
+    const run = find();
+    if (run && run.status !== "damaged") return this.#open(run);
+    this.#leaveRun();
+    if (!run) throw NOT_HERE;
+  }
+
+  /** For a run that Back should not return to. */
+  #leaveRun() {
+    this.#place.go(null, { replace: true });
+    this.#show(null);
+  }
+
+  /** @param {string} method */
+  may(method) {
+    return this.#methods?.includes(method) ?? true;
+  }
+
+  /** @param {Run} run */
+  stateOf(run) {
+    const watch = this.watches.get(run.run_id);
+    if (watch?.live) return watch.state;
+    return run.awaits ? AWAITED[run.awaits] : run.status;
+  }
+
+  /** Those that cannot go on without the visitor. */
+  get waitingRuns() {
+    const isStuck = (/** @type {Run} */ run) => Boolean(this.mob) && this.stateOf(run) === "interrupted";
+    return this.runs.filter((run) => needsPerson(this.stateOf(run)) || isStuck(run));
+  }
+
+  get foundRuns() {
+    const words = this.query.toLocaleLowerCase().split(/\s+/).filter(Boolean);
+    if (!words.length) return this.runs;
+    return this.runs.filter((run) => {
+      const text = `${titleOf(run)} ${STATES[this.stateOf(run)]}`.toLocaleLowerCase();
+      return words.every((word) => text.includes(word));
+    });
+  }
+
+  /** What the tab's title says before the page's own. */
+  get headline() {
+    const waiting = this.waitingRuns;
+    if (waiting.length) return `(${waiting.length}) ${STATES[this.stateOf(waiting[0])]}`;
+    return this.watch ? titleOf(this.watch.run) : "";
+  }
+
+  /** Undefined if its pack cannot be read. @param {Run} run */
+  packOf(run) {
+    return run.digest === this.pack.digest ? this.pack : this.#otherPacks.get(run.digest);
+  }
+
+  /** The one that replaces the pack's own in `run`, or else in a new run. @param {Run | null} run */
+  modelInUse(run) {
+    return (run ? run.model : this.models?.model) ?? null;
+  }
+
+  /** @param {"model" | "about" | "details"} part */
+  toggle(part) {
+    const isShown = (this.unfolded[part] = !this.unfolded[part]);
+    remember("localStorage", "unfolded", { ...recall("localStorage", "unfolded"), [part]: isShown });
+    if (part === "details" && !isShown && this.watch?.lead) this.watch.pick(this.watch.lead);
+    this.#loadUnfolded();
+  }
+
+  #loadUnfolded() {
+    if (!this.unfolded.about || this.views.graph) return;
+    import("./graph.js")
+      .then((graph) => (this.views.graph = graph))
+      .catch((error) => (this.error = error))
+      .finally(() => this.screen.redraw());
+  }
+
+  keepDrafts() {
+    this.drafts.forms.set(this.pack.name, this.form.draft);
+    this.drafts.save();
   }
 
   /** In a page nothing else would. A server looks after its own runs. */
@@ -97,8 +245,12 @@ export class App {
   }
 
   close() {
+    if (this.closed) return;
     this.closed = true;
+    this.keepDrafts();
+    this.#tabs?.close();
     clearTimeout(this.#poll);
+    clearInterval(this.#pulse);
     for (const watch of this.watches.values()) watch.close();
   }
 
@@ -137,6 +289,8 @@ export class App {
   async refreshRuns() {
     try {
       this.runs = (await this.#inTurn(() => this.client.rpc("run/list"))).runs;
+      this.hasListed = true;
+      await this.#fitToList();
       this.screen.redraw();
     } finally {
       clearTimeout(this.#poll);
@@ -144,6 +298,21 @@ export class App {
         this.#poll = setTimeout(() => this.#takeOver().catch(() => {}), POLL_MS);
       }
     }
+  }
+
+  /** The run on the screen may have been renamed or deleted elsewhere, or have just failed. */
+  async #fitToList() {
+    const { watch } = this;
+    if (!watch?.isRun) return;
+    const listed = this.runs.find((run) => run.run_id === watch.run.run_id);
+    if (!listed) return this.#leaveRun();
+    if (listed.title !== watch.run.title) watch.run = { ...watch.run, title: listed.title };
+    if (listed.status === "failed") await this.models?.readAddresses(listed);
+  }
+
+  async #listAfterChange() {
+    this.#tabs?.tell({ type: "runs_changed" });
+    await this.refreshRuns();
   }
 
   /** Carry on with the runs of a tab that has closed since the last look. */
@@ -167,10 +336,18 @@ export class App {
         await this.#start();
       } catch (error) {
         const field = this.form.blame(/** @type {Failure} */ (error));
-        if (!field) throw error;
-        this.screen.focus(`#${field.id}`);
+        if (field) return this.screen.focus(`#${field.id}`);
+        this.#showModelField(faultOf(/** @type {Failure} */ (error)));
+        throw error;
       }
     });
+  }
+
+  /** @param {import("./faults.js").Fault | null} fault */
+  #showModelField(fault) {
+    if (!fault) return;
+    this.unfolded.model = true;
+    this.screen.focus(FIELDS[fault.setting]);
   }
 
   /** What the recorded run was given, if the visitor chose it. A recording holds no files. */
@@ -183,16 +360,20 @@ export class App {
   }
 
   async #start() {
-    const request = this.replay ?? { flow: this.flow, params: this.form.params() };
-    this.models?.confirm(null);
-    const views = (this.views.run = await import("./run.js"));
+    if (!this.replay) this.form.params(); // so that a fault is named before the wait
+    const [views] = await Promise.all([import("./run.js"), this.#connected.promise]);
+    this.views.run = views;
+    const request = this.replay ?? { flow: this.form.flow, params: this.form.params() };
     const options = { files: this.form.files() };
+    this.models?.confirm(null);
     const started = await this.openMob(null, "run/start", { ...request, subscribe: true }, options);
     this.#resumed.add(started.run_id);
     const watch = new views.Watch(this, await this.report(started.run_id));
+    this.form = new InputForm(this.pack, { flow: this.form.flow, texts: {} });
+    this.unfolded.model = Boolean(recall("localStorage", "unfolded")?.model);
     this.#show(watch);
     watch.follow(started.stream_id);
-    await this.refreshRuns();
+    await this.#listAfterChange();
   }
 
   /**
@@ -220,58 +401,125 @@ export class App {
     if (run.status === "damaged") return (await import("./run.js")).showDamage(this, run);
     const choice = ++this.#choice;
     const [views, report] = await Promise.all([import("./run.js"), this.report(run.run_id)]);
+    if (!this.packOf(run)) await this.#readPackOf(run);
+    if (run.status === "failed") await this.models?.readAddresses(run);
+    const lacksKey = isInterrupted(report) && (await this.models?.lacksKey(report));
     if (choice !== this.#choice) return;
     this.views.run = views;
     const watch = new views.Watch(this, report);
+    if (lacksKey) watch.setback = KEY_NOT_KEPT;
     this.#show(watch);
     watch.follow(null);
-    if (isInterrupted(report) && (await this.models?.lacksKey(report))) watch.setback = KEY_NOT_KEPT;
+    if (this.mob && report.ended_at) await this.carryOnMessages(watch);
   }
 
-  /** The server's own mob is watched like a run that has ended and left its members. */
+  /** @param {Run} run */
+  async #readPackOf({ mob_id, digest }) {
+    // A run whose pack is gone, or no longer trusted, is still shown from its events.
+    const pack = await this.client.rpc("mob/info", { mob_id }).catch(() => null);
+    if (pack?.digest === digest) this.#otherPacks.set(digest, pack);
+  }
+
+  /** Those that were sent after a run's end, and were unanswered when the page closed. @param {Watch} watch */
+  async carryOnMessages(watch) {
+    const { mob_id } = watch.run;
+    const { members } = await this.client.rpc("mob/members", { mob_id });
+    const unfinished = members.find((member) => member.busy || member.queued);
+    if (!unfinished) return;
+    watch.wantsKey = Boolean(await this.models?.lacksKey(watch.run));
+    // A wait opens a mob that nothing drives.
+    if (!watch.wantsKey) await watch.act("member/wait_turn", { identity: unfinished.identity, after_turns: NEVER, timeout: 0 });
+  }
+
   openServedMob() {
     return this.attempt(SERVED_MOB, async () => {
-      const { served, name, digest } = this.pack;
+      const { served } = this.pack;
       if (!served) return;
       const known = this.watches.get(SERVED_MOB);
       if (known) return this.#show(known);
       const choice = ++this.#choice;
       const views = (this.views.run = await import("./run.js"));
       if (choice !== this.#choice) return;
-      const now = new Date().toISOString();
-      const watch = new views.Watch(this, {
-        ...served,
-        run_id: SERVED_MOB,
-        flow_id: null,
-        model: null,
-        status: "completed",
-        name,
-        digest,
-        title: served.mob_id,
-        started_at: now,
-        ended_at: now,
-        first_cursor: 0,
-        retries: 0,
-        approvals: [],
-        questions: [],
-        warnings: [],
-        files: [],
-        error: null,
-        result: null,
-        outputs: {},
-        accounting: /** @type {any} */ ({ usage_total: { input_tokens: 0, output_tokens: 0 } }),
-      });
+      const watch = new views.Watch(this, views.servedMobReport(this.pack, served.mob_id));
       this.#show(watch);
       watch.follow(null);
     });
+  }
+
+  /** @type {(run: Run, title: string) => Promise<void>} */
+  async rename({ run_id }, title) {
+    await this.client.rpc("run/rename", { run_id, title });
+    this.announcement = "Run renamed";
+    await this.#listAfterChange();
+  }
+
+  /**
+   * Put what a run was given in the form.
+   * @param {Run} run
+   * @param {import("./faults.js").Fault | null} [fault] The model setting to mend first.
+   */
+  async edit(run, fault = null) {
+    const { inputOf } = await import("./earlier-input.js");
+    const input = await inputOf(this.client, run);
+    this.form = new InputForm(this.pack, { flow: run.flow_id, texts: {} });
+    this.form.fill(input);
+    if (fault) this.models?.adopt(run);
+    this.#show(null);
+    this.#showModelField(fault);
+  }
+
+  /**
+   * Go on with a run whose model could not be used. It keeps its address, so another takes a new run.
+   * @param {Watch} watch
+   */
+  async tryAgain(watch) {
+    const { run } = watch;
+    if (this.models?.entriesFor(run).some((entry) => entry.hasMoved) && this.mayEdit(run)) {
+      await this.edit(run, faultOf(run.error));
+      return void (await this.start());
+    }
+    this.models?.confirm(run);
+    await watch.retry({});
+    this.screen.focus(".title");
+  }
+
+  /** @param {Run} run */
+  mayEdit(run) {
+    return run.name === this.pack.name && this.may("run/start") && this.may("run/input");
   }
 
   /** @param {Run} run */
   async remove({ run_id }) {
     await this.client.rpc("run/rm", { run_ids: [run_id] });
     this.announcement = "Run deleted";
-    if (this.watch?.run.run_id === run_id) this.#show(null);
-    await this.refreshRuns();
+    if (this.watch?.run.run_id === run_id) this.#leaveRun();
+    this.drafts.forgetRun(run_id);
+    await this.#listAfterChange();
+  }
+
+  async removeAll() {
+    const { eraseSite, removeRuns } = await import("./erasing.js");
+    let kept = 0;
+    try {
+      if (this.mob) await eraseSite(this.mob);
+      else kept = await removeRuns(this.client, this.runs);
+    } finally {
+      await this.#listAfterChange();
+    }
+    this.#tabs?.tell({ type: "erased" });
+    this.forgetVisitor();
+    this.announcement = "Runs deleted";
+    if (kept) throw new Error(`the server keeps ${counted(kept, "run")} whose members are still in use`);
+  }
+
+  /** What this tab holds of what was erased, which it would otherwise store again. */
+  forgetVisitor() {
+    this.drafts.forgetAll();
+    this.form = new InputForm(this.pack);
+    this.query = "";
+    if (this.mob) forgetSite();
+    if (this.mob && this.models) this.models = this.models.forgotten();
+    this.screen.redraw();
   }
 
   newRun() {
@@ -291,8 +539,18 @@ export class App {
     if (watch) this.watches.set(watch.run.run_id, watch);
     this.watch = watch;
     this.dialog = null;
-    remember("sessionStorage", "run", watch?.run.run_id ?? null);
+    this.isRestoring = false;
+    this.#place.go(watch?.run.run_id ?? null);
+    clearInterval(this.#pulse);
+    if (watch) this.#pulse = setInterval(() => this.#keepUp(watch), PULSE_MS);
     this.screen.focus(".title");
+  }
+
+  /** With what no event tells of: another tab's replies, and a wait that grows. @param {Watch} watch */
+  #keepUp(watch) {
+    if (![...watch.members.values()].some((member) => member.busy)) return;
+    if (watch.isDrivenHere === false) this.#tabs?.tell({ type: "replies_wanted", runId: watch.run.run_id });
+    if (watch.run.ended_at) this.screen.redraw(true);
   }
 
   /** Where a file goes that is dropped anywhere on the console. */
@@ -315,17 +573,14 @@ export class App {
       } catch (error) {
         throw new Error(`“${file.name}” was not opened: ${/** @type {Error} */ (error).message}`);
       }
-      this.pack = await this.client.rpc("pack/info");
-      this.form = new InputForm(this.pack);
-      this.flow = firstFlow(this.pack);
+      const pack = await this.client.rpc("pack/info");
+      this.keepDrafts();
+      this.#otherPacks.set(this.pack.digest, this.pack);
+      this.pack = pack;
+      this.form = new InputForm(pack, this.drafts.forms.get(pack.name));
       this.models?.fitPack();
       this.announcement = `Opened ${this.pack.name} ${this.pack.version}`;
       this.#show(null);
     });
   }
-}
-
-/** @param {Pack} pack */
-function firstFlow(pack) {
-  return pack.default_flow ?? Object.keys(pack.flows).at(0) ?? null;
 }

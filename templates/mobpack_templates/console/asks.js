@@ -4,7 +4,7 @@ import { html, nothing } from "./vendor/lit-html.js";
 import { repeat } from "./vendor/directives/repeat.js";
 import { AnswerForm } from "./answer-form.js";
 import { ROWS } from "./limits.js";
-import { explain, notice, onSubmit, typed } from "./ui.js";
+import { explain, inWords, notice, onSubmit, typed } from "./ui.js";
 import { markdown, verbatim } from "./values.js";
 
 /** @typedef {import("./app.js").App} App */
@@ -33,6 +33,13 @@ function asker(watch, identity) {
   return isStep ? `Step ${identity}` : watch.nameOf(identity);
 }
 
+/** Who can answer, if the visitor cannot. @type {(app: App, watch: Watch, method: string) => unknown} */
+function whyNot(app, watch, method) {
+  if (!app.may(method)) return html`<p class="hint">This waits for whoever runs the server.</p>`;
+  if (!app.mob || watch.run.status !== "running" || watch.isDrivenHere) return null;
+  return html`<p class="hint">Answer this in the tab that is running it, or close that tab.</p>`;
+}
+
 /** @type {(app: App, watch: Watch, asked: Approval) => unknown} */
 function approval(app, watch, { call_id, identity, tool, arguments: given }) {
   /** @type {(approve: boolean, reason: string) => unknown} */
@@ -49,11 +56,14 @@ function approval(app, watch, { call_id, identity, tool, arguments: given }) {
     @submit=${onSubmit((form) => decide(false, typed(form, "reason")))}>
     <h2>${asker(watch, identity)} asks to run <code>${tool}</code></h2>
     ${verbatim(given)}
-    <div class="actions">
-      <input name="reason" aria-label="Reason for denying" placeholder="Why not?" autocomplete="off" />
-      <button>Deny</button>
-      <button type="button" class="primary" @click=${approve}>Approve</button>
-    </div>
+    ${
+      whyNot(app, watch, "approval/decide") ??
+      html`<div class="actions">
+        <input name="reason" aria-label="Reason for denying" placeholder="Why not?" autocomplete="off" />
+        <button>Deny</button>
+        <button type="button" class="primary" @click=${approve}>Approve</button>
+      </div>`
+    }
   </form>`;
 }
 
@@ -86,9 +96,12 @@ function question(app, watch, asked) {
   };
   return html`<form class="card padded stack ask question" aria-label="Question from ${watch.nameOf(identity)}"
     @submit=${onSubmit(() => app.attempt(action, answer))}>
-    <h2>${asker(watch, identity)} asks</h2>
-    ${markdown(text)} ${form.view()}
-    ${form.error ? notice("error", explain(form.error)) : nothing}
-    <div class="actions"><button class="primary" aria-disabled=${app.busy.has(action)}>Send answer</button></div>
+    <h2>${watch.members.has(identity) ? `${inWords(watch.nameOf(identity))} asks you` : "The team asks you"}</h2>
+    ${markdown(text)}
+    ${
+      whyNot(app, watch, "question/answer") ??
+      html`${form.view()} ${form.error ? notice("error", explain(form.error)) : nothing}
+      <div class="actions"><button class="primary" aria-disabled=${app.busy.has(action)}>Send answer</button></div>`
+    }
   </form>`;
 }

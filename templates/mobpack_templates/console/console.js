@@ -1,11 +1,13 @@
 // <mob-console>: connects to a runtime, in this page or behind a gateway, and draws the app.
 
 import { html, nothing, render } from "./vendor/lit-html.js";
+import { parse } from "./vendor/json.js";
 import { App } from "./app.js";
 import { GatewayClient } from "./client.js";
 import { frame } from "./frame.js";
 import { REDRAW_MS } from "./limits.js";
 import { Models } from "./models.js";
+import { Place } from "./place.js";
 import { explain, icon, isSealed, notice, onSubmit, typed } from "./ui.js";
 
 const SHEETS = ["base.css", "console.css", "run.css", "text.css"];
@@ -25,6 +27,8 @@ class MobConsole extends HTMLElement {
   #styled;
   #connections = 0;
   #dragging = false;
+  #pageTitle = document.title;
+  #shownTitle = this.#pageTitle;
   #frame = 0;
   #timer = 0;
   /** @type {{selector: string, onlyIfLost: boolean} | null} */
@@ -63,24 +67,39 @@ class MobConsole extends HTMLElement {
 
   set progress(progress) {
     this.#progress = progress;
+    if (this.#app) this.#app.progress = progress;
     this.#redraw();
   }
 
   connectedCallback() {
-    addEventListener("hashchange", this.#takeToken);
-    addEventListener("storage", this.#followOtherTab);
+    for (const [type, listener] of this.#listeners()) addEventListener(type, listener);
     // Later, so that a script which has just made the element can still give it a mob.
     setTimeout(() => this.isConnected && !this.#app && this.#connect());
   }
 
   disconnectedCallback() {
-    removeEventListener("hashchange", this.#takeToken);
-    removeEventListener("storage", this.#followOtherTab);
+    for (const [type, listener] of this.#listeners()) removeEventListener(type, listener);
     setTimeout(() => this.isConnected || this.#disconnect());
   }
 
+  #listeners() {
+    return Object.entries({
+      hashchange: this.#followAddress,
+      storage: this.#followOtherTab,
+      pagehide: this.#keepDrafts,
+      visibilitychange: this.#keepDrafts, // a phone may end a hidden page without a word
+    });
+  }
+
   /** Opening a link with a token in a tab that has the page already loads nothing. */
-  #takeToken = () => this.#gateway?.takeTokenFromAddress() && this.#connect();
+  #followAddress = () => (this.#gateway?.takeTokenFromAddress() ? this.#connect() : this.#app?.followPlace());
+
+  #keepDrafts = () => this.#app?.closed || this.#app?.keepDrafts();
+
+  get #isWholePage() {
+    const hasOtherMain = [...document.querySelectorAll("main")].some((main) => !this.contains(main));
+    return this.parentElement === document.body && !hasOtherMain;
+  }
 
   #followOtherTab = () => {
     this.#app?.models?.readKeepKeys();
@@ -113,19 +132,42 @@ class MobConsole extends HTMLElement {
     };
     try {
       const endpoint = this.getAttribute("endpoint");
-      const mob = endpoint === null ? await (this.#mob ??= this.#loadMob()) : null;
+      const starting = endpoint === null ? Promise.resolve((this.#mob ??= this.#loadMob())) : null;
+      starting?.catch(() => {}); // it is awaited below
+      await this.#styled;
+      if (connection !== this.#connections) return;
+      // The build's outline of the team lets the form be drawn before the runtime has started.
+      const outline = starting && this.getAttribute("outline");
+      if (outline) this.#begin(parse(outline));
+      const mob = await starting;
       mob?.closed.then((error) => fail(error ?? { message: "the page has closed this team" }));
       const client = mob ?? (this.#gateway ??= new GatewayClient(String(endpoint)));
       if (mob?.localModel || isSealed()) await import("./in-page.js");
-      const [pack] = await Promise.all([client.rpc("pack/info"), this.#styled]);
+      const [pack, caller] = await Promise.all([client.rpc("pack/info"), mob ? null : client.rpc("initialize")]);
       if (connection !== this.#connections) return;
-      const models = mob && !this.hasAttribute("fixed-model") ? new Models(mob) : null;
-      const screen = { redraw: this.#redraw, focus: this.#focus };
-      const app = (this.#app = new App(client, pack, screen, mob, models));
-      await app.attempt("restore", () => app.restore());
+      const app = this.#app ?? this.#begin(mob, pack);
+      await app.connect({ client, pack, mob, methods: caller?.methods ?? null });
     } catch (error) {
       fail(/** @type {Failure} */ (error));
     }
+  }
+
+  /**
+   * @param {Mob | null} mob Or an outline, which has what the form reads of one.
+   * @param {Pack} [pack]
+   */
+  #begin(mob, pack = /** @type {Mob} */ (mob).info) {
+    const app = new App({
+      pack,
+      screen: { redraw: this.#redraw, focus: this.#focus },
+      place: new Place(this.#isWholePage),
+      models: mob && !this.hasAttribute("fixed-model") ? new Models(mob) : null,
+      isInPage: mob !== null,
+    });
+    app.progress = this.#progress;
+    this.#app = app;
+    this.#draw();
+    return app;
   }
 
   async #loadMob() {
@@ -165,8 +207,10 @@ class MobConsole extends HTMLElement {
 
   #draw() {
     clearTimeout(this.#timer);
+    cancelAnimationFrame(this.#frame);
     this.#frame = this.#timer = 0;
     render(this.#view(), this.#root);
+    if (this.#app && this.#isWholePage) this.#showHeadline(this.#app);
     const dialog = this.#root.querySelector("dialog");
     if (dialog && dialog.open !== Boolean(this.#app?.dialog)) {
       if (dialog.open) dialog.close();
@@ -175,11 +219,20 @@ class MobConsole extends HTMLElement {
     const wanted = this.#toFocus;
     this.#toFocus = null;
     if (!wanted || (wanted.onlyIfLost && this.#root.activeElement?.checkVisibility())) return;
-    /** @type {HTMLElement?} */ (this.#root.querySelector(wanted.selector))?.focus();
+    const target = /** @type {HTMLElement?} */ (this.#root.querySelector(wanted.selector));
+    target?.focus();
+    if (target?.matches("input")) target.scrollIntoView({ block: "nearest" }); // with what is said below it
+  }
+
+  /** @param {App} app */
+  #showHeadline({ headline, pack }) {
+    const own = this.#gateway ? pack.name : this.#pageTitle;
+    const title = [headline, own].filter(Boolean).join(" · ");
+    if (title !== this.#shownTitle) document.title = this.#shownTitle = title;
   }
 
   #view() {
-    const isWholePage = this.parentElement === document.body && !document.querySelector("main");
+    const isWholePage = this.#isWholePage;
     /** @param {unknown} content */
     const alone = (content) =>
       html`<div class="alone" role=${isWholePage ? "main" : nothing}>${content}</div>`;
@@ -208,7 +261,7 @@ class MobConsole extends HTMLElement {
   #failureView(error) {
     const retry = () => (this.#gateway ? this.#connect() : location.reload());
     return html`<div class="card padded stack">
-      <h1>${this.#app ? "The team has stopped" : "This team cannot start"}</h1>
+      <h1>${this.#app?.isReady ? "The team has stopped" : "This team cannot start"}</h1>
       ${notice("error", explain(error))}
       <div><button class="primary" @click=${retry}>${this.#gateway ? "Try again" : "Reload"}</button></div>
     </div>`;

@@ -4,6 +4,13 @@ import { Shown } from "./ui.js";
 
 const AHEAD = 8; // messages by which a history may be ahead of the stream
 
+/**
+ * @typedef {object} Reply
+ * @property {string} text
+ * @property {string} delay
+ * @property {number} awaitedSince
+ */
+
 export class Conversation {
   /** The reply under way. */
   text = "";
@@ -12,8 +19,8 @@ export class Conversation {
   delay = "";
   /** How its last turn ended, if not well. */
   trouble = "";
-  /** What the visitor is typing to it. */
-  unsent = "";
+  /** @type {Map<string, string>} The visitor's messages that wait for their turn, by work. */
+  queued = new Map();
   shown = new Shown();
   /** @type {Message[]} */
   #read = [];
@@ -25,6 +32,44 @@ export class Conversation {
   #outline = [];
   #behind = true;
   #wasRead = false;
+  /** When the model was last heard from, or first tried again. Zero while it is not waited for. */
+  #awaitedSince = 0;
+  /** The work of the turn under way. */
+  #work = "";
+  #draft;
+
+  /** @param {import("./drafts.js").MemberDraft} draft What outlasts a reload. */
+  constructor(draft) {
+    this.#draft = draft;
+  }
+
+  /** What the visitor is typing to it. */
+  get unsent() {
+    return this.#draft.unsent;
+  }
+
+  set unsent(text) {
+    this.#draft.unsent = text;
+  }
+
+  /** What it had said in this turn when the page was last closed. */
+  get cutOff() {
+    const { reply } = this.#draft;
+    return !this.text && reply?.work === this.#work ? reply.text : "";
+  }
+
+  /** @returns {Reply} */
+  get reply() {
+    return { text: this.text, delay: this.delay, awaitedSince: this.#awaitedSince };
+  }
+
+  /** @param {Reply} reply As the tab that drives the run has it. */
+  mirror({ text, delay, awaitedSince }) {
+    if (this.text && !text) this.#behind = true;
+    this.text = text;
+    this.delay = delay;
+    this.#awaitedSince = awaitedSince;
+  }
 
   /** @param {Member} member */
   messages(member) {
@@ -34,15 +79,21 @@ export class Conversation {
 
   /** @param {MobEvent["kind"]} event Live activity. */
   hear(event) {
+    const hasAnswered = event.type === "message" && event.message.role === "assistant";
+    const isStillDelayed = event.type === "reply_restarted" && this.delay;
+    if (!isStillDelayed) this.#awaitedSince = hasAnswered ? 0 : Date.now();
     this.delay = event.type === "reply_restarted" ? event.delta : "";
     if (event.type === "text_delta") this.text += event.delta;
     else if (event.type === "reasoning_delta") this.reasoning += event.delta;
     else this.text = this.reasoning = "";
+    if (this.text) this.#draft.reply = { work: this.#work, text: this.text };
+    else if (hasAnswered) this.#draft.reply = null;
     if (event.type === "message" && !this.#wasAhead(event.message)) this.#heard.push(event.message);
   }
 
   /** @param {MobEvent["kind"]} event A stored event about its work. */
   fold(event) {
+    this.#foldQueue(event);
     if (event.type === "work_started") this.trouble = "";
     const role = event.type === "work_queued" ? "user" : "assistant";
     if ("text" in event && event.text)
@@ -51,7 +102,23 @@ export class Conversation {
       this.trouble = event.error || STOPS[event.status] || event.status;
   }
 
+  /** @param {MobEvent["kind"]} event */
+  #foldQueue(event) {
+    if (event.type === "work_queued") {
+      if (event.kind === "host" && event.text) this.queued.set(event.work_ref, event.text);
+    } else if (event.type === "work_started") {
+      for (const work of event.work_refs) this.queued.delete(work);
+      this.#work = event.work_refs[0] ?? "";
+    } else if (event.type === "work_joined" || event.type === "work_dropped") {
+      this.queued.delete(event.work_ref);
+    } else if (event.type === "work_finished") {
+      if (this.#draft.reply?.work === this.#work) this.#draft.reply = null;
+      this.#work = "";
+    }
+  }
+
   endTurn() {
+    this.#awaitedSince = 0;
     this.delay = "";
     this.text = this.reasoning = "";
     // A reader that falls behind loses live activity, so check with the history after each turn.

@@ -3,6 +3,7 @@
 import { html, nothing } from "./vendor/lit-html.js";
 import { flowGraph, plainGraph } from "./graph.js";
 import { GRAPH_NODES, ROWS } from "./limits.js";
+import { stateOf } from "./progress.js";
 import { memberState, showMember } from "./roster.js";
 import { describeStep } from "./step-kinds.js";
 import { exact } from "./ui.js";
@@ -41,21 +42,18 @@ export function flowCard(app, watch) {
 
 /** @type {(app: App, watch: Watch, id: string) => import("./graph.js").Look} */
 function stepLook(app, watch, id) {
-  const { state, targets, reason, items } = watch.steps.step(id) ?? {};
+  const { targets, reason, items } = watch.steps.step(id) ?? {};
   const asked = [...(targets?.keys() ?? [])];
   const working = asked.filter((identity) => !targets?.get(identity));
   const info = watch.steps.flow?.steps[id];
   let detail = info ? describeStep(info) : (watch.members.get(asked[0])?.profile ?? "");
   if (items) detail = progressOf(items);
   else if (asked.length > 1) detail += ` · ${asked.length - working.length}/${asked.length}`;
-  // A step that has no members asks in its own name.
-  const askers = asked.length ? working : [id];
-  const wait = state === "running" && askers.map((who) => watch.waitOf(who)).find(Boolean);
   const shown = working[0] ?? asked[0];
   return {
     title: id,
     detail,
-    state: wait || (state ?? (Object.hasOwn(watch.run.outputs, id) ? "completed" : "pending")),
+    state: stateOf(watch, id),
     reason,
     click: shown ? () => showMember(app, watch, shown) : undefined,
   };

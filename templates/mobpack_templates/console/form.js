@@ -2,6 +2,7 @@
 
 import { html, nothing } from "./vendor/lit-html.js";
 import { parse, stringify } from "./vendor/json.js";
+import { repeat } from "./vendor/directives/repeat.js";
 import { FileChoice } from "./file-field.js";
 
 /**
@@ -12,10 +13,13 @@ import { FileChoice } from "./file-field.js";
  * @property {Record<string, any>} schema
  * @property {boolean} required
  * @property {string} text What the control holds.
+ * @property {boolean} [isGuessed] No schema says whether it is required.
  * @property {FileChoice} [choice] In place of a text, for an input that takes files.
  */
 
 const PROMPT = { type: "string", title: "Prompt", examples: ["What should the team work on?"] };
+
+const ANY_PARAM = "*";
 
 const OTHERS = { title: "Parameters, as a JSON object", examples: [{ region: "eu" }] };
 
@@ -28,21 +32,68 @@ let fieldsMade = 0;
 
 export class InputForm {
   /** @type {Field[]} */
-  fields;
-  /** @type {Field | null} Parameters that no schema names. */
+  fields = [];
+  /** @type {Field | null} For a team that takes parameters of any name. */
   others = null;
+  /** @type {string | null} */
+  flow = null;
+  #pack;
 
-  /** @param {Pack} pack */
-  constructor(pack) {
-    const hasFlows = Object.keys(pack.flows).length > 0;
-    this.fields = fieldsOf(pack.input_schema ?? {});
+  /**
+   * @param {Pack} pack
+   * @param {import("./drafts.js").FormDraft} [draft]
+   */
+  constructor(pack, draft) {
+    this.#pack = pack;
+    this.choose(draft?.flow ?? null);
+    const texts = new Map(Object.entries(draft?.texts ?? {}));
+    for (const field of this.#all) field.text = texts.get(field.name) ?? field.text;
+  }
+
+  get #all() {
+    return this.others ? [...this.fields, this.others] : this.fields;
+  }
+
+  /** What the visitor has typed. @returns {import("./drafts.js").FormDraft} */
+  get draft() {
+    const changed = this.#all.filter((field) => field.text !== firstText(field));
+    return { flow: this.flow, texts: Object.fromEntries(changed.map(({ name, text }) => [name, text])) };
+  }
+
+  /** Take the checked pack in place of the page's outline of it. @param {Pack} pack */
+  fit(pack) {
+    this.#pack = pack;
+    this.choose(this.flow);
+  }
+
+  /** A field that stays keeps what it holds. @param {string | null} flow */
+  choose(flow) {
+    const { flows, default_flow } = this.#pack;
+    this.flow = flow !== null && Object.hasOwn(flows, flow) ? flow : (default_flow ?? Object.keys(flows).at(0) ?? null);
+    const before = this.#all;
+    /** @param {Field} field */
+    const kept = (field) => {
+      const old = before.find(({ name }) => name === field.name);
+      if (!old) return field;
+      if (stringify([old.schema, old.required]) === stringify([field.schema, field.required])) return old;
+      field.choice?.add(old.choice?.files ?? []);
+      return Object.assign(field, { text: old.text || field.text });
+    };
+    const { fields, takesOthers } = inputsOf(this.#pack, this.flow);
+    this.fields = fields.map(kept);
+    this.others = takesOthers ? kept(fieldOf(ANY_PARAM, OTHERS, false)) : null;
+  }
+
+  /** @param {import("./earlier-input.js").Input} input */
+  fill({ params, files }) {
+    const rest = new Map(Object.entries(params));
     for (const field of this.fields) {
-      const takesSeveral = field.schema.items?.format === "file";
-      if (takesSeveral || field.schema.format === "file") field.choice = new FileChoice(takesSeveral);
+      const value = rest.get(field.name);
+      if (field.choice) field.choice.add([value ?? []].flat().flatMap((path) => files.get(path) ?? []));
+      else field.text = textOf(field.kind, value);
+      rest.delete(field.name);
     }
-    if (this.fields.length) return;
-    this.fields = [fieldOf("prompt", PROMPT, !hasFlows && !pack.input_schema)];
-    if (hasFlows || pack.input_schema) this.others = fieldOf("others", OTHERS, false);
+    if (this.others && rest.size) this.others.text = stringify(Object.fromEntries(rest));
   }
 
   /** Throws an Error that names the field. */
@@ -72,13 +123,39 @@ export class InputForm {
   }
 
   view() {
-    return html`${this.fields.map(fieldView)}
+    return html`${keyedViews(this.fields)}
     ${
       this.others
-        ? html`<details><summary>More parameters</summary>${fieldView(this.others)}</details>`
+        ? html`<details ?open=${Boolean(this.others.text)}>
+            <summary>More parameters</summary>${keyedViews([this.others])}
+          </details>`
         : nothing
     }`;
   }
+}
+
+/** A control must not pass what it holds on to another field. @param {Field[]} fields */
+const keyedViews = (fields) => repeat(fields, (field) => field.id, fieldView);
+
+/**
+ * What the schema names, or else what the flow reads. A chat's lead is given all that there is.
+ * @type {(pack: Pack, flow: string | null) => {fields: Field[], takesOthers: boolean}}
+ */
+function inputsOf({ input_schema, flows }, flow) {
+  const named = fieldsOf(input_schema ?? {});
+  for (const field of named) {
+    const takesSeveral = field.schema.items?.format === "file";
+    if (takesSeveral || field.schema.format === "file") field.choice = new FileChoice(takesSeveral);
+  }
+  if (named.length) return { fields: named, takesOthers: false };
+  if (flow === null) return { fields: [fieldOf("prompt", PROMPT, !input_schema)], takesOthers: Boolean(input_schema) };
+  const { [ANY_PARAM]: readsAll, ...read } = flows[flow].params;
+  const fields = Object.entries(readsAll ? { prompt: "text", ...read } : read).map(([name, kind]) => {
+    const schema = kind === "json" ? {} : name === "prompt" ? PROMPT : { type: "string" };
+    return { ...fieldOf(name, schema, false), isGuessed: true };
+  });
+  // Such a schema may demand what no step reads.
+  return { fields, takesOthers: Boolean(readsAll || input_schema) };
 }
 
 /** One for each property that the schema names. @param {Record<string, any>} root */
@@ -111,9 +188,13 @@ export function resolved(schema, root) {
 
 /** @type {(name: string, schema: Record<string, any>, required: boolean) => Field} */
 export function fieldOf(name, schema, required) {
-  const kind = kindOf(name, schema);
-  const text = textOf(kind, schema.default ?? (kind === "flag" && required ? false : undefined));
-  return { name, id: `field-${++fieldsMade}`, kind, schema, required, text };
+  const field = { name, id: `field-${++fieldsMade}`, kind: kindOf(name, schema), schema, required, text: "" };
+  return { ...field, text: firstText(field) };
+}
+
+/** @param {Field} field */
+function firstText({ kind, schema, required }) {
+  return textOf(kind, schema.default ?? (kind === "flag" && required ? false : undefined));
 }
 
 /** @type {(name: string, schema: Record<string, any>) => Field["kind"]} */
@@ -174,7 +255,7 @@ function numberOf(text) {
 /** @param {Field} field */
 export function fieldView(field) {
   const { kind, schema } = field;
-  const optional = !field.required && schema !== PROMPT && schema !== OTHERS;
+  const optional = !field.required && !field.isGuessed && schema !== PROMPT && schema !== OTHERS;
   const label = html`${labelOf(field)} ${optional ? html`<small>optional</small>` : nothing}`;
   if (field.choice) {
     const hint = schema.description ? html`<p class="hint">${schema.description}</p>` : nothing;

@@ -5,6 +5,8 @@ export const REFRESH_MS = 200; // between readings of the roster
 export const REFRESH_REST = 4; // or so many times as long as a reading took, if that is more
 export const POLL_MS = 2000; // for runs that are driven elsewhere, and after a lost connection
 export const REQUEST_MS = 60_000; // to a gateway, which answers a quiet stream within 25 s
+export const PULSE_MS = 300; // between looks at the replies of a run that another tab drives
+export const QUIET_MS = 10_000; // of a model's silence, before the page speaks of it
 export const SLICE_MS = 5; // of Markdown work in one task
 
 export const WATCHED_RUNS = 3; // each holds one of a browser's six connections to a gateway

@@ -3,8 +3,9 @@
 import { html, nothing } from "./vendor/lit-html.js";
 import { PROVIDERS, PROXY, accountOf } from "./models.js";
 import { MAY_KEEP_KEYS } from "./settings.js";
-import { icon, isSealed } from "./ui.js";
+import { icon, isSealed, notice } from "./ui.js";
 
+/** @import { Fault } from "./faults.js" */
 /** @import { Entry, Models } from "./models.js" */
 
 const ELSEWHERE = [
@@ -19,8 +20,22 @@ const APIS = [
   ["ollama", "Ollama, on this computer"],
 ];
 
-/** @param {Models} models */
-export function modelChoice(models) {
+/** The present choice, for the button that shows its fields. @param {Models} models */
+export function modelInWords(models) {
+  const providers = models.entriesFor(null).map(({ account }) => PROVIDERS[account].label);
+  /** @type {Record<string, string>} */
+  const words = {
+    team: providers.join(", ") || "as the author chose",
+    local: "in this page",
+    one: models.name.trim(),
+    rehearsal: "none, this is a rehearsal",
+    replay: "none, this is a replay",
+  };
+  return `Model: ${words[models.mode] || "not chosen"}`;
+}
+
+/** @type {(models: Models, fault: Fault | null) => unknown} */
+export function modelChoice(models, fault) {
   const choices = [
     ...(models.mob.localModel ? [["local", "In this page", "No key needed"]] : []),
     ...(isSealed() ? [] : ELSEWHERE),
@@ -44,9 +59,7 @@ export function modelChoice(models) {
     ${
       models.mode === "rehearsal" || models.mode === "replay"
         ? html`<p class="hint">${STAND_INS[models.mode]}</p>`
-        : models.mode === "local"
-          ? html`<mob-local-model .model=${models.mob.localModel}></mob-local-model>`
-          : keyFields(models, null)
+        : keyFields(models, null, fault)
     }`;
 }
 
@@ -64,21 +77,31 @@ function oneModel(models) {
       </select>
     </label>
     <label class="field"><span>Model name</span>
-      <input required spellcheck="false" autocapitalize="off" .value=${models.name}
+      <input required class="model-name" spellcheck="false" autocapitalize="off" .value=${models.name}
         placeholder=${PROVIDERS[accountOf(models.api)].example}
         @input=${(/** @type {any} */ e) => (models.name = e.target.value)} />
     </label>
   </div>`;
 }
 
-/** @type {(models: Models, run: Run | null) => unknown} For `run`, or else for a new one. */
-export function keyFields(models, run) {
+/** @type {(models: Models, entry: Entry) => boolean} */
+const isProxied = (models, { began, url, key, account }) =>
+  began === PROXY || (began === null && !url && !key && models.mob.site.proxy.includes(account));
+
+/** Whether `keyFields` has the field that mends it. @type {(models: Models, run: Run | null, fault: Fault | null) => boolean} */
+export const showsFault = (models, run, fault) =>
+  models.entriesFor(run).some((entry) => entry.account === fault?.account && !isProxied(models, entry));
+
+/** @type {(models: Models, run: Run | null, fault?: Fault | null) => unknown} For `run`, or else for a new one. */
+export function keyFields(models, run, fault = null) {
   const entries = models.entriesFor(run);
-  const isProxied = (/** @type {Entry} */ entry) =>
-    entry.began === PROXY ||
-    (entry.began === null && !entry.url && !entry.key && models.mob.site.proxy.includes(entry.account));
-  return html`${entries.map((entry) => (isProxied(entry) ? proxyNote(entry) : entryFields(entry)))}
-  ${models.keepKeys || !entries.every(isProxied) ? keepBox(models, run) : nothing}`;
+  /** @param {Entry} entry */
+  const view = (entry) => {
+    if (isProxied(models, entry)) return proxyNote(entry);
+    return entryFields(entry, entry.account === fault?.account ? fault : null, run?.status === "failed" && run.name === models.mob.info.name);
+  };
+  const hasFields = entries.some((entry) => !isProxied(models, entry));
+  return html`${entries.map(view)} ${entries.length && (models.keepKeys || hasFields) ? keepBox(models, run) : nothing}`;
 }
 
 /** @type {(models: Models, run: Run | null) => unknown} */
@@ -103,12 +126,16 @@ function proxyNote({ account }) {
   return html`<p class="hint with-icon">${icon("key")} This site’s server holds the ${label} key.</p>`;
 }
 
-/** @param {Entry} entry */
-function entryFields(entry) {
+/** @type {(entry: Entry, fault: Fault | null, mayRunAgain: boolean) => unknown} */
+function entryFields(entry, fault, mayRunAgain) {
   const { label, url: usual } = PROVIDERS[entry.account];
   const lacksQuery = entry.began?.endsWith("?");
-  const isFixed = entry.began !== null && !lacksQuery;
+  const mayMove = mayRunAgain && fault;
+  const isFixed = entry.began !== null && !lacksQuery && !mayMove;
   const remark = isFixed ? "kept by this run" : lacksQuery ? "with its query" : "optional";
+  /** @param {Fault["setting"]} setting */
+  const isWrong = (setting) => fault?.setting === setting;
+  const causeId = fault ? `cause-${entry.account}` : nothing;
   /** @param {any} event */
   const move = ({ target }) => {
     entry.moveTo(target.value);
@@ -118,14 +145,17 @@ function entryFields(entry) {
   return html`<div class="pair">
     <label class="field"><span>${label} address <small>${remark}</small></span>
       <input type="url" spellcheck="false" placeholder=${usual} ?readonly=${isFixed}
+        aria-invalid=${isWrong("address")} aria-describedby=${causeId}
         .value=${entry.url} @input=${move} />
     </label>
     <label class="field"><span>${label} key</span>
       <input type="password" class="key" autocomplete="off" .value=${entry.key}
+        aria-invalid=${isWrong("key")} aria-describedby=${causeId}
         placeholder=${entry.account === "ollama" || entry.url ? "If the server needs one" : nothing}
         @input=${(/** @type {any} */ e) => (entry.draft = e.target.value)} />
     </label>
   </div>
+  ${fault ? html`<div id=${causeId}>${notice("error", fault.cause)}</div>` : nothing}
   ${
     entry.leftKey && !entry.key
       ? html`<p class="hint with-icon" role="status">

@@ -57,6 +57,11 @@ export class Entry {
     return this.draft ?? this.login?.apiKey ?? "";
   }
 
+  /** Whether the address in the box is not the one that the run keeps. */
+  get hasMoved() {
+    return this.began !== null && publicUrl(this.url) !== publicUrl(this.began);
+  }
+
   /** @param {string} url */
   moveTo(url) {
     if (tidyUrl(url) !== tidyUrl(this.url)) {
@@ -81,7 +86,7 @@ export class Models {
   #applied = {};
   #inTurn = takingTurns();
 
-  /** @param {Mob} mob */
+  /** @param {Mob} mob Until the runtime has started, the page's outline of it. */
   constructor(mob) {
     const { choice, urls, keepKeys, logins, earlier } = readSettings();
     this.mob = mob;
@@ -97,6 +102,34 @@ export class Models {
     );
     this.fitPack();
     this.#saved = this.#inForm();
+  }
+
+  /** @param {Mob} mob The runtime, which has started. */
+  use(mob) {
+    this.mob = mob;
+    this.fitPack();
+  }
+
+  /** Choose for a new run what `run` used, with the addresses and keys now in its fields. @param {Run} run */
+  adopt(run) {
+    const [api, ...name] = run.model?.split("/") ?? [];
+    if (api === undefined) this.mode = "team";
+    else if (api === "rehearsal") this.mode = api;
+    else if (Object.hasOwn(PROVIDERS, accountOf(api))) Object.assign(this, { mode: "one", api, name: name.join("/") });
+    for (const { account, url, draft } of this.entriesFor(run)) {
+      const entry = this.#entries.find((each) => each.account === account);
+      if (entry && url !== PROXY) Object.assign(entry, { url, draft });
+    }
+    this.#runEntries.delete(run.mob_id);
+  }
+
+  /** A fresh one, after the stored settings were erased. The runtime loses the keys that this gave it. */
+  forgotten() {
+    const settings = this.#applied.providers ? { ...this.#applied, providers: {} } : this.#applied;
+    const fresh = new Models(this.mob);
+    fresh.#applied = settings;
+    fresh.using(null, async () => {}).catch(() => {});
+    return fresh;
   }
 
   fitPack() {
@@ -123,12 +156,12 @@ export class Models {
 
   /** @param {Run} run */
   async lacksKey(run) {
-    await this.#readAddresses(run);
+    await this.readAddresses(run);
     return this.entriesFor(run).some((entry) => entry.lacksSecret && !entry.login && !entry.confirmed);
   }
 
   /** @param {Run} run */
-  async #readAddresses({ mob_id }) {
+  async readAddresses({ mob_id }) {
     /** @type {{addresses: Addresses | null}} */
     const { addresses } = await this.mob.rpc("site/addresses", { mob_id });
     const before = this.#runEntries.get(mob_id);

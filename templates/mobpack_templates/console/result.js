@@ -15,14 +15,17 @@ const results = new WeakMap();
 
 /** @type {(app: App, watch: Watch) => unknown} */
 export function outcome(app, watch) {
-  const { ended_at, warnings } = watch.run;
-  if (!ended_at) return nothing;
-  return html`${warnings.slice(0, ROWS).map((warning) => notice("warning", explain(warning)))}
-  ${filesCard(app, watch)} ${resultCard(app, watch)}`;
+  if (!watch.run.ended_at) return nothing;
+  return html`${warnings(watch)} ${filesCard(app, watch)} ${resultCard(app, watch)}`;
+}
+
+/** @param {Watch} watch */
+export function warnings({ run }) {
+  return run.ended_at ? run.warnings.slice(0, ROWS).map((warning) => notice("warning", explain(warning))) : nothing;
 }
 
 /** @type {(app: App, watch: Watch) => unknown} */
-function filesCard(app, watch) {
+export function filesCard(app, watch) {
   const { run_id, files } = watch.run;
   if (!files.length) return nothing;
   /** @param {RunReport["files"][number]} file */
@@ -68,6 +71,6 @@ function resultCard(app, watch) {
         ${icon("download")} Download
       </button>
     </header>
-    <div class="padded" tabindex="0">${results.get(run)}</div>
+    <div class="padded reading" tabindex="0">${results.get(run)}</div>
   </section>`;
 }

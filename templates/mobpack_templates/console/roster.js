@@ -19,7 +19,7 @@ export function memberState(watch, member) {
   const wait = watch.waitOf(member.identity);
   if (wait) return { state: wait, label: STATES[wait] };
   const queued = member.queued ? `, ${member.queued} queued` : "";
-  if (member.busy && !isInterrupted(watch.run))
+  if (member.busy && !isInterrupted(watch.run) && (watch.isDrivenHere || !watch.wantsKey))
     return { state: "running", label: `Working${queued}` };
   return { state: "pending", label: `Idle${queued}` };
 }

@@ -24,6 +24,8 @@ export class Steps {
   steps = new Map();
   /** @type {Map<string, Loop>} */
   loops = new Map();
+  /** @type {string | null} The step whose output is the run's result. */
+  resultStep = null;
   /** @type {Set<string>} */
   #working = new Set();
 
@@ -34,6 +36,7 @@ export class Steps {
 
   /** @param {MobEvent["kind"]} event */
   fold(event) {
+    if (event.type === "flow_started") this.resultStep = event.result_step;
     if (event.type === "flow_retried") return this.#reopen();
     if (!("place" in event)) return;
     const { type, place } = event;

@@ -1,11 +1,12 @@
 // Web Storage, which a browser may refuse. The console works without it.
 
-const SITE = new URL("../../", import.meta.url).pathname;
+export const SITE_URL = new URL("../../", import.meta.url).href;
+export const SITE_PREFIX = `mobpack:${new URL(SITE_URL).pathname}:`;
 
 /** @typedef {"localStorage" | "sessionStorage"} Area */
 
 /** @type {(area: Area, name: string) => {version: number, value: any} | null} */
-const read = (area, name) => JSON.parse(window[area].getItem(`mobpack:${SITE}:${name}`) ?? "null");
+const read = (area, name) => JSON.parse(window[area].getItem(SITE_PREFIX + name) ?? "null");
 
 /** @type {(area: Area, name: string, version?: number) => any} */
 export function recall(area, name, version = 1) {
@@ -24,9 +25,28 @@ export function recall(area, name, version = 1) {
 export function remember(area, name, value, version = 1) {
   try {
     if ((read(area, name)?.version ?? 0) > version) return false;
-    window[area].setItem(`mobpack:${SITE}:${name}`, JSON.stringify({ version, value }));
+    window[area].setItem(SITE_PREFIX + name, JSON.stringify({ version, value }));
     return true;
   } catch {
     return false;
   }
+}
+
+/** @type {(area: Area, isDoomed: (name: string) => boolean) => void} */
+export function forgetEach(area, isDoomed) {
+  try {
+    for (const key of Object.keys(window[area])) {
+      if (key.startsWith(SITE_PREFIX) && isDoomed(key.slice(SITE_PREFIX.length))) window[area].removeItem(key);
+    }
+  } catch {
+    // Then nothing was stored.
+  }
+}
+
+/** @type {(area: Area, name: string) => void} */
+export const forget = (area, name) => forgetEach(area, (stored) => stored === name);
+
+export function forgetSite() {
+  forgetEach("localStorage", () => true);
+  forgetEach("sessionStorage", () => true);
 }

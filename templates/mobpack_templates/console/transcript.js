@@ -2,10 +2,10 @@
 
 import { html, nothing } from "./vendor/lit-html.js";
 import { repeat } from "./vendor/directives/repeat.js";
-import { standIn } from "./frame.js";
 import { FOLDED_CHARS, FOLDED_LINES } from "./limits.js";
 import { confirmRespawn, confirmRetire, memberState, wiring } from "./roster.js";
-import { avatar, explain, icon, iconButton, notice, onSubmit } from "./ui.js";
+import { avatar, explain, icon, iconButton, notice, onSubmit, standIn } from "./ui.js";
+import { cutOffReply, queuedMessages } from "./unfinished.js";
 import { markdown, parsed, readable, verbatim } from "./values.js";
 
 /** @typedef {import("./app.js").App} App */
@@ -13,9 +13,9 @@ import { markdown, parsed, readable, verbatim } from "./values.js";
 /** @typedef {Extract<Block, {type: "tool_result"}>} Result */
 
 // The first line that the runtime puts on what one member writes to another.
-const FROM_PEER =
+export const FROM_PEER =
   /^\[(Message|Request|Response)(?: \S+| to \S+)? from ([^\s\]]+?)(?:[;:] [^\n]*)?\]\n/;
-const FROM_RUNTIME = /^\[(Notice|Peer news|Escalation)\]\s/;
+export const FROM_RUNTIME = /^\[(Notice|Peer news|Escalation)\]\s/;
 
 /** @type {WeakMap<Block, unknown>} So that a frame parses nothing again. */
 const drawn = new WeakMap();
@@ -73,13 +73,14 @@ function log(watch, member) {
         (message, at) => messageView(watch, message, messages, at),
       )}
       ${reasoning ? aside("Thinking", reasoning) : nothing}
-      ${text ? html`<div class="reply streaming">${markdown(text)}</div>` : nothing}
+      ${text ? html`<div class="reply streaming">${markdown(text)}</div>` : cutOffReply(conversation)}
       ${
         member.busy && !text && memberState(watch, member).state === "running"
           ? html`<p class="dots" aria-hidden="true"><i></i><i></i><i></i></p>`
           : nothing
       }
       ${conversation.delay ? notice("info", conversation.delay) : nothing}
+      ${queuedMessages(conversation)}
       ${trouble ? notice("warning", explain({ message: trouble })) : nothing}
       ${all.length || member.busy || trouble ? nothing : html`<p class="hint empty">No messages yet.</p>`}
     </div>
@@ -156,7 +157,7 @@ function toolCall(call, result) {
 }
 
 /** @type {(app: App, watch: Watch, identity: string) => unknown} */
-function composer(app, watch, identity) {
+export function composer(app, watch, identity) {
   const conversation = watch.conversation(identity);
   const label = `Message ${watch.nameOf(identity)}`;
   const send = onSubmit((form) =>

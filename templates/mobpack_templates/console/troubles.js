@@ -2,7 +2,8 @@
 
 import { html, nothing } from "./vendor/lit-html.js";
 import { actionForm } from "./action-form.js";
-import { keyFields } from "./model-fields.js";
+import { faultOf } from "./faults.js";
+import { keyFields, showsFault } from "./model-fields.js";
 import { explain, icon, isInterrupted, notice, onSubmit, typed } from "./ui.js";
 
 /** @typedef {import("./app.js").App} App */
@@ -39,7 +40,9 @@ function hindrance(app, watch) {
   if (app.models && (hasKeyFault || watch.wantsKey)) return keyForm(app, watch, app.models);
   if (obstacle && watch.retrying) return notice("warning", `${explain(obstacle)} Trying again…`);
   const resume = () => app.attempt("resume", () => watch.resume());
-  const resumeButton = html`<button aria-disabled=${app.busy.has("resume")} @click=${resume}>Resume</button>`;
+  const resumeButton = app.may("run/resume")
+    ? html`<button aria-disabled=${app.busy.has("resume")} @click=${resume}>Resume</button>`
+    : nothing;
   if (obstacle) {
     const again = html`<button @click=${() => watch.follow(null)}>Try again</button>`;
     return notice("error", explain(obstacle), isStopped ? resumeButton : again);
@@ -48,8 +51,8 @@ function hindrance(app, watch) {
   if (setback && run.ended_at) return notice("error", explain(setback));
   if (run.status === "interrupted") return notice("info", "Nothing is working on this run.", resumeButton);
   if (run.status === "running" && watch.live && watch.isDrivenHere === false) {
-    const other = app.mob ? "Another tab" : "Another process";
-    return notice("info", `${other} is running this. Each reply appears here once it is whole.`);
+    if (app.mob) return notice("info", "Another tab is running this. Follow it here, and write to the team there.");
+    return notice("info", "Another process is running this. Each reply appears here once it is whole.");
   }
   return nothing;
 }
@@ -57,22 +60,24 @@ function hindrance(app, watch) {
 /** @type {(app: App, watch: Watch, models: import("./models.js").Models) => unknown} */
 function keyForm(app, watch, models) {
   const { run, setback } = watch;
+  const fault = setback?.code === "missing_key" ? null : faultOf(setback);
   const go = onSubmit(() =>
     app.attempt("key", async () => {
       models.confirm(run);
       await models.using(run, async () => (watch.wantsKey = false));
       if (isInterrupted(run)) await watch.resume();
+      else if (run.ended_at) await app.carryOnMessages(watch);
       app.screen.focus(".title");
     }),
   );
   return html`<form class="card padded stack ask" @submit=${go}>
     <h2>${run.ended_at ? "Enter the key to go on" : "Enter the key to resume this run"}</h2>
     ${
-      setback && setback.code !== "missing_key"
+      setback && setback.code !== "missing_key" && !showsFault(models, run, fault)
         ? notice("error", `${explain(setback)} The run is saved.`)
-        : html`<p class="hint">The run is saved, but the key was kept only while the page was open.</p>`
+        : html`<p class="hint">${fault ? "The run is saved." : "The run is saved, but the key was kept only while the page was open."}</p>`
     }
-    ${keyFields(models, run)}
+    ${keyFields(models, run, fault)}
     <div><button class="primary">${icon("play")} ${run.ended_at ? "Use this key" : "Resume"}</button></div>
   </form>`;
 }
@@ -81,8 +86,38 @@ function keyForm(app, watch, models) {
 function failure(app, watch) {
   const { status, error } = watch.run;
   if (status !== "failed" || !error) return nothing;
+  const fault = faultOf(error);
+  if (!app.may("run/retry")) return notice("error", fault?.cause ?? explain(error));
+  if (fault) return modelFault(app, watch, fault);
   const ask = () => app.attempt("ask to retry", () => askToRetry(app, watch, error));
   return notice("error", explain(error), html`<button aria-haspopup="dialog" @click=${ask}>${icon("loop")} Retry</button>`);
+}
+
+/** @type {(app: App, watch: Watch, fault: import("./faults.js").Fault) => unknown} */
+function modelFault(app, watch, fault) {
+  const { models } = app;
+  const { run } = watch;
+  const again = () => app.attempt("retry", () => app.tryAgain(watch));
+  const label = html`${icon(app.busy.has("retry") ? "running" : "loop")} Try again`;
+  if (!models || !showsFault(models, run, fault)) {
+    const words = `${fault.cause} Whoever put this team here can mend that. Your input is kept.`;
+    return notice("error", words, html`<button @click=${again}>${label}</button>`);
+  }
+  const hasMoved = models.entriesFor(run).some((entry) => entry.hasMoved);
+  const change = () => app.attempt("edit", () => app.edit(run, { ...fault, setting: "model" }));
+  return html`<form class="card padded stack ask" aria-labelledby="fault" @submit=${onSubmit(again)}>
+    <div>
+      <h2 id="fault">The model could not be used</h2>
+      <p class="hint">
+        ${hasMoved ? "Another address starts a new run, with the same input." : "Your input and the finished steps are kept."}
+      </p>
+    </div>
+    ${keyFields(models, run, fault)}
+    <div class="go">
+      <button class="primary" aria-disabled=${app.busy.has("retry")}>${label}</button>
+      ${app.mayEdit(run) ? html`<button type="button" class="quiet" @click=${change}>Use another model</button>` : nothing}
+    </div>
+  </form>`;
 }
 
 /** @type {(app: App, watch: Watch, error: Failure) => Promise<void>} */

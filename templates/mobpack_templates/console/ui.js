@@ -19,6 +19,7 @@ const ICONS = {
   copy: "M9 9h11v11H9zM15 5V4H4v11h1",
   damaged: `${RING}M12 7.5v5M12 16v.1`,
   download: "M12 4v11M7.5 11l4.5 4.5 4.5-4.5M5 20h14",
+  edit: "M4 20l1-4L16 5l3 3L8 19zM14 7l3 3",
   failed: `${RING}M9 9l6 6M15 9l-6 6`,
   file: "M6 3h8l4 4v14H6zM14 3v4h4",
   interrupted: `${RING}M10 9v6M14 9v6`,
@@ -71,6 +72,26 @@ export const STATES = {
  */
 export const isInterrupted = (run) => run.status === "interrupted" || run.status === "parked";
 
+/** @param {string} state */
+export const needsPerson = (state) => ["waiting", "asking", "parked"].includes(state);
+
+/** A name such as `release-triage`, as a person would write it. @param {string} name */
+export const inWords = (name) => name.replace(/[_-]+/g, " ").replace(/^./u, (first) => first.toUpperCase());
+
+/** @param {Run} run */
+export function titleOf({ title, flow_id, name, status }) {
+  // A run without a prompt is titled with the start of its parameters' JSON, where a file is "in/NAME".
+  const values = title.startsWith('{"') ? title.replace(/"[^"]*":|"in\/|[{}[\]"]/g, "") : "";
+  const kind = inWords(flow_id && flow_id !== "main" ? flow_id : name);
+  return values.replace(/,(?! )|\\n/g, " · ") || title.trim() || kind || `${STATES[status]} run`;
+}
+
+/** @type {(run: Run) => "rehearsal" | "replay" | null} */
+export function standIn(run) {
+  if (run.model?.split("/")[0] === "replay") return "replay";
+  return run.model === "rehearsal" ? "rehearsal" : null;
+}
+
 /** A pack without any calls no model. @param {Pack} pack */
 export const hasRoles = (pack) => Object.keys(pack.profiles).length > 0;
 
@@ -121,7 +142,11 @@ const REMEDIES = {
 export function explain(error) {
   if (error.code === "mob_busy")
     return "Another tab or process has this run open. Go on there, or close that and try again.";
-  let text = String(error.message).replace(/\(check [A-Z_]+_KEY\)/, "(check the key)");
+  // The runtime names a terminal's variables, where a page has fields.
+  let text = String(error.message)
+    .replace(/(?<=[(;] ?check )[A-Z]+_API_KEY\b/, "the key")
+    .replace(/(?<=name and )[A-Z]+_(BASE_URL|HOST)\b/, "the address")
+    .replace(" schemas/main-input.json", " this team");
   text = text.replace(/^[a-z]+(?= )/, (word) => word[0].toUpperCase() + word.slice(1));
   if (!/[.!?]$/.test(text)) text += ".";
   const remedy = REMEDIES[String(error.code)];
@@ -143,6 +168,14 @@ export function sizeOf(bytes) {
   if (bytes < 1000) return counted(bytes, "byte");
   const power = Math.min(Math.floor(Math.log10(bytes) / 3), SIZE_UNITS.length);
   return `${(bytes / 1000 ** power).toFixed(1)} ${SIZE_UNITS[power - 1]}`;
+}
+
+/** @param {number} milliseconds */
+export function lasting(milliseconds) {
+  const seconds = Math.floor(Math.max(milliseconds, 0) / 1000);
+  const minutes = Math.floor(seconds / 60);
+  if (!minutes) return `${seconds} s`;
+  return minutes < 60 ? `${minutes} min ${seconds % 60} s` : `${Math.floor(minutes / 60)} h ${minutes % 60} min`;
 }
 
 /** @type {(count: number, noun: string) => string} */

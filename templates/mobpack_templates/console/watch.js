@@ -66,9 +66,7 @@ export class Watch {
   constructor(app, run) {
     this.#app = app;
     this.run = run;
-    // A run of another version may have had another flow.
-    const flow = run.digest === app.pack.digest ? app.pack.flows[String(run.flow_id)] : null;
-    this.steps = new Steps(flow ?? null);
+    this.steps = new Steps(app.packOf(run)?.flows[String(run.flow_id)] ?? null);
     this.pane = run.flow_id === null && this.isRun ? "transcript" : "overview";
   }
 
@@ -134,7 +132,10 @@ export class Watch {
   /** @param {string} identity */
   conversation(identity) {
     let conversation = this.#conversations.get(identity);
-    if (!conversation) this.#conversations.set(identity, (conversation = new Conversation()));
+    if (!conversation) {
+      conversation = new Conversation(this.#app.drafts.ofMember(this.run.run_id, identity));
+      this.#conversations.set(identity, conversation);
+    }
     return conversation;
   }
 

@@ -1788,6 +1788,7 @@ export interface ScheduleValues {
 
 export interface Served {
   mob_id: string;
+  model: string | null;
 }
 
 export interface ShownMessage {
