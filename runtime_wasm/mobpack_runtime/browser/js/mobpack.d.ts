@@ -1788,7 +1788,6 @@ export interface ScheduleValues {
 
 export interface Served {
   mob_id: string;
-  model: string | null;
 }
 
 export interface ShownMessage {
