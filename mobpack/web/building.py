@@ -146,7 +146,9 @@ def build_site(
             files |= script
             site.seal = sealing.describe_seal(site, files, runtime, of_pack, for_tools)
         outline = outline_of(team, replay, has_model=bool(options.get("model")))
-        files |= _page(template, team, runtime, site, files, outline=outline, is_one_file=is_one_file)
+        files |= _page(
+            template, team, runtime, site, files, outline=outline, is_one_file=is_one_file
+        )
         if not is_one_file:
             check_output(output, [*files, SITE_FILE])
         with compressing({} if is_one_file else files):

@@ -24,7 +24,7 @@ declare module "*/vendor/marked.js" {
   export class Marked {
     constructor(extension: {
       breaks: boolean;
-      tokenizer: Record<string, () => undefined>;
+      tokenizer: Record<string, (text: string) => false | undefined>;
       renderer: Record<string, (token: any) => string>;
     });
     lexer(text: string): { type: string; raw: string }[];

@@ -8,7 +8,13 @@ from mobpack.web.pack_files import PackFiles
 from mobpack.web.page import origin_of, render_page, with_policy
 from mobpack_runtime.errors import InputError
 
-CONTEXT = {"sealed": False, "outline": "{}", "preload": [], "runtime_script": "a.js", "console_script": "b.js"}
+CONTEXT = {
+    "sealed": False,
+    "outline": "{}",
+    "preload": [],
+    "runtime_script": "a.js",
+    "console_script": "b.js",
+}
 
 
 def test_text_from_a_pack_is_not_markup():

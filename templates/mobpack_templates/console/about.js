@@ -55,7 +55,6 @@ export function trust(pack) {
           <div><b>No trusted signature</b><span>Nothing shows who made this pack.</span></div>
         </div>`
     }
-    ${isSealed() ? html`<mob-sealed></mob-sealed>` : nothing}
     <div>
       <h3>What it may do</h3>
       <ul class="powers">

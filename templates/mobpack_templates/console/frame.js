@@ -4,7 +4,7 @@ import { html, nothing } from "./vendor/lit-html.js";
 import { team, trust } from "./about.js";
 import { runList } from "./run-list.js";
 import { startView } from "./start.js";
-import { explain, hasRoles, icon, iconButton, notice } from "./ui.js";
+import { explain, hasRoles, icon, iconButton, isSealed, notice } from "./ui.js";
 
 /** @typedef {import("./app.js").App} App */
 
@@ -57,7 +57,8 @@ function bar(app, isWholePage) {
 function seal(app, pack, run) {
   const [signer, ...others] = pack.signers;
   const about = () =>
-    html`${trust(pack)}${hasRoles(pack) ? html`<div><h3>Team</h3>${team(pack, app.modelInUse(run))}</div>` : nothing}`;
+    html`${isSealed() ? html`<mob-sealed></mob-sealed>` : nothing} ${trust(pack)}
+    ${hasRoles(pack) ? html`<div><h3>Team</h3>${team(pack, app.modelInUse(run))}</div>` : nothing}`;
   const showAbout = () => app.showDialog({ title: `${pack.name} ${pack.version}`, body: about });
   return html`<button class="seal ${signer ? "completed" : "waiting"}" aria-haspopup="dialog" @click=${showAbout}>
     ${icon(signer ? "signed" : "unsigned")}

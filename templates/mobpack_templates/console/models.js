@@ -90,8 +90,7 @@ export class Models {
   constructor(mob) {
     const { choice, urls, keepKeys, logins, earlier } = readSettings();
     this.mob = mob;
-    const yields = choice.mode === "team" || (choice.mode === "one" && isSealed());
-    this.mode = mob.localModel && yields ? "local" : choice.mode;
+    this.mode = mob.localModel && choice.mode === "team" ? "local" : choice.mode;
     this.api = choice.api;
     this.name = choice.name;
     this.keepKeys = keepKeys;
@@ -134,6 +133,7 @@ export class Models {
 
   fitPack() {
     if (this.mode === "replay" && !this.mob.site.replay) this.mode = "team";
+    if (this.mode === "one" && isSealed() && this.mob.localModel) this.mode = "local";
     if (this.mode === "local" && !this.mob.localModel) this.mode = "team";
     if (!hasRoles(this.mob.info)) this.mode = "team";
   }

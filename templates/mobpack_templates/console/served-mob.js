@@ -18,6 +18,8 @@ export function servedMobReport({ name, digest }, mob_id) {
     ended_at: now,
     first_cursor: 0,
     retries: 0,
+    awaits: null,
+    started_by: null,
     approvals: [],
     questions: [],
     warnings: [],

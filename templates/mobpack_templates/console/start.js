@@ -6,7 +6,7 @@ import { signature, team, trust } from "./about.js";
 import { faultOf } from "./faults.js";
 import { fieldView } from "./form.js";
 import { modelChoice, modelInWords, showsFault } from "./model-fields.js";
-import { STATES, counted, explain, hasRoles, icon, inWords, notice, onSubmit, titleOf } from "./ui.js";
+import { STATES, counted, explain, hasRoles, icon, inWords, isSealed, notice, onSubmit, titleOf } from "./ui.js";
 
 /** @typedef {import("./app.js").App} App */
 
@@ -21,7 +21,7 @@ export function startView(app) {
       <h2 class="title" tabindex="-1">${inWords(pack.name)}</h2>
       ${pack.description ? html`<p>${pack.description}</p>` : nothing}
     </div>
-    ${signature(pack, app.isReady)}
+    ${signature(pack, app.isReady)} ${app.isReady && isSealed() ? html`<mob-sealed></mob-sealed>` : nothing}
     ${app.may("run/start") ? runForm(app) : notice("info", "With this link you can look at runs, but not start one.")}
     ${app.isReady ? fold(app, "about", "About this team", () => about(app)) : nothing}
   </div>`;
