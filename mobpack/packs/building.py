@@ -1,7 +1,8 @@
 """From a source folder to a pack."""
 
 import os
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
+from contextlib import ExitStack, closing
 from datetime import datetime
 from io import BytesIO
 from pathlib import Path
@@ -10,24 +11,21 @@ from typing import BinaryIO, Literal
 from msgspec import Struct
 
 from mobpack.packs import private
-from mobpack.packs.framed import in_pack_order, write_pack
+from mobpack.packs.earlier import Earlier
 from mobpack.packs.keys import KeyReference, Passphrase, key_path
 from mobpack.packs.pinning import read_locked_source
 from mobpack.packs.selection import LeftOut, Selection
 from mobpack.packs.signer import PackSigner
 from mobpack.packs.source import Source, meerkat_obstacles, read_source
+from mobpack.packs.writing import Progress, Writer
 from mobpack.platform.atomic import atomic_file
 from mobpack_runtime.limits import packs as limits
-from mobpack_runtime.pack import FileEntry, PackError
-from mobpack_runtime.pack.index import digest_of
+from mobpack_runtime.pack import PackError
 from mobpack_runtime.pack.paths import SEARCH_FOLDER, check_identity
 from mobpack_runtime.team.definition.diagnostics import Report
 from mobpack_runtime.team.definition.file_checks import check_own_folders
 from mobpack_runtime.team.definition.layout import MOBPACK_TOML
 from mobpack_signing.errors import InputError
-
-# Called with the bytes done and the bytes in all.
-Progress = Callable[[int, int], None]
 
 _IN_MEMORY_BYTES = 8 << 20
 _NAMED_IN_A_WARNING = 20
@@ -77,37 +75,35 @@ def build(
     own_files = {output: private.OWN_OUTPUT}
     if sign is not None:
         own_files[key_path(sign)] = private.PRIVATE_KEY
-    selection = _select(folder, source, own_files)
-    # An unpacked pack has its old index, which may be out of date.
-    had_index = any(file.path.startswith(SEARCH_FOLDER) for file in selection.files)
-    selection.files = [file for file in selection.files if not file.path.startswith(SEARCH_FOLDER)]
-    advance = _counter(sum(file.size for file in selection.files), progress)
-    with atomic_file(output, sync=False) as out:
+    with atomic_file(output, sync=False) as out, ExitStack() as stack:
+        earlier = Earlier.find(folder) if format == "mobpack" else None
+        if earlier:
+            stack.enter_context(closing(earlier)).begin_copy(out)
+        selection = _select(folder, source, own_files)
+        unfinished = Path(out.name).name
+        selection.left_out = [e for e in selection.left_out if not e.path.endswith(unfinished)]
+        # An unpacked pack has its old index, which may be out of date.
+        files = [file for file in selection.files if not file.path.startswith(SEARCH_FOLDER)]
+        # Meerkat's forms keep the digest that Meerkat gives them, as do older packs unpacked.
+        ships_index = len(files) < len(selection.files) or source.form == MOBPACK_TOML
+        selection.files = files
+        writer = Writer(source, selection, key=key, progress=progress, ships_index=ships_index)
         if format == "meerkat":
-            from mobpack.packs.meerkat import write_meerkat_pack
-
-            files = selection.read(sorted(selection.files))
-            entries = write_meerkat_pack(out, files, key.meerkat_file if key else None, advance)
-        elif _can_search(source, selection):
-            # Meerkat's forms keep the digest that Meerkat gives them, as do older packs unpacked.
-            ships = had_index or source.form == MOBPACK_TOML
-            entries = _write_searched(
-                out=out, source=source, selection=selection, key=key, advance=advance, ships=ships
-            )
+            written = writer.write_meerkat(out)
         else:
-            entries = _write(out=out, source=source, selection=selection, key=key, advance=advance)
+            written = writer.write_build(out, output, earlier)
         size = out.seek(0, os.SEEK_END)
     return BuildReport(
         path=str(output),
         format=format,
         name=source.manifest.name,
         version=source.manifest.version,
-        digest=digest_of(entries),
-        files=len(entries),
+        digest=written.digest,
+        files=written.files,
         size=size,
         signed_by=key.fingerprint if key else None,
         left_out=sorted(selection.left_out),
-        warnings=[*source.warnings, *selection.notes],
+        warnings=[*source.warnings, *selection.notes, *writer.warnings],
     )
 
 
@@ -126,7 +122,7 @@ def pack_for_now(folder: Path) -> tuple[BinaryIO, list[str]]:
 
         out = TemporaryFile()  # noqa: SIM115 (the caller closes it)
     try:
-        _write(out=out, source=source, selection=selection, key=None, advance=lambda size: None)
+        Writer(source, selection, key=None, progress=None, ships_index=False).write_plain(out)
     except BaseException:
         out.close()
         raise
@@ -179,68 +175,3 @@ def _select(folder: Path, source: Source, own_files: Mapping[Path, str]) -> Sele
     check_own_folders([file.path for file in selection.files], report)
     selection.notes += map(str, report.diagnostics)
     return selection
-
-
-def _write(
-    out: BinaryIO,
-    source: Source,
-    selection: Selection,
-    key: PackSigner | None,
-    advance: Callable[[int], None],
-) -> list[FileEntry]:
-    planned = in_pack_order(selection.files)
-    return write_pack(
-        out,
-        name=source.manifest.name,
-        version=source.manifest.version,
-        planned=planned,
-        files=selection.read(planned),
-        sign=key.envelope if key else None,
-        advance=advance,
-    )
-
-
-def _can_search(source: Source, selection: Selection) -> bool:
-    profiles = source.team.definition.profiles.values()
-    return any(profile.tools.builtins for profile in profiles) and any(
-        file.path.startswith("assets/") for file in selection.files
-    )
-
-
-def _write_searched(
-    out: BinaryIO,
-    source: Source,
-    selection: Selection,
-    key: PackSigner | None,
-    advance: Callable[[int], None],
-    ships: bool,
-) -> list[FileEntry]:
-    """Notes each asset that cannot be searched, and adds the index if the pack `ships` one."""
-    from mobpack.packs.search_index import Indexer
-
-    indexer = Indexer()
-    planned = in_pack_order(selection.files)
-    entries = write_pack(
-        out,
-        name=source.manifest.name,
-        version=source.manifest.version,
-        planned=planned,
-        files=indexer.watch(selection.read(planned)),
-        sign=key.envelope if key else None,
-        advance=advance,
-        search_index=indexer.files if ships else None,
-    )
-    selection.notes += indexer.warnings()
-    return entries
-
-
-def _counter(total: int, progress: Progress | None) -> Callable[[int], None]:
-    done = 0
-
-    def advance(size: int) -> None:
-        nonlocal done
-        done += size
-        if progress:
-            progress(min(done, total), total)  # the search index is not in the total
-
-    return advance

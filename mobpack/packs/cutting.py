@@ -31,12 +31,12 @@ def groups(names: Sequence[str], sizes: Sequence[int], limit: int) -> list[slice
     return [slice(first, end) for first, end in pairwise(sorted(cuts))]
 
 
-def line_cut(data: bytearray, limit: int) -> int:
-    """A length of up to `limit`: after the line with the highest hash in its last quarter."""
-    start = limit * 3 // 4
-    lines = bytes(data[start:limit]).split(b"\n", _MOST_LINES)
+def line_cut(data: memoryview) -> int:
+    """How much of `data` to take: up to the line with the highest hash in its last quarter."""
+    start = len(data) * 3 // 4
+    lines = bytes(data[start:]).split(b"\n", _MOST_LINES)
     ranks = list(map(crc32, lines[1:-1]))  # the two outer ones are only parts of lines
     if not ranks:
-        return limit
+        return len(data)
     count = ranks.index(max(ranks)) + 2
     return start + sum(map(len, lines[:count])) + count

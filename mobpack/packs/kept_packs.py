@@ -1,8 +1,9 @@
 """Keeps each run's pack, so that the run resumes whatever becomes of the original.
 
-A pack is kept as `DIGEST/ID.mobpack`. One digest may have several copies, with different
+A small pack is kept as `DIGEST/ID.mobpack`, and any other as a folder `DIGEST/ID.pieces`, which
+shares its unchanged content with other versions. One digest may have several copies, with different
 signatures. Copying a large pack would delay its run, so only the front is copied at once, to
-`ID.part`: the index, the signatures and every file but the bulky ones. A thread copies the rest,
+`ID.part`: the index, the signatures and every file but the bulky ones. A thread writes the pieces,
 and a later run carries on where it stopped. Until then `ID.link`, a hard link, supplies the rest.
 It outlives deleting or replacing the original, and reads are checked as ever.
 """
@@ -12,23 +13,27 @@ import os
 import re
 import threading
 from collections.abc import Awaitable, Callable, Collection
-from contextlib import ExitStack, suppress
+from contextlib import ExitStack, closing, suppress
 from hashlib import sha256
 from pathlib import Path
 from typing import BinaryIO
 
 from mobpack.packs.framed import is_bulk
+from mobpack.packs.kept_pieces import LIST, PiecesInFolder, write_pieces
 from mobpack.packs.opening import verifying
 from mobpack.packs.trust import with_revocations
 from mobpack.platform.atomic import atomic_file
 from mobpack.platform.folder_use import FolderUse, remove_whole, unused
-from mobpack.platform.pack_reading import FileSource, complete, open_source
+from mobpack.platform.pack_reading import FileSource, archive_of, complete, open_source
 from mobpack_runtime.pack import ByteSource, VerifiedPack, best_copy
+from mobpack_runtime.pack.errors import damaged
 from mobpack_signing.errors import InputError, RefusedError
 from mobpack_signing.trust import TrustPolicy
 
 _LAYOUT = "v1"
 _FROM_FOLDER = "source"  # the ID of a copy that needs no signature
+_ONE_FILE_BYTES = 1 << 20
+_SHARED_WITH = 4  # the latest copies of a pack of the same name
 _COPY_NOW_BYTES = 8 << 20
 _CHUNK_BYTES = 1 << 20
 _DROPPED_AT_ONCE = 100  # each holds a file open meanwhile
@@ -106,7 +111,9 @@ class PacksInFolder:
     def _keep(self, pack: VerifiedPack) -> None:
         source = pack.source
         origin = source.path if isinstance(source, FileSource) else None
-        if isinstance(source, _PartSource) or (origin and origin.is_relative_to(self._folder)):
+        if isinstance(source, _PartSource | PiecesInFolder):
+            return
+        if origin and origin.is_relative_to(self._folder):
             return
         front = _front_size(pack)
         name = _FROM_FOLDER if pack.from_folder else _copy_id(source, front)
@@ -115,17 +122,32 @@ class PacksInFolder:
             # The store refers to the pack only once its mob has been committed.
             if pack.digest not in self._uses:
                 self._uses[pack.digest] = FolderUse.creating(whole.parent)
-            if whole.exists() or (whole in self._copying and self._copying[whole].is_alive()):
+            if _is_whole(whole) or (whole in self._copying and self._copying[whole].is_alive()):
                 return
-            original = _open_again(source) if front < source.size else None
-            if original is None:
+            if source.size <= _ONE_FILE_BYTES:
                 _copy(source, source.size, whole)
                 return
+            versions = self._versions(pack)
+            original = _open_again(source) if front < source.size else None
+            if original is None:
+                folder = whole.with_suffix(".pieces")
+                if not write_pieces(source, pack.archive, folder, _latest_pieces(versions)):
+                    raise damaged("it is cut short")
+                return
             try:
-                self._copying[whole] = _start_copy(source, front, original, whole)
+                self._copying[whole] = _start_copy(
+                    source, front, original=original, whole=whole, versions=versions
+                )
             except BaseException:
                 original.close()
                 raise
+
+    def _versions(self, pack: VerifiedPack) -> list[Path]:
+        """The folders of all large packs of this one's name, with its own."""
+        mark = f".named-{sha256(pack.name.encode()).hexdigest()[:16]}"
+        (self._folder / pack.digest / mark).touch()
+        found = (path.parent for path in self._folder.glob(f"*/{mark}"))
+        return [folder for folder in found if not folder.name.startswith(".")]
 
     def _reopen(self, digest: str) -> VerifiedPack:
         folder = self._folder / digest
@@ -177,12 +199,26 @@ def _copy_id(source: ByteSource, front: int) -> str:
     return f"{hasher.hexdigest()[:24]}-{source.size}"
 
 
+def _is_whole(whole: Path) -> bool:
+    return whole.exists() or (whole.with_suffix(".pieces") / LIST).exists()
+
+
 def _open_copy(folder: Path, name: str) -> FileSource:
     whole = folder / f"{name}.mobpack"
-    if not whole.exists() and (size := name.partition("-")[2]).isdigit():
+    if not _is_whole(whole) and (size := name.partition("-")[2]).isdigit():
         with suppress(FileNotFoundError):  # it may have become whole just now
             return _PartSource(whole.with_suffix(".part"), int(size))
-    return FileSource.open(whole)
+    if whole.exists():
+        return FileSource.open(whole)
+    return PiecesInFolder(whole.with_suffix(".pieces"))
+
+
+def _latest_pieces(versions: list[Path]) -> list[Path]:
+    times: dict[Path, int] = {}
+    for version in versions:
+        with suppress(FileNotFoundError):
+            times |= {each: each.stat().st_mtime_ns for each in version.glob("*.pieces")}
+    return sorted(times, key=times.__getitem__, reverse=True)[:_SHARED_WITH]
 
 
 def _copy(source: ByteSource, size: int, path: Path) -> None:
@@ -203,11 +239,10 @@ def _open_again(source: ByteSource) -> BinaryIO | None:
 
 
 def _start_copy(
-    source: ByteSource, front: int, original: BinaryIO, whole: Path
+    source: ByteSource, front: int, original: BinaryIO, whole: Path, versions: list[Path]
 ) -> threading.Thread:
     part = whole.with_suffix(".part")
     link = whole.with_suffix(".link")
-    before = os.fstat(original.fileno())
     if not part.exists():
         _copy(source, front, part)
     try:
@@ -217,22 +252,46 @@ def _start_copy(
     except OSError:  # another file system: the process will wait for the copy before it exits
         linked = False
 
-    def copy_rest() -> None:
-        # Another process may be doing the same. Both write the same bytes at the same places.
-        with suppress(OSError), original, part.open("r+b", buffering=0) as out:
-            original.seek(out.seek(0, os.SEEK_END))
-            while chunk := original.read(_CHUNK_BYTES):
-                now = os.fstat(original.fileno())
-                if (now.st_size, now.st_mtime_ns) != (before.st_size, before.st_mtime_ns):
-                    return
-                if out.write(chunk) != len(chunk):
-                    return
-            if out.tell() == before.st_size:
-                os.fsync(out.fileno())
-                out.close()
-                part.replace(whole)
-                link.unlink(missing_ok=True)
+    # Once its original is replaced, a link holds on to all of a version. So with more than one
+    # version, the process waits until each is in pieces.
+    unfinished = [each for folder in versions for each in folder.glob("*.link") if each != link]
+    is_alone = not unfinished and not _latest_pieces([v for v in versions if v != whole.parent])
+    before = os.fstat(original.fileno())
 
-    thread = threading.Thread(target=copy_rest, name="mobpack-keep-pack", daemon=linked)
+    def copy_rest() -> None:
+        with suppress(OSError, RefusedError):
+            _finish(FileSource(original), before, part, versions)
+        for other in unfinished:
+            with suppress(OSError, RefusedError):
+                source = FileSource.open(other)
+                _finish(source, source.stat(), other.with_suffix(".part"), versions)
+
+    thread = threading.Thread(
+        target=copy_rest, name="mobpack-keep-pack", daemon=linked and is_alone
+    )
     thread.start()
     return thread
+
+
+def _finish(original: FileSource, before: os.stat_result, part: Path, versions: list[Path]) -> None:
+    """Turn a partial copy into pieces, unless its original was overwritten."""
+
+    def is_unchanged() -> bool:
+        now = original.stat()
+        return (now.st_size, now.st_mtime_ns) == (before.st_size, before.st_mtime_ns)
+
+    with closing(original):
+        with part.open("rb") as front:
+            while chunk := front.read(_CHUNK_BYTES):
+                if complete(original.read(front.tell() - len(chunk), len(chunk))) != chunk:
+                    return
+        is_whole = write_pieces(
+            original,
+            archive_of(original),
+            folder=part.with_suffix(".pieces"),
+            others=_latest_pieces(versions),
+            is_unchanged=is_unchanged,
+        )
+    if is_whole:
+        part.unlink(missing_ok=True)
+        part.with_suffix(".link").unlink(missing_ok=True)

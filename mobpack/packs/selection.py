@@ -2,6 +2,7 @@
 
 import os
 import re
+import time
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
@@ -99,6 +100,11 @@ class Selection:
         self.files = [SourceFile(path, len(data), data) for path, data in generated.items()]
         self.left_out: list[LeftOut] = []
         self.notes: list[str] = []
+        self.keys: set[str] = set()  # the files that proved to be private keys when they were read
+        self.began_ns = time.time_ns()
+        self.statuses: dict[str, os.stat_result] = {}  # taken before any file is read
+        self.device = folder.stat().st_dev
+        self._tokens: dict[str, list[str]] = {}
         self._root = os.path.realpath(folder)
         self._generated = generated
         self._needed = {normalize("NFC", path) for path in source.referenced}
@@ -163,7 +169,7 @@ class Selection:
         elif is_folder:
             self._walk(entry.path, path + "/", (*parents, entry.path))
         elif entry.is_file():
-            self._add(path, entry.stat().st_size, entry.path)
+            self._add(path, entry.stat(), entry.path)
         else:
             self.left_out.append(LeftOut(path, "not a regular file"))
 
@@ -230,7 +236,7 @@ class Selection:
             if target.is_dir():
                 self._walk(str(target), path + "/", (*parents, str(target)))
             else:
-                self._add(path, target.stat().st_size, str(target))
+                self._add(path, target.stat(), str(target))
 
     def _reason_for_target(self, target: Path, link: str) -> str | None:
         if not (target.is_dir() or target.is_file()):
@@ -245,16 +251,17 @@ class Selection:
         plain = normalize("NFC", link) + ("/" if target.is_dir() else "")
         return GITIGNORED if self._left_to_git(str(target), target.is_dir(), plain) else None
 
-    def _add(self, path: str, size: int, place: str) -> None:
+    def _add(self, path: str, status: os.stat_result, place: str) -> None:
         # Some file systems store accents decomposed. Meerkat's form keeps the spelling on disk,
         # as Meerkat does, so that the digests agree.
         path = path if self._whole else normalize("NFC", path)
-        if size > limits.MAX_FILE_BYTES:
+        if status.st_size > limits.MAX_FILE_BYTES:
             self._problems.append(f"{path} is over the limit of 8 GiB for one file. Split it.")
         elif path in self._generated:
             self.left_out.append(LeftOut(path, "the build writes its own"))
         else:
-            self.files.append(SourceFile(path, size, place))
+            self.files.append(SourceFile(path, status.st_size, place))
+            self.statuses[path] = status
 
     def _check(self) -> None:
         paths = [file.path for file in self.files]
@@ -273,11 +280,8 @@ class Selection:
     def read(self, files: Iterable[SourceFile]) -> Iterator[OpenFile]:
         """Open each file in turn, leaving out those that prove to be private keys.
 
-        Raises InputError after the last one, if a prompt or a setting holds a provider's token.
+        Raises InputError. Call `check_tokens` after the last.
         """
-        tokens: list[str] = []
-        if self._form in _SOURCE_FILES:  # it is compiled, but its author needs its own lines
-            tokens += token_problems(self._form, Path(self._root, self._form).read_bytes())
         for path, size, origin in files:
             if isinstance(origin, bytes):
                 if self._may_pack(path, origin):
@@ -292,12 +296,29 @@ class Selection:
                 if normalize("NFC", path) in self._needed:  # small enough to search all of it
                     start += b"".join(chunks)
                 if self.is_searched(path):
-                    tokens += token_problems(path, start)
+                    self._tokens[path] = list(token_problems(path, start))
                 yield OpenFile(path, size, start, chunks)
             finally:
                 os.close(descriptor)
+
+    def check_tokens(self) -> None:
+        """Raises InputError if a prompt or a setting that was read holds a provider's token."""
+        tokens = [problem for problems in self._tokens.values() for problem in problems]
+        if self._form in _SOURCE_FILES:  # it is compiled, but its author needs its own lines
+            tokens[:0] = token_problems(self._form, Path(self._root, self._form).read_bytes())
         if tokens:
             raise InputError("\n".join(tokens), code="holds_token")
+
+    def leave_out_keys(self, among: Iterable[SourceFile]) -> None:
+        """Take the private keys out of `files`, with those met so far. Raises InputError."""
+        for _ in self.read(file for file in among if file.path not in self.keys):
+            pass
+        self.files = [file for file in self.files if file.path not in self.keys]
+
+    def needed_paths(self) -> set[str]:
+        """Those that the team names, as they are spelt in the pack."""
+        accented = (path for path in self.statuses if not path.isascii())
+        return self._needed | {path for path in accented if normalize("NFC", path) in self._needed}
 
     def is_searched(self, path: str) -> bool:
         """Whether `read` looks for tokens in it."""
@@ -314,6 +335,7 @@ class Selection:
         if path in self._generated or normalize("NFC", path) in self._needed:
             raise InputError(_needed_but_left_out(path, private.PRIVATE_KEY), code="cannot_pack")
         self.left_out.append(LeftOut(path, private.PRIVATE_KEY))
+        self.keys.add(path)
         return False
 
 
@@ -321,11 +343,15 @@ def _needed_but_left_out(path: str, reason: str) -> str:
     return f"the team needs {path}, which cannot be packed ({reason}). Change one or the other."
 
 
+def changed_meanwhile(path: str) -> InputError:
+    return InputError(f"{path} changed while it was being packed. Build again.")
+
+
 def _chunks(descriptor: int, path: str, size: int) -> Iterator[bytes]:
     while size:
         # One byte more than is left shows, with no further call, that the file has grown.
         chunk = os.read(descriptor, size + 1 if size <= _CHUNK_BYTES else _CHUNK_BYTES)
         if not 0 < len(chunk) <= size:
-            raise InputError(f"{path} changed while it was being packed. Build again.")
+            raise changed_meanwhile(path)
         size -= len(chunk)
         yield chunk

@@ -61,6 +61,7 @@ def _check_can_pack(source: Source, report: Report) -> None:
         check_own_folders([file.path for file in selection.files], report)
         for _ in selection.read(f for f in selection.files if selection.is_searched(f.path)):
             pass  # reading refuses a private key or a token
+        selection.check_tokens()
     except InputError as error:
         for problem in str(error).splitlines():
             report.error(error.code, ("",), problem)

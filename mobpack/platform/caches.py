@@ -21,6 +21,7 @@ def trim_caches(older_than_seconds: float) -> int:
     before = time.time() - older_than_seconds
     packs = [*cache.glob("downloads/v1/*"), *cache.glob("host-packs/*")]
     freed = _trim(_not_open(packs), before)
+    freed += _trim(cache.glob("builds/*"), before)
     freed += _trim(cache.glob("python/*"), before)
     freed += _trim(cache.glob("programs/*"), before)
     freed += _trim(cache.glob("models/*"), before)

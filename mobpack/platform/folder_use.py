@@ -4,6 +4,7 @@ import os
 import shutil
 import sys
 import weakref
+from collections import Counter
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
@@ -85,4 +86,6 @@ def remove_whole(path: Path) -> int:
         return size
     statuses = [file.lstat() for file in doomed.rglob("*") if file.is_file()]
     shutil.rmtree(doomed, ignore_errors=True)
-    return sum({status.st_ino: status.st_size for status in statuses}.values())
+    links = Counter(status.st_ino for status in statuses)
+    gone = {each.st_ino: each.st_size for each in statuses if links[each.st_ino] >= each.st_nlink}
+    return sum(gone.values())

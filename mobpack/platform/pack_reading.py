@@ -8,7 +8,9 @@ from typing import Any, BinaryIO, TypeVar
 
 import zstandard
 
-from mobpack_runtime.pack import UnverifiedPack, VerifiedPack
+from mobpack_runtime.pack import ByteSource, UnverifiedPack, VerifiedPack
+from mobpack_runtime.pack.body import Container
+from mobpack_runtime.pack.framed import FramedArchive
 from mobpack_signing.errors import RefusedError
 
 T = TypeVar("T")
@@ -68,6 +70,11 @@ def complete(reading: Coroutine[Any, Any, T]) -> T:
         return result
     reading.close()
     raise RuntimeError("reading a local pack tried to wait")
+
+
+def archive_of(source: ByteSource) -> FramedArchive:
+    """Where a pack's frames lie, with no check of who made it. Raises RefusedError."""
+    return complete(FramedArchive.open(Container(source), NativePlatform()))
 
 
 Pack = TypeVar("Pack", VerifiedPack, UnverifiedPack)

@@ -13,8 +13,8 @@ from typing import NamedTuple
 import msgspec
 from msgspec import structs
 
+from mobpack.packs.body import compress
 from mobpack.packs.cutting import groups
-from mobpack.packs.framed import compress
 from mobpack.platform.pack_reading import NativePlatform
 from mobpack.web.cache import Files, content_key
 from mobpack_runtime.browser.site_file import HASHED, PIECE_LIST, PIECE_SUFFIX, PIECES_FOLDER

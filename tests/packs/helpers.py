@@ -3,6 +3,7 @@
 import gzip
 import io
 import json
+import random
 import tarfile
 from hashlib import sha256
 from pathlib import Path
@@ -77,6 +78,34 @@ def make_team(folder="team", files=(), *, name="triage", more="", form="mobpack.
         "meerkat": FILES,
     }
     return write_files(folder, {"skills/lead.md": PROMPT, **forms[form], **dict(files)})
+
+
+def knowledge_base(notes=200, searches=False):
+    """A team with 8 kB for each note, and about as much again in pictures and one long table."""
+    chance = random.Random(1)
+    words = [chance.randbytes(3).hex() for _ in range(3_000)]
+    files = {f"assets/notes/{n}.md": " ".join(chance.choices(words, k=1_150)) for n in range(notes)}
+    files |= {f"assets/pictures/{n}.png": chance.randbytes(80_000) for n in range(notes // 20)}
+    rows = (chance.randbytes(20).hex() for _ in range(notes * 100))
+    files["assets/table.dat"] = "\0" + "\n".join(rows)
+    if searches:
+        files["mobpack.toml"] = TEAM.format(name="triage", more="") + "tools.builtins = true"
+    return make_team(files=files)
+
+
+def _replace_in(path, at, length, text):
+    data = Path("team", path).read_bytes()
+    Path("team", path).write_bytes(data[:at] + text + data[at + length :])
+
+
+# Of `knowledge_base`, in this order.
+EDITS = {
+    "a prompt": lambda: _replace_in("skills/lead.md", 0, 0, b"Be brief. " * 60),
+    "an added asset": lambda: write_files("team", {"assets/notes/1a.md": "A zebra. " * 200}),
+    "a removed asset": lambda: Path("team/assets/notes/150.md").unlink(),
+    "a line in a large file": lambda: _replace_in("assets/table.dat", 300_000, 0, b"a row\n"),
+    "a byte in a picture": lambda: _replace_in("assets/pictures/3.png", 70_000, 4, b"\0\1\2\3"),
+}
 
 
 def cli(*arguments, status=0, input=None):

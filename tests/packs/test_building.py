@@ -72,7 +72,7 @@ def test_unpacking_and_rebuilding_elsewhere_gives_the_same_bytes(form, megabytes
 
 
 def test_an_index_larger_than_the_room_left_for_it_still_fits(monkeypatch):
-    monkeypatch.setattr(framed, "_room_for_head", lambda files: 100)
+    monkeypatch.setattr(framed.Layout, "room_for_head", lambda layout: 100)
     build(make_team(files=assets(5)), "team.mobpack")
     assert verify("team.mobpack", PERMISSIVE).files == 65
 

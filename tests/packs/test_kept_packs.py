@@ -17,7 +17,7 @@ from mobpack_runtime.providers.scripted import ScriptedModel
 from mobpack_runtime.runs.pack_references import referenced_packs
 from mobpack_runtime.team import load_team
 from mobpack_signing.errors import InputError, RefusedError
-from tests.packs.helpers import PERMISSIVE, PROMPT, cli, cli_json, make_team
+from tests.packs.helpers import PERMISSIVE, PROMPT, cli, cli_json, make_team, write_files
 
 ASSET = random.Random(0).randbytes(10 << 20)
 FATES = {
@@ -38,6 +38,7 @@ async def keep(reference, trust=None):
     await kept.keep(pack)
     pack.close()
     kept.wait()
+    kept.close()
     return pack.digest
 
 
@@ -52,7 +53,12 @@ async def read_kept(digest, path):
 
 
 def kept_kinds():
-    return sorted(path.suffix for path in Path("kept_packs").rglob("*") if path.is_file())
+    return sorted(path.suffix for path in Path("kept_packs").glob("v1/*/[!.]*"))
+
+
+def bytes_kept():
+    files = [path.stat() for path in Path("kept_packs").rglob("*") if path.is_file()]
+    return sum({status.st_ino: status.st_size for status in files}.values())
 
 
 @pytest.fixture
@@ -87,7 +93,7 @@ async def test_a_large_pack_is_copied_whole_in_the_background(large, fate):
     digest = await keep(large)
     FATES[fate](large)
     assert await read_kept(digest, "assets/big") == ASSET
-    assert kept_kinds() == [".mobpack"]
+    assert kept_kinds() == [".pieces"]
 
 
 @pytest.mark.parametrize("fate", FATES)
@@ -124,9 +130,58 @@ async def test_a_process_that_leaves_a_run_unfinished_first_ends_the_copy(large,
 
 async def test_the_next_run_finishes_the_copy(large, monkeypatch):
     await keep_until_killed(large, monkeypatch)
-    await keep(large)
-    assert kept_kinds() == [".mobpack"]
-    assert next(Path("kept_packs").rglob("*.mobpack")).read_bytes() == Path(large).read_bytes()
+    pack = await kept_packs().reopen(await keep(large))
+    assert kept_kinds() == [".pieces"]
+    assert await pack.source.read(0, pack.source.size) == Path(large).read_bytes()
+    pack.close()
+
+
+@pytest.mark.parametrize("how", ["built", "built, and each run dies", "a folder"])
+async def test_versions_share_their_content_and_the_last_to_go_frees_it(how, ana, monkeypatch):
+    make_team(files={"assets/big": ASSET})
+    digests = []
+    for edition in range(4):
+        write_files(
+            "team", {"skills/lead.md": f"{edition}" * 999 * edition, f"assets/{edition}": "x"}
+        )
+        pack = "team" if how == "a folder" else build("team", "large.mobpack", sign=ana).path
+        dies = "dies" in how and edition < 3
+        digests.append(await (keep_until_killed(pack, monkeypatch) if dies else keep(pack)))
+    assert kept_kinds() == [".pieces"] * 4
+    assert bytes_kept() < len(ASSET) * 1.02
+
+    async def drop_all_but(*needed):
+        async def referenced():
+            return needed
+
+        before = bytes_kept()
+        assert await kept_packs().drop_unreferenced(referenced) == before - bytes_kept()
+
+    await drop_all_but(digests[1])
+    assert await read_kept(digests[1], "assets/big") == ASSET
+    await drop_all_but()
+    assert bytes_kept() == 0
+
+
+async def test_a_damaged_piece_is_refused_and_not_passed_on(large, ana):
+    first = await keep(large)
+    piece = max(Path("kept_packs").rglob("*.pieces/*"), key=lambda path: path.stat().st_size)
+    piece.write_bytes(piece.read_bytes()[::-1])
+    write_files("team", {"skills/lead.md": "Another"})
+    second = await keep(build("team", large, sign=ana).path)
+    assert await read_kept(second, "assets/big") == ASSET
+    with pytest.raises(RefusedError):
+        await read_kept(first, "assets/big")
+
+
+async def test_a_large_pack_that_was_kept_as_one_file_still_opens(large, monkeypatch):
+    digest = await keep_until_killed(large, monkeypatch)
+    part = next(Path("kept_packs").rglob("*.part"))
+    shutil.copy(large, part.with_suffix(".mobpack"))
+    part.unlink()
+    part.with_suffix(".link").unlink()
+    assert await keep(large) == digest and kept_kinds() == [".mobpack"]
+    assert await read_kept(digest, "assets/big") == ASSET
 
 
 async def test_without_hard_links_the_copy_is_still_made(large, monkeypatch):

@@ -10,6 +10,7 @@ from contextlib import contextmanager
 from hashlib import sha256
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
+from urllib.parse import parse_qsl
 
 import bcrypt
 import oras.client
@@ -18,9 +19,18 @@ import requests
 
 from mobpack.packs.building import build
 from mobpack.packs.registry.references import is_allowed, parse_reference
+from mobpack.platform.home import user_folder
 from mobpack_signing.errors import InputError
 from tests.hosts.brokers import free_port
-from tests.packs.helpers import cli, cli_json, flip_in_asset, make_team, refusal
+from tests.packs.helpers import (
+    EDITS,
+    cli,
+    cli_json,
+    flip_in_asset,
+    knowledge_base,
+    make_team,
+    refusal,
+)
 from tests.polling import wait_until
 
 MANIFEST_TYPE = "application/vnd.oci.image.manifest.v1+json"
@@ -63,6 +73,9 @@ def serving(answer, certificate=None):
                 self.send_header(name, value)
             self.end_headers()
             self.wfile.write(body)
+
+        def do_POST(self):
+            self.do_GET()
 
         def log_message(self, *arguments):
             pass
@@ -205,6 +218,128 @@ def test_a_login_is_traded_for_a_token_that_the_storage_host_never_sees(signed, 
         Path("config.json").write_text(json.dumps({"auths": {host: {"auth": LOGIN}}}))
         cli("verify", tag.replace(registry, host))
     assert seen == [None]
+
+
+@pytest.mark.parametrize("kept_by", ["the file", "the file alone", "a helper"])
+def test_an_identity_token_is_traded_for_a_token(signed, tag, registry, kept_by, monkeypatch):
+    cli("push", signed, tag)
+    forms = []
+
+    def guard(request):
+        if request.path.startswith("/token"):
+            body = request.rfile.read(int(request.headers.get("Content-Length", 0)))
+            forms.append(dict(parse_qsl(body.decode())))
+            is_known = forms[-1].get("refresh_token") == "re+fresh"
+            return (200, {}, b'{"access_token": "pass"}') if is_known else (401, {}, b"")
+        if request.headers["Authorization"] != "Bearer pass":
+            challenge = f'Bearer realm="http://{host}/token",service="s",scope="repository:r:pull"'
+            return 401, {"WWW-Authenticate": challenge}, b""
+        return 307, {"Location": f"http://{registry}{request.path}"}, b""
+
+    def log_in(token):
+        helper = Path("docker-credential-vault")
+        helper.write_text(f"""#!/bin/sh\necho '{{"Username": "<token>", "Secret": "{token}"}}'""")
+        helper.chmod(0o755)
+        nobody = base64.b64encode(b"00000000-0000-0000-0000-000000000000:").decode()
+        configs = {
+            "the file": {"auths": {host: {"auth": nobody, "identitytoken": token}}},
+            "the file alone": {"auths": {host: {"identitytoken": token}}},
+            "a helper": {"auths": {host: {}}, "credsStore": "vault"},
+        }
+        Path("config.json").write_text(json.dumps(configs[kept_by]))
+
+    monkeypatch.setenv("PATH", str(Path.cwd()), prepend=os.pathsep)
+    with serving(guard) as host:
+        log_in("expired")
+        said = cli("pull", tag.replace(registry, host), status=2).stderr
+        assert f"docker login {host}" in said and "expired" not in said
+        log_in("re+fresh")
+        cli("pull", tag.replace(registry, host), "-o", "got.mobpack")
+    assert Path("got.mobpack").read_bytes() == Path(signed).read_bytes()
+    assert forms[-1] == {
+        "grant_type": "refresh_token",
+        "refresh_token": "re+fresh",
+        "client_id": "mobpack",
+        "service": "s",
+        "scope": "repository:r:pull",
+    }
+
+
+def ranged_files(sent):
+    """Like `files`, with ranges. The length of each answer is added to `sent`."""
+
+    def answer(request):
+        status, headers, body = files(request)
+        if wanted := request.headers["Range"]:
+            first, last = map(int, wanted.removeprefix("bytes=").split("-"))
+            last = min(last, len(body) - 1)
+            status, headers = 206, {"Content-Range": f"bytes {first}-{last}/{len(body)}"}
+            body = body[first : last + 1]
+        sent.append(len(body))
+        return status, headers, body
+
+    return answer
+
+
+def published(key, name="new.mobpack"):
+    return Path(build("team", name, sign=key).path).read_bytes()
+
+
+def test_a_second_pull_fetches_what_changed_and_two_hundredths_of_the_pack(ana):
+    knowledge_base(notes=2_000)
+    sent = []
+    with serving(ranged_files(sent)) as host:
+        for number, (name, edit) in enumerate({"nothing": list, **EDITS}.items()):
+            edit()
+            data = published(ana, f"team-{number}.mobpack")
+            sent.clear()
+            cli("pull", f"http://{host}/team-{number}.mobpack", "-o", f"got-{number}.mobpack")
+            assert Path(f"got-{number}.mobpack").read_bytes() == data
+            assert sum(sent) < len(data) / 50 if number else sent == [len(data)], name
+
+
+def test_a_second_pull_from_a_registry_fetches_what_changed(ana, tag, registry):
+    knowledge_base()
+    sent = []
+
+    def counting(request):
+        headers = {name: request.headers[name] for name in ("Accept", "Range")}
+        answer = requests.get(f"http://{registry}{request.path}", headers=headers)
+        sent.append(len(answer.content))
+        passed_on = {"Content-Range": answer.headers.get("Content-Range", "")}
+        return answer.status_code, passed_on, answer.content
+
+    published(ana, "got.mobpack")  # it need not have come from there
+    EDITS["an added asset"]()
+    data = published(ana)
+    cli("push", "new.mobpack", tag)
+    with serving(counting) as host:
+        cli("pull", tag.replace(registry, host), "-o", "got.mobpack")
+    assert Path("got.mobpack").read_bytes() == data
+    assert sum(sent) < 200_000
+
+
+@pytest.mark.parametrize("fault", ["no ranges", "a damaged cache", "an altered pack", "a stranger"])
+def test_a_second_pull_is_checked_like_a_first(ana, bo, fault):
+    knowledge_base()
+    published(ana)
+    with serving(files if fault == "no ranges" else ranged_files([])) as host:
+        pull = ("pull", f"http://{host}/new.mobpack", "-o", "got.mobpack")
+        cli(*pull)
+        first = Path("got.mobpack").read_bytes()
+        Path("team/assets/z.png").write_bytes(random.Random(0).randbytes(90_000))
+        data = published(bo if fault == "a stranger" else ana)
+        if fault == "a damaged cache":
+            flip_in_asset(next(user_folder("cache").rglob("*.mobpack")))
+        if fault == "an altered pack":
+            flip_in_asset("new.mobpack")
+        if code := {"an altered pack": "altered", "a stranger": "unknown_signer"}.get(fault):
+            assert refusal(*pull) == code
+            assert Path("got.mobpack").read_bytes() == first
+        else:
+            cli(*pull)
+            assert Path("got.mobpack").read_bytes() == data
+    assert not list(user_folder("cache").rglob("*.mobpack-tmp"))
 
 
 def test_a_registry_that_is_gone_fails_at_once():

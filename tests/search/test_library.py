@@ -179,18 +179,25 @@ async def test_an_altered_index_is_refused(team):
         await found(bytes(data), "zebra")
 
 
+def word_file(*postings):
+    data = msgpack.encode(postings)
+    return msgpack.encode([" zebra ", [len(data)], data])
+
+
 @pytest.mark.parametrize(
     ("path", "content"),
     [
         (CATALOG_PATH, b"\xc1"),
-        (f"{SEARCH_FOLDER}words/0", msgpack.encode({"zebra": [[999], [1]]})),
-        (f"{SEARCH_FOLDER}words/0", msgpack.encode({"zebra": [[0, 1], [1]]})),
-        (f"{SEARCH_FOLDER}texts/0", msgpack.encode([1])),
+        (f"{SEARCH_FOLDER}*/words/0", word_file(999, 1)),
+        (f"{SEARCH_FOLDER}*/words/0", word_file(0, 1, 1)),
+        (f"{SEARCH_FOLDER}*/words/0", msgpack.encode([" zebra ", [], b""])),
+        (f"{SEARCH_FOLDER}*/passages", msgpack.encode([])),
+        (f"{SEARCH_FOLDER}*/texts/0", msgpack.encode([1])),
     ],
 )
 async def test_a_malformed_index_gives_a_plain_error(team, tmp_path, path, content):
     unpack(built(team(OFFICE)), tmp_path / "unpacked", ANYONE)
-    (tmp_path / "unpacked" / path).write_bytes(content)
+    next((tmp_path / "unpacked").glob(path)).write_bytes(content)
     with pytest.raises(InputError, match="index is malformed"):
         await found(unindexed(tmp_path / "unpacked"), "zebra")
 

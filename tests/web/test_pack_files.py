@@ -1,6 +1,7 @@
 """A site's pack in pieces: what a deployment writes, and what a page fetches and stores."""
 
 import json
+import os
 import random
 from contextlib import closing
 from pathlib import Path
@@ -9,6 +10,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from mobpack.packs import framed
 from mobpack.packs.building import build
 from mobpack.packs.keys import keygen
 from mobpack.packs.opening import open_pack_now
@@ -21,7 +23,7 @@ from mobpack_runtime.pack import PackError
 from mobpack_runtime.pack.pieces import parse_piece_list
 from mobpack_runtime.ports import NetworkError
 from mobpack_runtime.store.memory import MemoryStore
-from tests.packs.helpers import make_team
+from tests.packs.helpers import EDITS, knowledge_base, make_team
 
 SITE = Path("site")
 
@@ -138,3 +140,30 @@ def test_a_list_names_only_pieces_of_a_bounded_size(name, size, first):
     listing = json.dumps({"mobpack_pieces": 1, "pieces": [["../" + name, size]], "first": first})
     with pytest.raises(PackError, match="malformed"):
         parse_piece_list(listing.encode())
+
+
+@pytest.mark.parametrize("kind", ["notes and pictures", "scraps"])
+async def test_a_deployment_and_a_returning_visitor_move_two_hundredths_of_the_pack(
+    kind, monkeypatch
+):
+    if kind == "scraps":  # its index is 4% of it
+        monkeypatch.setattr(framed, "_SMALL_FRAME_BYTES", 32 << 10)  # so that a small pack will do
+        make_team(files=random_assets(3_000, 900) | {"assets/notes/150.md": "One more"})
+        edits = list(EDITS.values())[:3]
+    else:
+        knowledge_base(notes=2_000)
+        edits = EDITS.values()
+    host = Host()
+    await (await visit(new_page(MemoryStore(), host), deploy())).check_all()
+    allowed = host.sent / 50
+    for edit in edits:
+        for file in SITE.rglob("*"):
+            os.utime(file, (1e9, 1e9))
+        edit()
+        url = deploy()
+        files = [file.stat() for file in SITE.rglob("*.*")]
+        assert sum(file.st_size for file in files if file.st_mtime != 1e9) < allowed
+        assert sum(file.st_size for file in files) < Path("team.mobpack").stat().st_size * 1.02
+        host.sent = 0
+        await (await visit(new_page(MemoryStore(), host), url)).check_all()
+        assert host.sent < allowed

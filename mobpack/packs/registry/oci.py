@@ -6,8 +6,9 @@ because its own hold a whole blob in memory, have no timeout, and retry a refusa
 
 import os
 import re
+from base64 import b64decode
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from hashlib import sha256
 from io import BytesIO
 from pathlib import Path
@@ -18,6 +19,7 @@ import msgspec
 from msgspec import Meta, Struct
 
 from mobpack.packs.registry.https import CHUNK_BYTES
+from mobpack.packs.registry.patching import Part, range_header, whole_size
 from mobpack.packs.registry.references import OciName, check_next_url, is_loopback
 from mobpack.platform.extras import missing_extra
 from mobpack_runtime.limits import packs as limits
@@ -29,6 +31,7 @@ from mobpack_signing.errors import InputError
 try:
     import requests
     from oras.auth.token import TokenAuth
+    from oras.auth.utils import authHeader
 
     from mobpack.platform.requests_session import ProxiedSession
 except ImportError:
@@ -87,6 +90,7 @@ class _DockerLogin(TokenAuth):  # type: ignore[misc]
         self.session = session
         self._tls_verify = True
         self._registry = registry
+        self._identity_token: str | None = None
 
     def answer(self, challenge: requests.Response) -> str | None:
         """The Authorization header that a 401 asks for, if there is one to give."""
@@ -103,6 +107,37 @@ class _DockerLogin(TokenAuth):  # type: ignore[misc]
         authorization: str | None = headers.get("Authorization")
         return authorization
 
+    def request_anonymous_token(self, h: authHeader) -> str | None:
+        token: str | None = None if self._identity_token else super().request_anonymous_token(h)
+        return token
+
+    def request_token(self, h: authHeader) -> str | None:
+        """An identity token is OAuth2's refresh token, which oras does not know."""
+        if self._identity_token:
+            form = {
+                "grant_type": "refresh_token",
+                "refresh_token": self._identity_token,
+                "client_id": "mobpack",
+                "service": h.service,
+                "scope": h.scope,
+            }
+            # A redirect would take the form, and so the secret, wherever it led.
+            response = self.session.post(h.realm, data=form, allow_redirects=False)
+            if response.status_code != 404:  # which says that the service lacks OAuth2
+                return response.json().get("access_token") if response.status_code == 200 else None
+        token: str | None = super().request_token(h)
+        return token
+
+    def _load_auth(self, hostname: str) -> bool:
+        stored = self._auth_config["auths"].get(hostname) or {}
+        is_found = super()._load_auth(hostname)
+        self._identity_token = stored.get("identitytoken")
+        with suppress(ValueError):  # the registry is the judge of a login that is not base64
+            user, _, secret = b64decode(getattr(self, "_basic_auth", "")).decode().partition(":")
+            if user == "<token>":  # how a credential helper marks an identity token
+                self._identity_token = secret
+        return bool(is_found or self._identity_token)
+
     def _load_credentials(self) -> None:
         path = Path(os.environ.get("DOCKER_CONFIG") or Path.home() / ".docker", "config.json")
         try:
@@ -115,7 +150,8 @@ class _DockerLogin(TokenAuth):  # type: ignore[misc]
         try:
             if not self._load_auth(_LOGIN_NAMES.get(self._registry, self._registry)):
                 self._load_auth(f"https://{self._registry}")
-            is_sound = bool(re.fullmatch("[!-~]*", getattr(self, "_basic_auth", "")))
+            secrets = getattr(self, "_basic_auth", "") + (self._identity_token or "")
+            is_sound = bool(re.fullmatch("[!-~]*", secrets))
         except (AttributeError, LookupError, TypeError, ValueError):
             is_sound = False
         if not is_sound:
@@ -159,6 +195,13 @@ class Repository:
     def download(self, layer: Descriptor) -> Iterator[bytes]:
         return self._get(f"blobs/{layer.digest}", layer.size, "*/*")
 
+    def download_range(self, layer: Descriptor, span: range) -> Part:
+        with self._request("GET", f"blobs/{layer.digest}", range_header(span)) as response:
+            size = whole_size(response.status_code, response.headers.get("Content-Range"), span)
+            if size != layer.size:
+                raise damaged(f"{self._name} does not have the size in its manifest")
+            return Part(b"".join(self._chunks(response, len(span))), size)
+
     def upload(self, file: BinaryIO, layer: Descriptor, annotations: dict[str, str]) -> str:
         """Returns the manifest's SHA-256. It holds no time, so it is the same on every push."""
         digest = f"sha256:{sha256(_EMPTY_CONFIG).hexdigest()}"
@@ -193,10 +236,13 @@ class Repository:
 
     def _get(self, path: str, limit: int, accept: str) -> Iterator[bytes]:
         with self._request("GET", path, {"Accept": accept}) as response:
-            for chunk in response.iter_content(CHUNK_BYTES):
-                if (limit := limit - len(chunk)) < 0:
-                    raise damaged(f"{self._name.registry} sent more than it should")
-                yield chunk
+            yield from self._chunks(response, limit)
+
+    def _chunks(self, response: requests.Response, limit: int) -> Iterator[bytes]:
+        for chunk in response.iter_content(CHUNK_BYTES):
+            if (limit := limit - len(chunk)) < 0:
+                raise damaged(f"{self._name.registry} sent more than it should")
+            yield chunk
 
     @contextmanager
     def _request(

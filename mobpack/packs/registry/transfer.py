@@ -63,9 +63,11 @@ def pull(
     `output` defaults to NAME.mobpack, which must not exist, since the publisher chose that name.
     Raises InputError, RefusedError or NetworkError.
     """
-    if output is not None:
-        check_replaceable(Path(output))
-    with closing(open_remote(_with_scheme(reference), verifying(trust), refresh=True)) as opened:
+    earlier = None if output is None else Path(output)
+    if earlier:
+        check_replaceable(earlier)
+    opened = open_remote(_with_scheme(reference), verifying(trust), refresh=True, earlier=earlier)
+    with closing(opened):
         complete(opened.check_all())
         path = Path(output or _file_name(opened))
         if output is None and os.path.lexists(path):

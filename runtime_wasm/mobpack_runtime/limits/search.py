@@ -14,11 +14,15 @@ SEARCH_HITS = 8
 SNIPPET_CHARS = 400
 NAMED_AS_UNSEARCHED = 5  # assets, in a result
 
-WORD_FILE_POSTINGS = 16_000  # about 48 KB, which a page fetches for one word
-MAX_WORD_FILES = 512
+# A segment of a shipped index covers at most the smaller of these shares of the assets' bytes.
+SEGMENT_OF_ALL_ASSETS = 24  # so that a change costs about a hundredth of the pack
+SEGMENT_OF_SEARCHED_ASSETS = 10  # so that a rebuild is quick
+SMALL_SEGMENT_BYTES = 512 << 10  # is never cut
+WORD_FILE_POSTINGS = 1_000  # at least; a page fetches such a file of each segment for one word
+MAX_WORD_FILES = 32  # of a segment
 TEXT_FILE_CHARS = 128 << 10  # extracted texts share a file up to this size
 
 CACHED_INDEXES = 4
-CACHED_WORD_FILES = 128  # of one pack
-CACHED_TERMS = 64  # likewise, where it ships no index
+CACHED_WORD_BYTES = 16 << 20  # of one pack's word files
+CACHED_TERMS = 64  # of one pack
 CACHED_TEXTS = 16  # likewise, up to MAX_ASSET_CHARS in all

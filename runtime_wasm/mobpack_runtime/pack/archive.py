@@ -2,11 +2,12 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable
+from contextlib import suppress
 from hashlib import sha256
 
 from mobpack_runtime.limits import packs as limits
 from mobpack_runtime.pack.body import Body
-from mobpack_runtime.pack.errors import PackError, damaged
+from mobpack_runtime.pack.errors import FrameError, PackError, damaged
 from mobpack_runtime.pack.index import FileEntry
 from mobpack_signing.digest import is_executable
 from mobpack_signing.ed25519 import SignatureCheck
@@ -52,10 +53,14 @@ class Archive(ABC):
         """What `write` got may be used only once this returns."""
         hasher = sha256()
         start = b""
-        async for piece in self.body.pieces(entry.offset, entry.offset + entry.size):
-            hasher.update(piece)
-            start += piece[: 2 - len(start)]
-            if write:
-                write(piece)
-        if hasher.hexdigest() != entry.sha256 or is_executable(entry.path, start) != entry.exec:
+        got = 0
+        with suppress(FrameError):  # the file then fails its check, which names it
+            async for piece in self.body.pieces(entry.offset, entry.offset + entry.size):
+                hasher.update(piece)
+                start += piece[: 2 - len(start)]
+                got += len(piece)
+                if write:
+                    write(piece)
+        is_same = got == entry.size and hasher.hexdigest() == entry.sha256
+        if not is_same or is_executable(entry.path, start) != entry.exec:
             raise damaged(f"{entry.path} does not match its hash")

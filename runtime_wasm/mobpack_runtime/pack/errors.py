@@ -9,8 +9,12 @@ class PackError(RefusedError):
     code = "bad_pack"
 
 
-def damaged(detail: str) -> PackError:
-    return PackError(
+class FrameError(PackError):
+    """A frame does not decompress."""
+
+
+def damaged(detail: str, kind: type[PackError] = PackError) -> PackError:
+    return kind(
         f"the pack is damaged or was altered: {detail}. Get a fresh copy, or build it again.",
         code="altered",
     )

@@ -8,7 +8,7 @@ from mobpack_runtime.limits import packs as limits
 from mobpack_runtime.pack import tar
 from mobpack_runtime.pack.archive import Archive, Write
 from mobpack_runtime.pack.body import Body, Container
-from mobpack_runtime.pack.errors import damaged, too_large
+from mobpack_runtime.pack.errors import FrameError, damaged, too_large
 from mobpack_runtime.pack.index import INDEX_PATH, SIGNATURES_PATH, FileEntry, parse_index
 from mobpack_runtime.pack.ports import PackPlatform
 from mobpack_signing.ed25519 import SignatureCheck
@@ -60,7 +60,7 @@ def _expand(platform: PackPlatform, frame: bytes, size: int) -> bytes:
     try:
         return platform.decompress(frame, size)
     except ValueError:
-        raise damaged("a frame does not decompress") from None
+        raise damaged("a frame does not decompress", FrameError) from None
 
 
 async def _head_member(

@@ -36,13 +36,13 @@ def parts_of(path: str, data: bytes) -> Iterator[Part]:
 
 
 class AssetIndex:
-    """A document's number is its place among the pack's assets."""
+    """A document's number is its place among the assets that this covers."""
 
-    def __init__(self) -> None:
+    def __init__(self, room: int) -> None:
         self.index = Index()
         self.texts: dict[int, str] = {}  # of those whose text is not simply their bytes
         self.unreadable: dict[int, Unreadable] = {}
-        self._room = limits.MAX_INDEXED_CHARS
+        self.room = room  # for more characters
 
     def wants(self, number: int, path: str, size: int) -> bool:
         try:
@@ -62,14 +62,14 @@ class AssetIndex:
             self.unreadable[number] = Unreadable(error.code, str(error))
             return
         text = "".join(part.text for part in parts)
-        if len(text) > self._room:
+        if len(text) > self.room:
             message = (
                 f"{path} is past the {limits.MAX_INDEXED_CHARS:,} characters that a pack's index "
                 "holds; take out the assets that need no search"
             )
             self.unreadable[number] = Unreadable("index_full", message)
             return
-        self._room -= len(text)
+        self.room -= len(text)
         if text != as_written(data):
             self.texts[number] = text
         name = path.removeprefix(FOLDER)

@@ -1,6 +1,12 @@
-"""The index as files of a pack, so that each is signed, verified and fetched like any other."""
+"""The index as files of a pack, so that each is signed, verified and fetched like any other.
 
-from collections.abc import Iterable
+It has a segment for each stretch of the assets. A segment's files depend on no other assets, so
+a change to one asset leaves most of the index as it was.
+"""
+
+from array import array
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Sequence
 from hashlib import sha256
 from itertools import accumulate
 from operator import sub
@@ -14,9 +20,8 @@ from mobpack_runtime.pack import FileEntry
 from mobpack_runtime.pack.paths import SEARCH_FOLDER
 from mobpack_runtime.search.assets import AssetIndex, Unreadable
 from mobpack_runtime.search.index import Natural
-from mobpack_runtime.search.terms import Postings
 
-FORMAT = 1
+FORMAT = 2
 CATALOG_PATH = f"{SEARCH_FOLDER}catalog"
 
 
@@ -27,17 +32,37 @@ class Stamp(Struct, frozen=True):
     assets: str  # a hash of their paths and contents
 
 
-class Catalog(Stamp, frozen=True):
-    passages: list[Raw]  # each is decoded only for a hit
-    lengths: list[Natural]
+class Segment(Struct, frozen=True):
+    """Its documents and passages are numbered from 0."""
+
+    folder: str
+    documents: Natural
+    lengths: list[Natural]  # of its passages
     word_files: Annotated[int, Meta(ge=1)]
     text_files: dict[int, int]  # which one holds a document's extracted text
     unreadable: dict[int, Unreadable]
 
+    def passages_file(self) -> str:
+        return f"{SEARCH_FOLDER}{self.folder}/passages"
 
-class _StoredPostings(Struct, array_like=True, gc=False):
-    gaps: list[Natural]  # between one passage's number and the next
-    counts: list[Natural]
+    def word_file(self, term_hash: int) -> str:
+        return f"{SEARCH_FOLDER}{self.folder}/words/{term_hash % self.word_files}"
+
+    def text_file(self, number: int) -> str:
+        return f"{SEARCH_FOLDER}{self.folder}/texts/{number}"
+
+
+class Catalog(Stamp, frozen=True):
+    segments: list[Segment]
+
+
+class _StoredWords(Struct, array_like=True, gc=False):
+    terms: str  # with a space before and after each
+    sizes: list[Natural]  # of each term's part of `postings`
+    postings: bytes  # for each term, the gaps between its passages and then its count in each
+
+
+_POSTINGS = msgpack.Decoder(list[Natural])
 
 
 def stamp_of(assets: Iterable[FileEntry]) -> Stamp:
@@ -45,50 +70,79 @@ def stamp_of(assets: Iterable[FileEntry]) -> Stamp:
     return Stamp(FORMAT, sha256(listing.encode()).hexdigest())
 
 
-def word_file(term: str, word_files: int) -> str:
-    return f"{SEARCH_FOLDER}words/{crc32(term.encode()) % word_files}"
+def term_hash(term: str) -> int:
+    return crc32(term.encode())
 
 
-def text_file(number: int) -> str:
-    return f"{SEARCH_FOLDER}texts/{number}"
+class WordFile:
+    """Only the terms that are looked up get decoded. Methods raise ValueError."""
+
+    def __init__(self, data: bytes) -> None:
+        stored = msgpack.decode(data, type=_StoredWords)
+        if stored.terms.count(" ") != len(stored.sizes) + 1:
+            raise ValueError("the terms and their postings do not match")
+        self.size = len(data)
+        self._terms = stored.terms
+        self._starts = array("Q", accumulate(stored.sizes, initial=0))
+        self._postings = stored.postings
+
+    def find(self, term: str, first: int) -> tuple[list[int], list[int]]:
+        """The term's passages, numbered from `first`, and its count in each."""
+        if (at := self._terms.find(f" {term} ")) < 0:
+            return [], []
+        number = self._terms.count(" ", 0, at)
+        stored = _POSTINGS.decode(self._postings[self._starts[number] : self._starts[number + 1]])
+        half = len(stored) // 2
+        if not half or len(stored) % 2 or 0 in stored[1:]:
+            raise ValueError("a term's passages and counts do not match")
+        stored[0] += first
+        return list(accumulate(stored[:half])), stored[half:]
 
 
-def decode_postings(stored: Raw) -> Postings:
-    """Raises ValueError."""
-    postings = msgpack.decode(stored, type=_StoredPostings)
-    if len(postings.gaps) != len(postings.counts) or 0 in postings.gaps[1:]:
-        raise ValueError("a term's passages and counts do not match")
-    return Postings(list(accumulate(postings.gaps)), postings.counts)
+def catalog_file(stamp: Stamp, segments: list[Raw]) -> bytes:
+    return msgpack.encode({"format": stamp.format, "assets": stamp.assets, "segments": segments})
 
 
-def index_files(assets: AssetIndex, stamp: Stamp) -> dict[str, bytes]:
-    """By path. The same assets give the same bytes."""
+def segment_files(assets: AssetIndex, paths: Sequence[str]) -> tuple[Segment, dict[str, bytes]]:
+    """Its entry in the catalog, and its files by path. The same assets give the same bytes."""
     index = assets.index
     stored = {}
     total = 0
-    for term in index.terms.all():
-        postings = index.terms.postings(term)
-        gaps = list(map(sub, postings.passages, [0, *postings.passages]))
-        stored[term] = Raw(msgpack.encode([gaps, postings.counts]))
-        total += len(gaps)
-    word_files = min(total // limits.WORD_FILE_POSTINGS + 1, limits.MAX_WORD_FILES)
-    words: dict[str, dict[str, Raw]] = {}
-    for term, raw in stored.items():
-        words.setdefault(word_file(term, word_files), {})[term] = raw
-
+    encode = msgpack.Encoder().encode
+    for term, uses in index.terms.all():
+        if "\ufffd" not in term:  # the stemmer has cut into a character; nothing finds it
+            postings = _postings(uses)
+            stored[term] = encode(postings)
+            total += len(postings) // 2
     groups = _grouped(assets.texts)
-    catalog = Catalog(
-        format=stamp.format,
-        assets=stamp.assets,
-        passages=[Raw(msgpack.encode(passage)) for passage in index.passages],
+    segment = Segment(
+        folder=sha256(paths[0].encode()).hexdigest()[:12],
+        documents=len(paths),
         lengths=index.lengths,
-        word_files=word_files,
+        word_files=min(total // limits.WORD_FILE_POSTINGS + 1, limits.MAX_WORD_FILES),
         text_files={document: n for n, group in enumerate(groups) for document in group},
         unreadable=assets.unreadable,
     )
-    texts = {text_file(number): group for number, group in enumerate(groups)}
-    contents = {CATALOG_PATH: catalog, **texts, **words}
-    return {path: msgpack.encode(contents[path]) for path in sorted(contents)}
+    words: defaultdict[int, dict[str, bytes]] = defaultdict(dict)
+    for term, data in stored.items():
+        words[term_hash(term) % segment.word_files][term] = data
+
+    contents: dict[str, object] = {segment.text_file(n): group for n, group in enumerate(groups)}
+    contents[segment.passages_file()] = index.passages
+    for number, terms in words.items():
+        path = segment.word_file(number)
+        sizes = list(map(len, terms.values()))
+        contents[path] = _StoredWords(f" {' '.join(terms)} ", sizes, b"".join(terms.values()))
+    return segment, {path: msgpack.encode(contents[path]) for path in sorted(contents)}
+
+
+def _postings(uses: list[int]) -> list[int]:
+    if len(uses) == 1:  # as most are
+        return [uses[0], 1]
+    if len(set(uses)) == len(uses):
+        return [*map(sub, uses, [0, *uses]), *[1] * len(uses)]
+    counts = Counter(uses)
+    return [*map(sub, counts, [0, *counts]), *counts.values()]
 
 
 def _grouped(texts: dict[int, str]) -> list[dict[int, str]]:

@@ -1,18 +1,15 @@
 """Searching and reading a pack's assets, by the index that it ships or by one made on the spot."""
 
 import asyncio
-from collections import defaultdict
 from collections.abc import Iterator, Mapping
 from functools import lru_cache
-from typing import TypeVar
 
-from msgspec import Raw, Struct, msgpack
+from msgspec import Struct
 
 from mobpack_runtime.documents import Place
 from mobpack_runtime.errors import InputError
 from mobpack_runtime.limits import search as limits
 from mobpack_runtime.pack import VerifiedPack
-from mobpack_runtime.search import files
 from mobpack_runtime.search.assets import (
     FOLDER,
     AssetIndex,
@@ -24,10 +21,9 @@ from mobpack_runtime.search.assets import (
 from mobpack_runtime.search.index import Passage
 from mobpack_runtime.search.pacing import Pacer
 from mobpack_runtime.search.ranking import Ranking, snippet_starts
+from mobpack_runtime.search.shipped import ShippedIndex
 from mobpack_runtime.search.terms import Postings
 from mobpack_runtime.search.words import weigh_query
-
-T = TypeVar("T")
 
 
 class Hit(Struct, frozen=True):
@@ -45,7 +41,7 @@ class Library:
 
     def __init__(self, pack: VerifiedPack) -> None:
         self.paths = [path for path in pack.files if path.startswith(FOLDER)]
-        self._source: _Shipped | _Made | None = None
+        self._source: ShippedIndex | _Made | None = None
         self._ranking: Ranking | None = None
         self._texts: dict[int, str] = {}  # the latest
         self._opening = asyncio.Lock()
@@ -67,7 +63,7 @@ class Library:
         weights = weigh_query(query)
         found = await source.postings(pack, list(weights))
         worth = self._ranking.worth(weights, found)
-        passages = [source.passage(number) for number in self._ranking.best(weights, found)]
+        passages = await source.passages(pack, self._ranking.best(weights, found))
         documents = list(dict.fromkeys(passage.document for passage in passages))
         # All at once, because each may be a request.
         texts = await asyncio.gather(*(self.text(pack, number) for number in documents))
@@ -107,78 +103,11 @@ class Library:
         await Pacer().run(map(texts.append, (part.text for part in parts)))
         return "".join(texts)
 
-    async def _open(self, pack: VerifiedPack) -> "_Shipped | _Made":
+    async def _open(self, pack: VerifiedPack) -> "ShippedIndex | _Made":
         async with self._opening:
             if self._source is None:
-                self._source = await _Shipped.open(pack, self.paths) or _Made(self.paths)
+                self._source = await ShippedIndex.open(pack, self.paths) or _Made(self.paths)
         return self._source
-
-
-class _Shipped:
-    @classmethod
-    async def open(cls, pack: VerifiedPack, paths: list[str]) -> "_Shipped | None":
-        """None unless the pack has an index of just these assets, in the format known here."""
-        if files.CATALOG_PATH not in pack.files:
-            return None
-        data = await pack.read(files.CATALOG_PATH)
-        if _decode(data, files.Stamp) != files.stamp_of(pack.files[path] for path in paths):
-            return None
-        catalog = _decode(data, files.Catalog)
-        if len(catalog.passages) != len(catalog.lengths):
-            raise _malformed()
-        if not all(0 <= number < len(paths) for number in catalog.unreadable):
-            raise _malformed()
-        return cls(catalog, len(paths))
-
-    def __init__(self, catalog: files.Catalog, documents: int) -> None:
-        self.lengths = catalog.lengths
-        self._documents = documents
-        self.unreadable = catalog.unreadable
-        self._catalog = catalog
-        self._word_files: dict[str, dict[str, Raw]] = {}  # the latest
-        self._fetching: defaultdict[int, asyncio.Lock] = defaultdict(asyncio.Lock)
-
-    def passage(self, number: int) -> Passage:
-        passage = _decode(self._catalog.passages[number], Passage)
-        if passage.document >= self._documents:
-            raise _malformed()
-        return passage
-
-    def has_seen(self, number: int) -> bool:
-        return True
-
-    async def postings(self, pack: VerifiedPack, terms: list[str]) -> Mapping[str, Postings]:
-        paths = {term: files.word_file(term, self._catalog.word_files) for term in terms}
-        needed = sorted(set(paths.values()) & pack.files.keys())
-        contents = await asyncio.gather(*(self._word_file(pack, path) for path in needed))
-        by_path = dict(zip(needed, contents, strict=True))
-        return {term: self._checked(by_path.get(paths[term], {}).get(term)) for term in terms}
-
-    async def extracted(self, pack: VerifiedPack, number: int) -> str | None:
-        if (file := self._catalog.text_files.get(number)) is None:
-            return None
-        async with self._fetching[file]:  # or hits that share a file would each download it
-            data = await pack.read(files.text_file(file))
-        return _decode(data, dict[int, str]).get(number)
-
-    async def _word_file(self, pack: VerifiedPack, path: str) -> dict[str, Raw]:
-        kept = self._word_files
-        content = kept.pop(path) if path in kept else _decode(await pack.read(path), dict[str, Raw])
-        kept[path] = content
-        if len(kept) > limits.CACHED_WORD_FILES:
-            del kept[next(iter(kept))]
-        return content
-
-    def _checked(self, stored: Raw | None) -> Postings:
-        if stored is None:
-            return Postings([], [])
-        try:
-            postings = files.decode_postings(stored)
-        except ValueError:
-            raise _malformed() from None
-        if postings.passages and postings.passages[-1] >= len(self.lengths):
-            raise _malformed()
-        return postings
 
 
 class _Made:
@@ -186,7 +115,7 @@ class _Made:
 
     def __init__(self, paths: list[str]) -> None:
         self._paths = paths  # in the pack's order, which expands each frame once
-        self._assets = AssetIndex()
+        self._assets = AssetIndex(limits.MAX_INDEXED_CHARS)
         self.lengths: list[int] = self._assets.index.lengths
         self.unreadable: dict[int, Unreadable] = self._assets.unreadable
         self._done = 0
@@ -194,8 +123,8 @@ class _Made:
         self._postings = lru_cache(limits.CACHED_TERMS)(self._assets.index.terms.postings)
         self._pacer = Pacer()
 
-    def passage(self, number: int) -> Passage:
-        return self._assets.index.passages[number]
+    async def passages(self, pack: VerifiedPack, numbers: list[int]) -> list[Passage]:
+        return [self._assets.index.passages[number] for number in numbers]
 
     def has_seen(self, number: int) -> bool:
         return number < self._done
@@ -219,15 +148,3 @@ class _Made:
 
     async def extracted(self, pack: VerifiedPack, number: int) -> str | None:
         return self._assets.texts.get(number)
-
-
-def _decode(data: bytes | Raw, shape: type[T]) -> T:
-    try:
-        return msgpack.decode(data, type=shape)
-    except (ValueError, RecursionError):
-        raise _malformed() from None
-
-
-def _malformed() -> InputError:
-    message = "the pack's search index is malformed; its author must build it again"
-    return InputError(message, code="bad_search_index")

@@ -7,7 +7,7 @@ SQLite's FTS5, which CPython and Pyodide both have, splits, stems and sorts word
 import sqlite3
 import weakref
 from collections import Counter
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterator, Sequence
 
 from msgspec import Struct, json
 
@@ -34,8 +34,11 @@ class Terms:
         """`text` is as `words.prepared` gives it."""
         self._db.execute("INSERT INTO texts(rowid, text) VALUES (?, ?)", (passage, text))
 
-    def all(self) -> list[str]:
-        return [term for (term,) in self._db.execute("SELECT term FROM terms")]
+    def all(self) -> Iterator[tuple[str, list[int]]]:
+        """Each term, with its passage once for each use."""
+        decode = json.Decoder(list[int]).decode
+        query = "SELECT term, CAST(json_group_array(doc) AS BLOB) FROM uses GROUP BY term"
+        return ((term, decode(passages)) for term, passages in self._db.execute(query))
 
     def postings(self, term: str) -> Postings:
         query = "SELECT json_group_array(doc) FROM uses WHERE term = ?"
