@@ -1,11 +1,11 @@
-// The way to a site's files. A page that is one file holds them all, under the same names.
+// The way to a site's files. A page that is one file, or sealed, holds them all, under the same names.
 
 import { failure } from "./errors.js";
 
 /** A file's name, which is its address unless the page is one file. @param {string} path */
 export const siteUrl = (path) => new URL(path, new URL("../../", import.meta.url)).href;
 
-/** @type {Map<string, Blob> | undefined} By name, in a page that is one file. */
+/** @type {Map<string, Blob> | undefined} By name, in such a page. */
 export const held = /** @type {any} */ (globalThis).mobpackFiles;
 
 /** @type {(path: string, init?: RequestInit) => Promise<Response>} */

@@ -181,11 +181,11 @@ export class LocalModel extends EventTarget {
   }
 }
 
-/** llama.cpp reaches the GPU only where WebAssembly can suspend. A GPU that is emulated is slower than none. */
+/** llama.cpp needs WebAssembly that can suspend, and 16-bit floats. An emulated GPU is slower than none. */
 async function hasGpu() {
   if (!("Suspending" in WebAssembly)) return false;
   const adapter = await /** @type {any} */ (navigator).gpu?.requestAdapter();
-  return Boolean(adapter && !adapter.info?.isFallbackAdapter);
+  return Boolean(adapter?.features.has("shader-f16") && !adapter.info?.isFallbackAdapter);
 }
 
 /** Why this browser cannot run the model, or null. @param {number} contextTokens */
