@@ -96,7 +96,9 @@ export class LocalModel extends EventTarget {
       const engine = await starting;
       this.#complaint = null;
       // Progress through a long prompt keeps the call from seeming dead.
-      yield* await engine.createChatCompletion({ ...request, return_progress: true, abortSignal });
+      const chunks = await engine.createChatCompletion({ ...request, return_progress: true, abortSignal });
+      // Read on after a cancel, since the engine then throws, and nothing else would catch that.
+      for await (const chunk of chunks) if (!abortSignal.aborted) yield chunk;
     } catch (caught) {
       const { name, type, code, message = String(caught) } = /** @type {any} */ (caught);
       if (name === "AbortError") return;
