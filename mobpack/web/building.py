@@ -145,7 +145,8 @@ def build_site(
             site.runtime, script = sealing.seal_script()
             files |= script
             site.seal = sealing.describe_seal(site, files, runtime, of_pack, for_tools)
-        outline = outline_of(team, replay, has_model=bool(options.get("model")))
+        # No form takes a click before the page has said what a run downloads, or that it is sealed.
+        outline = "" if is_sealed or options.get("model") else outline_of(team, replay)
         files |= _page(
             template, team, runtime, site, files, outline=outline, is_one_file=is_one_file
         )

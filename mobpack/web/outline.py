@@ -9,7 +9,7 @@ from mobpack_runtime.team import Team, describe_team
 _FOR_THE_FORM = ("name", "version", "description", "input_schema", "default_flow", "unsupported")
 
 
-def outline_of(team: Team, replay: Replay | None, *, has_model: bool) -> str:
+def outline_of(team: Team, replay: Replay | None) -> str:
     """A `Mob` as JSON, cut down to what the form reads.
 
     It names no signer or power: those are said only once the page has checked the pack.
@@ -24,4 +24,4 @@ def outline_of(team: Team, replay: Replay | None, *, has_model: bool) -> str:
         "replay": replay.request if replay else None,
         "proxy": [],
     }
-    return msgspec.json.encode({"info": info, "site": site, "localModel": has_model}).decode()
+    return msgspec.json.encode({"info": info, "site": site}).decode()
