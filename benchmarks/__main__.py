@@ -17,6 +17,7 @@ TARGETS = [
     "gateway",
     "hosts",
     "local_model",
+    "eval",
 ]
 
 for asked in sys.argv[1:] or ["features"]:

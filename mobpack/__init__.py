@@ -17,6 +17,8 @@ TYPE_CHECKING = False  # which saves importing `typing`
 ADVISERS.append(lambda error: import_module("mobpack.api.remedies").remedy_for(error))
 
 _MODULE_OF = {
+    "eval": "mobpack.api.evals",
+    "eval_async": "mobpack.api.evals",
     "files": "mobpack.api.files",
     "files_async": "mobpack.api.files",
     "read_file": "mobpack.api.files",
@@ -59,6 +61,9 @@ _MODULE_OF = {
     "run_async": "mobpack.api.runs",
     "runs": "mobpack.api.runs",
     "runs_async": "mobpack.api.runs",
+    "eval_html": "mobpack.evals.html",
+    "eval_junit": "mobpack.evals.junit",
+    "EvalReport": "mobpack.evals.reports",
     "member_host": "mobpack.hosts.member_host",
     "BuildReport": "mobpack.packs.building",
     "build": "mobpack.packs.building",
@@ -137,6 +142,8 @@ _MODULE_OF = {
 }
 
 if TYPE_CHECKING:
+    from mobpack.api.evals import eval as eval
+    from mobpack.api.evals import eval_async as eval_async
     from mobpack.api.files import files as files
     from mobpack.api.files import files_async as files_async
     from mobpack.api.files import read_file as read_file
@@ -179,6 +186,9 @@ if TYPE_CHECKING:
     from mobpack.api.runs import run_async as run_async
     from mobpack.api.runs import runs as runs
     from mobpack.api.runs import runs_async as runs_async
+    from mobpack.evals.html import eval_html as eval_html
+    from mobpack.evals.junit import eval_junit as eval_junit
+    from mobpack.evals.reports import EvalReport as EvalReport
     from mobpack.hosts.member_host import member_host as member_host
     from mobpack.packs.building import BuildReport as BuildReport
     from mobpack.packs.building import build as build

@@ -1,6 +1,7 @@
 """The other types that the API takes or hands out. The commonest are in `mobpack` itself."""
 
 from mobpack.api.runs import ResumeOptions, RunOptions
+from mobpack.evals.reports import Comparison, Judgement, SideReport, Trial
 from mobpack.hosts.member_host import MemberHost
 from mobpack.packs.inspection.changes import Changes, Power, PromptChange, SettingChange, Side
 from mobpack.packs.keys import NewKey
@@ -75,6 +76,7 @@ __all__ = [
     "CallFiles",
     "Changes",
     "Claim",
+    "Comparison",
     "ContinuityRecord",
     "ContinuityStore",
     "Definition",
@@ -88,6 +90,7 @@ __all__ = [
     "File",
     "IdentityStatus",
     "ItemLink",
+    "Judgement",
     "Lease",
     "LeaseProvider",
     "LeftOut",
@@ -120,6 +123,7 @@ __all__ = [
     "SessionSpec",
     "SettingChange",
     "Side",
+    "SideReport",
     "Signature",
     "SiteOptions",
     "SiteReport",
@@ -132,6 +136,7 @@ __all__ = [
     "ToolResult",
     "ToolSpec",
     "Transfer",
+    "Trial",
     "Trigger",
     "TriggerValues",
     "TrustPolicy",

@@ -16,6 +16,7 @@ COMMANDS = {
         "schema": "Print the JSON Schema of mobpack.toml.",
         "lock": "Pin the dependencies of a team's Python tools.",
         "test": "Replay a team's recorded cases.",
+        "eval": "Measure a team on real models, or compare two.",
     },
     "Pack and share it": {
         "build": "Pack a folder into one file.",

@@ -103,7 +103,7 @@ def test_importing_the_package_imports_none_of_its_parts():
 
 
 def test_a_function_has_both_forms_unless_it_only_touches_a_few_small_files():
-    quick = {"init", "keygen", "mermaid", "trust_policy"}
+    quick = {"init", "keygen", "mermaid", "eval_html", "eval_junit", "trust_policy"}
     quick |= {"add_key", "list_keys", "remove_key", "revoke_key"}
     blocks = {"open_mob", "open_runtime", "member_host", "serve_site"}  # for `async with`
     functions = {name for name in mobpack.__all__ if inspect.isfunction(getattr(mobpack, name))}

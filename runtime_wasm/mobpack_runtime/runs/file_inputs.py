@@ -36,7 +36,7 @@ class RunIntake:
             raise InputError("files must map each input's name to its file or files")
         for name, given in inputs.items():
             sources = _as_list(given)
-            _check_input(team, name, len(sources))
+            check_input(team, name, len(sources))
             paths = [intake.name(source) for source in sources]
             all_paths += paths
             if declared.get(name) == "several":
@@ -71,7 +71,7 @@ def _as_list(given: FileSource | Sequence[FileSource]) -> Sequence[FileSource]:
     return given if isinstance(given, list | tuple) else [given]  # type: ignore[list-item]
 
 
-def _check_input(team: Team, name: str, count: int) -> None:
+def check_input(team: Team, name: str, count: int) -> None:
     declared = team.extension.file_inputs
     if name not in declared and (declared or team.definition.flows):
         takes = f"its file inputs are {', '.join(declared)}" if declared else "it takes none"
