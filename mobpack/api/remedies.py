@@ -48,7 +48,7 @@ REMEDIES: RemedyTable = {
     "maybe_a_seed": lambda facts: (
         f"If it is a seed, call mobpack.keygen(KEY, from_key={facts['path']!r}) and use KEY.pub."
     ),
-    "no_signing_key": "Pass sign=KEY, or leave out signer= and expires=.",
+    "no_signing_key": "Pass sign=KEY, or leave out signer=, expires= and revision=.",
     "bad_signer_name": "Pass another signer=.",
     "expiry_passed": "Pass a later expires=.",
     "needs_a_pack": lambda facts: f"Make one with mobpack.build({facts['path']!r}, PACK).",
@@ -57,6 +57,7 @@ REMEDIES: RemedyTable = {
     "would_replace": lambda facts: f"To replace it, pass output={facts['path']!r}.",
     "meerkat_ignores": "Remove these, or leave out format='meerkat'.",
     "too_large_for_meerkat": "Leave out format='meerkat'.",
+    "meerkat_revision": "Leave out revision=.",
     "meerkat_expiry": "Leave out expires=.",
     "meerkat_signed": "To sign the same content, unpack it and build the folder with sign=.",
     # Hosts

@@ -33,7 +33,8 @@ def print_section(title: str, lines: Iterable[str], otherwise: str = "") -> None
 def describe_signer(signature: Signature) -> str:
     who = signature.name or f"a key that calls itself {signature.claimed_name!r}"
     until = f", expires {signature.expires:%Y-%m-%d}" if signature.expires else ""
-    return f"{signature.status}: {who}, {signature.fingerprint}{until}"
+    source = f", from git {signature.revision}" if signature.revision else ""
+    return f"{signature.status}: {who}, {signature.fingerprint}{until}{source}"
 
 
 def describe_power(power: str, uses: Sequence[str]) -> str:
@@ -57,5 +58,7 @@ def show_pack(report: "PackReport", outcome: str, as_json: bool, **more: str) ->
     for signer in report.signers:
         until = f", until {signer.expires}" if signer.expires else ""
         say(f"signer  {signer.name} ({signer.fingerprint}){until}")
+        if signer.revision:
+            say(f"source  git {signer.revision}")
     if not report.signers:
         say("signer  none that you trust")

@@ -70,7 +70,7 @@ REMEDIES: RemedyTable = {
     "wheels_only": "For a package that has only source, use `mobpack lock DIR --allow python`.",
     "not_ed25519": "Make one with `mobpack keygen -o KEY`.",
     "maybe_a_seed": _convert_seed,
-    "no_signing_key": "Add `--sign KEY`, or leave out --signer and --expires.",
+    "no_signing_key": "Add `--sign KEY`, or leave out --signer, --expires and --revision.",
     "bad_signer_name": "Give another --signer.",
     "expiry_passed": "Give --expires a later time.",
     "needs_a_pack": _build_first,
@@ -79,6 +79,7 @@ REMEDIES: RemedyTable = {
     "would_replace": lambda facts: f"To replace it, add `-o {path_argument(facts['path'])}`.",
     "meerkat_ignores": "Remove these, or leave out `--format meerkat`.",
     "too_large_for_meerkat": "Leave out `--format meerkat`.",
+    "meerkat_revision": "Leave out --revision.",
     "meerkat_expiry": "Leave out --expires.",
     "meerkat_signed": "To sign the same content, `mobpack unpack` it and "
     "`mobpack build --sign` the folder.",

@@ -43,6 +43,7 @@ class BuildReport(Struct, frozen=True):
     signed_by: str | None  # the key's fingerprint
     left_out: list[LeftOut]
     warnings: list[str]
+    revision: str | None = None
 
 
 def build(
@@ -52,12 +53,14 @@ def build(
     sign: KeyReference | None = None,
     signer: str | None = None,
     expires: datetime | None = None,
+    revision: bool = False,
     passphrase: Passphrase = None,
     format: Literal["mobpack", "meerkat"] = "mobpack",
     progress: Progress | None = None,
 ) -> BuildReport:
     """Pack a source folder, and sign it if `sign` names a key.
 
+    With `revision`, the signature records the folder's git commit. Such a pack needs 0.2.0.
     Raises InputError. However it ends, an earlier file at `output` stays whole.
     """
     folder = Path(folder)
@@ -66,6 +69,16 @@ def build(
         raise InputError(f"the format must be mobpack or meerkat, not {format!r}.")
     if sign is None and (signer or expires):
         raise InputError("a signer and an expiry need a key to sign with", case="no_signing_key")
+    if revision and sign is None:
+        raise InputError(
+            "a revision is recorded in a signature, which needs a key", case="no_signing_key"
+        )
+    if revision and format == "meerkat":
+        raise InputError(
+            "a signature in Meerkat's format holds no revision",
+            code="not_for_meerkat",
+            case="meerkat_revision",
+        )
     check_replaceable(output)
     # Meerkat's form has no dependencies, and is refused below if there are any.
     source = read_source(folder) if format == "meerkat" else read_locked_source(folder)
@@ -87,6 +100,8 @@ def build(
         # Meerkat's forms keep the digest that Meerkat gives them, as do older packs unpacked.
         ships_index = len(files) < len(selection.files) or source.form == MOBPACK_TOML
         selection.files = files
+        if key and revision:
+            _record_revision(source, selection, key)
         writer = Writer(source, selection, key=key, progress=progress, ships_index=ships_index)
         if format == "meerkat":
             written = writer.write_meerkat(out)
@@ -104,7 +119,16 @@ def build(
         signed_by=key.fingerprint if key else None,
         left_out=sorted(selection.left_out),
         warnings=[*source.warnings, *selection.notes, *writer.warnings],
+        revision=key.revision if key else None,
     )
+
+
+def _record_revision(source: Source, selection: Selection, key: PackSigner) -> None:
+    from mobpack.packs.revision import revision_of
+
+    selection.leave_out_keys(selection.files)  # one that lies about is no part of the source
+    key.revision = revision_of(source.folder, selection.files, source.form)
+    selection.notes.append("the signature records a revision, so this pack needs mobpack 0.2.0")
 
 
 def pack_for_now(folder: Path) -> tuple[BinaryIO, list[str]]:

@@ -28,6 +28,7 @@ class PackSigner:
                 f"a signer's name must have 1 to {MAX_NAME_CHARS} printable characters",
                 case="bad_signer_name",
             )
+        self.revision: str | None = None  # of the source, once it is known
         self._now = datetime.now(UTC).replace(microsecond=0)
         self.expires = expires.astimezone(UTC).replace(microsecond=0) if expires else None
         if self.expires and self.expires <= self._now:
@@ -40,6 +41,7 @@ class PackSigner:
             signer=self.name,
             signed_at=self._now,
             expires=self.expires,
+            revision=self.revision,
         )
 
     def check_fits_meerkat(self) -> None:

@@ -180,6 +180,9 @@ def _sign_framed(
     envelopes = [each for each in archive.envelopes if each.public_key != signing.public_key]
     if len(envelopes) >= MAX_SIGNATURES:
         raise InputError(f"a pack holds at most {MAX_SIGNATURES} signatures. Build it again.")
+    for earlier in pack.signatures:  # renewing a signature does not change the pack's source
+        if earlier.fingerprint == signing.fingerprint:
+            signing.revision = earlier.revision
     envelopes.append(signing.envelope(archive.subject))
     out.write(archive.index_frame + signatures_frame(envelopes))
     for offset in range(archive.body.places[0], pack.source.size, _CHUNK_BYTES):

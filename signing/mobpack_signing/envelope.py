@@ -13,6 +13,9 @@ from mobpack_signing.trust import Claim, Hex32, Moment
 PAYLOAD_TYPE = "application/vnd.in-toto+json"
 STATEMENT_TYPE: Literal["https://in-toto.io/Statement/v1"] = "https://in-toto.io/Statement/v1"
 PREDICATE_TYPE = "urn:mobpack:signature:v1"
+DIRTY = "-dirty"  # ends the revision of a source that differs from its commit
+
+Revision = Annotated[str, Meta(pattern=rf"\A([0-9a-f]{{40}}|[0-9a-f]{{64}})({DIRTY})?\Z")]
 
 
 class Signer(Protocol):
@@ -43,6 +46,7 @@ class _Predicate(Struct, rename="camel", omit_defaults=True, forbid_unknown_fiel
     signer: str
     signed_at: Moment
     expires: Moment | None = None
+    revision: Revision | None = None
 
 
 class _Statement(Struct, rename="camel", kw_only=True):
@@ -81,7 +85,12 @@ def _resources(subject: Subject) -> list[_Resource]:
 
 
 def seal(
-    subject: Subject, key: Signer, signer: str, signed_at: datetime, expires: datetime | None = None
+    subject: Subject,
+    key: Signer,
+    signer: str,
+    signed_at: datetime,
+    expires: datetime | None = None,
+    revision: str | None = None,
 ) -> Envelope:
     predicate = _Predicate(
         name=subject.name,
@@ -90,6 +99,7 @@ def seal(
         signer=signer,
         signed_at=signed_at,
         expires=expires,
+        revision=revision,
     )
     payload = msgspec.json.encode(
         _Statement(
@@ -142,6 +152,7 @@ async def check_envelope(envelope: Envelope, subject: Subject, check: SignatureC
         signer=said.signer,
         signed_at=said.signed_at,
         expires=said.expires,
+        revision=said.revision,
     )
 
 

@@ -44,6 +44,7 @@ class Claim(Struct, frozen=True):
     signer: str = ""
     signed_at: datetime | None = None  # None for Meerkat's, whose time is not signed
     expires: datetime | None = None
+    revision: str | None = None
 
 
 class Signature(Struct, frozen=True):
@@ -55,6 +56,7 @@ class Signature(Struct, frozen=True):
     claimed_name: str
     signed_at: datetime | None
     expires: datetime | None
+    revision: str | None = None  # the git commit of the source, as the signer states it
 
 
 def assess(
@@ -91,6 +93,7 @@ def assess(
                 claimed_name=claim.signer,
                 signed_at=claim.signed_at,
                 expires=claim.expires,
+                revision=claim.revision,
             )
         )
     return signatures

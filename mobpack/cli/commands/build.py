@@ -65,6 +65,11 @@ def _progress() -> Iterator[Callable[[int, int], None]]:
 )
 @signature_options
 @click.option(
+    "--revision",
+    is_flag=True,
+    help="Record the folder's git commit in the signature. The pack then needs mobpack 0.2.0.",
+)
+@click.option(
     "--format",
     "container",
     type=click.Choice(["mobpack", "meerkat"]),
@@ -79,6 +84,7 @@ def build_command(
     sign: str | None,
     signer: str | None,
     expires: datetime | None,
+    revision: bool,
     container: Literal["mobpack", "meerkat"],
     as_json: bool,
 ) -> None:
@@ -98,6 +104,7 @@ def build_command(
             sign=sign,
             signer=signer,
             expires=expires,
+            revision=revision,
             passphrase=ask_passphrase,
             format=container,
             progress=progress,
@@ -117,5 +124,7 @@ def build_command(
     say(f"digest  {report.digest}")
     if report.signed_by:
         say(f"signed  {report.signed_by}")
+        if report.revision:
+            say(f"source  git {report.revision}")
     else:
         note(f"Not signed yet: mobpack sign {path_argument(report.path)} --key KEY")

@@ -33,6 +33,8 @@ MAX_KEY_FILE_BYTES = 1 << 20
 SECRET_SCAN_BYTES = 64 << 10  # how far into each file the builder looks for a private key
 MAX_SOURCE_ENTRIES = 1_000_000  # files and folders that the builder looks at
 
+GIT_SECONDS = 120.0  # to tell a source folder's revision
+
 MAX_DOWNLOAD_BYTES = 33 << 30
 MAX_OCI_MANIFEST_BYTES = 4 << 20
 NETWORK_SECONDS = 60.0  # of silence
