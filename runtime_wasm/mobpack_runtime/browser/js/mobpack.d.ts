@@ -1810,6 +1810,7 @@ export interface Signature {
   claimed_name: string;
   signed_at: string | null;
   expires: string | null;
+  revision: string | null;
 }
 
 export interface SpawnResults {
