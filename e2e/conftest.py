@@ -93,8 +93,8 @@ def browser():
 
 @pytest.fixture
 def context(browser):
-    """A visitor, with empty storage."""
-    context = browser.new_context()
+    """A visitor, with empty storage, who keeps no copy of a site for offline use."""
+    context = browser.new_context(service_workers="block")
     context.set_default_timeout(60_000)
     yield context
     context.close()

@@ -85,14 +85,19 @@ class Author:
 
 
 @contextmanager
-def plain_host(folder, types=None, requests=None):
+def plain_host(folder, types=None, requests=None, unanswered=()):
     """What `python -m http.server` does: no ranges, compression or cache rules. Gives its URL.
 
     `types` overrides content types by suffix. Each path that is asked for is added to `requests`.
+    The connection is dropped for a path that ends as one of `unanswered` does.
     """
 
     class Handler(SimpleHTTPRequestHandler):
         extensions_map = SimpleHTTPRequestHandler.extensions_map | (types or {})
+
+        def do_GET(self):
+            if not self.path.endswith(tuple(unanswered)):
+                super().do_GET()
 
         def log_request(self, *_):
             if requests is not None:

@@ -49,7 +49,9 @@ def downloads(author, monkeypatch):
     return Downloads(None, print)
 
 
-@pytest.mark.parametrize("project", ["e2e/js", "templates/console_types"])
+@pytest.mark.parametrize(
+    "project", ["e2e/js", "e2e/js/service-worker.json", "templates/console_types"]
+)
 def test_the_scripts_pass_the_type_checker(project, downloads, tmp_path):
     write_folder(tmp_path, downloads.npm(TYPESCRIPT))
     command = ["node", tmp_path / "lib" / "tsc.js", "--project", ROOT / project]

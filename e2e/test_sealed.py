@@ -78,6 +78,15 @@ BEYOND_A_POLICY = ["RTCPeerConnection", "Notification", "Worker", "open", "docum
 
 
 @pytest.fixture
+def context(browser):
+    """With service workers, for which the usual one has a stand-in."""
+    context = browser.new_context()
+    context.set_default_timeout(60_000)
+    yield context
+    context.close()
+
+
+@pytest.fixture
 def listeners(enter):
     """A port of another origin, for TCP and UDP. Neither socket is ever read."""
     tcp = enter(socket.create_server(("127.0.0.1", 0)))

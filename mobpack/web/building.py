@@ -27,6 +27,7 @@ from mobpack.web.folder import (
     hashed,
     publish,
 )
+from mobpack.web.offline import MANIFEST, SERVICE_WORKER, offline_files
 from mobpack.web.outline import outline_of
 from mobpack.web.pack_files import PackFiles, pack_files, whole_pack
 from mobpack.web.page import LOOPBACK, origin_of, render_page, with_policy
@@ -151,7 +152,7 @@ def build_site(
             template, team, runtime, site, files, outline=outline, is_one_file=is_one_file
         )
         if not is_one_file:
-            check_output(output, [*files, SITE_FILE])
+            check_output(output, [*files, SITE_FILE, SERVICE_WORKER, MANIFEST])
         with compressing({} if is_one_file else files):
             site.prefetch = _boot_once(site, runtime, pack_file)
         if of_pack.is_in_pieces:
@@ -168,15 +169,19 @@ def build_site(
             files["licenses.txt"] += part.licenses
             warnings = [*warnings, *part.warnings]
         files[SITE_FILE] = msgspec.json.format(msgspec.json.encode(site)) + b"\n"
+        unused = {"licenses.txt", "mobpack.d.ts"}
+        if not is_sealed:  # which cannot start without any of its bundles
+            unused |= runtime.unused_by(team)
+        for_offline: Files = {}
         if is_one_file:
-            unused = {*runtime.unused_by(team), "licenses.txt", "mobpack.d.ts"}
             held = {path: data for path, data in files.items() if path not in unused}
             public = [one_file.write_page(output, held, of_pack, runtime.large)]
         else:
-            public = publish(output, files, of_pack, weights)
+            for_offline = offline_files(team, files, of_pack, unused)
+            public = publish(output, files | for_offline, of_pack, weights)
 
     unasked = {*runtime.bundles.values(), *_NOT_FETCHED, *for_tools, replay and replay.path}
-    unasked.update(for_model)
+    unasked.update(for_model, for_offline.keys() - files.keys())
     unasked -= {runtime.bundles["startup"], *site.prefetch}
     if is_sealed:
         unasked = set(_NOT_FETCHED)

@@ -35,6 +35,7 @@ class PackFiles(NamedTuple):
     spans: dict[str, range]  # by path in the site: bytes of `file`
     made: Files  # the others
     first_bytes: int  # that a page fetches to open it
+    first_paths: frozenset[str] = frozenset()  # of those bytes, if it is in pieces
 
     @property
     def is_in_pieces(self) -> bool:
@@ -90,6 +91,7 @@ def pack_files(pack: VerifiedPack, file: Path) -> PackFiles:
         spans=dict(zip(map(_path_of, listed.pieces), spans, strict=True)),
         made=made,
         first_bytes=sum(map(len, [*made.values(), *spans[:first]])),
+        first_paths=frozenset([*made, *map(_path_of, listed.pieces[:first])]),
     )
 
 

@@ -9,8 +9,9 @@ const ROOM_FACTOR = 10;
 /** @typedef {{module: WebAssembly.Module, stdlib: ArrayBuffer, startup: ArrayBuffer}} Download */
 
 /**
- * `keep` stores the files for the next visit. The browser's own cache holds them compressed, and
- * on many hosts asks again whether they changed, which their names already answer.
+ * `keep` stores the files for the next visit, where no service worker does. The browser's own cache
+ * holds them compressed, and on many hosts asks again whether they changed, which their names
+ * already answer.
  *
  * @param {(fraction: number) => void} onProgress
  * @param {AbortSignal} signal
@@ -33,7 +34,7 @@ export async function download(onProgress, signal) {
 
   /** @type {<T>(path: string, use: (response: Response) => Promise<T>) => Promise<T>} */
   async function load(path, use) {
-    let response = await (held ? get(path) : caches.match(siteUrl(path), { cacheName }).catch(() => undefined));
+    let response = await (held ? get(path) : caches.match(siteUrl(path), { ignoreVary: true }).catch(() => undefined));
     if (!response) {
       response = await get(path, { signal });
       fresh.set(path, response.clone());

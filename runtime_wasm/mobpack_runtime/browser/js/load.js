@@ -5,7 +5,8 @@ import { download } from "./download.js";
 import { failure } from "./errors.js";
 import { parse } from "./json.js";
 import { Mob, packArgument } from "./mob.js";
-import { get, siteUrl, sourceOf } from "./site.js";
+import { keepOffline } from "./offline.js";
+import { get, held, siteUrl, sourceOf } from "./site.js";
 
 const DOWNLOAD_SHARE = 0.8;
 
@@ -60,7 +61,8 @@ export async function loadMob(options = {}) {
     }
     await mob.configure(options);
     report("ready", 1, "Ready");
-    keep().catch(() => {}); // only files that have booted, and only if there is room
+    // Only files that have booted. A proxy's site is of no use without its server.
+    if (!held) (site.proxy ? keep() : keepOffline().catch(keep)).catch(() => {});
     return mob;
   } catch (error) {
     const cause = channel.ended.aborted ? channel.ended.reason : error;

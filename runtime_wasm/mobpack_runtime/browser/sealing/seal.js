@@ -65,6 +65,9 @@ async function seal({ onProgress, confirmDownload, signal }) {
   } finally {
     model?.removeEventListener("change", report);
   }
+  // The copy for offline use is made first, since that takes the network too.
+  const { keepOffline } = await import(new URL("offline.js", ROOT + site.seal.runtime).href);
+  await keepOffline().catch(() => {});
   signal?.throwIfAborted();
   // A console asks for its style sheets as it is made.
   if (document.querySelector("mob-console")) await import(ROOT + site.console);

@@ -21,7 +21,9 @@ export async function open({ scripts, policy, downloads, port }, ended, site) {
   const sources = site.held ? ["blob:"] : scripts.map((url) => url.replace(/[;,]/g, encodeURIComponent));
   const frame = document.createElement("iframe");
   frame.style.display = "none";
+  frame.srcdoc = ""; // unlike a blank one, this has the page's service worker, and so works offline
   document.documentElement.append(frame);
+  await new Promise((loaded) => (frame.onload = loaded));
   const inside = /** @type {Window & typeof globalThis} */ (frame.contentWindow);
   const meta = inside.document.createElement("meta");
   meta.httpEquiv = "Content-Security-Policy";
