@@ -15,6 +15,7 @@ TARGETS = [
     "ranking",
     "files",
     "gateway",
+    "guests",
     "hosts",
     "local_model",
     "eval",

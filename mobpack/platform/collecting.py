@@ -8,6 +8,8 @@ _PYTHONS_OWN_THRESHOLDS = (700, 2_000)  # for young objects, before and from 3.1
 # A turn under way holds about 60 objects, so with 700 a large fan-out is searched over and over,
 # for two fifths of its time. The middle one is low so that little garbage waits long.
 _THRESHOLDS = (50_000, 2, 10)
+# A closed mob is some 250 objects of garbage, and freeing those of 200 at once takes 100 ms.
+_SERVER_THRESHOLDS = (5_000, 1, 1)
 
 
 @contextmanager
@@ -34,3 +36,26 @@ def fewer_collections() -> Iterator[None]:
     finally:
         if gc.get_threshold()[0] == _THRESHOLDS[0]:
             gc.set_threshold(*before)
+
+
+@contextmanager
+def short_collections() -> Iterator[None]:
+    """For a server, whose clients all wait while it collects. What it holds now, it keeps."""
+    before = gc.get_threshold()
+    gc.collect()
+    gc.freeze()
+    gc.set_threshold(*_SERVER_THRESHOLDS)
+    try:
+        yield
+    finally:
+        gc.set_threshold(*before)
+
+
+def give_back_memory() -> None:
+    """After a burst. An idle process collects nothing, and glibc keeps what was freed."""
+    import ctypes
+    import platform
+
+    gc.collect()
+    if platform.libc_ver()[0] == "glibc":
+        ctypes.CDLL(None).malloc_trim(0)

@@ -55,7 +55,7 @@ class ServedConnection(Connection):
     async def _handle(self, method: Method, params: Params) -> object:
         service = self._service
         if method.acts_on == "new_run":
-            async with service.starting:  # one to a pass of the loop, so that a burst stalls nobody
+            async with service.starting:  # in turn, so that a burst stalls nobody
                 await asyncio.sleep(0)
         self._check_open(method)  # again, since it may have waited its turn
         if service.releasing.locked():  # a mob that is half closed can be neither used nor opened

@@ -11,15 +11,16 @@ from datetime import timedelta
 
 import uvicorn
 
+from mobpack.platform.collecting import short_collections
 from mobpack.platform.kept_tokens import kept_token
 from mobpack.platform.open_files import allow_many_open_files
 from mobpack.server.address import Address, announced
 from mobpack.server.app import make_app
 from mobpack.server.callers import Clients
+from mobpack.server.chores import keep_store_tidy, shrink_after_bursts
 from mobpack.server.console import Console
 from mobpack.server.guard import LOOPBACK_NAMES
 from mobpack.server.protocol import BoundedHttp
-from mobpack.server.retention import keep_store_tidy
 from mobpack.server.service import Service
 from mobpack_runtime.errors import InputError
 from mobpack_runtime.limits import server as limits
@@ -94,8 +95,10 @@ async def serve_http(service: Service, listener: socket.socket, options: Listeni
             asyncio.create_task(service.watch()),
             asyncio.create_task(clients.tidy()),
             asyncio.create_task(keep_store_tidy(service, options.keep_runs)),
+            asyncio.create_task(shrink_after_bursts(service)),
         ]
-        await _first(serving, asyncio.create_task(signals.get()))
+        with short_collections():
+            await _first(serving, asyncio.create_task(signals.get()))
         service.say(f"Draining for up to {options.drain_seconds:g} s. Signal again to stop now.")
         draining = asyncio.create_task(service.drain(options.drain_seconds))
         await _first(draining, asyncio.create_task(signals.get()))

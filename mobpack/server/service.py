@@ -49,7 +49,7 @@ class Service:
         self.kept = {mob_id}  # and the mobs that its clients have created
         self.calls_under_way = 0
         self.releasing = asyncio.Lock()
-        self.starting = asyncio.Lock()
+        self.starting = asyncio.Semaphore(limits.STARTS_AT_ONCE)
         self.grant_watchers: list[Callable[[], Awaitable[None]]] = []
         self._holders: dict[str, Holder] = {}
         self._mob: Mob | None = None

@@ -6,7 +6,7 @@ from datetime import timedelta
 
 import pytest
 
-from mobpack.server.retention import remove_old_runs
+from mobpack.server.chores import remove_old_runs
 from mobpack_runtime.limits.grants import RUN_RECORD_BYTES
 from mobpack_runtime.mob.runtime import Runtime
 from mobpack_runtime.providers.scripted import ScriptedModel, tool_call

@@ -4,6 +4,7 @@ import asyncio
 from collections.abc import Callable, Collection, Sequence
 from contextlib import suppress
 from functools import partial
+from itertools import islice
 from typing import TYPE_CHECKING
 
 from msgspec import structs
@@ -35,6 +36,7 @@ if TYPE_CHECKING:
 Release = Callable[[], None]
 
 _LOCK_TRIES = 10
+_SPARES_TRIED_AT_OPENING = 4
 
 
 class NotGrantedError(RefusedError):
@@ -93,6 +95,7 @@ class OpenMobs:
         self._grant_budgets: dict[PayerSet, GrantBudget] = {}
         self._opening = asyncio.Lock()
         self._closing = BackgroundTasks()
+        self._sweeping = BackgroundTasks()  # apart, since no reader need wait for it
         self._release_poll: asyncio.TimerHandle | None = None
 
     # The journal
@@ -131,6 +134,8 @@ class OpenMobs:
 
     async def close(self) -> None:
         await asyncio.gather(self._closing.wait(), *(mob.close() for mob in self.roots()))
+        await self._sweeping.wait()
+        await self.setup.cancel_requests.looking.cancel()
         if self._journal is not None and self._journal.failure is None:
             await self._journal.sync()
 
@@ -311,6 +316,8 @@ class OpenMobs:
         self._release_poll = None
         self._plan_release_poll()
         self._closing.start(self._obey_releases())
+        if not self._sweeping:
+            self._sweeping.start(self._close_all_spare_mobs())
 
     async def _obey_releases(self) -> None:
         """A process that wants to remove a mob leaves its request in the store."""
@@ -361,7 +368,20 @@ class OpenMobs:
         return team
 
     async def _close_spare_mobs(self) -> None:
-        spare = list(self._borrowed)[: -limits.QUIET_MOBS_KEPT_OPEN]
-        for mob in [self._roots[mob_id] for mob_id in spare]:
-            if mob.is_quiet() and not mob.is_wanted():
-                await mob.close()
+        """The oldest few, so that opening one mob takes no longer for a thousand being open."""
+        spare = max(len(self._borrowed) - limits.QUIET_MOBS_KEPT_OPEN, 0)
+        for mob_id in list(islice(self._borrowed, min(spare, _SPARES_TRIED_AT_OPENING))):
+            if self._is_unused(mob_id):
+                await self._roots[mob_id].close()
+
+    async def _close_all_spare_mobs(self) -> None:
+        for mob_id in list(self._borrowed)[: -limits.QUIET_MOBS_KEPT_OPEN]:
+            if self._is_unused(mob_id):
+                await asyncio.sleep(0)  # others go on between one and the next
+                async with self._opening:
+                    if self._is_unused(mob_id):
+                        await self._roots[mob_id].close()
+
+    def _is_unused(self, mob_id: str) -> bool:
+        mob = self._roots[mob_id] if mob_id in self._borrowed else None
+        return mob is not None and mob.is_quiet() and not mob.is_wanted()

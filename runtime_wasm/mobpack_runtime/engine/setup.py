@@ -9,6 +9,7 @@ from msgspec import Struct, to_builtins
 from mobpack_runtime.agent.local import LocalSessions
 from mobpack_runtime.agent.ports import SessionPorts
 from mobpack_runtime.agent.tools import Tool
+from mobpack_runtime.engine.cancel_requests import CancelRequests
 from mobpack_runtime.engine.content import Attachments, read_attachment
 from mobpack_runtime.engine.hooks import Hooks
 from mobpack_runtime.engine.sessions import MemberHosts
@@ -52,6 +53,7 @@ class MobSetup(Struct, frozen=True, kw_only=True):
     blobs: BlobStore | None
     tracer: Tracer | None
     hosts: MemberHosts | None
+    cancel_requests: CancelRequests
     files: Callable[[], "FileService"]  # made when first needed
     meter: "Meter | None" = None  # of a mob that a grant pays for
 

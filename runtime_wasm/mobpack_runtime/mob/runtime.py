@@ -9,6 +9,7 @@ from msgspec import structs
 
 from mobpack_runtime import services
 from mobpack_runtime.agent.tools import Tool
+from mobpack_runtime.engine.cancel_requests import CancelRequests
 from mobpack_runtime.engine.context import FeatureFactory
 from mobpack_runtime.engine.hooks import Hooks
 from mobpack_runtime.engine.open_mobs import OpenMobs, no_such_mob
@@ -90,6 +91,7 @@ class Runtime:
             blobs=blobs,
             tracer=tracer,
             hosts=hosts,
+            cancel_requests=CancelRequests(store),
             files=self._file_service,
         )
         self._make_files = files

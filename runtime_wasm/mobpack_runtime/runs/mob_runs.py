@@ -14,7 +14,7 @@ from mobpack_runtime.engine.features import Feature
 from mobpack_runtime.engine.member_specs import MemberSpec
 from mobpack_runtime.errors import MobError
 from mobpack_runtime.files import IN, FileTable
-from mobpack_runtime.limits.runs import POLL_SECONDS, Limits, LimitValue
+from mobpack_runtime.limits.runs import Limits, LimitValue
 from mobpack_runtime.messages import Block, Message, Text
 from mobpack_runtime.runs import reports, retrying
 from mobpack_runtime.runs.driver import RunDriver
@@ -47,7 +47,6 @@ class MobRuns(Feature):
         self._log = mob.log
         self._drivers: dict[str, RunDriver] = {}
         self._retrying = asyncio.Lock()
-        self._cancel_poll: asyncio.TimerHandle | None = None
 
     @classmethod
     def of(cls, mob: MobContext) -> "MobRuns":
@@ -232,15 +231,17 @@ class MobRuns(Feature):
 
     def _drive(self, state: RunState, texts: dict[int, str], files: dict[str, Any]) -> None:
         driver = self._drivers[state.start.run_id] = RunDriver(self._mob, state, texts, files)
-        driver.ended.add_done_callback(lambda _: self._drivers.pop(driver.id))
-        if self._cancel_poll is None:
-            self._plan_cancel_poll()
+        driver.ended.add_done_callback(lambda _: self._forget(driver.id))
+        self._mob.setup.cancel_requests.watch(driver.id, self._obey_cancel_request)
+
+    def _forget(self, run_id: str) -> None:
+        del self._drivers[run_id]
+        self._mob.setup.cancel_requests.unwatch(run_id)
 
     def detach(self) -> None:
         for driver in self._drivers.values():
             driver.detach()
-        if self._cancel_poll is not None:
-            self._cancel_poll.cancel()
+            self._mob.setup.cancel_requests.unwatch(driver.id)
 
     # Ending
 
@@ -266,22 +267,9 @@ class MobRuns(Feature):
             self._mob.budgets.stop(run_id, CANCEL_REQUESTED, CANCEL_REASON)
         return await self.wait(run_id)
 
-    def _plan_cancel_poll(self) -> None:
-        self._cancel_poll = asyncio.get_running_loop().call_later(
-            POLL_SECONDS, lambda: self._mob.in_background(self._obey_cancel_requests())
-        )
-
-    async def _obey_cancel_requests(self) -> None:
-        """Another process cannot write to this mob, so it leaves its request in the store."""
-        self._cancel_poll = None
-        if not (self._drivers and self._mob.is_open):
-            return
-        self._plan_cancel_poll()
-        for key, _ in await self._log.journal.store.scan(CANCEL_PREFIX):
-            run_id = key.removeprefix(CANCEL_PREFIX)
-            if run_id in self._mob.state.runs:
-                self._log.journal.put(key, None)
-                self._mob.budgets.stop(run_id, CANCEL_REQUESTED, CANCEL_REASON)
+    def _obey_cancel_request(self, run_id: str) -> None:
+        self._log.journal.put(CANCEL_PREFIX + run_id, None)
+        self._mob.budgets.stop(run_id, CANCEL_REQUESTED, CANCEL_REASON)
 
 
 def check_retryable(summary: RunSummary) -> None:

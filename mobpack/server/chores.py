@@ -1,15 +1,31 @@
-"""A server's chores in the store: removing old runs, and compacting after its guests' removals."""
+"""A server's chores: removing old runs, compacting the store, and giving memory back."""
 
 import asyncio
 from contextlib import suppress
 from datetime import timedelta
 
+from mobpack.platform.collecting import give_back_memory
 from mobpack.server.service import Service
 from mobpack_runtime.errors import MobpackError
 from mobpack_runtime.limits import server as limits
+from mobpack_runtime.limits.runs import QUIET_MOBS_KEPT_OPEN
 from mobpack_runtime.state.feed import timestamp
 from mobpack_runtime.state.ids import root_id
 from mobpack_runtime.state.summaries import stored_summaries
+
+
+async def shrink_after_bursts(service: Service) -> None:
+    """Whenever the open mobs have fallen from many to a few, and stayed so."""
+    most_open = 0
+    last_open = 0
+    while True:
+        await asyncio.sleep(limits.WATCH_SECONDS)
+        now_open = len(service.runtime.open_mobs())
+        most_open = max(most_open, now_open)
+        if now_open == last_open and most_open - now_open > QUIET_MOBS_KEPT_OPEN:
+            give_back_memory()
+            most_open = now_open
+        last_open = now_open
 
 
 async def keep_store_tidy(service: Service, keep_runs: timedelta | None) -> None:
