@@ -14,6 +14,7 @@ from mobpack_runtime.limits.runs import QUIET_MOBS_KEPT_OPEN
 from mobpack_runtime.mob.runtime import Runtime
 from mobpack_runtime.providers.scripted import ScriptedModel, tool_call
 from mobpack_runtime.runs.service import RunRequest
+from mobpack_runtime.state.summaries import CANCEL_PREFIX
 from mobpack_runtime.store.memory import MemoryStore
 from tests.scenarios.world import (
     Gate,
@@ -176,3 +177,21 @@ async def test_a_mob_that_is_asked_for_while_it_closes_as_spare_opens_again():
         await one_too_many
         assert oldest.closed
         assert (await (await asked).ensure_member("a", "w")).identity == "a"
+
+
+async def test_many_runs_share_one_look_for_cancels_and_their_mobs_close_afterwards():
+    class Counting(MemoryStore):
+        looks = 0
+
+        async def scan(self, prefix):
+            self.looks += prefix == CANCEL_PREFIX
+            return await super().scan(prefix)
+
+    gate, store, crew = Gate(), Counting(), flow_team({"s": step()})
+    async with Runtime(store=store, model=ScriptedModel(gate)) as rt:
+        runs = [await rt.runs.start(crew, RunRequest()) for _ in range(2 * QUIET_MOBS_KEPT_OPEN)]
+        await store.commit([], {CANCEL_PREFIX + runs[0].run_id: b"1"})
+        assert (await runs[0].wait()).status == "canceled"
+        assert store.looks < 10
+        gate.open()
+        await until(lambda: len(rt.open_mobs()) == QUIET_MOBS_KEPT_OPEN)
