@@ -115,7 +115,8 @@ class _WithoutOutages:
     async def post(
         self, url: str, headers: Mapping[str, str], body: bytes
     ) -> AsyncIterator[HttpResponse]:
-        async with self._http.post(url, headers, body) as response:
+        # It hangs up after a stream without saying so, just as the next call in line is sent.
+        async with self._http.post(url, {**headers, "connection": "close"}, body) as response:
             yield _FinalResponse(response)
 
     async def close(self) -> None:

@@ -53,3 +53,9 @@ async def test_an_error_of_the_engine_is_not_waited_out():
     with ModelServer(refusal) as server, pytest.raises(ModelError, match="bad template"):
         await call(server)
     assert len(server.requests) == 1
+
+
+async def test_no_connection_is_used_again_since_the_engine_closes_it_after_a_stream():
+    with ModelServer("Fine.") as server:
+        await call(server)
+    assert server.headers[0].get("connection") == "close"
