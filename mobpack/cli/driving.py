@@ -13,6 +13,7 @@ from mobpack.api import runs as running
 from mobpack.api.forms import wait_for
 from mobpack.api.mobs import default_store_path
 from mobpack.cli.costs import by_member
+from mobpack.cli.denials import grants_for, notice_denials, without_denials
 from mobpack.cli.events import describe_call, member_name
 from mobpack.cli.output import (
     note,
@@ -54,6 +55,7 @@ def drive(
     started: list[str] = []
     last_shown: deque[str] = deque(maxlen=1)
     interrupt_on_signals()
+    notice_denials()
     try:
         with progress_display(quiet, last_shown) as display:
             report = wait_for(start({**display, "on_start": started.append}))
@@ -86,9 +88,12 @@ def drive(
     if not quiet and (costs := by_member(report.accounting)):
         note(costs)
     if report.status != "completed" or not quiet:
-        note(closing_line(report))
+        note(without_denials(closing_line(report)))
     if report.status == "failed" and report.error:
-        note(f"To go on from what failed: {_retry_command_line(report.run_id, report.error)}")
+        grants = grants_for(report.error.message)
+        consent = ", if you accept the further grant" if grants else ""
+        command = _retry_command_line(report.run_id, report.error, grants)
+        note(f"To go on from what failed{consent}: {command}")
     if report.status == "parked":
         explain_parking(report)
     sys.exit(delivery_status or _EXIT_STATUS.get(report.status, 1))
@@ -141,7 +146,7 @@ def resume_command_line(run_id: str) -> str:
     return shlex.join(words)
 
 
-def _retry_command_line(run_id: str, error: RunError) -> str:
+def _retry_command_line(run_id: str, error: RunError, grants: list[str]) -> str:
     met_a_limit = error.cause in _CAUSES_OF_LIMITS
     words = ["mobpack", "retry", run_id]
     for option, value in _repeated_options():
@@ -149,6 +154,8 @@ def _retry_command_line(run_id: str, error: RunError) -> str:
         is_spent = met_a_limit and option == "--limit" and name in error.message
         if not is_spent:
             words += [option, value]
+    for grant in grants:
+        words += ["--allow", grant]
     if met_a_limit and "no price is known" in error.message:
         words += ["--limit", "max_cost_usd=null"]
     elif met_a_limit:

@@ -11,6 +11,7 @@ from rich.spinner import Spinner
 from rich.text import Text
 
 from mobpack.cli.asking import ReadLine, ask_approval, ask_question
+from mobpack.cli.denials import without_denials
 from mobpack.cli.events import member_name, share_done, step_name
 from mobpack.cli.output import printable
 from mobpack_runtime.engine.approvals import Approval, Decision
@@ -117,7 +118,8 @@ class LiveView:
                 call = f"{name} calls {block['name']} {block['arguments'][:_ARGUMENT_CHARS]}"
                 self._console.print(Text(printable(call), "dim"))
             elif block["type"] == "tool_result" and block.get("is_error"):
-                failure = f"{block['name']} failed: {block['content'][:_ARGUMENT_CHARS]}"
+                reason = without_denials(block["content"])[:_ARGUMENT_CHARS]
+                failure = f"{block['name']} failed: {reason}"
                 self._console.print(Text(printable(failure), "yellow"))
 
     def _draw(self) -> RenderableType:

@@ -10,6 +10,7 @@ from functools import partial
 from typing import TYPE_CHECKING
 
 from mobpack.api.runs import ResumeOptions
+from mobpack.cli.denials import without_denials
 from mobpack.cli.events import share_done, step_name
 from mobpack.cli.output import note
 from mobpack_runtime.state.feed import PublicEvent
@@ -54,8 +55,8 @@ class Milestones:
             case "items_begun" if not kind["is_map"]:
                 self._single_steps.add(kind["step_id"])
             case "item_failed" if not (kind["retried"] or kind["step_id"] in self._single_steps):
-                return self._failed_item(kind)
-        return milestone(event)
+                return without_denials(self._failed_item(kind))
+        return without_denials(milestone(event))
 
     def _failed_item(self, kind: "ItemFailed") -> str:
         name = step_name(kind)

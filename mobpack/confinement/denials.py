@@ -36,6 +36,7 @@ class Denials:
         self._policy = policy
         self._layout = layout
         self._told = told
+        self._grants: dict[str, str | None] = {}  # of those described and not yet forgotten
         self._recent: deque[str] = deque(maxlen=limits.MAX_DENIALS_IN_ERROR)
 
     def refuse(self, act: str, grant: str | None, remedy: str = "") -> str:
@@ -55,6 +56,7 @@ class Denials:
 
     def forget(self) -> None:
         self._recent.clear()
+        self._grants.clear()
 
     def explain(self, output: str) -> str:
         """Lines to add to a program's error or output, for the denials since `forget`."""
@@ -112,9 +114,12 @@ class Denials:
     def _describe(self, act: str, grant: str | None, remedy: str = "") -> str:
         permit = f"To permit that, add: --allow {shlex.quote(grant)}" if grant else ""
         denial = f"{self._policy.who} is confined, and may not {act}"
-        return ". ".join(filter(None, [denial, remedy, permit]))
+        text = ". ".join(filter(None, [denial, remedy, permit]))
+        if len(self._grants) < limits.MAX_DENIALS:
+            self._grants[text] = grant
+        return text
 
     def _tell(self, text: str) -> None:
         if text not in self._told and len(self._told) < limits.MAX_DENIALS:
             self._told.add(text)
-            _log.warning("%s", text)
+            _log.warning("%s", text, extra={"grant": self._grants.get(text)})

@@ -103,3 +103,20 @@ def test_a_terminal_shows_a_map_as_one_line(tmp_path, count):
     progress = terminal.screen.partition("step review completed")[0]
     assert f"step review: {count} of {count}" in progress and "clause" not in progress
     assert f"in {count} model call{'s' * (count > 1)})" in terminal.screen
+
+
+def test_a_question_is_named_by_the_start_of_its_id_or_of_its_step(tmp_path):
+    steps = "".join(f'[flows.main.steps.{name}]\nask = "?"\n' for name in ("law", "law2", "venue"))
+    (tmp_path / "t").mkdir()
+    (tmp_path / "t" / "mobpack.toml").write_text(f'[mobpack]\nname = "t"\nversion = "1"\n{steps}')
+    run_id = mobpack_json("run", tmp_path / "t", status=4)["run_id"]
+
+    def answer(*pairs, status):
+        return mobpack("resume", run_id, *(f"--answer={pair}" for pair in pairs), status=status)
+
+    assert f"{run_id}.law, {run_id}.law2" in answer("la=x", status=2).stderr
+    assert "answered twice" in answer("v=x", "ven=y", status=2).stderr
+    answer("law=Irish", f"{run_id}.v=Cork", status=4)
+    answer("law=again", status=2)  # which must not go to law2
+    answer(f"{run_id[:4]}=French", status=0)
+    assert only_report()["outputs"] == {"law": "Irish", "law2": "French", "venue": "Cork"}

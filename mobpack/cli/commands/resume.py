@@ -8,6 +8,7 @@ from mobpack.api import runs as running
 from mobpack.cli.driving import drive
 from mobpack.cli.options import trust_options
 from mobpack.cli.output import json_option, note
+from mobpack.cli.question_ids import whole_ids
 from mobpack.cli.run_options import (
     allow_option,
     limit_changes_option,
@@ -77,4 +78,5 @@ async def _typed_answers(run_id: str, texts: dict[str, str]) -> dict[str, object
     if report.ended_at is not None:
         note(f"warning: run {run_id} has ended, so --answer changes nothing")
     schemas = {question.question_id: question.schema for question in report.questions}
-    return {name: typed_answer(schemas.get(name), text) for name, text in texts.items()}
+    pairs = zip(await whole_ids(report, texts), texts.values(), strict=True)
+    return {name: typed_answer(schemas.get(name), text) for name, text in pairs}
