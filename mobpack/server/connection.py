@@ -4,7 +4,6 @@ The owner reaches all that belongs to the pack. A grant reaches the served mob a
 fresh members. A guest reaches only the mobs that were made for its own runs.
 """
 
-import asyncio
 from collections.abc import AsyncIterator, Collection
 from contextlib import asynccontextmanager, nullcontext
 from typing import Any
@@ -39,6 +38,8 @@ class ServedConnection(Connection):
         self._check_open(method)
         if self.scopes is not None and names_a_model(params):
             raise RefusedError("only the owner may choose a model", code="owner_only")
+        if self._holder is not None and self._holder.is_limited:
+            await self._holder.calls.pass_through()
         mob_id = await self._check_reach(method.acts_on, params)
         async with self._within_limits(method, params, mob_id):
             result = await self._handle(method, params)
@@ -55,8 +56,7 @@ class ServedConnection(Connection):
     async def _handle(self, method: Method, params: Params) -> object:
         service = self._service
         if method.acts_on == "new_run":
-            async with service.starting:  # in turn, so that a burst stalls nobody
-                await asyncio.sleep(0)
+            await service.starts.pass_through()
         self._check_open(method)  # again, since it may have waited its turn
         if service.releasing.locked():  # a mob that is half closed can be neither used nor opened
             async with service.releasing:

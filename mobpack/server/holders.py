@@ -4,10 +4,12 @@ import asyncio
 from collections.abc import AsyncIterable, AsyncIterator
 from contextlib import asynccontextmanager
 
+from mobpack.server.turnstile import Turnstile
 from mobpack_runtime.engine.grants.budget import GrantBudget, GrantLimitError
 from mobpack_runtime.engine.grants.records import Share
 from mobpack_runtime.files.sources import NewFile, Upload
 from mobpack_runtime.limits.grants import MAX_GRANT_UPLOADS, NO_LIMITS
+from mobpack_runtime.limits.server import GRANT_CALLS_IN_A_PASS
 from mobpack_runtime.mob.runtime import Runtime
 from mobpack_runtime.state.ids import root_id
 
@@ -17,6 +19,7 @@ class Holder:
 
     def __init__(self, runtime: Runtime, budget: GrantBudget) -> None:
         self.budget = budget
+        self.calls = Turnstile(GRANT_CALLS_IN_A_PASS)
         self.removing = asyncio.Lock()
         self._runtime = runtime
         self._upload_sizes: dict[str, int] = {}

@@ -6,6 +6,7 @@ from collections.abc import Awaitable, Callable
 from contextlib import suppress
 
 from mobpack.server.holders import Holder
+from mobpack.server.turnstile import Turnstile
 from mobpack_runtime.engine.pack_identity import stored_identity
 from mobpack_runtime.engine.stored_teams import members_of_lost_roles
 from mobpack_runtime.errors import MobError, MobpackError, StoreError
@@ -49,7 +50,7 @@ class Service:
         self.kept = {mob_id}  # and the mobs that its clients have created
         self.calls_under_way = 0
         self.releasing = asyncio.Lock()
-        self.starting = asyncio.Semaphore(limits.STARTS_AT_ONCE)
+        self.starts = Turnstile(limits.STARTS_IN_A_PASS)
         self.grant_watchers: list[Callable[[], Awaitable[None]]] = []
         self._holders: dict[str, Holder] = {}
         self._mob: Mob | None = None

@@ -137,6 +137,15 @@ async def test_a_busy_guest_leaves_the_model_to_others():
         assert (await ana("run/wait", run_id=busy["run_id"]))["status"] == "completed"
 
 
+async def test_a_guests_flood_of_calls_does_not_go_before_anothers_one():
+    async with desk_of() as desk:
+        ana, ben = await desk.grant("ana"), await desk.grant("ben")
+        flood = [asyncio.create_task(ana("run/list")) for _ in range(200)]
+        await asyncio.create_task(ben("run/list"))
+        assert sum(call.done() for call in flood) < 50
+        await asyncio.gather(*flood)
+
+
 async def test_uploads_inputs_and_outputs_count_as_stored_until_their_run_is_removed():
     def script(request):
         if request.messages[-1].role == "tool":

@@ -14,7 +14,7 @@ from mobpack_runtime.errors import MobpackError
 from mobpack_runtime.providers.scripted import reply, tool_call
 from mobpack_runtime.rpc.table import all_methods
 from mobpack_runtime.store.memory import MemoryStore
-from tests.scenarios.world import profile, results, said
+from tests.scenarios.world import flow_team, profile, results, said, step
 from tests.server.guests import desk_of
 from tests.server.support import RpcError, bearer, cli
 from tests.server.test_authority import SCOPES
@@ -215,6 +215,21 @@ async def test_a_guest_cannot_choose_a_model_by_asking_an_agent():
         assert "can use only" in (await ana.run("gpt-dear"))["result"]
         assert "mob_id" in (await ana.run("gpt-test"))["result"]
         assert "mob_id" in (await desk.owner.run("gpt-dear"))["result"]
+
+
+async def test_an_agent_cannot_tell_a_guest_whether_anothers_run_exists():
+    def script(request):
+        if request.messages[-1].role == "tool":
+            return json.dumps(results(request))
+        return tool_call("mob_flow_status", run_id=said(request))
+
+    steps = {"s": step(message="{{ params.prompt }}")}
+    async with desk_of(script, crew=flow_team(steps, {"w": profile(tools={"mob": True})})) as desk:
+        ana = await desk.grant("ana")
+        other = (await desk.owner.run())["run_id"]
+        unknown = (await ana.run(UNUSED))["result"]
+        assert "there is no run" in unknown
+        assert (await ana.run(other))["result"].replace(other, UNUSED) == unknown
 
 
 async def test_only_the_owner_admits_guests_or_changes_limits():

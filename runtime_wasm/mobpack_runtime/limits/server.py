@@ -3,7 +3,8 @@
 DEFAULT_PORT = 8642
 MAX_OPEN_REQUESTS = 1_024  # for each token or gateway, streams included
 REQUESTS_PER_SECOND = 1_000  # for each token; a burst may be twice that
-STARTS_AT_ONCE = 4  # in one pass of the loop; more would share a commit, and hold others up longer
+STARTS_IN_A_PASS = 4  # of the event loop; more would share a commit, and hold others up longer
+GRANT_CALLS_IN_A_PASS = 4  # for each grant that has limits
 MAX_GRANTS = 1_000  # for each mob
 MIN_TOKEN_CHARS = 16
 MAX_UNSENT_BYTES = 4 << 20  # to a gateway's client; past it, whoever sends waits

@@ -10,7 +10,6 @@ from mobpack_runtime.engine.approvals import Approval, pending_approvals
 from mobpack_runtime.engine.budgets import BUDGET_EXHAUSTED, CANCEL_REQUESTED, CONCLUDED
 from mobpack_runtime.engine.people import awaited_in, stored_family
 from mobpack_runtime.engine.questions import Question, pending_questions
-from mobpack_runtime.errors import InputError
 from mobpack_runtime.files import ENDED_TABLES, RunFile, outputs_in
 from mobpack_runtime.runs.accounting import Accounting, accounting_of
 from mobpack_runtime.runs.outputs import reply_texts, step_output
@@ -23,6 +22,7 @@ from mobpack_runtime.state.summaries import (
     RunError,
     RunStatus,
     RunSummary,
+    no_such_run,
     save_summary,
     stored_summary,
     summarise,
@@ -148,5 +148,5 @@ async def summary_in(log: MobLog, run_id: str) -> RunSummary:
     """Raises InputError unless the run is this mob's."""
     summary = await stored_summary(log.journal.store, run_id)
     if summary.mob_id != log.mob_id:
-        raise InputError(f"run {run_id} belongs to another mob", code="run_not_found")
+        raise no_such_run(run_id)  # an agent must not learn which runs others have
     return summary
