@@ -23,6 +23,8 @@ async def shrink_after_bursts(service: Service) -> None:
         now_open = len(service.runtime.open_mobs())
         most_open = max(most_open, now_open)
         if now_open == last_open and most_open - now_open > QUIET_MOBS_KEPT_OPEN:
+            for mob in service.runtime.open_mobs():  # these few lie all over what was freed
+                await service.release_if_spare(mob.id)
             give_back_memory()
             most_open = now_open
         last_open = now_open

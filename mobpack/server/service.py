@@ -188,10 +188,14 @@ class Service:
     async def _release_named_mobs(self) -> None:
         """An open mob is locked, and a terminal may want one of these back."""
         for mob in self.runtime.open_mobs():
-            if mob.id not in self.kept and not is_unnamed(mob.id):
-                async with self.releasing:
-                    if not self.calls_under_way:
-                        await self.runtime.release_if_idle(mob.id)
+            if not is_unnamed(mob.id):
+                await self.release_if_spare(mob.id)
+
+    async def release_if_spare(self, mob_id: str) -> None:
+        if mob_id not in self.kept:
+            async with self.releasing:
+                if not self.calls_under_way:
+                    await self.runtime.release_if_idle(mob_id)
 
     def count_awaited_results(self, change: int) -> None:
         self._results_awaited += change

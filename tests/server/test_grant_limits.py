@@ -6,7 +6,7 @@ from datetime import timedelta
 
 import pytest
 
-from mobpack.server.chores import remove_old_runs
+from mobpack.server.chores import remove_old_runs, shrink_after_bursts
 from mobpack_runtime.limits.grants import RUN_RECORD_BYTES
 from mobpack_runtime.mob.runtime import Runtime
 from mobpack_runtime.providers.scripted import ScriptedModel, tool_call
@@ -216,6 +216,20 @@ async def test_a_server_removes_only_its_packs_runs_that_ended_long_enough_ago()
         left = {run.run_id for run in await desk.runtime.runs.summaries()}
         assert left == {unfinished["run_id"], named["run_id"], young["run_id"], stranger.run_id}
         assert (await ana.used())["runs"] == 3
+
+
+@on_virtual_time
+async def test_after_a_burst_only_the_served_mob_stays_open():
+    gate = Gate()
+    async with desk_of(gate) as desk:
+        shrinking = asyncio.create_task(shrink_after_bursts(desk.service))
+        for _ in range(80):
+            await desk.owner("run/start", prompt="Go")
+        await asyncio.sleep(2)
+        gate.open()
+        await asyncio.sleep(5)
+        assert [mob.id for mob in desk.runtime.open_mobs()] == ["crew"]
+        shrinking.cancel()
 
 
 def test_serve_removes_runs_after_the_span_that_it_is_given(pack):
