@@ -11,6 +11,7 @@ declare global {
   type Message = api.Message;
   type Block = api.Block;
   type LocalModel = api.LocalModel;
+  type Caller = api.Caller;
   type Progress = api.Progress;
   type Pack = api.PackInfo;
   type Flow = api.FlowInfo;

@@ -20,6 +20,7 @@ def test_the_console_runs_a_flow_with_the_token_from_its_address(server, home):
         result = page.get_by_role("region", name="Result")
         expect(result).to_contain_text("Re: Write up: Re: Why did checkout fail?", timeout=30_000)
         assert TOKEN not in page.url and complaints == []
+        page.get_by_role("button", name="Show details").click()
         expect(page.get_by_placeholder("Message clerk")).to_be_visible()
 
         # The mob that the server keeps open has a screen of its own.

@@ -52,3 +52,11 @@ def test_a_key_is_free_again_after_a_refusal_or_once_its_run_is_deleted(server):
     server.rpc("run/rm", run_ids=[first["run_id"]])
     second = server.rpc("run/start", prompt="Two", idempotency_key="k")
     assert "Two" in server.rpc("run/wait", run_id=second["run_id"])["result"]
+
+
+def test_a_repeat_is_answered_though_the_first_sending_used_up_a_grant(server):
+    ana, ben = (server.grant(name, "guest", limits={"max_runs_at_once": 1}) for name in "ab")
+    request = {"prompt": "hang", "idempotency_key": "1"}
+    first = server.rpc("run/start", ana, **request)
+    assert server.rpc("run/start", ana, **request) == first
+    assert server.rpc("run/start", ben, **request)["run_id"] != first["run_id"]

@@ -8,7 +8,7 @@ import { POLL_MS, PULSE_MS, WATCHED_RUNS } from "./limits.js";
 import { forgetSite, recall, remember } from "./storage.js";
 import { Tabs } from "./tabs.js";
 import { takingTurns } from "./turns.js";
-import { SERVED_MOB, STATES, Shown, counted, isInterrupted, needsPerson, titleOf } from "./ui.js";
+import { SERVED_MOB, STATES, Shown, counted, isInterrupted, needsPerson, stateInList, titleOf } from "./ui.js";
 
 /** @typedef {import("./watch.js").Watch} Watch */
 
@@ -28,7 +28,6 @@ import { SERVED_MOB, STATES, Shown, counted, isInterrupted, needsPerson, titleOf
 const KEY_NOT_KEPT = failure("missing_key", "enter the run’s key first");
 const NOT_HERE = failure("run_not_found", "that run is not here: it was deleted, or made somewhere else");
 const NEVER = Number.MAX_SAFE_INTEGER;
-const AWAITED = { approval: "waiting", answer: "asking" };
 const FIELDS = { key: ".key", address: "[type=url]", model: ".model-name" };
 
 export class App {
@@ -58,11 +57,15 @@ export class App {
   busy = new Set();
   /** @type {{graph?: typeof import("./graph.js"), run?: typeof import("./run.js")}} */
   views = {};
+  /** @type {Failure | null} Why the server's news cannot be had. */
+  outage = null;
+  /** @type {"waiting" | "asking" | null} Set while a member of the served mob needs a person. */
+  servedMobState = null;
   closed = false;
   /** @type {Client | null} */
   #client = null;
-  /** @type {string[] | null} Those that the visitor may call. Null for all. */
-  #methods = null;
+  /** @type {Caller | null} Null where the runtime is the visitor's own. */
+  #caller = null;
   /** @type {PromiseWithResolvers<void>} */
   #connected = Promise.withResolvers();
   /** @type {Map<string | null, Pack>} By digest, those of runs that another pack made. */
@@ -102,11 +105,11 @@ export class App {
 
   /**
    * Take the runtime, go back to the run that was on the screen, and carry on with those that were interrupted.
-   * @param {{client: Client, pack: Pack, mob: Mob | null, methods: string[] | null}} runtime
+   * @param {{client: Client, pack: Pack, mob: Mob | null, caller: Caller | null}} runtime
    */
-  connect({ client, pack, mob, methods }) {
+  connect({ client, pack, mob, caller }) {
     this.#client = client;
-    this.#methods = methods;
+    this.#caller = caller;
     this.mob = mob;
     this.pack = pack;
     this.form.fit(pack);
@@ -163,14 +166,34 @@ export class App {
 
   /** @param {string} method */
   may(method) {
-    return this.#methods?.includes(method) ?? true;
+    return this.#caller?.methods.includes(method) ?? true;
+  }
+
+  get isOwner() {
+    return !this.#caller?.scopes;
+  }
+
+  /** What a server says of itself after a restart. What was typed stays. @type {(pack: Pack, caller: Caller) => Promise<void>} */
+  async takeFacts(pack, caller) {
+    const before = this.pack;
+    this.#caller = caller;
+    this.pack = pack;
+    if (pack.digest !== before.digest) {
+      this.#otherPacks.set(before.digest, before);
+      this.form.fit(pack);
+      this.announcement = `The server has ${pack.name} ${pack.version}`;
+    }
+    if (this.watch?.isRun === false && (pack.digest !== before.digest || pack.served?.mob_id !== before.served?.mob_id)) {
+      this.watch.close();
+      this.watches.delete(SERVED_MOB);
+      await this.openServedMob();
+    }
   }
 
   /** @param {Run} run */
   stateOf(run) {
     const watch = this.watches.get(run.run_id);
-    if (watch?.live) return watch.state;
-    return run.awaits ? AWAITED[run.awaits] : run.status;
+    return watch?.live ? watch.state : stateInList(run);
   }
 
   /** Those that cannot go on without the visitor. */
@@ -190,8 +213,11 @@ export class App {
 
   /** What the tab's title says before the page's own. */
   get headline() {
-    const waiting = this.waitingRuns;
-    if (waiting.length) return `(${waiting.length}) ${STATES[this.stateOf(waiting[0])]}`;
+    const waits = this.waitingRuns.map((run) => this.stateOf(run));
+    // A run that was started on the served mob has been counted.
+    const isCounted = this.waitingRuns.some((run) => run.mob_id === this.pack.served?.mob_id);
+    if (this.servedMobState && !isCounted) waits.push(this.servedMobState);
+    if (waits.length) return `(${waits.length}) ${STATES[waits[0]]}`;
     return this.watch ? titleOf(this.watch.run) : "";
   }
 
@@ -282,8 +308,12 @@ export class App {
   }
 
   /** @type {(run_id: string) => Promise<RunReport>} */
-  report(run_id) {
-    return this.#inTurn(() => this.client.rpc("run/get", { run_id }));
+  async report(run_id) {
+    if (this.may("run/get")) return this.#inTurn(() => this.client.rpc("run/get", { run_id }));
+    const { runs } = await this.client.rpc("run/list");
+    const run = runs.find((each) => each.run_id === run_id);
+    if (!run) throw NOT_HERE;
+    return (await import("./run.js")).bareReport(run);
   }
 
   async refreshRuns() {
@@ -294,8 +324,8 @@ export class App {
       this.screen.redraw();
     } finally {
       clearTimeout(this.#poll);
-      if (!this.closed && this.runs.some(this.#runsUnseen)) {
-        this.#poll = setTimeout(() => this.#takeOver().catch(() => {}), POLL_MS);
+      if (this.mob && !this.closed && this.runs.some(this.#runsUnseen)) {
+        this.#poll = setTimeout(() => this.catchUp().catch(() => {}), POLL_MS);
       }
     }
   }
@@ -315,13 +345,13 @@ export class App {
     await this.refreshRuns();
   }
 
-  /** Carry on with the runs of a tab that has closed since the last look. */
-  async #takeOver() {
+  /** With what has been done elsewhere since the last look. A closed tab's runs are carried on here. */
+  async catchUp() {
     const wereElsewhere = new Set(this.runs.filter(this.#runsUnseen).map((run) => run.run_id));
     await this.refreshRuns();
-    for (const { run_id, status } of this.runs) {
+    for (const { run_id, status, awaits } of this.runs) {
       const watch = this.watches.get(run_id);
-      if (watch && watch.run.status !== status) await watch.readReport();
+      if (watch && (watch.run.status !== status || watch.run.awaits !== awaits)) await watch.readReport();
     }
     await this.#carryOn(this.#toCarryOn().filter((run) => wereElsewhere.has(run.run_id)));
   }

@@ -36,7 +36,8 @@ function asker(watch, identity) {
 /** Who can answer, if the visitor cannot. @type {(app: App, watch: Watch, method: string) => unknown} */
 function whyNot(app, watch, method) {
   if (!app.may(method)) return html`<p class="hint">This waits for whoever runs the server.</p>`;
-  if (!app.mob || watch.run.status !== "running" || watch.isDrivenHere) return null;
+  if (watch.run.status !== "running" || watch.isDrivenHere) return null;
+  if (!app.mob) return html`<p class="hint">Answer this in the terminal or program that is running it.</p>`;
   return html`<p class="hint">Answer this in the tab that is running it, or close that tab.</p>`;
 }
 

@@ -28,7 +28,7 @@ export function chatLog(watch, files) {
 /** @type {(app: App, watch: Watch) => unknown} */
 export function chatBox(app, watch) {
   const lead = watch.members.get(watch.lead ?? "");
-  const takesMessages = watch.canAct && lead?.state === "active" && standIn(watch.run) !== "replay";
+  const takesMessages = watch.can("mob/send") && lead?.state === "active" && standIn(watch.run) !== "replay";
   return takesMessages ? composer(app, watch, lead.identity) : nothing;
 }
 

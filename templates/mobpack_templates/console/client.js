@@ -1,11 +1,18 @@
 // The RPC table of a gateway, with the same `rpc` and `file` methods as a `Mob` in the page.
 
 import { parse, stringify } from "./vendor/json.js";
-import { REQUEST_MS } from "./limits.js";
-import { recall, remember } from "./storage.js";
+import { REQUEST_MS, RESEND_FOR_MS, RESEND_MS } from "./limits.js";
+import { forget, recall, remember } from "./storage.js";
+import { sleep } from "./ui.js";
+
+const PASSING = ["disconnected", "draining", "too_many_requests", "stream_not_found"];
+const DONE_ONCE = ["run/start", "mob/send"];
 
 /** @type {(code: string, message: string, facts?: object) => Failure} */
 export const failure = (code, message, facts) => Object.assign(new Error(message), { code, facts });
+
+/** Whether to wait and try again. @param {Failure} error */
+export const isPassing = (error) => PASSING.includes(String(error.code));
 
 export class GatewayClient {
   #url;
@@ -13,6 +20,10 @@ export class GatewayClient {
   #token = "";
   /** Set while the gateway wants a token that it has not been given. */
   locked = false;
+  /** @type {string | null} It changes when the server restarts. */
+  serverStart = null;
+  /** Set when a call is beyond the token's grant, which may have narrowed. */
+  wasDenied = false;
 
   /** @param {string} endpoint */
   constructor(endpoint) {
@@ -43,15 +54,62 @@ export class GatewayClient {
 
   /** @type {Client["rpc"]} */
   async rpc(method, params, { files } = {}) {
-    const sent = files ? { ...params, files: await this.#uploaded(files) } : params;
+    if (DONE_ONCE.includes(method)) return this.#once(method, params, files);
+    return this.#call(method, params);
+  }
+
+  /**
+   * Work must not be done twice because its answer was lost. So the request is kept with its key
+   * until it is answered, also across a reload, and the same one is sent again.
+   * @type {(method: string, params: any, files: Record<string, any> | undefined) => Promise<any>}
+   */
+  async #once(method, params, files) {
+    const name = `unanswered:${this.#url}`;
+    const described = Object.entries(files ?? {}).map(([input, ofInput]) => [input, ofInput.map(describe)]);
+    const request = stringify([method, params, described]);
+    const kept = recall("sessionStorage", name);
+    const isRepeat = kept?.request === request;
+    const added = isRepeat ? kept.added : { idempotency_key: newKey(), files: files && (await this.#uploaded(files)) };
+    remember("sessionStorage", name, { request, added });
+    try {
+      const result = await this.#persist(method, { ...params, ...added });
+      forget("sessionStorage", name);
+      return result;
+    } catch (error) {
+      const refusal = /** @type {Failure} */ (error);
+      if (isPassing(refusal) || refusal.code === "unauthorized") throw error;
+      forget("sessionStorage", name);
+      // The run never started, and its uploads went with the server that had them.
+      if (refusal.code === "upload_not_found" && isRepeat) return this.#once(method, params, files);
+      throw error;
+    }
+  }
+
+  /** @type {(method: string, params: object) => Promise<any>} */
+  async #persist(method, params) {
+    const deadline = performance.now() + RESEND_FOR_MS;
+    for (;;) {
+      try {
+        return await this.#call(method, params);
+      } catch (error) {
+        if (!isPassing(/** @type {Failure} */ (error)) || performance.now() > deadline) throw error;
+      }
+      await sleep(RESEND_MS);
+    }
+  }
+
+  /** @type {(method: string, params: unknown) => Promise<any>} */
+  async #call(method, params) {
     const response = await this.#fetch(this.#url, {
       method: "POST",
       headers: { "Content-Type": "application/json" },
-      body: stringify({ jsonrpc: "2.0", id: ++this.#requests, method, params: sent }),
+      body: stringify({ jsonrpc: "2.0", id: ++this.#requests, method, params }),
       signal: AbortSignal.timeout(REQUEST_MS),
     });
     const answer = await jsonOf(response);
+    this.serverStart = response.headers.get("Mobpack-Start") ?? this.serverStart;
     if (answer?.result !== undefined) return answer.result;
+    this.wasDenied ||= answer?.error?.data?.code === "scope_denied";
     throw refusalOf(answer, `${this.#url} answered with HTTP ${response.status}, not JSON-RPC`);
   }
 
@@ -105,6 +163,12 @@ export class GatewayClient {
     return response;
   }
 }
+
+/** @param {File} file */
+const describe = ({ name, size, lastModified }) => [name, size, lastModified];
+
+// `randomUUID` is missing over plain HTTP.
+const newKey = () => crypto.getRandomValues(new Uint32Array(4)).join("-");
 
 /** @param {Response} response */
 const jsonOf = (response) => response.text().then(parse).catch(() => null);

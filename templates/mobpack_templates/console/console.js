@@ -146,7 +146,10 @@ class MobConsole extends HTMLElement {
       const [pack, caller] = await Promise.all([client.rpc("pack/info"), mob ? null : client.rpc("initialize")]);
       if (connection !== this.#connections) return;
       const app = this.#app ?? this.#begin(mob, pack);
-      await app.connect({ client, pack, mob, methods: caller?.methods ?? null });
+      const gateway = mob ? null : this.#gateway;
+      const knownStart = gateway?.serverStart ?? null;
+      await app.connect({ client, pack, mob, caller });
+      if (gateway) (await import("./server-news.js")).followServer(app, gateway, knownStart);
     } catch (error) {
       fail(/** @type {Failure} */ (error));
     }

@@ -28,18 +28,24 @@ export class Conversation {
   #heard = [];
   /** @type {string[]} Read already, and perhaps still to be heard. */
   #ahead = [];
-  /** @type {Message[]} From stored events: all there is of a member that retired unread. */
+  /** @type {Message[]} From stored events: all there is while its history cannot be read. */
   #outline = [];
   #behind = true;
   #wasRead = false;
+  /** False until a reply is known to begin, since a reader may have joined in the middle of one. */
+  #hearsWhole = false;
   /** When the model was last heard from, or first tried again. Zero while it is not waited for. */
   #awaitedSince = 0;
   /** The work of the turn under way. */
   #work = "";
   #draft;
 
-  /** @param {import("./drafts.js").MemberDraft} draft What outlasts a reload. */
-  constructor(draft) {
+  /**
+   * @param {import("./drafts.js").MemberDraft} draft What outlasts a reload.
+   * @param {boolean} isReadable Whether the visitor may read its history.
+   */
+  constructor(draft, isReadable) {
+    this.isReadable = isReadable;
     this.#draft = draft;
   }
 
@@ -73,7 +79,7 @@ export class Conversation {
 
   /** @param {Member} member */
   messages(member) {
-    if (member.state === "retired" && !this.#wasRead) return this.#outline;
+    if (!this.#wasRead && (member.state === "retired" || !this.isReadable)) return this.#outline;
     return this.#read.concat(this.#heard);
   }
 
@@ -83,8 +89,10 @@ export class Conversation {
     const isStillDelayed = event.type === "reply_restarted" && this.delay;
     if (!isStillDelayed) this.#awaitedSince = hasAnswered ? 0 : Date.now();
     this.delay = event.type === "reply_restarted" ? event.delta : "";
-    if (event.type === "text_delta") this.text += event.delta;
-    else if (event.type === "reasoning_delta") this.reasoning += event.delta;
+    const gap = this.#hearsWhole ? "" : "… ";
+    this.#hearsWhole = true;
+    if (event.type === "text_delta") this.text += gap + event.delta;
+    else if (event.type === "reasoning_delta") this.reasoning += gap + event.delta;
     else this.text = this.reasoning = "";
     if (this.text) this.#draft.reply = { work: this.#work, text: this.text };
     else if (hasAnswered) this.#draft.reply = null;
@@ -117,6 +125,13 @@ export class Conversation {
     }
   }
 
+  /** Live activity may have been missed, and a server that was killed writes its reply anew. */
+  loseTrack() {
+    if (this.text) this.#draft.reply = null;
+    this.#hearsWhole = false;
+    this.endTurn();
+  }
+
   endTurn() {
     this.#awaitedSince = 0;
     this.delay = "";
@@ -130,7 +145,7 @@ export class Conversation {
    * @param {(start: number) => Promise<{messages: Message[], total: number}>} history
    */
   async catchUp(member, history) {
-    if (!this.#behind) return;
+    if (!this.#behind || !this.isReadable) return;
     this.#behind = false;
     const heardBefore = this.#heard.length;
     /** @type {Message[]} */

@@ -27,19 +27,16 @@ function dollars(cost) {
   return cost < 0.0001 ? "<$0.0001" : `$${cost.toFixed(cost < 1 ? 4 : 2)}`;
 }
 
-/** @type {(watch: Watch) => boolean} */
-const isCounting = (watch) => Boolean(watch.live) && !watch.run.ended_at;
-
 /** @type {(watch: Watch) => unknown} Nothing for a run that is free. */
 export function runCost(watch) {
-  const cost = isCounting(watch) ? watch.costs.total : watch.run.accounting.cost_usd;
+  const cost = watch.isCounting ? watch.costs.total : watch.run.accounting.cost_usd;
   if (cost === null) return html`<span class="cost wide-only">Cost unknown</span>`;
   return cost ? html`<span class="cost" title="An estimate, from list prices">${dollars(cost)}</span>` : nothing;
 }
 
 /** @type {(watch: Watch, identity: string) => unknown} */
 export function memberCost(watch, identity) {
-  const cost = isCounting(watch)
+  const cost = watch.isCounting
     ? watch.costs.members.get(identity)
     : watch.run.accounting?.members?.[identity]?.cost_usd;
   return cost ? `, ${dollars(cost)}` : nothing;

@@ -15,7 +15,7 @@ import { exact } from "./ui.js";
 /** @type {(app: App, watch: Watch) => unknown} */
 export function flowCard(app, watch) {
   const { flow, steps } = watch.steps;
-  if (!flow && !steps.size) return nothing;
+  if ((!flow && !steps.size) || !watch.seesWork) return nothing;
   const total = Object.keys(flow?.steps ?? {}).length;
   const step = (/** @type {string} */ id) => stepLook(app, watch, id);
   /** @param {string} id */

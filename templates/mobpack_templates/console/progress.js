@@ -14,7 +14,7 @@ const LOOKS_LIKE_JSON = /^\s*(```json|[[{])/;
 export function progressCard(watch) {
   const { flow, steps } = watch.steps;
   const ids = flow ? Object.keys(flow.steps) : [...steps.keys()];
-  if (!ids.length || watch.run.status === "completed") return nothing;
+  if (!ids.length || !watch.seesWork || watch.run.status === "completed") return nothing;
   const done = ids.filter((id) => stateOf(watch, id) === "completed").length;
   return html`<section class="card" aria-labelledby="progress">
     <header><h2 id="progress">Progress</h2><span>${done} of ${counted(ids.length, "step")} done</span></header>
@@ -26,7 +26,7 @@ export function progressCard(watch) {
 /** @type {(watch: Watch, id: string) => string} */
 export function stateOf(watch, id) {
   const step = watch.steps.step(id);
-  if (!step) return Object.hasOwn(watch.run.outputs, id) ? "completed" : "pending";
+  if (!step) return Object.hasOwn(watch.run.outputs, id) ? "completed" : watch.hasEvents ? "pending" : "unfinished";
   if (step.state !== "running") return step.state;
   // A step that has no members asks in its own name.
   const askers = step.targets.size ? workersOn(step) : [id];

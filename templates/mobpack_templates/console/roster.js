@@ -19,7 +19,9 @@ export function memberState(watch, member) {
   const wait = watch.waitOf(member.identity);
   if (wait) return { state: wait, label: STATES[wait] };
   const queued = member.queued ? `, ${member.queued} queued` : "";
-  if (member.busy && !isInterrupted(watch.run) && (watch.isDrivenHere || !watch.wantsKey))
+  if (member.busy && isInterrupted(watch.run)) return { state: "interrupted", label: `Paused${queued}` };
+  if (member.busy && watch.hidesWait) return { state: "waiting", label: `Working or waiting${queued}` };
+  if (member.busy && (watch.isDrivenHere || !watch.wantsKey))
     return { state: "running", label: `Working${queued}` };
   return { state: "pending", label: `Idle${queued}` };
 }
@@ -47,7 +49,7 @@ export function roster(app, watch) {
       <h2 id="members">Members</h2>
       <span>${members.filter((member) => member.state !== "retired").length}</span>
       ${
-        watch.canAct
+        watch.can("mob/spawn")
           ? html`<button class="quiet" @click=${() => askToSpawn(app, watch)}>${icon("plus")} Spawn</button>`
           : nothing
       }
@@ -110,12 +112,7 @@ function askToSpawn(app, watch) {
     let number = 1;
     while (watch.members.has(`${profile}-${number}`)) number++;
     const identity = typed(form, "identity") || `${profile}-${number}`;
-    // Driven by turns, a member spends nothing until it is given a message.
-    await watch.act("mob/spawn", { spec: { identity, profile, runtime_mode: "turn_driven" } });
-    watch.pick(identity);
-    const content = typed(form, "text");
-    if (content && !(await watch.send(identity, content)))
-      watch.conversation(identity).unsent = content;
+    await watch.spawn(identity, profile, typed(form, "text"));
   };
   app.showDialog({ title: "Spawn a member", body: () => actionForm(app, "Spawn", fields, spawn) });
 }
@@ -123,9 +120,29 @@ function askToSpawn(app, watch) {
 /** @type {(verb: string, method: string, effect: string) => (app: App, watch: Watch, identity: string) => void} */
 const confirmation = (verb, method, effect) => (app, watch, identity) => {
   const act = () => watch.act(method, { identity });
-  const body = () => actionForm(app, verb, html`<p>${effect}</p>`, act);
+  const body = () => actionForm(app, verb, html`<p>${effect}</p>${effectOnRun(watch, identity)}`, act);
   app.showDialog({ title: `${verb} ${watch.nameOf(identity)}?`, body });
 };
+
+/** @type {(watch: Watch, identity: string) => unknown} */
+function effectOnRun(watch, identity) {
+  const step = watch.stepOf(identity);
+  const retry = "You can then retry the run, which keeps what it has finished.";
+  if (step !== undefined) {
+    return html`<p>It is working on the step <b>${step}</b>. That fails, and the whole run with it,
+      unless the flow tries again or can do without it. ${retry}</p>`;
+  }
+  const isLead = identity === watch.lead && !watch.run.ended_at;
+  return isLead ? html`<p>It is answering this run, which fails without that answer. ${retry}</p>` : nothing;
+}
+
+const confirmStop = confirmation("Stop", "mob/hard_cancel", "Its turn ends at once.");
+
+/** It asks first if a run depends on the turn. @type {(app: App, watch: Watch, identity: string) => void} */
+export function stopTurn(app, watch, identity) {
+  if (effectOnRun(watch, identity) !== nothing) confirmStop(app, watch, identity);
+  else app.attempt("stop", () => watch.act("mob/hard_cancel", { identity }));
+}
 
 export const confirmRetire = confirmation(
   "Retire",

@@ -12,14 +12,18 @@ const DAY = new Intl.DateTimeFormat(undefined, { month: "short", day: "numeric" 
 /** @param {App} app */
 export function runList(app) {
   return html`${app.may("run/start") ? html`<button @click=${() => app.newRun()}>${icon("plus")} New run</button>` : nothing}
-    ${
-      app.pack.served
-        ? html`<button class="quiet" aria-current=${app.watch?.run.run_id === SERVED_MOB}
-          @click=${() => app.openServedMob()}>${icon("wire")} Served mob</button>`
-        : nothing
-    }
+    ${app.pack.served && app.may("mob/find_members") ? servedMobButton(app) : nothing}
     ${app.runs.length > 1 || app.query ? searchBox(app) : nothing} ${rows(app)}
     <div class="keeping">${app.mob ? packPicker(app) : nothing}${eraseButton(app)}</div>`;
+}
+
+/** @param {App} app */
+function servedMobButton(app) {
+  const state = app.servedMobState;
+  return html`<button class="row" aria-current=${app.watch?.run.run_id === SERVED_MOB} @click=${() => app.openServedMob()}>
+    ${icon(state ?? "wire")}
+    <span><b>Served mob</b>${state ? html`<small><span class="needs">${STATES[state]}</span></small>` : nothing}</span>
+  </button>`;
 }
 
 /** @param {App} app */

@@ -19,7 +19,7 @@ import { STATES, explain, icon, iconButton, isInterrupted, lasting, notice, shor
 import { holdUp } from "./unfinished.js";
 import { Watch } from "./watch.js";
 
-export { servedMobReport } from "./served-mob.js";
+export { bareReport, servedMobReport } from "./served-mob.js";
 export { Watch };
 
 /** @typedef {import("./app.js").App} App */
@@ -97,7 +97,7 @@ function heading(app, watch) {
           : nothing
       }
       ${isInterrupted(run) ? nothing : html`<span>${duration(run)}</span>`}
-      ${details ? html`${usage(watch)} ${runCost(watch)}` : nothing}
+      ${details && app.may("run/get") ? html`${usage(watch)} ${runCost(watch)}` : nothing}
     </p>
     <div class="actions">
       ${run.ended_at ? afterwards(app, run) : cancelButton(app, watch)}
@@ -137,7 +137,7 @@ function afterwards(app, run) {
       ? html`<button @click=${edit}>${icon(app.busy.has("edit") ? "running" : "loop")} Edit and run again</button>`
       : nothing
   }
-  ${app.unfolded.details ? iconButton("Download report", "download", report) : nothing}`;
+  ${app.unfolded.details && app.may("run/get") ? iconButton("Download report", "download", report) : nothing}`;
 }
 
 /** @type {(app: App, run: Run) => void} */

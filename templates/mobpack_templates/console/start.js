@@ -16,6 +16,7 @@ const CALLS_SHOWN = 3;
 export function startView(app) {
   const { pack } = app;
   return html`<div class="start">
+    ${app.outage ? notice("warning", `${explain(app.outage)} Trying again…`) : nothing}
     ${app.waitingRuns.slice(0, CALLS_SHOWN).map((run) => callOf(app, run))}
     <div class="intro">
       <h2 class="title" tabindex="-1">${inWords(pack.name)}</h2>

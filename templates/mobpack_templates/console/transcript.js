@@ -3,7 +3,7 @@
 import { html, nothing } from "./vendor/lit-html.js";
 import { repeat } from "./vendor/directives/repeat.js";
 import { FOLDED_CHARS, FOLDED_LINES } from "./limits.js";
-import { confirmRespawn, confirmRetire, memberState, wiring } from "./roster.js";
+import { confirmRespawn, confirmRetire, memberState, stopTurn, wiring } from "./roster.js";
 import { avatar, explain, icon, iconButton, notice, onSubmit, standIn } from "./ui.js";
 import { cutOffReply, queuedMessages } from "./unfinished.js";
 import { markdown, parsed, readable, verbatim } from "./values.js";
@@ -30,8 +30,8 @@ export function transcript(app, watch) {
   }
   const { identity } = member;
   const name = watch.nameOf(identity);
-  const canAct = watch.canAct && member.state !== "retired" && member.state !== "retiring";
-  const stop = () => app.attempt("stop", () => watch.act("mob/hard_cancel", { identity }));
+  /** @param {string} method */
+  const can = (method) => watch.can(method) && member.state !== "retired" && member.state !== "retiring";
   return html`<section class="transcript" aria-label="Transcript of ${name}">
     <header>
       ${avatar(app.pack, member.profile)}
@@ -39,20 +39,16 @@ export function transcript(app, watch) {
         <h2 tabindex="-1">${name}</h2>
         <small>${memberState(watch, member).label}${wiring(watch, member)}</small>
       </div>
-      ${
-        canAct
-          ? html`${member.busy ? iconButton("Stop this turn", "stop", stop) : nothing}
-            ${iconButton("Respawn", "loop", () => confirmRespawn(app, watch, identity))}
-            ${iconButton("Retire", "retire", () => confirmRetire(app, watch, identity))}`
-          : nothing
-      }
+      ${member.busy && can("mob/hard_cancel") ? iconButton("Stop this turn", "stop", () => stopTurn(app, watch, identity)) : nothing}
+      ${can("mob/respawn") ? iconButton("Respawn", "loop", () => confirmRespawn(app, watch, identity)) : nothing}
+      ${can("mob/retire") ? iconButton("Retire", "retire", () => confirmRetire(app, watch, identity)) : nothing}
     </header>
     ${repeat(
       [member],
       () => identity,
       () => html`${log(watch, member)}`,
     )}
-    ${canAct && standIn(watch.run) !== "replay" ? composer(app, watch, identity) : nothing}
+    ${can("mob/send") && standIn(watch.run) !== "replay" ? composer(app, watch, identity) : nothing}
   </section>`;
 }
 
@@ -82,7 +78,8 @@ function log(watch, member) {
       ${conversation.delay ? notice("info", conversation.delay) : nothing}
       ${queuedMessages(conversation)}
       ${trouble ? notice("warning", explain({ message: trouble })) : nothing}
-      ${all.length || member.busy || trouble ? nothing : html`<p class="hint empty">No messages yet.</p>`}
+      ${all.length || member.busy || trouble || !watch.seesWork ? nothing : html`<p class="hint empty">No messages yet.</p>`}
+      ${watch.seesWork ? nothing : html`<p class="hint empty">This link does not show messages.</p>`}
     </div>
   </div>`;
 }

@@ -29,7 +29,16 @@ const LIMITS = {
 export function troubles(app, watch) {
   const model = watch.run.model === "local" && app.mob?.localModel;
   const download = model ? html`<mob-local-model quiet .model=${model}></mob-local-model>` : nothing;
-  return html`${download} ${hindrance(app, watch)} ${failure(app, watch)}`;
+  return html`${download} ${hindrance(app, watch)} ${failure(app, watch)} ${beyondGrant(app, watch)}`;
+}
+
+/** @type {(app: App, watch: Watch) => unknown} */
+function beyondGrant(app, watch) {
+  if (app.may("run/get")) {
+    if (watch.hasEvents || watch.run.ended_at) return nothing;
+    return notice("info", "With this link each reply appears once it is whole, and each step once it is done.");
+  }
+  return notice("info", "With this link you can see how the work stands, but not its results or tool calls.");
 }
 
 /** @type {(app: App, watch: Watch) => unknown} */
@@ -127,8 +136,8 @@ async function askToRetry(app, watch, error) {
   await models?.lacksKey(run); // which reads the addresses that the key's fields show
   const words = error.message.split(/\W+/);
   if (words.includes("timeout_ms")) words.push("step_seconds"); // for a step that sets none
-  const lacksPrice = error.message.includes("no price is known");
-  const named = lacksPrice ? [] : Object.keys(LIMITS).filter((name) => words.includes(name));
+  const lacksPrice = app.isOwner && error.message.includes("no price is known");
+  const named = lacksPrice || !app.isOwner ? [] : Object.keys(LIMITS).filter((name) => words.includes(name));
   const { input_tokens, output_tokens } = watch.tokens;
   /** @type {Record<string, number>} */
   const suggested = { max_tokens: 2 * (input_tokens + output_tokens) };

@@ -39,6 +39,7 @@ const ICONS = {
   skipped: `${RING}M8 12h8M13 9l3 3-3 3`,
   stop: "M7 7h10v10H7z",
   trash: "M4 7h16M9 7V4h6v3M6.5 7l1 13h9l1-13",
+  unfinished: RING,
   unsigned: `${SHIELD}M12 8v4.5M12 15.5v.1`,
   upload: "M12 16V5M7.5 9l4.5-4.5L16.5 9M5 20h14",
   waiting: `${RING}M12 7.5V12l3 2`,
@@ -54,6 +55,7 @@ export const icon = (name) =>
 /** @type {Record<string, string>} */
 export const STATES = {
   pending: "Not started",
+  unfinished: "Not done",
   running: "Running",
   waiting: "Needs approval",
   asking: "Needs an answer",
@@ -74,6 +76,9 @@ export const isInterrupted = (run) => run.status === "interrupted" || run.status
 
 /** @param {string} state */
 export const needsPerson = (state) => ["waiting", "asking", "parked"].includes(state);
+
+/** @type {(run: Run) => string} */
+export const stateInList = ({ awaits, status }) => (awaits ? { approval: "waiting", answer: "asking" }[awaits] : status);
 
 /** A name such as `release-triage`, as a person would write it. @param {string} name */
 export const inWords = (name) => name.replace(/[_-]+/g, " ").replace(/^./u, (first) => first.toUpperCase());
@@ -142,10 +147,12 @@ const REMEDIES = {
 export function explain(error) {
   if (error.code === "mob_busy")
     return "Another tab or process has this run open. Go on there, or close that and try again.";
+  if (error.code === "draining") return "The server is stopping.";
   // The runtime names a terminal's variables, where a page has fields.
   let text = String(error.message)
     .replace(/(?<=[(;] ?check )[A-Z]+_API_KEY\b/, "the key")
     .replace(/(?<=name and )[A-Z]+_(BASE_URL|HOST)\b/, "the address")
+    .replace(/: canceled$/, " was stopped")
     .replace(" schemas/main-input.json", " this team");
   text = text.replace(/^[a-z]+(?= )/, (word) => word[0].toUpperCase() + word.slice(1));
   if (!/[.!?]$/.test(text)) text += ".";

@@ -1,16 +1,15 @@
 // One run as the console sees it: a fold over its mob's events, and the roster as last read.
 // Looking takes no lock and sets nothing going. Only `act` and `drive` may.
 
+import { failure, isPassing } from "./client.js";
 import { Conversation } from "./conversation.js";
 import { CostTally } from "./cost.js";
 import { PAGE, POLL_MS, REFRESH_MS, REFRESH_REST } from "./limits.js";
 import { Steps } from "./steps.js";
-import { SERVED_MOB, STATES, Shown, isInterrupted, sleep } from "./ui.js";
+import { SERVED_MOB, STATES, Shown, isInterrupted, sleep, stateInList } from "./ui.js";
 
 const FLOW_PREFIX = "__flow_";
 const RUN_ENDS = ["flow_completed", "flow_failed", "flow_canceled"];
-// After these the stream is opened again, from the last cursor.
-const PASSING = ["disconnected", "stream_not_found"];
 
 export class Watch {
   /** @type {Map<string, Member>} With those that have retired. */
@@ -45,6 +44,8 @@ export class Watch {
   #counted = { input_tokens: 0, output_tokens: 0 };
   /** @type {Map<string, Conversation>} */
   #conversations = new Map();
+  /** @type {Map<string, number>} The cursor of each member's spawn, which finds its history once it has left. */
+  #spawns = new Map();
   #app;
   #cursor = 0;
   #retriesSeen = 0;
@@ -58,6 +59,7 @@ export class Watch {
   #reportIsStale = false;
   #stale = false;
   #refreshing = false;
+  #hasReadAsks = false;
 
   /**
    * @param {import("./app.js").App} app
@@ -76,13 +78,41 @@ export class Watch {
 
   get state() {
     if (this.run.ended_at) return this.run.status;
+    if (!this.#hasReadAsks) return stateInList(this.run);
     if (this.approvals.length) return "waiting";
     return this.questions.length ? "asking" : this.run.status;
   }
 
-  /** Whether members can be written to or changed from here. */
-  get canAct() {
-    return this.live && Boolean(this.run.ended_at || this.isDrivenHere);
+  /** A grant may lack them, and then the roster and the report are read again and again. */
+  get hasEvents() {
+    return this.#app.may("stream/open");
+  }
+
+  /** Whether the grant shows steps and messages, by events or by reports. */
+  get seesWork() {
+    return this.hasEvents || this.#app.may("run/get");
+  }
+
+  /** Whether what events have counted is ahead of the report. */
+  get isCounting() {
+    return this.live && this.hasEvents && !this.run.ended_at;
+  }
+
+  /** Set if somebody waits for a person, and the grant does not show who. */
+  get hidesWait() {
+    return Boolean(this.run.awaits) && !this.#app.may("approval/list");
+  }
+
+  /** Whether members can be written to or changed from here, with this method. @param {string} method */
+  can(method) {
+    return this.live && Boolean(this.run.ended_at || this.isDrivenHere) && this.#app.may(method);
+  }
+
+  /** The step that fails if this member's turn does. @param {string} identity */
+  stepOf(identity) {
+    if (this.run.ended_at) return undefined;
+    const isOwed = (/** @type {import("./steps.js").Step} */ step) => step.state === "running" && step.targets.get(identity) === false;
+    return [...this.steps.steps].find(([, step]) => isOwed(step))?.[0];
   }
 
   /** The state of a member or step that waits for a person, if it does. @param {string} identity */
@@ -92,11 +122,11 @@ export class Watch {
   }
 
   get retrying() {
-    return PASSING.includes(String(this.obstacle?.code));
+    return this.obstacle !== null && isPassing(this.obstacle);
   }
 
   get tokens() {
-    return this.live && !this.run.ended_at ? this.#counted : this.run.accounting.usage_total;
+    return this.isCounting ? this.#counted : this.run.accounting.usage_total;
   }
 
   /** @type {MobCall} Read from this run's mob. */
@@ -110,7 +140,7 @@ export class Watch {
   async drive(method, params) {
     this.setback = null;
     this.follow(null);
-    await this.#openStream(); // first, since it is how a wrong key or a stopped server is heard of
+    if (this.hasEvents) await this.#openStream(); // first, since it is how a wrong key or a stopped server is heard of
     return this.#app.openMob(this.run, method, params);
   }
 
@@ -133,7 +163,7 @@ export class Watch {
   conversation(identity) {
     let conversation = this.#conversations.get(identity);
     if (!conversation) {
-      conversation = new Conversation(this.#app.drafts.ofMember(this.run.run_id, identity));
+      conversation = new Conversation(this.#app.drafts.ofMember(this.run.run_id, identity), this.#app.may("mob/history"));
       this.#conversations.set(identity, conversation);
     }
     return conversation;
@@ -154,6 +184,14 @@ export class Watch {
     if (this.wantsKey) this.#app.screen.focus(".key");
     else await this.act("mob/send", { identity, content, origin: "internal" });
     return !this.wantsKey;
+  }
+
+  /** It behaves as its profile says, so it may take a turn at once. @type {(identity: string, profile: string, text: string) => Promise<void>} */
+  async spawn(identity, profile, text) {
+    this.wantsKey = Boolean(await this.#app.models?.lacksKey(this.run));
+    if (this.wantsKey) throw failure("missing_key", "close this and enter the run’s key first");
+    await this.act("mob/spawn", { spec: { identity, profile, initial_message: text || null } });
+    this.pick(identity);
   }
 
   /** @param {string} identity */
@@ -193,12 +231,12 @@ export class Watch {
     this.#tick();
     while (!this.#closed) {
       try {
-        await this.#read(await this.#openStream());
+        await (this.hasEvents ? this.#read(await this.#openStream()) : this.#poll());
       } catch (error) {
-        const failure = /** @type {Failure} */ (error);
+        const cause = /** @type {Failure} */ (error);
         // A stream that was flowing ends with the error that closed its mob.
-        if (this.live && !PASSING.includes(String(failure.code))) this.setback = failure;
-        else this.obstacle = failure;
+        if (this.live && !isPassing(cause)) this.setback = cause;
+        else this.obstacle = cause;
       }
       this.#closeStream();
       this.#app.screen.redraw();
@@ -207,6 +245,18 @@ export class Watch {
       await sleep(this.obstacle ? POLL_MS : REFRESH_MS);
     }
     this.#following = false;
+  }
+
+  async #poll() {
+    while (!this.#closed && !this.hasEvents) {
+      for (const conversation of this.#conversations.values()) conversation.loseTrack();
+      await this.readReport();
+      await this.#readRoster();
+      this.live = true;
+      this.obstacle = null;
+      this.#app.screen.redraw();
+      await sleep(POLL_MS);
+    }
   }
 
   /** The time shown goes on while nothing happens. */
@@ -218,6 +268,7 @@ export class Watch {
 
   /** @param {string} stream_id */
   async #read(stream_id) {
+    for (const conversation of this.#conversations.values()) conversation.loseTrack();
     for (let more = true; more && !this.#closed;) {
       const { events } = await this.#look("mob/events", { after: this.#cursor, limit: PAGE });
       this.#take(events);
@@ -253,7 +304,7 @@ export class Watch {
         continue;
       }
       // The stream may repeat what was read in pages, and only it has the deltas in between.
-      if (cursor > this.#cursor) this.#fold(kind);
+      if (cursor > this.#cursor) this.#fold(kind, cursor);
       if (kind.type === "work_finished") this.conversation(kind.agent_identity).endTurn();
       this.#cursor = Math.max(cursor, this.#cursor);
       if (this.live) this.#refresh();
@@ -263,8 +314,8 @@ export class Watch {
     if (events.length) this.#app.screen.redraw(true);
   }
 
-  /** @param {MobEvent["kind"]} event */
-  #fold(event) {
+  /** @type {(event: MobEvent["kind"], cursor: number) => void} */
+  #fold(event, cursor) {
     const { type } = event;
     if ("run_id" in event && event.run_id === this.run.run_id) {
       this.steps.fold(event);
@@ -292,7 +343,10 @@ export class Watch {
       this.members.set(identity, { identity, profile, state, generation, ...idle });
       if (type === "member_spawned" && event.serves_map)
         this.#mapNames.set(identity, identity.slice(`${FLOW_PREFIX}${profile}_`.length));
-      if (state === "active" && generation > 0) this.#conversations.delete(identity);
+      if (type === "member_spawned") {
+        this.#spawns.set(identity, cursor);
+        this.#conversations.delete(identity); // of an earlier member with that name
+      }
     } else if (type.startsWith("work_") && "agent_identity" in event) {
       this.conversation(event.agent_identity).fold(event);
     }
@@ -329,22 +383,44 @@ export class Watch {
   }
 
   async #readRoster() {
+    const cursor = this.#cursor;
+    const seesAsks = this.#app.may("approval/list");
     const [{ members }, { approvals }, { questions }, { mobs }] = await Promise.all([
       this.#look("mob/members"),
-      this.#look("approval/list"),
-      this.#look("question/list"),
+      seesAsks ? this.#look("approval/list") : { approvals: [] },
+      seesAsks ? this.#look("question/list") : { questions: [] },
       this.#app.client.rpc("mob/list"),
     ]);
     this.approvals = approvals;
     this.questions = questions;
+    this.#hasReadAsks = seesAsks;
     this.isDrivenHere = mobs.some(({ mob_id }) => mob_id === this.run.mob_id);
+    this.#takeMembers(members, { isLatest: cursor === this.#cursor });
+    const member = this.members.get(this.selected ?? "");
+    if (member) await this.#readHistory(member);
+  }
+
+  /** @type {(members: Member[], reading: {isLatest: boolean}) => void} */
+  #takeMembers(members, { isLatest }) {
+    const present = new Set(members.map((member) => member.identity));
+    for (const [identity, known] of this.members) {
+      if (isLatest && !present.has(identity)) this.members.set(identity, { ...known, state: "retired", busy: false });
+    }
     for (const member of members) this.members.set(member.identity, member);
-    this.selected ??= members[0]?.identity ?? null;
-    const identity = this.selected;
-    const member = identity === null ? null : this.members.get(identity);
-    if (!member || member.state === "retired") return;
-    await this.conversation(member.identity).catchUp(member, (start) =>
-      this.#look("mob/history", { identity, start, limit: PAGE }),
+    if (!this.hasEvents && this.isRun && this.run.flow_id === null) {
+      const role = this.#app.packOf(this.run)?.orchestrator;
+      this.lead ??= (members.find((member) => member.profile === role) ?? members[0])?.identity ?? null;
+    }
+    this.selected ??= this.lead ?? (members.find((member) => member.busy) ?? members[0])?.identity ?? null;
+  }
+
+  /** @param {Member} member */
+  async #readHistory(member) {
+    const { identity } = member;
+    const spawned = member.state === "retired" ? this.#spawns.get(identity) : null;
+    if (spawned === undefined) return;
+    await this.conversation(identity).catchUp(member, (start) =>
+      this.#look("mob/history", { identity, start, limit: PAGE, spawned }),
     );
   }
 }
