@@ -1,6 +1,5 @@
 // What the console knows and does, apart from how it looks.
 
-import { failure } from "./client.js";
 import { Drafts } from "./drafts.js";
 import { faultOf } from "./faults.js";
 import { InputForm } from "./form.js";
@@ -8,7 +7,7 @@ import { POLL_MS, PULSE_MS, WATCHED_RUNS } from "./limits.js";
 import { forgetSite, recall, remember } from "./storage.js";
 import { Tabs } from "./tabs.js";
 import { takingTurns } from "./turns.js";
-import { SERVED_MOB, STATES, Shown, counted, isInterrupted, needsPerson, stateInList, titleOf } from "./ui.js";
+import { SERVED_MOB, STATES, Shown, counted, failure, isInterrupted, needsPerson, stateInList, titleOf } from "./ui.js";
 
 /** @typedef {import("./watch.js").Watch} Watch */
 

@@ -3,16 +3,9 @@
 import { parse, stringify } from "./vendor/json.js";
 import { REQUEST_MS, RESEND_FOR_MS, RESEND_MS } from "./limits.js";
 import { forget, recall, remember } from "./storage.js";
-import { sleep } from "./ui.js";
+import { failure, isPassing, sleep } from "./ui.js";
 
-const PASSING = ["disconnected", "draining", "too_many_requests", "stream_not_found"];
 const DONE_ONCE = ["run/start", "mob/send"];
-
-/** @type {(code: string, message: string, facts?: object) => Failure} */
-export const failure = (code, message, facts) => Object.assign(new Error(message), { code, facts });
-
-/** Whether to wait and try again. @param {Failure} error */
-export const isPassing = (error) => PASSING.includes(String(error.code));
 
 export class GatewayClient {
   #url;

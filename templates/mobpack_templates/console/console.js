@@ -3,12 +3,13 @@
 import { html, nothing, render } from "./vendor/lit-html.js";
 import { parse } from "./vendor/json.js";
 import { App } from "./app.js";
-import { GatewayClient } from "./client.js";
 import { frame } from "./frame.js";
 import { REDRAW_MS } from "./limits.js";
 import { Models } from "./models.js";
 import { Place } from "./place.js";
 import { explain, icon, isSealed, notice, onSubmit, typed } from "./ui.js";
+
+/** @import { GatewayClient } from "./client.js" */
 
 const SHEETS = ["base.css", "console.css", "run.css", "text.css"];
 
@@ -141,7 +142,7 @@ class MobConsole extends HTMLElement {
       if (outline) this.#begin(parse(outline));
       const mob = await starting;
       mob?.closed.then((error) => fail(error ?? { message: "the page has closed this team" }));
-      const client = mob ?? (this.#gateway ??= new GatewayClient(String(endpoint)));
+      const client = mob ?? (await this.#gatewayAt(String(endpoint)));
       if (mob?.localModel || isSealed()) await import("./in-page.js");
       const [pack, caller] = await Promise.all([client.rpc("pack/info"), mob ? null : client.rpc("initialize")]);
       if (connection !== this.#connections) return;
@@ -171,6 +172,12 @@ class MobConsole extends HTMLElement {
     this.#app = app;
     this.#draw();
     return app;
+  }
+
+  /** Imported here, so that it stays out of a site's first download. @param {string} endpoint */
+  async #gatewayAt(endpoint) {
+    const { GatewayClient } = await import("./client.js");
+    return (this.#gateway ??= new GatewayClient(endpoint));
   }
 
   async #loadMob() {

@@ -1,11 +1,10 @@
 // What changes on a server without this page's doing: others' runs, calls that wait, a restart.
 // It asks now and then, since a stream would hold one of the browser's six connections.
 
-import { isPassing } from "./client.js";
 import { NEWS_REST, POLL_MS } from "./limits.js";
 // A browser never tries a failed import again, so these must not wait until the server is away.
 import "./run.js";
-import { sleep } from "./ui.js";
+import { isPassing, sleep } from "./ui.js";
 
 /** @import { App } from "./app.js" */
 /** @import { GatewayClient } from "./client.js" */

@@ -140,6 +140,14 @@ const REMEDIES = {
   expired: "Ask for a newly signed copy.",
 };
 
+/** @type {(code: string, message: string, facts?: object) => Failure} */
+export const failure = (code, message, facts) => Object.assign(new Error(message), { code, facts });
+
+const PASSING = ["disconnected", "draining", "too_many_requests", "stream_not_found"];
+
+/** Whether to wait and try again. @param {Failure} error */
+export const isPassing = (error) => PASSING.includes(String(error.code));
+
 /**
  * The runtime's words as a sentence, and then the remedy.
  * @param {Failure} error

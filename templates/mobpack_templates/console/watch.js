@@ -1,12 +1,11 @@
 // One run as the console sees it: a fold over its mob's events, and the roster as last read.
 // Looking takes no lock and sets nothing going. Only `act` and `drive` may.
 
-import { failure, isPassing } from "./client.js";
 import { Conversation } from "./conversation.js";
 import { CostTally } from "./cost.js";
 import { PAGE, POLL_MS, REFRESH_MS, REFRESH_REST } from "./limits.js";
 import { Steps } from "./steps.js";
-import { SERVED_MOB, STATES, Shown, isInterrupted, sleep, stateInList } from "./ui.js";
+import { SERVED_MOB, STATES, Shown, failure, isInterrupted, isPassing, sleep, stateInList } from "./ui.js";
 
 const FLOW_PREFIX = "__flow_";
 const RUN_ENDS = ["flow_completed", "flow_failed", "flow_canceled"];
