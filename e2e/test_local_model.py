@@ -1,6 +1,8 @@
 """A model that runs in the page: SmolLM2 for answers, and a few bytes for the ways of weights."""
 
 import json
+import subprocess
+import sys
 
 import pytest
 from playwright.sync_api import expect
@@ -93,13 +95,18 @@ def test_a_sealed_page_streams_enforces_a_schema_and_calls_a_tool(author, page, 
 
 
 @pytest.mark.soak
+@pytest.mark.timeout(1200)
 @pytest.mark.outside_data
-def test_the_starter_answers_on_a_sealed_site(author, starter_pack, page, enter):
-    site = author.site(starter_pack, "--model", f"local/{weights_with_tools()}", "--sealed")
+def test_the_starter_answers_on_a_sealed_site(author, starter_pack, page, enter, tmp_path):
+    # So small a model may ramble without end, so in this copy a full stop ends a reply.
+    terse = tmp_path / "terse.gguf"
+    edit = ["gguf.scripts.gguf_new_metadata", weights_with_tools(), terse, "--special-token"]
+    subprocess.run([sys.executable, "-m", *edit, "eos", "."], check=True, capture_output=True)
+    site = author.site(starter_pack, "--model", f"local/{terse}", "--sealed")
     late, foreign = open_sealed(page, enter, site)
     console = Console(page)
     console.run()
-    expect(console.result).to_be_visible(timeout=10 * SLOW_MS)
+    expect(console.result).to_be_visible(timeout=3 * SLOW_MS)
     (run,) = page.evaluate("mob.runs()")
     assert (run["status"], run["model"]) == ("completed", "local")
     assert late == foreign == []
