@@ -1,23 +1,31 @@
 """Whole-process time, size and memory of packing, beside mcpb, tar with gzip, and tar with zstd.
 
-    python -m benchmarks.packing [small] [mixed] [large] [memory] [bombs]
+    python -m benchmarks.packing [small] [mixed] [large] [changes] [large_changes] [memory] [bombs]
 
+`changes` measures what one edit costs, beside a whole build and the whole pack.
 Needs npm, tar, gzip, zstd and openssl, and 8 GB of temporary space for `large` and `memory`.
 """
 
 import json
 import os
 import random
+import resource
 import shlex
 import statistics
 import subprocess
 import sys
 import sysconfig
 import tempfile
+import threading
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from contextlib import closing, contextmanager
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
 
+from mobpack.packs.opening import open_pack_now
+from mobpack.web.folder import publish
+from mobpack.web.pack_files import pack_files
 from tests.outside_data import TEST_CACHE
 
 MCPB = "@anthropic-ai/mcpb@2.1.2"
@@ -158,6 +166,106 @@ def large() -> Iterator[Row]:
     yield compare("open to run: 1 GB / 10 KB", took["large"], took["small"], "s", 2)
 
 
+@contextmanager
+def ranged_host(sent: list[int]) -> Iterator[str]:
+    """Serves the working folder, and adds the length of each answer to `sent`."""
+
+    class Handler(BaseHTTPRequestHandler):
+        def do_GET(self) -> None:
+            path = Path(self.path[1:])
+            size = path.stat().st_size
+            wanted = self.headers.get("Range", f"bytes=0-{size}").removeprefix("bytes=")
+            first, last = (min(int(number), size - 1) for number in wanted.split("-"))
+            self.send_response(206 if "Range" in self.headers else 200)
+            self.send_header("Content-Range", f"bytes {first}-{last}/{size}")
+            self.send_header("Content-Length", str(last + 1 - first))
+            self.end_headers()
+            with path.open("rb") as file:
+                sent.append(self.connection.sendfile(file, first, last + 1 - first))
+
+        def log_message(self, format: str, *args: object) -> None:
+            pass
+
+    with ThreadingHTTPServer(("127.0.0.1", 0), Handler) as server:
+        threading.Thread(target=server.serve_forever, daemon=True).start()
+        yield f"http://127.0.0.1:{server.server_port}"
+        server.shutdown()
+
+
+def deployed(pack: Path, site: Path) -> int:
+    """The bytes of the pack's files that a site gains, and so the most that a visitor lacks."""
+    before = set(site.rglob("*"))
+    with closing(open_pack_now(pack)) as opened:
+        publish(site, {}, pack_files(opened, pack), {})
+    return sum(file.stat().st_size for file in set(site.rglob("*")) - before if file.is_file())
+
+
+def timed(command: str) -> tuple[float, float]:
+    """By the clock, and by the processors."""
+    os.sync()
+    before = sum(resource.getrusage(resource.RUSAGE_CHILDREN)[:2])
+    return run(command), sum(resource.getrusage(resource.RUSAGE_CHILDREN)[:2]) - before
+
+
+def changing(folder: Path, files: int, size: int, searches: bool) -> Iterator[Row]:
+    make_source(folder, files, size)
+    if searches:
+        (folder / "mobpack.toml").write_text(TEAM + "tools.builtins = true\n")
+    label = f"{size // 10**6:,} MB{', searched' if searches else ''}"
+    pack = folder.with_suffix(".mobpack")
+    site = folder.with_suffix(".site")
+    build = f"{MOBPACK} build {folder} -o {pack} --sign bench.key"
+    prompt = folder / "skills/lead.md"
+    notes = sorted(folder.glob("assets/*/*.md"))
+
+    def edit_prompt() -> None:
+        prompt.write_text(prompt.read_text() + "Be brief.\n")
+
+    full = []
+    again = []
+    for _ in range(1 if searches else 5):
+        pack.unlink(missing_ok=True)
+        full.append(timed(build))
+        edit_prompt()
+        again.append(timed(build))
+    for number, clock in enumerate(["", ", processor"]):
+        ours, whole = (statistics.median(each[number] for each in runs) for runs in (again, full))
+        yield compare(f"{label}: rebuild / build{clock}", ours, whole, "s", 1 / 4)
+
+    edits: dict[str, Callable[[], object]] = {
+        "a prompt": edit_prompt,
+        "an added asset": lambda: notes[files // 3].with_suffix(".txt").write_text("A new note."),
+        "a removed asset": notes[files // 2].unlink,
+    }
+    sent: list[int] = []
+    with ranged_host(sent) as url:
+        pull = f"{MOBPACK} pull {url}/{pack} -o pulled.mobpack"
+        run(pull)
+        deployed(pack, site)
+        for name, edit in edits.items():
+            edit()
+            took = timed(build)[0]
+            if name == "an added asset":
+                whole = statistics.median(each[0] for each in full)
+                yield compare(f"{label}, {name}: rebuild / build", took, whole, "s", 1 / 4)
+            sent.clear()
+            run(pull)
+            for how, moved in ("site", deployed(pack, site)), ("pull", sum(sent)):
+                share = moved / pack.stat().st_size
+                sizes = f"{moved / 1e6:.3f} MB", f"{pack.stat().st_size / 1e6:.3f} MB"
+                verdict = f"at most 2%: {'met' if share <= 0.02 else 'MISSED'}"
+                yield f"{label}, {name}: {how} / pack", *sizes, f"{share:.2%}", verdict
+
+
+def changes() -> Iterator[Row]:
+    yield from changing(Path("edited"), 2_000, 10**8, searches=False)
+    yield from changing(Path("searched"), 2_000, 10**8, searches=True)
+
+
+def large_changes() -> Iterator[Row]:
+    return changing(Path("large-edited"), 20_000, 10**9, searches=False)
+
+
 def peak_megabytes(command: str) -> float:
     """Measured from a fresh process, as a child starts with its parent's peak."""
     probe = (
@@ -206,10 +314,12 @@ def bombs() -> Iterator[Row]:
 
 
 def main() -> None:
-    parts = {part.__name__: part for part in (small, mixed, large, memory, bombs)}
+    parts = {
+        part.__name__: part for part in (small, mixed, large, changes, large_changes, memory, bombs)
+    }
     if not set(sys.argv[1:]) <= set(parts):
         sys.exit(__doc__)
-    line = "{:<52} {:>11} {:>11} {:>13}  {}".format
+    line = "{:<56} {:>11} {:>11} {:>13}  {}".format
     with tempfile.TemporaryDirectory(prefix="mobpack-bench-") as scratch:
         os.chdir(scratch)
         # An installed wheel has its bytecode.

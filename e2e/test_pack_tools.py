@@ -1,6 +1,7 @@
 """A pack's Python tools in Chromium."""
 
 import json
+import random
 import tarfile
 
 import pytest
@@ -117,6 +118,22 @@ def test_a_wheel_that_was_altered_on_the_host_is_not_loaded(site, context, resul
     (result,) = results("__import__('plain').VERSION")
     assert result["error"] == "tool_crashed"
     assert "plain" in result["message"]
+
+
+def test_a_wheel_that_a_static_host_would_refuse_comes_in_parts(author, bare_template, page, enter):
+    content = {"heavy.py": "VERSION = 'whole'", "heavy.bin": random.Random(1).randbytes(21 << 20)}
+    code = 'def f():\n    "Do."\n    return __import__("heavy").VERSION'
+    folder = team(author.folder / "large", code, dependencies=["heavy"])
+    with package_index(wheel("heavy", "1.0", content)) as index:
+        author.mobpack("build", folder, "-o", "large.mobpack", "--sign", "me.key", env=index.env)
+        build = ("web", "build", "large.mobpack", "-o", "large-site", "--template", bare_template)
+        author.mobpack(*build, "--allow", "python", env=index.env)
+    site = author.folder / "large-site"
+    assert max(file.stat().st_size for file in site.rglob("*")) <= 20 << 20
+    server = enter(ModelServer([Answer(calls=[("f", {})]), "done"]))
+    load_mob(page, enter(author.serve(site)), using(server))
+    page.evaluate("mob.run({ prompt: 'go' })")
+    assert server.requests[-1]["messages"][-1]["content"] == "whole"
 
 
 def test_a_site_without_tools_holds_nothing_for_them(

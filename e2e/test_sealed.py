@@ -99,6 +99,7 @@ def test_a_hostile_team_gets_nothing_out(author, page, context, enter, listeners
     large = random.Random(1).randbytes(600_000)  # an open site fetches this when it is read
     files = {"mobpack.toml": TEAM, "tools/kit.py": TOOL, "assets/large.bin": large}
     site = author.site(author.pack(author.write(files)), "--sealed", "--allow", "python")
+    assert max(piece.stat().st_size for piece in site.glob("static/pieces/*")) < 200_000
     requests = []
     url = enter(plain_host(site, requests=requests))
     console = Console(page)

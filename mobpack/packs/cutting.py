@@ -31,6 +31,14 @@ def groups(names: Sequence[str], sizes: Sequence[int], limit: int) -> list[slice
     return [slice(first, end) for first, end in pairwise(sorted(cuts))]
 
 
+def joined_frames(places: Sequence[int], starts: Sequence[int], limit: int) -> list[range]:
+    """Stretches of a pack's file. `places` and `starts` are those of its `Body`."""
+    packed = [end - start for start, end in pairwise(places)]
+    sizes = [end - start for start, end in pairwise(starts)]
+    names = list(map(str, zip(packed, sizes, strict=True)))  # they tell frames apart, unread
+    return [range(places[each.start], places[each.stop]) for each in groups(names, packed, limit)]
+
+
 def line_cut(data: memoryview) -> int:
     """How much of `data` to take: up to the line with the highest hash in its last quarter."""
     start = len(data) * 3 // 4

@@ -20,6 +20,7 @@ from mobpack.packs.body import Body, Bundle, StaleError
 from mobpack.packs.selection import Selection, SourceFile
 from mobpack.platform.atomic import atomic_file
 from mobpack.platform.home import user_folder
+from mobpack.platform.replaceable import open_replaceable
 
 # What decides a frame's bytes, and whether a file may be packed.
 _RECIPE_MODULES = (
@@ -139,7 +140,7 @@ class Earlier:
         self.paths = {entry.path for bundle in record.bundles for entry in bundle.files}
         self._record = record
         self._untouched: set[str] = set()
-        self._pack = pack.open("rb")
+        self._pack = open_replaceable(pack)
         self._status = os.fstat(self._pack.fileno())
         self._shift = self._status.st_size - record.body_bytes - record.body_start
         self._copying: threading.Thread | None = None

@@ -25,6 +25,7 @@ from mobpack.packs.trust import with_revocations
 from mobpack.platform.atomic import atomic_file
 from mobpack.platform.folder_use import FolderUse, remove_whole, unused
 from mobpack.platform.pack_reading import FileSource, archive_of, complete, open_source
+from mobpack.platform.replaceable import open_replaceable
 from mobpack_runtime.pack import ByteSource, VerifiedPack, best_copy
 from mobpack_runtime.pack.errors import damaged
 from mobpack_signing.errors import InputError, RefusedError
@@ -43,7 +44,7 @@ class _PartSource(FileSource):
     """A partial copy, and past its end the linked original."""
 
     def __init__(self, part: Path, size: int) -> None:
-        super().__init__(part.open("rb"))
+        super().__init__(open_replaceable(part))
         self.size = size
         self._rest: FileSource | None = None
         with suppress(FileNotFoundError):
@@ -231,7 +232,7 @@ def _open_again(source: ByteSource) -> BinaryIO | None:
     """A second handle on the source's file, which outlives the pack's own."""
     if isinstance(source, FileSource) and source.path:
         with suppress(OSError):
-            file = source.path.open("rb")
+            file = open_replaceable(source.path)
             if os.path.samestat(os.fstat(file.fileno()), source.stat()):
                 return file
             file.close()

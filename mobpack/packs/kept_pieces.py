@@ -12,7 +12,7 @@ from pathlib import Path
 
 import msgspec
 
-from mobpack.packs.cutting import groups
+from mobpack.packs.cutting import joined_frames
 from mobpack.platform.atomic import temporary_beside
 from mobpack.platform.pack_reading import FileSource, complete
 from mobpack_runtime.limits.packs import MAX_PIECE_BYTES
@@ -84,11 +84,8 @@ def _cuts(archive: Archive, size: int) -> list[int]:
     if not isinstance(archive, FramedArchive):
         return [*range(0, size, MAX_PIECE_BYTES), size]
     places = archive.body.places
-    packed = [end - start for start, end in pairwise(places)]
-    sizes = [end - start for start, end in pairwise(archive.body.starts)]
-    names = list(map(str, zip(packed, sizes, strict=True)))  # tell frames apart, unread
     limit = _LARGE_PIECE_BYTES if size >= _LARGE_PIECES_FROM_BYTES else _SMALL_PIECE_BYTES
-    firsts = [places[stretch.start] for stretch in groups(names, packed, limit)]
+    firsts = [span.start for span in joined_frames(places, archive.body.starts, limit)]
     return [*range(0, places[0], MAX_PIECE_BYTES), *firsts, size]
 
 

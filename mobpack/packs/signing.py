@@ -15,7 +15,7 @@ from mobpack.packs.in_page import is_page
 from mobpack.packs.keys import KeyReference, Passphrase
 from mobpack.packs.opening import Reference, is_remote, open_pack_now, open_unverified_now
 from mobpack.packs.signer import PackSigner
-from mobpack.platform.atomic import atomic_file
+from mobpack.platform.atomic import TEMPORARY_SUFFIX, atomic_file
 from mobpack.platform.pack_reading import FileSource, complete
 from mobpack_runtime.limits.packs import MAX_SIGNATURES
 from mobpack_runtime.pack import UnverifiedPack, VerifiedPack
@@ -114,7 +114,7 @@ def sign(
         closing(opened),
         _only_signer(pack, opened) as check_unchanged,
         atomic_file(Path(pack), sync=False) as out,
-        closing(opened),  # before it is replaced, as Windows demands
+        closing(opened),  # first, since only then can Windows replace it in one step
     ):
         for signature in opened.signatures:
             if signature.status == "invalid":
@@ -160,7 +160,14 @@ def _only_signer(
             raise busy
 
     with ExitStack() as stack:
-        if sys.platform != "win32":  # which by itself refuses to replace an open file
+        if sys.platform == "win32":  # where a lock would keep the pack open; this goes when closed
+            target = Path(path).resolve()
+            mark = target.with_name(f".{target.name[:200]}.signing{TEMPORARY_SUFFIX}")
+            try:
+                stack.callback(os.close, os.open(mark, os.O_CREAT | os.O_EXCL | os.O_TEMPORARY))
+            except FileExistsError:
+                raise busy from None
+        else:
             import fcntl
 
             stack.callback(os.close, lock := os.dup(descriptor))

@@ -2,6 +2,7 @@
 
 import os
 import stat
+import sys
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from functools import partial
@@ -16,6 +17,24 @@ TEMPORARY_SUFFIX = ".mobpack-tmp"
 def temporary_beside(path: Path) -> Path:
     """An unused name on the same file system, which a build would not pack."""
     return path.with_name(f".{path.name[:40]}.{os.urandom(6).hex()}{TEMPORARY_SUFFIX}")
+
+
+def replace(new: Path, old: Path) -> None:
+    """Even while `open_replaceable` has the old one open. Raises OSError."""
+    try:
+        new.replace(old)
+    except PermissionError:
+        if sys.platform != "win32" or not old.is_file() or not os.access(old, os.W_OK):
+            raise
+        # Windows replaces no open file, but it renames one, and deletes it once it is closed.
+        aside = old.rename(temporary_beside(old))
+        try:
+            new.replace(old)
+        except BaseException:
+            aside.rename(old)
+            raise
+        with suppress(OSError):
+            aside.unlink()
 
 
 @contextmanager
@@ -41,7 +60,7 @@ def atomic_file(path: Path, *, sync: bool = True, private: bool = False) -> Iter
             if sync:
                 file.flush()
                 os.fsync(file.fileno())
-        temporary.replace(target)
+        replace(temporary, target)
     except BaseException as error:
         with suppress(OSError):
             temporary.unlink()

@@ -8,6 +8,7 @@ from typing import Any, BinaryIO, TypeVar
 
 import zstandard
 
+from mobpack.platform.replaceable import open_replaceable
 from mobpack_runtime.pack import ByteSource, UnverifiedPack, VerifiedPack
 from mobpack_runtime.pack.body import Container
 from mobpack_runtime.pack.framed import FramedArchive
@@ -27,7 +28,7 @@ class FileSource:
 
     @classmethod
     def open(cls, path: Path) -> "FileSource":
-        return cls(path.open("rb"), path)
+        return cls(open_replaceable(path), path)
 
     def stat(self) -> os.stat_result:
         return os.fstat(self.file.fileno())

@@ -112,8 +112,11 @@ def build_site(
             endpoints = _endpoints(team, grants, options)
             _check_runnable(complete(as_in_a_page(team)), grants)
             _copy(verified, pack_file)
-        is_held_whole = is_one_file or is_sealed
-        of_pack = whole_pack(pack_file) if is_held_whole else pack_files(verified, pack_file)
+        of_pack = (
+            whole_pack(pack_file)
+            if is_one_file
+            else pack_files(verified, pack_file, is_sealed=is_sealed)
+        )
         trust = _for_the_page(trust, verified, keys)
         replay, files = _replay(team, options.get("replay"))
         folder = options.get("pyodide")

@@ -1,12 +1,11 @@
 """The files that hold a site's pack.
 
 A small pack is one file, `static/pack-HASH/team.mobpack`. A larger one is a list,
-`static/pack-HASH/pieces.json`, and a file `static/pieces/NAME.bin` for each frame. So no host needs
-ranges or takes a large file, and a new version shares most of its files with the last.
+`static/pack-HASH/pieces.json`, and files `static/pieces/NAME.bin` that hold whole frames. So no
+host needs ranges or takes a large file, and a new version shares most of its files with the last.
 """
 
 from collections.abc import Iterator
-from itertools import pairwise
 from pathlib import Path
 from typing import NamedTuple
 
@@ -14,7 +13,7 @@ import msgspec
 from msgspec import structs
 
 from mobpack.packs.body import compress
-from mobpack.packs.cutting import groups
+from mobpack.packs.cutting import groups, joined_frames
 from mobpack.platform.pack_reading import NativePlatform
 from mobpack.web.cache import Files, content_key
 from mobpack_runtime.browser.site_file import HASHED, PIECE_LIST, PIECE_SUFFIX, PIECES_FOLDER
@@ -25,6 +24,7 @@ from mobpack_runtime.pack.framed import FramedArchive
 from mobpack_runtime.pack.index import parse_index
 from mobpack_runtime.pack.pieces import Piece, PieceList, joined_index, piece_name
 
+_JOINED_BYTES = 96 << 10  # of frames in one piece, where a page will fetch them all
 _INDEX_PARTS = 16  # at the least
 _LEAST_PART_FILES = 64
 
@@ -56,23 +56,25 @@ def whole_pack(file: Path) -> PackFiles:
     return PackFiles(path, file, spans={path: range(size)}, made={}, first_bytes=size)
 
 
-def pack_files(pack: VerifiedPack, file: Path) -> PackFiles:
-    """`file` is a copy of the pack."""
+def pack_files(pack: VerifiedPack, file: Path, *, is_sealed: bool = False) -> PackFiles:
+    """`file` is a copy of the pack. A sealed page fetches all the pieces, and only joins them."""
     size = pack.source.size
     if size <= limits.PACK_HEAD_BYTES:
         return whole_pack(file)
 
     parts: list[bytes] = []
     if isinstance(archive := pack.archive, FramedArchive):
-        if len(archive.index_frame) > size * limits.WHOLE_INDEX_SHARE:
+        if not is_sealed and len(archive.index_frame) > size * limits.WHOLE_INDEX_SHARE:
             parts = _index_parts(archive.index_frame)
         head = _sliced(len(archive.index_frame) if parts else 0, archive.head_size)
-        spans = [*head, *(range(*ends) for ends in pairwise(archive.body.places))]
+        limit = _JOINED_BYTES if size <= limits.KEEP_WHOLE_PACK_BYTES else 0
+        spans = [*head, *joined_frames(archive.body.places, archive.body.starts, limit)]
         first = len(head) + 1
     else:
         spans = _sliced(0, size)
         first = 1
     listed = PieceList(pieces=[], first=first)
+    fetched = len(spans) if is_sealed else first
     made: Files = {}
     for part in parts:
         frame = compress(part)
@@ -90,8 +92,8 @@ def pack_files(pack: VerifiedPack, file: Path) -> PackFiles:
         file,
         spans=dict(zip(map(_path_of, listed.pieces), spans, strict=True)),
         made=made,
-        first_bytes=sum(map(len, [*made.values(), *spans[:first]])),
-        first_paths=frozenset([*made, *map(_path_of, listed.pieces[:first])]),
+        first_bytes=sum(map(len, [*made.values(), *spans[:fetched]])),
+        first_paths=frozenset([*made, *map(_path_of, listed.pieces[:fetched])]),
     )
 
 

@@ -16,6 +16,7 @@ from mobpack.web.downloads import PYODIDE_ABI, Downloads
 from mobpack.web.folder import hashed
 from mobpack.web.tool_wheels import ToolWheels
 from mobpack_runtime.browser.site_file import ToolFiles
+from mobpack_runtime.limits.web import MAX_SITE_FILE_BYTES
 from mobpack_runtime.team import Team
 from mobpack_runtime.tools.python import serving
 from mobpack_runtime.tools.python.pages import check_fits_a_page, dependencies_key
@@ -91,9 +92,16 @@ def tool_files(
     wheels = ToolWheels(folder, progress, grants).gather(locked) if locked else []
     warnings = pyodide_build.audit({wheel.file_name: data for wheel, data in wheels})
     packages = {}
+    parts = {}
     for wheel, data in wheels:
         home, placed = hashed("wheel", {wheel.file_name: data})
         packages[wheel.name] = msgspec.to_builtins(wheel) | {"file_name": home + wheel.file_name}
+        if len(data) > MAX_SITE_FILE_BYTES:
+            placed = {
+                f"{home}{number}.whl": data[start : start + MAX_SITE_FILE_BYTES]
+                for number, start in enumerate(range(0, len(data), MAX_SITE_FILE_BYTES))
+            }
+            parts[home + wheel.file_name] = list(placed)
         files |= placed
     described = ToolFiles(
         folder=place,
@@ -101,5 +109,6 @@ def tool_files(
         abi=PYODIDE_ABI,
         dependencies=dependencies_key(team),
         packages=packages,
+        parts=parts,
     )
     return ToolPart(described, files, warnings)

@@ -29,6 +29,7 @@ from tests.packs.helpers import (
     flip_in_asset,
     knowledge_base,
     make_team,
+    open_bytes,
     refusal,
 )
 from tests.polling import wait_until
@@ -286,7 +287,7 @@ def published(key, name="new.mobpack"):
 
 
 def test_a_second_pull_fetches_what_changed_and_two_hundredths_of_the_pack(ana):
-    knowledge_base(notes=2_000)
+    knowledge_base(notes=1_600)
     sent = []
     with serving(ranged_files(sent)) as host:
         for number, (name, edit) in enumerate({"nothing": list, **EDITS}.items()):
@@ -296,6 +297,30 @@ def test_a_second_pull_fetches_what_changed_and_two_hundredths_of_the_pack(ana):
             cli("pull", f"http://{host}/team-{number}.mobpack", "-o", f"got-{number}.mobpack")
             assert Path(f"got-{number}.mobpack").read_bytes() == data
             assert sum(sent) < len(data) / 50 if number else sent == [len(data)], name
+
+
+def test_a_second_pull_of_many_small_files_does_without_their_list(ana):
+    chance = random.Random(1)
+    scraps = {f"assets/notes/{n}.md": chance.randbytes(1_200).hex() for n in range(10_000)}
+    make_team(
+        files=scraps | {f"assets/{'long/' * 25}name": "x", "hooks/a.sh": "true"}, form="meerkat"
+    )
+    note = Path("team/assets/notes/77.md")
+    edits = dict(list(EDITS.items())[:3])
+    edits["no frame's size"] = lambda: note.write_text(note.read_text()[::-1])
+    sent = []
+    with serving(ranged_files(sent)) as host:
+        for number, (name, edit) in enumerate({"nothing": list, **edits}.items()):
+            edit()
+            data = published(ana)
+            sent.clear()
+            cli("pull", f"http://{host}/new.mobpack", "-o", "got.mobpack")
+            assert Path("got.mobpack").read_bytes() == data
+            index = len(open_bytes(data).archive.index_frame)
+            assert index > len(data) / 50
+            # A wrong guess costs the index, and no more.
+            allowed = len(data) / 50 + (index if name == "no frame's size" else 0)
+            assert number == 0 or sum(sent) < allowed, name
 
 
 def test_a_second_pull_from_a_registry_fetches_what_changed(ana, tag, registry):

@@ -148,6 +148,7 @@ async def test_a_deployment_and_a_returning_visitor_move_two_hundredths_of_the_p
 ):
     if kind == "scraps":  # its index is 4% of it
         monkeypatch.setattr(framed, "_SMALL_FRAME_BYTES", 32 << 10)  # so that a small pack will do
+        monkeypatch.setattr("mobpack.web.pack_files._JOINED_BYTES", 0)
         make_team(files=random_assets(3_000, 900) | {"assets/notes/150.md": "One more"})
         edits = list(EDITS.values())[:3]
     else:

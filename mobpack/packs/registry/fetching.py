@@ -16,15 +16,14 @@ from urllib.parse import urlsplit
 
 from msgspec import Struct, structs
 
-from mobpack.packs.registry.patching import FetchRange, RemoteHead, patch
+from mobpack.packs.registry.patching import FetchRange, Remote, patch
 from mobpack.packs.registry.references import OciName, Url, parse_reference
-from mobpack.platform.atomic import temporary_beside, write_atomically
+from mobpack.platform.atomic import replace, temporary_beside, write_atomically
 from mobpack.platform.home import user_folder
 from mobpack.platform.pack_reading import (
     FileSource,
     Opener,
     Pack,
-    archive_of,
     complete,
     open_source,
 )
@@ -162,15 +161,14 @@ class _Patcher(Generic[Pack]):
             temporary.unlink(missing_ok=True)
 
     def _assemble(self, fetch_range: FetchRange, path: Path) -> bool:
-        head = RemoteHead(fetch_range)
-        new = archive_of(head)
-        last = _last_from(self._reference, new.subject.name)
+        remote = Remote(fetch_range)
+        last = _last_from(self._reference, remote.name())
         cached = _cached(last.read_text("ascii", "replace")) if last.exists() else None
         earlier = cached if cached and cached.exists() else self._given
         if earlier is None:
             return False
         with closing(FileSource.open(earlier)) as source, path.open("xb") as out:
-            is_done = patch(head, new, earlier=source, fetch=fetch_range, out=out)
+            is_done = patch(remote, source, out)
             out.flush()
             os.fsync(out.fileno())
         return is_done
@@ -185,7 +183,7 @@ class _Patcher(Generic[Pack]):
 
 def _admit(temporary: Path, file_sha256: str) -> _Fetched:
     is_new = not _cached(file_sha256).exists()
-    temporary.replace(_cached(file_sha256))
+    replace(temporary, _cached(file_sha256))
     return _Fetched(file_sha256, is_new)
 
 

@@ -10,14 +10,19 @@ from itertools import pairwise
 from threading import Lock
 from typing import BinaryIO, NamedTuple
 
+from mobpack.packs.registry.guessed_index import guess_index_frame, outline_of
 from mobpack.platform.pack_reading import FileSource, archive_of, complete
 from mobpack_runtime.limits import packs as limits
 from mobpack_runtime.pack import tar
 from mobpack_runtime.pack.errors import damaged, too_large
 from mobpack_runtime.pack.framed import GAP_HEADER_BYTES, FramedArchive
+from mobpack_runtime.pack.index import Index
 from mobpack_runtime.ports import NetworkError
 
 _HEAD_STEP_BYTES = 48 << 10  # a block of an index, and a little more
+_OUTLINE_BYTES = 512 << 10  # at most, of an index before its files
+_SIGNATURES_BYTES = 4 << 10  # as a rule
+_WHOLE_INDEX_SHARE = 0.005  # an index that is more of its pack is worth guessing
 _RANGE_BYTES = 4 << 20
 _REQUESTS = 8  # at once
 _CHECKSUM_BYTES = 4  # that end a frame
@@ -45,23 +50,79 @@ def whole_size(status: int, content_range: str | None, span: range) -> int:
     return int(size)
 
 
-class RemoteHead:
-    """A remote pack, of which only the start is read. Raises as `FetchRange` does, or PackError."""
+class Remote:
+    """A pack whose start the reader may ask for. Raises as `FetchRange` does, or PackError."""
 
     def __init__(self, fetch: FetchRange) -> None:
         self._fetch = fetch
         self.start, self.size = fetch(range(_HEAD_STEP_BYTES))
         if self.size > limits.MAX_DOWNLOAD_BYTES:
             raise too_large("the size of the download in bytes", limits.MAX_DOWNLOAD_BYTES)
-
-    @property
-    def start_size(self) -> int:
-        return len(self.start) + max(_HEAD_STEP_BYTES, len(self.start) // 8)
+        self.start_size = len(self.start)
+        self.held: dict[range, bytes] = {}  # frames that were downloaded to guess the index
 
     async def read(self, offset: int, length: int) -> bytes:
         if offset + length > len(self.start):
             self.start += self._fetch(range(len(self.start), offset + length)).data
+        if offset + length == len(self.start):
+            self.start_size = len(self.start) + max(_HEAD_STEP_BYTES, len(self.start) // 8)
         return self.start[offset : offset + length]
+
+    def fetch(self, span: range) -> bytes:
+        part = self._fetch(span)
+        if (len(part.data), part.whole_size) != (len(span), self.size):
+            raise damaged("it changed while it was being downloaded")
+        return part.data
+
+    def fetch_each(self, spans: list[range]) -> list[bytes]:
+        with ThreadPoolExecutor(_REQUESTS) as pool:
+            return list(pool.map(self.fetch, spans))
+
+    def name(self) -> str:
+        """What the pack claims."""
+        outline = self._outline()
+        return outline.name if outline else archive_of(self).subject.name
+
+    def guess_index(self, earlier: FileSource, old: FramedArchive) -> None:
+        """Spare `read` downloading the index, if it can be worked out."""
+        outline = self._outline()
+        frame = outline and guess_index_frame(outline, self.size, earlier, old, self._hold)
+        if frame and len(self.start) < len(frame) < self.size and frame.startswith(self.start):
+            # It ends in a checksum, and the signatures follow it.
+            end = self.fetch(
+                range(len(frame) - _CHECKSUM_BYTES, min(len(frame) + _SIGNATURES_BYTES, self.size))
+            )
+            if end.startswith(frame[-_CHECKSUM_BYTES:]):
+                self.start = frame + end[_CHECKSUM_BYTES:]
+                self.start_size = len(self.start)
+
+    def _outline(self) -> Index | None:
+        while (outline := outline_of(self.start)) is None:
+            if len(self.start) >= min(self.size // 200, _OUTLINE_BYTES):
+                return None
+            complete(self.read(0, len(self.start) + _HEAD_STEP_BYTES))
+        return outline
+
+    def _hold(self, frames: list[range]) -> list[bytes]:
+        spans = _joined(frames)
+        left = iter(frames)
+        for span, data in zip(spans, self.fetch_each(spans), strict=True):
+            at = 0
+            while at < len(span):
+                frame = next(left)
+                self.held[frame] = data[at : at + len(frame)]
+                at += len(frame)
+        return [self.held[frame] for frame in frames]
+
+
+def _joined(frames: list[range]) -> list[range]:
+    spans: list[range] = []
+    for frame in frames:
+        if spans and spans[-1].stop == frame.start and len(spans[-1]) < _RANGE_BYTES:
+            spans[-1] = range(spans[-1].start, frame.stop)
+        else:
+            spans.append(frame)
+    return spans
 
 
 class _Frame(NamedTuple):
@@ -88,10 +149,10 @@ def _frames(archive: FramedArchive) -> Iterator[_Frame]:
 
 
 def _at_hand(
-    new: FramedArchive, earlier: FileSource, checksums: Callable[[list[range]], list[bytes]]
+    remote: Remote, new: FramedArchive, earlier: FileSource, old: FramedArchive
 ) -> dict[range, range]:
     """Where the earlier pack has each frame of the new one that it has at all."""
-    old_frames = list(_frames(archive_of(earlier)))
+    old_frames = list(_frames(old))
     by_content = {frame.content: frame.span for frame in old_frames}
     parts = {frame.part_of for frame in old_frames} - {None}
     found = {}
@@ -99,6 +160,8 @@ def _at_hand(
     for frame in _frames(new):
         if (span := by_content.pop(frame.content, None)) is not None:
             found[frame.span] = span
+        elif frame.span in remote.held:
+            continue
         elif frame.part_of in parts and len(frame.span) >= _WORTH_A_REQUEST_BYTES:
             likely.append(frame)
     wanted = {frame.part_of for frame in likely}
@@ -107,47 +170,41 @@ def _at_hand(
         for span, _, part_of in old_frames
         if part_of in wanted
     }
-    ends = checksums([frame.span[-_CHECKSUM_BYTES:] for frame in likely])
+    ends = remote.fetch_each([frame.span[-_CHECKSUM_BYTES:] for frame in likely])
     for frame, checksum in zip(likely, ends, strict=True):
         if (span := by_checksum.get((frame.part_of, checksum))) is not None:
             found[frame.span] = span
     return found
 
 
-def patch(
-    head: RemoteHead, new: FramedArchive, earlier: FileSource, fetch: FetchRange, out: BinaryIO
-) -> bool:
-    """False if the two have too little in common. Raises as `RemoteHead` does."""
+def patch(remote: Remote, earlier: FileSource, out: BinaryIO) -> bool:
+    """False if the two have too little in common. Raises as `Remote` does."""
+    old = archive_of(earlier)
+    if len(old.index_frame) > max(earlier.size * _WHOLE_INDEX_SHARE, 2 * _HEAD_STEP_BYTES):
+        remote.guess_index(earlier, old)
+    new = archive_of(remote)
+    found = _at_hand(remote, new, earlier, old)
+    if sum(map(len, found)) < remote.size // 100:
+        return False
     lock = Lock()
 
-    def fetch_exactly(span: range) -> bytes:
-        part = fetch(span)
-        if (len(part.data), part.whole_size) != (len(span), head.size):
-            raise damaged("it changed while it was being downloaded")
-        return part.data
-
-    def download(span: range) -> None:
-        data = fetch_exactly(span)
+    def write(place: int, data: bytes) -> None:
         with lock:
-            out.seek(span.start)
+            out.seek(place)
             out.write(data)
 
+    write(0, remote.start[: new.head_size + GAP_HEADER_BYTES])  # the rest of a gap is zeros
+    missing = []
+    for start, end in pairwise(new.body.places):
+        frame = range(start, end)
+        if end <= len(remote.start):
+            write(start, remote.start[start:end])
+        elif frame in remote.held:
+            write(start, remote.held[frame])
+        elif frame in found:
+            write(start, complete(earlier.read(found[frame].start, len(frame))))
+        else:
+            missing.append(frame)
     with ThreadPoolExecutor(_REQUESTS) as pool:
-        found = _at_hand(new, earlier, lambda spans: list(pool.map(fetch_exactly, spans)))
-        if sum(map(len, found)) < head.size // 100:
-            return False
-        out.write(head.start[: new.head_size + GAP_HEADER_BYTES])  # the rest of a gap is zeros
-        missing: list[range] = []
-        for start, end in pairwise(new.body.places):
-            if end <= len(head.start):
-                out.seek(start)
-                out.write(head.start[start:end])
-            elif (span := found.get(range(start, end))) is not None:
-                out.seek(start)
-                out.write(complete(earlier.read(span.start, len(span))))
-            elif missing and missing[-1].stop == start and len(missing[-1]) < _RANGE_BYTES:
-                missing[-1] = range(missing[-1].start, end)
-            else:
-                missing.append(range(start, end))
-        list(pool.map(download, missing))
+        list(pool.map(lambda span: write(span.start, remote.fetch(span)), _joined(missing)))
     return True

@@ -33,6 +33,7 @@ class ToolFiles(Struct):
     abi: str
     dependencies: str  # a hash of those that `packages` serves
     packages: dict[str, Any]  # as in Pyodide's lock file
+    parts: dict[str, list[str]] = {}  # of each wheel that is too large for one file
 
 
 class WeightsPiece(Struct):

@@ -20,6 +20,7 @@ LARGE_WEIGHTS_CONTEXT_TOKENS = 4_096  # without a GPU
 MAX_WEIGHTS_WITHOUT_GPU_BYTES = 3_200_000_000
 
 # At build time.
+MAX_SITE_FILE_BYTES = 20 << 20  # static hosts refuse larger ones, some from 25 MiB
 WHOLE_INDEX_SHARE = 0.005  # an index that is more of its pack than this is cut into parts
 DOWNLOAD_SECONDS = 600.0
 DOWNLOAD_ERROR_CHARS = 600

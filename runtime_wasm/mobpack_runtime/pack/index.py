@@ -34,8 +34,9 @@ class Index(Struct, frozen=True, forbid_unknown_fields=True):
     name: str
     version: str
     digest: str
-    files: Annotated[list[FileEntry], Meta(max_length=limits.MAX_FILES)]
+    # Before the files, so that `pull` can learn from the start of an index what it has already.
     frames: Annotated[list[Frame], Meta(min_length=1, max_length=2 * limits.MAX_FILES)]
+    files: Annotated[list[FileEntry], Meta(max_length=limits.MAX_FILES)]
 
 
 class _Versioned(Struct):

@@ -8,6 +8,7 @@
 // A page's policies all apply, so this one only takes away, and none can be lifted.
 const NO_NETWORK = "default-src blob: data: 'unsafe-inline' 'wasm-unsafe-eval'";
 const SEALING_SHARE = 0.9;
+const PIECES_AT_ONCE = 16;
 const ROOT = new URL("../../", import.meta.url).href;
 
 /** @type {Promise<typeof import("../js/load.js")> | null} */
@@ -55,7 +56,7 @@ async function seal({ onProgress, confirmDownload, signal }) {
   };
   /** @param {string} path */
   const hold = async (path) => {
-    held.set(ROOT + path, await download(path, { signal }));
+    held.set(ROOT + path, await (path.endsWith("/pieces.json") ? joinedPack(path, signal) : download(path, { signal })));
     received += sizes[path];
     report();
   };
@@ -102,6 +103,31 @@ async function download(path, init) {
     init.signal?.throwIfAborted();
   }
   throw failure("download_failed", `cannot download ${ROOT}${path} (${cause}). Reload to try again`);
+}
+
+/** The pack whose pieces are listed at `path`. @type {(path: string, signal?: AbortSignal) => Promise<Blob>} */
+async function joinedPack(path, signal) {
+  /** @type {[name: string, size: number][]} */
+  const pieces = JSON.parse(await (await download(path, { signal })).text()).pieces;
+  /** @type {Blob[]} */
+  const blobs = [];
+  const waiting = pieces.entries();
+  const takePieces = async () => {
+    for (const [number, [name]] of waiting) {
+      const file = `static/pieces/${name}.bin`;
+      // However old a cached copy is, if it is right: many hosts call every file new after a deployment.
+      const cached = await download(file, { signal, cache: "force-cache" }).catch(() => null);
+      blobs[number] = cached && (await hashOf(cached)).startsWith(name) ? cached : await download(file, { signal, cache: "reload" });
+    }
+  };
+  await Promise.all(Array.from({ length: PIECES_AT_ONCE }, takePieces));
+  return new Blob(blobs);
+}
+
+/** @param {Blob} blob */
+async function hashOf(blob) {
+  const digest = new Uint8Array(await crypto.subtle.digest("SHA-256", await blob.arrayBuffer()));
+  return Array.from(digest, (byte) => byte.toString(16).padStart(2, "0")).join("");
 }
 
 /** A later `import` of it then makes no request. @param {string} path */

@@ -77,6 +77,7 @@ class Workers:
             "policy": "; ".join(" ".join([name, *allowed]) for name, allowed in rules.items()),
             "downloads": dict.fromkeys(own, "")
             | {self._root + wheel["file_name"]: wheel["sha256"] for wheel in wheels},
+            "parts": {self._root + path: parts for path, parts in self._site.parts.items()},
         }
 
     async def close(self) -> None:

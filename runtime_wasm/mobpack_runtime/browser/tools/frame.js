@@ -8,6 +8,7 @@
  * @property {string[]} scripts the worker's own, and those that it is handed
  * @property {string} policy without a rule for scripts
  * @property {Record<string, string>} downloads the SHA-256 of each URL, or ""
+ * @property {Record<string, string[]>} parts the paths that hold a download, if the site has it in parts
  * @property {MessagePort} port to the runtime, which sends null to end the worker
  */
 
@@ -16,7 +17,7 @@
  * @param {AbortSignal} ended with the runtime
  * @param {typeof import("../js/site.js")} site
  */
-export async function open({ scripts, policy, downloads, port }, ended, site) {
+export async function open({ scripts, policy, downloads, parts, port }, ended, site) {
   // A policy cannot name one blob.
   const sources = site.held ? ["blob:"] : scripts.map((url) => url.replace(/[;,]/g, encodeURIComponent));
   const frame = document.createElement("iframe");
@@ -45,7 +46,10 @@ export async function open({ scripts, policy, downloads, port }, ended, site) {
     event.preventDefault();
     port.postMessage({ died: "it did not start. If the site was updated, reload the page" });
   };
-  const fetching = Object.entries(downloads).map(async ([url, sha256]) => checked(url, await site.get(url), sha256));
+  const fetching = Object.entries(downloads).map(async ([url, sha256]) => {
+    const blobs = await Promise.all((parts[url] ?? [url]).map(async (path) => (await site.get(path)).blob()));
+    return checked(url, new Blob(blobs), sha256);
+  });
   const handedOver = Promise.all(fetching).then((files) =>
     worker.postMessage(new Map(files), files.map(([, bytes]) => bytes)),
   );
@@ -54,9 +58,9 @@ export async function open({ scripts, policy, downloads, port }, ended, site) {
     data === null ? close() : handedOver.then(() => worker.postMessage(data), () => {});
 }
 
-/** @type {(url: string, response: Response, sha256: string) => Promise<[string, ArrayBuffer]>} */
-async function checked(url, response, sha256) {
-  const bytes = await response.arrayBuffer();
+/** @type {(url: string, file: Blob, sha256: string) => Promise<[string, ArrayBuffer]>} */
+async function checked(url, file, sha256) {
+  const bytes = await file.arrayBuffer();
   if (sha256) {
     const digest = new Uint8Array(await crypto.subtle.digest("SHA-256", bytes));
     const found = Array.from(digest, (byte) => byte.toString(16).padStart(2, "0")).join("");
