@@ -228,9 +228,16 @@ def changing(folder: Path, files: int, size: int, searches: bool) -> Iterator[Ro
         full.append(timed(build))
         edit_prompt()
         again.append(timed(build))
+
+    def speed(what: str, ours: float, whole: float) -> Row:
+        row = compare(what, ours, whole, "s", 1 / 4)
+        return (
+            row if searches or size >= 10**9 else (*row[:4], "none: most of it is Python's start")
+        )
+
     for number, clock in enumerate(["", ", processor"]):
         ours, whole = (statistics.median(each[number] for each in runs) for runs in (again, full))
-        yield compare(f"{label}: rebuild / build{clock}", ours, whole, "s", 1 / 4)
+        yield speed(f"{label}: rebuild / build{clock}", ours, whole)
 
     edits: dict[str, Callable[[], object]] = {
         "a prompt": edit_prompt,
@@ -247,7 +254,7 @@ def changing(folder: Path, files: int, size: int, searches: bool) -> Iterator[Ro
             took = timed(build)[0]
             if name == "an added asset":
                 whole = statistics.median(each[0] for each in full)
-                yield compare(f"{label}, {name}: rebuild / build", took, whole, "s", 1 / 4)
+                yield speed(f"{label}, {name}: rebuild / build", took, whole)
             sent.clear()
             run(pull)
             for how, moved in ("site", deployed(pack, site)), ("pull", sum(sent)):

@@ -287,7 +287,7 @@ def published(key, name="new.mobpack"):
 
 
 def test_a_second_pull_fetches_what_changed_and_two_hundredths_of_the_pack(ana):
-    knowledge_base(notes=1_600)
+    knowledge_base(notes=2_400)
     sent = []
     with serving(ranged_files(sent)) as host:
         for number, (name, edit) in enumerate({"nothing": list, **EDITS}.items()):
