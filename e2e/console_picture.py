@@ -47,7 +47,7 @@ def main(path):
         author.mobpack("trust", "add", "me.key.pub", "--name", "Platform team")
         with plain_host(author.site(author.pack())) as url, ModelServer(script) as server:
             page = browser.new_page(
-                viewport={"width": 1320, "height": 620}, device_scale_factor=1.25
+                viewport={"width": 1320, "height": 780}, device_scale_factor=1.25
             )
             page.goto(url)
             console = Console(page)
@@ -58,8 +58,7 @@ def main(path):
                 expect(console.status).to_have_text("Completed")
                 console.button("New run").click()
             console.run(PROMPT)
-            expect(console.log).to_contain_text("under load before")
-            expect(console.member("lead")).to_contain_text("Working")
+            expect(page.get_by_text("under load before")).to_be_visible()
             page.mouse.move(0, 0)
             page.screenshot(path=path)
 

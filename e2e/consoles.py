@@ -60,8 +60,8 @@ def stream_crowd(page, words=200):
 
 
 def unfold_everything(context):
-    """As for a visitor who has opened the model's fields, the team's facts and a run's details."""
-    stored = json.dumps({"version": 1, "value": {"model": True, "about": True, "details": True}})
+    """As for a visitor who has opened the team's facts and a run's details."""
+    stored = json.dumps({"version": 1, "value": {"about": True, "details": True}})
     context.add_init_script(f"try {{ localStorage['mobpack:/:unfolded'] = '{stored}' }} catch {{}}")
 
 

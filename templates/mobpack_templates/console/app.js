@@ -89,6 +89,7 @@ export class App {
     this.#place = place;
     this.drafts = new Drafts(isInPage);
     this.form = new InputForm(pack, this.drafts.forms.get(pack.name));
+    this.#foldModel();
     /** Whether the run that was on the screen is still to be opened. */
     this.isRestoring = place.runId !== null;
   }
@@ -233,9 +234,15 @@ export class App {
   /** @param {"model" | "about" | "details"} part */
   toggle(part) {
     const isShown = (this.unfolded[part] = !this.unfolded[part]);
-    remember("localStorage", "unfolded", { ...recall("localStorage", "unfolded"), [part]: isShown });
+    const { about, details } = this.unfolded;
+    if (part !== "model") remember("localStorage", "unfolded", { about, details });
     if (part === "details" && !isShown && this.watch?.lead) this.watch.pick(this.watch.lead);
     this.#loadUnfolded();
+  }
+
+  /** Its fields stay open only for a visitor who likes details. */
+  #foldModel() {
+    this.unfolded.model = this.unfolded.details;
   }
 
   #loadUnfolded() {
@@ -399,7 +406,7 @@ export class App {
     this.#resumed.add(started.run_id);
     const watch = new views.Watch(this, await this.report(started.run_id));
     this.form = new InputForm(this.pack, { flow: this.form.flow, texts: {} });
-    this.unfolded.model = Boolean(recall("localStorage", "unfolded")?.model);
+    this.#foldModel();
     this.#show(watch);
     watch.follow(started.stream_id);
     await this.#listAfterChange();

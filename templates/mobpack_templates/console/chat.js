@@ -4,7 +4,7 @@ import { html, nothing } from "./vendor/lit-html.js";
 import { repeat } from "./vendor/directives/repeat.js";
 import { memberState } from "./roster.js";
 import { FROM_PEER, FROM_RUNTIME, composer } from "./transcript.js";
-import { explain, inWords, notice, standIn } from "./ui.js";
+import { explain, icon, inWords, notice, standIn } from "./ui.js";
 import { cutOffReply, queuedMessages } from "./unfinished.js";
 import { markdown, parsed, readable } from "./values.js";
 
@@ -30,6 +30,14 @@ export function chatBox(app, watch) {
   const lead = watch.members.get(watch.lead ?? "");
   const takesMessages = watch.can("mob/send") && lead?.state === "active" && standIn(watch.run) !== "replay";
   return takesMessages ? composer(app, watch, lead.identity) : nothing;
+}
+
+/** For a reply that follows the run's end. Null if there is none to stop. @type {(app: App, watch: Watch) => unknown} */
+export function stopButton(app, watch) {
+  const lead = watch.members.get(watch.lead ?? "");
+  if (app.unfolded.details || !lead?.busy || !watch.isDrivenHere || !app.may("mob/hard_cancel")) return null;
+  const stop = () => app.attempt("stop", () => watch.act("mob/hard_cancel", { identity: lead.identity }));
+  return html`<button @click=${stop}>${icon("stop")} Stop</button>`;
 }
 
 /** @type {(watch: Watch, lead: Member) => unknown} */

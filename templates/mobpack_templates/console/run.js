@@ -5,7 +5,7 @@ import { stringify } from "./vendor/json.js";
 import { repeat } from "./vendor/directives/repeat.js";
 import { actionForm } from "./action-form.js";
 import { asks } from "./asks.js";
-import { chatBox, chatLog } from "./chat.js";
+import { chatBox, chatLog, stopButton } from "./chat.js";
 import { runCost } from "./cost.js";
 import { flowCard, wiringCard } from "./flow-card.js";
 import { STAND_INS } from "./model-fields.js";
@@ -42,7 +42,8 @@ export function runView(app, watch) {
 
 /** @type {(watch: Watch, layout: unknown) => string} */
 function layoutClass(watch, layout) {
-  if (layout !== details) return layout === chat ? "chat" : "summary";
+  if (layout === summary) return "summary";
+  if (layout === chat) return watch.run.status === "completed" ? "chat is-answered" : "chat";
   return hasMembers(watch) ? `details on-${watch.pane}` : "details no-members";
 }
 
@@ -100,7 +101,7 @@ function heading(app, watch) {
       ${details && app.may("run/get") ? html`${usage(watch)} ${runCost(watch)}` : nothing}
     </p>
     <div class="actions">
-      ${run.ended_at ? afterwards(app, run) : cancelButton(app, watch)}
+      ${run.ended_at ? (stopButton(app, watch) ?? afterwards(app, run)) : cancelButton(app, watch)}
       <button class="quiet" @click=${() => app.toggle("details")}>${details ? "Hide details" : "Show details"}</button>
     </div>
   </div>`;

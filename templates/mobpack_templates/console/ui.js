@@ -22,6 +22,7 @@ const ICONS = {
   edit: "M4 20l1-4L16 5l3 3L8 19zM14 7l3 3",
   failed: `${RING}M9 9l6 6M15 9l-6 6`,
   file: "M6 3h8l4 4v14H6zM14 3v4h4",
+  info: `${RING}M12 11v5.5M12 7.6v.1`,
   interrupted: `${RING}M10 9v6M14 9v6`,
   key: "M4 15.5a4 4 0 1 0 8 0a4 4 0 1 0-8 0M11 12.5L20 4M16.5 7.5l3 3",
   lock: "M6 11h12v9H6zM8.5 11V8a3.5 3.5 0 0 1 7 0v3",
@@ -110,7 +111,7 @@ export function avatar(pack, role) {
 /** @type {(tone: "error" | "warning" | "info", content: unknown, action?: unknown) => unknown} */
 export const notice = (tone, content, action = nothing) =>
   html`<div class="notice ${tone}" role=${tone === "error" ? "alert" : nothing}>
-    ${icon(tone === "info" ? "interrupted" : "alert")}<div>${content}</div>${action}
+    ${icon(tone === "info" ? "info" : "alert")}<div>${content}</div>${action}
   </div>`;
 
 /** @type {(label: string, name: string, click: (event: Event) => unknown) => unknown} */
