@@ -27,6 +27,15 @@ from mobpack.web.downloads import PYODIDE, Downloads
 SLOW_BYTES_PER_SECOND = 20_000_000 / 8
 
 READY = "async () => (await document.querySelector('mob-console').mob, performance.now())"
+NOTE_THE_FORM = """(function look() {
+  const field = document.querySelector("mob-console")?.shadowRoot?.querySelector("form textarea");
+  if (field) window.formAt = performance.now();
+  else requestAnimationFrame(look);
+})()"""
+FORM_USABLE = """() => {
+  const arrived = performance.getEntries().filter((entry) => entry.responseEnd <= formAt);
+  return [formAt, arrived.reduce((sum, entry) => sum + (entry.transferSize ?? 0), 0) / 1000];
+}"""
 STOCK_READY = "() => window.ready"
 STOCK_PAGE = """<!doctype html><link rel="icon" href="data:,"><script>
 const worker = new Worker("static/stock/worker.js", { type: "module" });
@@ -126,6 +135,16 @@ def over_the_wire(playwright, wire, path, *, gzip_only=False, rate=None):
         return visit(page, wire.url + path), wire.sent / 1e6
 
 
+def form_usable(playwright, url):
+    """Milliseconds until a first visitor can type, and the kilobytes of the files here by then."""
+    with visitor(playwright) as page:
+        page.add_init_script(NOTE_THE_FORM)
+        page.goto(url, wait_until="domcontentloaded")
+        page.evaluate(READY)
+        page.wait_for_function("() => window.formAt")
+        return page.evaluate(FORM_USABLE)
+
+
 def fifty_members(playwright, url):
     with visitor(playwright) as page:
         page.goto(url)
@@ -161,6 +180,9 @@ def measure(author, stack, rounds):
     yield "repeat visit, ms", ours[1], stock[1], f"{stock[1] / ours[1]:.2f}x faster", "3x"
     yield "200 MB pack (small one), ms", heavy[0], ours[0], f"{heavy[0] / ours[0]:.2f}x", "1.3x"
 
+    form = statistics.median(form_usable(playwright, url)[0] for _ in range(rounds))
+    yield "form usable, ms", form, stock[0], f"{stock[0] / form:.2f}x sooner", "8x"
+
     wire = stack.enter_context(Wire(url))
     for name, gzip_only, target in ("gzip", True, "5.8"), ("brotli", False, "5.0"):
         (our_time, our_size), (stock_time, stock_size) = (
@@ -170,6 +192,9 @@ def measure(author, stack, rounds):
         yield f"first visit with {name}, MB", our_size, stock_size, "", target
         faster = f"{stock_time / our_time:.2f}x faster"
         yield "  at 20 Mbit/s, ms", our_time, stock_time, faster, ""
+    form, kilobytes = form_usable(playwright, wire.url)
+    yield "form usable at 20 Mbit/s, ms", form, stock_time, f"{stock_time / form:.2f}x sooner", "8x"
+    yield "  after kB", kilobytes, None, "", "150"
 
     crowd = stack.enter_context(author.serve(author.site(author.pack(CROWD))))
     seen = fifty_members(playwright, crowd)

@@ -48,10 +48,11 @@ def test_the_form_is_used_before_the_runtime_comes_and_nothing_is_lost(
     page, first_visit, starter_site, starter_url, server, audit
 ):
     held, let_through = [], []
+    is_there = threading.Event()
 
     def only_the_form(route):
         path = route.request.url.removeprefix(starter_url) or "index.html"
-        if path == "index.html" or path.startswith(("static/console-", "static/runtime-")):
+        if is_there.is_set() or path == "index.html" or path.startswith(("static/console-", "static/runtime-")):
             let_through.append(path)
             return route.continue_()
         held.append(route)
@@ -68,20 +69,17 @@ def test_the_form_is_used_before_the_runtime_comes_and_nothing_is_lost(
     expect(page.get_by_text("More parameters")).to_have_count(0)
     audit()
 
-    held.clear()
-    page.reload()
-    expect(prompt).to_have_value("Checkout errors")
-    release = threading.Event()
-    server.script = lambda body: (
-        Answer("Roll", hang=not release.is_set()) if "triage note" in last_text(body) else "Seen"
-    )
+    writing = Answer("Roll", hang=True)
+    server.script = lambda body: writing if "triage note" in last_text(body) else "Seen"
     console.use(server)
     console.start.click()
     expect(page.get_by_text("It starts as soon as the page is ready")).to_be_visible()
     prompt.press("End")
     prompt.press_sequentially(" doubled")
     until(page, lambda: held)
-    page.unroute_all(behavior="wait")
+    is_there.set()
+    for route in held:
+        route.continue_()
 
     progress = page.get_by_role("region", name="Progress").get_by_role("listitem")
     expect(progress).to_contain_text(["Done", "Done", "Lead is working"])
@@ -101,7 +99,9 @@ def test_the_form_is_used_before_the_runtime_comes_and_nothing_is_lost(
 
 def test_a_models_fault_is_named_by_its_field_and_one_click_goes_on(page, console, server, audit):
     page.set_viewport_size({"width": 390, "height": 664})
-    console.run("Typed once")
+    page.get_by_label("Prompt").fill("Typed once")
+    page.reload()
+    console.start.click()
     expect(page.get_by_label("Anthropic key")).to_be_focused()
     expect(console.alert).to_contain_text("needs your Anthropic key")
     expect(console.alert).to_be_in_viewport(ratio=1)

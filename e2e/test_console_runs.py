@@ -2,6 +2,7 @@
 
 import re
 
+import pytest
 from playwright.sync_api import expect
 
 from e2e.console_fixtures import *  # noqa: F403
@@ -51,6 +52,12 @@ def rename(console, title):
     console.page.keyboard.type(title)
     console.page.keyboard.press("Enter")
     expect(console.page.get_by_role("heading", name=title, exact=True)).to_be_visible()
+
+
+@pytest.fixture
+def context(browser, enter):
+    """One that keeps a copy of the site for offline use."""
+    return enter(browser.new_context())
 
 
 def test_runs_have_addresses_and_are_found_renamed_repeated_and_erased(
@@ -106,6 +113,7 @@ def test_runs_have_addresses_and_are_found_renamed_repeated_and_erased(
     other.page.goto(starter_url)
     other.page.get_by_label("Prompt").fill("A draft")
     expect(other.runs.get_by_role("listitem")).to_have_count(3)
+    page.evaluate("navigator.serviceWorker.ready.then(() => {})")
     console.button("Delete everything").click()
     console.dialog.get_by_role("button", name="Delete").click()
     expect(console.dialog).to_be_hidden()
@@ -119,8 +127,9 @@ def test_runs_have_addresses_and_are_found_renamed_repeated_and_erased(
 
 
 def test_a_guest_has_the_same_page_with_only_its_own_runs(
-    page, first_visit, author, serve, server, audit
+    page, first_visit, author, serve, server, audit, home, monkeypatch
 ):
+    monkeypatch.setenv("MOBPACK_HOME", str(home))
     url = serve(author.write({"mobpack.toml": READER}), "--model", "openai/in-use")
     console = first_visit(f"{url}#token={TOKEN}")
     doc = page.get_by_role("group", name="Doc")

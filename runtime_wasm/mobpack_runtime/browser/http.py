@@ -86,6 +86,8 @@ class FetchHttp:
                 "name that endpoint when building the site",
                 code="blocked",
             )
+        if origin not in self._answered and (refusal := _refusal_of_plain_http(origin)):
+            return NetworkError(refusal, code="blocked")
         if origin in self._answered or not await _is_reachable(url):
             return NetworkError(f"cannot reach {origin}")
         # A dropped connection looks like a CORS refusal, so only a second failure is final.
@@ -107,6 +109,22 @@ def _origin(url: str) -> str:
     if not js.URL.canParse(url):
         raise NetworkError(f"{url!r} is not a full URL, such as https://host/v1", code="blocked")
     return str(js.URL.new(url).origin)
+
+
+def _refusal_of_plain_http(origin: str) -> str | None:
+    """Such a request is never sent. WebKit, the engine of Safari, spares not even loopback."""
+    if not (origin.startswith("http:") and getattr(js, "origin", "").startswith("https:")):
+        return None
+    host = js.URL.new(origin).hostname
+    if not (host in ("localhost", "[::1]") or host.startswith("127.")):
+        return f"an https:// page may not call plain HTTP, as at {origin}; use an https:// address"
+    agent = js.navigator.userAgent
+    if "AppleWebKit" not in agent or "Chrome/" in agent:
+        return None
+    return (
+        f"Safari does not let an https:// page call plain HTTP, even at {origin} on this computer. "
+        "Open the page in Chrome, Edge or Firefox, or give the server an https:// address"
+    )
 
 
 async def _is_reachable(url: str) -> bool:

@@ -171,6 +171,12 @@ class PacksInStore:
 
     async def drop_unreferenced(self, referenced: Callable[[], Awaitable[Collection[str]]]) -> int:
         """Remove each pack whose digest `referenced` lacks, unless this page has opened it."""
+        return await self.drop_all_but(referenced, self._open)
+
+    async def drop_all_but(
+        self, referenced: Callable[[], Awaitable[Collection[str]]], digests: Collection[str] = ()
+    ) -> int:
+        """Returns the bytes freed."""
         from mobpack_runtime.browser.pieces import drop_pieces
 
         sizes: Counter[str] = Counter()
@@ -179,7 +185,7 @@ class PacksInStore:
             sizes[_digest_in(key)] += len(value)
             if key.endswith(_LISTING):
                 listings[key] = value
-        spare = set(sizes).difference(await referenced(), self._open)
+        spare = set(sizes).difference(await referenced(), digests)
         needed = [value for key, value in listings.items() if _digest_in(key) not in spare]
         freed = await drop_pieces(self._store, needed) if len(needed) < len(listings) else 0
         await self._store.erase(*(f"shelf/{digest}" for digest in spare))

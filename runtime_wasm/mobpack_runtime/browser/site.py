@@ -127,6 +127,11 @@ class SiteConnection(Connection):
                 own = list(self.team.models.values()) if self.team else []
                 await self._model.prepare([params["model"]] if params["model"] else own)
                 return await self._start_run(params)
+            case "site/drop_packs":  # those that are open too, which the next run keeps again
+                from mobpack_runtime.runs.pack_references import referenced_packs
+
+                await self._kept_packs.drop_all_but(partial(referenced_packs, self.runtime.store))
+                return {}
             case "site/file":
                 from mobpack_runtime.browser.files import blob_of
 

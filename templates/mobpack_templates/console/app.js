@@ -141,6 +141,7 @@ export class App {
   /** The visitor has gone back or forward, or changed the address. */
   followPlace() {
     const runId = this.#place.runId;
+    this.#choice++;
     if (!this.hasListed) this.isRestoring = runId !== null;
     else if (runId !== (this.watch?.run.run_id ?? null)) this.attempt(`go ${runId}`, () => this.#goToPlace());
     this.screen.redraw();
@@ -193,7 +194,20 @@ export class App {
   /** @param {Run} run */
   stateOf(run) {
     const watch = this.watches.get(run.run_id);
-    return watch?.live ? watch.state : stateInList(run);
+    if (watch?.live) return watch.state;
+    const isElsewhere = run.status === "running" && !this.#drives(run);
+    return (isElsewhere && this.#tabs?.states.get(run.run_id)) || stateInList(run);
+  }
+
+  /** Of the runs that this tab drives. @returns {[runId: string, state: string][]} */
+  get drivenStates() {
+    const driven = this.runs.filter((run) => run.status === "running" && this.#drives(run));
+    return driven.map((run) => [run.run_id, this.stateOf(run)]);
+  }
+
+  /** @param {Run} run */
+  #drives({ run_id }) {
+    return this.watches.get(run_id)?.isDrivenHere ?? this.#resumed.has(run_id);
   }
 
   /** Those that cannot go on without the visitor. */
@@ -326,6 +340,7 @@ export class App {
     try {
       this.runs = (await this.#inTurn(() => this.client.rpc("run/list"))).runs;
       this.hasListed = true;
+      if (this.runs.some(this.#runsUnseen)) this.#tabs?.tell({ type: "states_wanted" });
       await this.#fitToList();
       this.screen.redraw();
     } finally {
@@ -388,7 +403,7 @@ export class App {
 
   /** What the recorded run was given, if the visitor chose it. A recording holds no files. */
   get replay() {
-    const replay = this.models?.mode === "replay" ? this.mob?.site.replay : null;
+    const replay = this.models?.mode === "replay" ? this.models.mob.site.replay : null;
     if (!replay) return null;
     const files = this.form.files();
     const params = Object.entries(replay.params ?? {}).filter(([name]) => !Object.hasOwn(files, name));

@@ -32,6 +32,7 @@ export async function eraseSite(mob) {
   const { mobs } = await mob.rpc("mob/list_stored");
   const left = [...mobs, ...(await mob.runs())].map(({ mob_id }) => mob_id.split("/")[0]);
   for (const mob_id of new Set(left)) await mob.rpc("mob/destroy", { mob_id });
+  await mob.rpc("site/drop_packs");
   forgetSite();
   // A browser that allows no storage has none to clear.
   await eraseDownloads().catch(() => {});
@@ -39,10 +40,10 @@ export async function eraseSite(mob) {
 
 async function eraseDownloads() {
   const registration = await navigator.serviceWorker?.getRegistration(SITE_URL);
-  if (registration?.scope === SITE_URL) await registration.unregister();
+  const worker = registration?.active ?? registration?.installing;
+  // Any other is the host page's.
+  if (worker?.scriptURL.startsWith(`${SITE_URL}mobpack-offline.js`)) await registration?.unregister();
   for (const name of await caches.keys()) {
-    // A site in a folder of this one has a longer path.
-    const [before, after] = name.split(SITE_URL);
-    if (before.startsWith("mobpack") && after?.includes("/") === false) await caches.delete(name);
+    if (name.startsWith("mobpack") && name.endsWith(`:${SITE_URL}`)) await caches.delete(name);
   }
 }

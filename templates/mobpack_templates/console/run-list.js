@@ -1,6 +1,7 @@
 // The visitor's runs, at the side or in a dialog.
 
 import { html, nothing } from "./vendor/lit-html.js";
+import { repeat } from "./vendor/directives/repeat.js";
 import { actionForm } from "./action-form.js";
 import { SERVED_MOB, STATES, counted, icon, needsPerson, standIn, titleOf } from "./ui.js";
 
@@ -39,7 +40,8 @@ function rows(app) {
     const words = app.runs.length ? "No run has those words." : "Your runs will be listed here.";
     return html`<p class="hint runs">${app.hasListed ? words : nothing}</p>`;
   }
-  return html`<ul class="runs">${found.slice(0, app.shownRuns.count).map((run) => row(app, run))}</ul>
+  const shown = found.slice(0, app.shownRuns.count);
+  return html`<ul class="runs">${repeat(shown, (run) => run.run_id, (run) => row(app, run))}</ul>
     ${app.shownRuns.more(found.length)}`;
 }
 

@@ -6,12 +6,15 @@ import { SITE_PREFIX } from "./storage.js";
 /** @import { Watch } from "./watch.js" */
 
 /**
- * @typedef {{type: "runs_changed" | "erased"}
+ * @typedef {{type: "runs_changed" | "erased" | "states_wanted"}
+ *   | {type: "states", states: [runId: string, state: string][]}
  *   | {type: "replies_wanted", runId: string}
  *   | {type: "replies", runId: string, replies: [string, Reply][]}} News
  */
 
 export class Tabs {
+  /** @type {Map<string, string>} Of the runs that other tabs drive, which may await a person. */
+  states = new Map();
   #channel = new BroadcastChannel(SITE_PREFIX);
   #app;
 
@@ -33,6 +36,11 @@ export class Tabs {
   /** @param {News} news */
   #hear(news) {
     const app = this.#app;
+    if (news.type === "states_wanted") return this.tell({ type: "states", states: app.drivenStates });
+    if (news.type === "states") {
+      for (const [runId, state] of news.states) this.states.set(runId, state);
+      return app.screen.redraw();
+    }
     if (news.type === "erased") app.forgetVisitor();
     if (!("runId" in news)) return void app.refreshRuns().catch(() => {});
     const watch = app.watches.get(news.runId);
