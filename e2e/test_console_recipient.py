@@ -52,7 +52,11 @@ def test_the_form_is_used_before_the_runtime_comes_and_nothing_is_lost(
 
     def only_the_form(route):
         path = route.request.url.removeprefix(starter_url) or "index.html"
-        if is_there.is_set() or path == "index.html" or path.startswith(("static/console-", "static/runtime-")):
+        if (
+            is_there.is_set()
+            or path == "index.html"
+            or path.startswith(("static/console-", "static/runtime-"))
+        ):
             let_through.append(path)
             return route.continue_()
         held.append(route)
