@@ -59,7 +59,7 @@ def test_the_form_is_used_before_the_runtime_comes_and_nothing_is_lost(
         ):
             let_through.append(path)
             return route.continue_()
-        held.append(route)
+        return held.append(route)
 
     page.route(f"{starter_url}**", only_the_form)
     console = first_visit(starter_url)

@@ -2,7 +2,6 @@
 
 import re
 
-import pytest
 from playwright.sync_api import expect
 
 from e2e.console_fixtures import *  # noqa: F403
@@ -52,12 +51,6 @@ def rename(console, title):
     console.page.keyboard.type(title)
     console.page.keyboard.press("Enter")
     expect(console.page.get_by_role("heading", name=title, exact=True)).to_be_visible()
-
-
-@pytest.fixture
-def context(browser, enter):
-    """One that keeps a copy of the site for offline use."""
-    return enter(browser.new_context())
 
 
 def test_runs_have_addresses_and_are_found_renamed_repeated_and_erased(
@@ -113,7 +106,6 @@ def test_runs_have_addresses_and_are_found_renamed_repeated_and_erased(
     other.page.goto(starter_url)
     other.page.get_by_label("Prompt").fill("A draft")
     expect(other.runs.get_by_role("listitem")).to_have_count(3)
-    page.evaluate("navigator.serviceWorker.ready.then(() => {})")
     console.button("Delete everything").click()
     console.dialog.get_by_role("button", name="Delete").click()
     expect(console.dialog).to_be_hidden()
@@ -124,6 +116,17 @@ def test_runs_have_addresses_and_are_found_renamed_repeated_and_erased(
     assert sorted(page.evaluate(ALL_THAT_IS_STORED)) == ["format", "mobpack:/other/:models"]
     console.rehearse("It still works")
     expect(console.result).to_contain_text("no model ran")
+
+
+def test_the_offline_copy_goes_too(browser, enter, starter_url):
+    console = Console(enter(browser.new_context()).new_page())
+    console.page.goto(starter_url)
+    console.page.wait_for_function("() => navigator.serviceWorker.controller")
+    assert f"mobpack-offline:{starter_url}" in console.page.evaluate(ALL_THAT_IS_STORED)
+    console.button("Delete everything").click()
+    console.dialog.get_by_role("button", name="Delete").click()
+    expect(console.page.get_by_text("Runs deleted")).to_be_attached()
+    assert set(console.page.evaluate(ALL_THAT_IS_STORED)) <= {"format"}
 
 
 def test_a_guest_has_the_same_page_with_only_its_own_runs(
