@@ -170,6 +170,11 @@ export class App {
     return this.#caller?.methods.includes(method) ?? true;
   }
 
+  /** Who started a run, if that was another holder of a grant. @param {Run} run */
+  starterOf({ started_by }) {
+    return started_by === this.#caller?.principal ? null : started_by;
+  }
+
   get isOwner() {
     return !this.#caller?.scopes;
   }

@@ -12,6 +12,7 @@ import { markdown, parsed, readable } from "./values.js";
 /** @typedef {import("./watch.js").Watch} Watch */
 
 const WORKERS_NAMED = 3;
+const FILES_GIVEN = "\n\n[Files given]\n";
 const LIST = new Intl.ListFormat("en");
 
 /** @type {WeakMap<Message, unknown>} So that a frame parses nothing again. */
@@ -58,8 +59,8 @@ function messages(watch, lead) {
 function bubble(message) {
   if (!drawn.has(message)) {
     const isHeard = message.role === "user";
-    const text = message.blocks
-      .map((block) => (block.type === "text" ? block.text : ""))
+    const texts = message.blocks.map((block) => (block.type === "text" ? block.text : ""));
+    const text = (isHeard ? withFilesNamed(texts) : texts)
       .filter((text) => text.trim() && !(isHeard && (FROM_PEER.test(text) || FROM_RUNTIME.test(text))))
       .join("\n\n");
     const view = isHeard
@@ -68,6 +69,14 @@ function bubble(message) {
     drawn.set(message, text ? view : nothing);
   }
   return drawn.get(message);
+}
+
+/** What a member is told of a message's files, with all their text, is not the visitor's words. @param {string[]} texts */
+function withFilesNamed(texts) {
+  const at = texts.findIndex((text) => text.startsWith(FILES_GIVEN));
+  if (at < 0) return texts;
+  const names = [...texts[at].matchAll(/^- in\/(.*) \(/gm)].map(([, name]) => name);
+  return [...texts.slice(0, at), `Sent with ${LIST.format(names)}`];
 }
 
 /** @param {Watch} watch */

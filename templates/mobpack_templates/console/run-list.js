@@ -51,6 +51,7 @@ function row(app, run) {
   const started = new Date(run.started_at);
   const isToday = started.toDateString() === new Date().toDateString();
   const details = [
+    app.starterOf(run),
     run.started_at ? (isToday ? TIME : DAY).format(started) : run.run_id,
     standIn(run),
     run.name !== app.pack.name && run.name,

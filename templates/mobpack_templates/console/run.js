@@ -97,6 +97,7 @@ function heading(app, watch) {
           </span>`
           : nothing
       }
+      ${app.starterOf(run) ? html`<span>Started by ${run.started_by}</span>` : nothing}
       ${isInterrupted(run) ? nothing : html`<span>${duration(run)}</span>`}
       ${details && app.may("run/get") ? html`${usage(watch)} ${runCost(watch)}` : nothing}
     </p>
