@@ -183,9 +183,10 @@ class Earlier:
     def compare_stamps(self, folder: Path, selection: Selection) -> None:
         """Spare `bundle_of` reading the files that nothing has written to."""
         if keeps_time_of_change(folder):
-            same = stamps_of(selection).items() & self._record.stamps.items()
+            were = self._record.stamps
+            same = {path for path, now in stamps_of(selection).items() if were.get(path) == now}
             # The team may have come to name a file, which is then searched for tokens.
-            self._untouched = {path for path, _ in same} - selection.needed_paths()
+            self._untouched = same - selection.needed_paths()
 
     def bundle_of(self, files: list[SourceFile], selection: Selection) -> Bundle | None:
         """The one that holds just these files, as they are now. Raises InputError."""

@@ -17,9 +17,11 @@ import oras.client
 import pytest
 import requests
 
+from mobpack.packs.body import compress
 from mobpack.packs.building import build
 from mobpack.packs.registry.references import is_allowed, parse_reference
 from mobpack.platform.home import user_folder
+from mobpack_runtime.pack import tar
 from mobpack_signing.errors import InputError
 from tests.hosts.brokers import free_port
 from tests.packs.helpers import (
@@ -31,6 +33,7 @@ from tests.packs.helpers import (
     make_team,
     open_bytes,
     refusal,
+    saved,
 )
 from tests.polling import wait_until
 
@@ -321,6 +324,32 @@ def test_a_second_pull_of_many_small_files_does_without_their_list(ana):
             # A wrong guess costs the index, and no more.
             allowed = len(data) / 50 + (index if name == "no frame's size" else 0)
             assert number == 0 or sum(sent) < allowed, name
+
+
+@pytest.mark.parametrize("fault", ["no bytes", "other bytes", "a huge size", "an unsound earlier"])
+def test_ranges_that_go_wrong_end_in_a_whole_download(ana, fault):
+    knowledge_base()
+    earlier = published(ana, "got.mobpack")
+    if fault == "an unsound earlier":
+        archive = open_bytes(earlier).archive
+        signatures = compress(tar.member(".mobpack/signatures.jsonl", b"{"))
+        saved(archive.index_frame + signatures + earlier[archive.body.places[0] :], "got.mobpack")
+    EDITS["an added asset"]()
+    data = published(ana)
+
+    def answer(request):
+        status, headers, body = ranged_files([])(request)
+        if status == 206 and fault == "a huge size":
+            headers["Content-Range"] += "0" * 5_000
+        elif status == 206 and fault == "no bytes":
+            body = b""
+        elif status == 206 and fault == "other bytes" and "bytes 0-" not in str(headers):
+            body = body[::-1]
+        return status, headers, body
+
+    with serving(answer) as host:
+        cli("pull", f"http://{host}/new.mobpack", "-o", "got.mobpack")
+    assert Path("got.mobpack").read_bytes() == data
 
 
 def test_a_second_pull_from_a_registry_fetches_what_changed(ana, tag, registry):

@@ -7,7 +7,7 @@ version of a pack that came from the same host before, only what differs is down
 
 import os
 from collections.abc import Callable, Iterable
-from contextlib import closing
+from contextlib import closing, suppress
 from functools import partial
 from hashlib import file_digest, sha256
 from pathlib import Path
@@ -149,7 +149,10 @@ class _Patcher(Generic[Pack]):
         _cache().mkdir(parents=True, exist_ok=True)
         temporary = temporary_beside(_cache() / "download")
         try:
-            if not self._assemble(fetch_range, temporary):
+            is_assembled = False
+            with suppress(RefusedError):  # which may be the earlier pack's fault
+                is_assembled = self._assemble(fetch_range, temporary)
+            if not is_assembled:
                 return None
             with temporary.open("rb") as file:
                 name = file_digest(file, "sha256").hexdigest()

@@ -4,6 +4,7 @@ The index says what each frame holds, so this needs nothing of the server but ra
 is unchecked, and whoever uses it must verify all of it.
 """
 
+import re
 from collections.abc import Callable, Hashable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from itertools import pairwise
@@ -44,10 +45,10 @@ def range_header(span: range) -> dict[str, str]:
 
 def whole_size(status: int, content_range: str | None, span: range) -> int:
     """Raises NetworkError unless the server has answered with this range."""
-    given, _, size = (content_range or "").partition("/")
-    if status != 206 or not given.startswith(f"bytes {span.start}-") or not size.isdecimal():
+    found = re.fullmatch(rf"bytes {span.start}-[0-9]+/([0-9]{{1,19}})", content_range or "")
+    if status != 206 or not found:
         raise NetworkError("the server does not serve ranges")
-    return int(size)
+    return int(found[1])
 
 
 class Remote:
@@ -100,7 +101,7 @@ class Remote:
         while (outline := outline_of(self.start)) is None:
             if len(self.start) >= min(self.size // 200, _OUTLINE_BYTES):
                 return None
-            complete(self.read(0, len(self.start) + _HEAD_STEP_BYTES))
+            self.start += self.fetch(range(len(self.start), len(self.start) + _HEAD_STEP_BYTES))
         return outline
 
     def _hold(self, frames: list[range]) -> list[bytes]:
