@@ -31,7 +31,7 @@ pins: .venv/ready
 		--extra local --extra mcp --extra nats --extra oci --extra otel --extra serve --group dev \
 		pyproject.toml -o requirements-dev.txt
 
-tools: .venv/ready
+tools:
 	scripts/install-tools.sh
 
 .venv/ready: pyproject.toml requirements-dev.txt

@@ -33,6 +33,11 @@ def pytest_collection_modifyitems(config, items):
     def wanted(item):
         if item.get_closest_marker("outside_data") and not OUTSIDE_DATA.is_dir():
             return False
+        if item.get_closest_marker("wine") and not IN_CI:
+            from e2e.wine import can_be_set_up
+
+            if not can_be_set_up():
+                return False
         return bool(item.get_closest_marker("soak")) == config.getoption("--soak")
 
     config.hook.pytest_deselected(items=[item for item in items if not wanted(item)])

@@ -13,6 +13,7 @@ from contextlib import ExitStack
 import pytest
 
 from e2e.sites import Author, chromium
+from e2e.wine import WindowsAuthor, running_wine
 from tests.outside_data import ROOT
 
 
@@ -51,6 +52,14 @@ def author(installed, tmp_path_factory):
     author = Author(tmp_path_factory.mktemp("author"), [installed])
     yield author
     shutil.rmtree(author.folder)  # each site has the size of Pyodide
+
+
+@pytest.fixture(scope="module")
+def windows(tmp_path_factory):
+    """An author on Windows, under Wine. Its tests need the mark `wine`."""
+    with running_wine():
+        yield WindowsAuthor(folder := tmp_path_factory.mktemp("Zoë's files"))
+    shutil.rmtree(folder)
 
 
 @pytest.fixture(scope="session")

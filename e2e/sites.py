@@ -38,7 +38,7 @@ class Author:
         self.mobpack("keygen", "-o", "me.key")
         self.mobpack("trust", "add", "me.key.pub")
 
-    def _start_with(self, arguments, env):
+    def start_with(self, arguments, env):
         env = {**os.environ, "MOBPACK_HOME": str(self.home), **(env or {})}
         env.pop("PYTHONPATH", None)
         command = [*self.command, *map(str, arguments)]
@@ -46,7 +46,7 @@ class Author:
 
     def mobpack(self, *arguments, env=None, status=0):
         """Run the command in the author's folder, and check its exit status."""
-        done = subprocess.run(**self._start_with(arguments, env), capture_output=True)
+        done = subprocess.run(**self.start_with(arguments, env), capture_output=True)
         assert done.returncode == status, done.stdout + done.stderr
         return done
 
@@ -77,7 +77,7 @@ class Author:
     def serve(self, path, *options, env=None):
         """`mobpack web serve`. Gives its URL."""
         arguments = ("web", "serve", path, "--port", 0, *options)
-        with subprocess.Popen(**self._start_with(arguments, env), stdout=subprocess.PIPE) as server:
+        with subprocess.Popen(**self.start_with(arguments, env), stdout=subprocess.PIPE) as server:
             try:
                 yield server.stdout.readline().removeprefix("Serving ").strip()
             finally:

@@ -1,6 +1,5 @@
 """Driving a run in a terminal: its progress, its result, and how to go on with it."""
 
-import shlex
 import sys
 from collections import deque
 from collections.abc import Callable, Container, Coroutine, Iterator
@@ -22,6 +21,7 @@ from mobpack.cli.output import (
 )
 from mobpack.cli.progress import progress_display
 from mobpack.cli.signals import interrupt_on_signals
+from mobpack.platform import quoting
 from mobpack.platform.sqlite_store import SqliteStore
 from mobpack.prices.wording import dollars
 from mobpack_runtime.errors import ModelError, StoreError
@@ -121,7 +121,7 @@ def explain_parking(report: RunReport) -> None:
             note(f"    The answer must fit {msgspec.json.encode(question.schema).decode()}")
         answers += ["--answer", f"{question.question_id}=TEXT"]
     if answers:
-        note(f"To go on: {resume} {shlex.join(answers)}")
+        note(f"To go on: {resume} {quoting.join(answers)}")
 
 
 def _mention_schedules(mob_id: str) -> None:
@@ -143,7 +143,7 @@ def resume_command_line(run_id: str) -> str:
     words = ["mobpack", "resume", run_id]
     for option, value in _repeated_options():
         words += [option, value]
-    return shlex.join(words)
+    return quoting.join(words)
 
 
 def _retry_command_line(run_id: str, error: RunError, grants: list[str]) -> str:
@@ -160,7 +160,7 @@ def _retry_command_line(run_id: str, error: RunError, grants: list[str]) -> str:
         words += ["--limit", "max_cost_usd=null"]
     elif met_a_limit:
         words += ["--limit", "NAME=N"]
-    return shlex.join(words)
+    return quoting.join(words)
 
 
 def _repeated_options() -> Iterator[tuple[str, str]]:

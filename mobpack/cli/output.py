@@ -2,11 +2,12 @@
 
 import io
 import re
-import shlex
 import sys
 from collections.abc import Sequence
 
 import click
+
+from mobpack.platform import quoting
 
 _CONTROL = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
 
@@ -30,7 +31,7 @@ def _to_terminal() -> bool:
 def path_argument(path: object) -> str:
     """A path as it must be typed in a command that we suggest."""
     text = str(path)
-    return shlex.quote(f"./{text}" if text.startswith("-") else text)
+    return quoting.quote(f"./{text}" if text.startswith("-") else text)
 
 
 def size_text(size: int) -> str:

@@ -1,19 +1,18 @@
 """What to do about an error, in commands and flags."""
 
-import shlex
-
 from mobpack.cli.output import path_argument
+from mobpack.platform import quoting
 from mobpack.remedy_tables import Facts, RemedyTable, with_remedy
 from mobpack_signing.errors import MobpackError
 
 
 def _allow(facts: Facts) -> str:
-    flags = " ".join(f"--allow {shlex.quote(power)}" for power in facts["powers"])
+    flags = " ".join(f"--allow {quoting.quote(power)}" for power in facts["powers"])
     return f"If you accept that, add: {flags}"
 
 
 def _give_file(facts: Facts) -> str:
-    return f"Give --file {shlex.quote(facts['name'])}=PATH."
+    return f"Give --file {quoting.quote(facts['name'])}=PATH."
 
 
 def _convert_seed(facts: Facts) -> str:
@@ -30,7 +29,7 @@ REMEDIES: RemedyTable = {
     "not_granted": _allow,
     "input_misfit": "Give --prompt or --param NAME=VALUE.",
     "no_prompt": "Give --prompt TEXT.",
-    "no_param": lambda facts: f"Give --param {shlex.quote(facts['name'])}=VALUE.",
+    "no_param": lambda facts: f"Give --param {quoting.quote(facts['name'])}=VALUE.",
     "no_file": _give_file,
     "file_as_param": _give_file,
     "output_exists": "Choose another --output, or add --overwrite.",
@@ -44,8 +43,8 @@ REMEDIES: RemedyTable = {
     "other_teams_case": "Record this team with `mobpack run PACK --record FILE`.",
     "not_a_case": "Correct it, or record it again with `mobpack run --record FILE`.",
     # Removing
-    "cancel_first": lambda facts: f"Use `mobpack cancel {shlex.quote(facts['run_id'])}`.",
-    "shared_mob": lambda facts: f"Use `mobpack mob destroy {shlex.quote(facts['mob_id'])}`.",
+    "cancel_first": lambda facts: f"Use `mobpack cancel {quoting.quote(facts['run_id'])}`.",
+    "shared_mob": lambda facts: f"Use `mobpack mob destroy {quoting.quote(facts['mob_id'])}`.",
     # Trust and grants
     "unsigned": "Sign it with `mobpack sign PACK --key KEY`, "
     "or accept it unsigned with `--trust-policy permissive`.",
@@ -90,11 +89,11 @@ REMEDIES: RemedyTable = {
     "not_externally_addressable": "Or add --internal.",
     "lost_role": lambda facts: (
         "Or move them to a new role with `mobpack serve PACK --mob "
-        f"{shlex.quote(facts['mob_id'])} --rename-role {shlex.quote(facts['role'])}=NEW`."
+        f"{quoting.quote(facts['mob_id'])} --rename-role {quoting.quote(facts['role'])}=NEW`."
     ),
     "role_is_gone": lambda facts: (
         "Move them to a new role by starting with "
-        f"--rename-role {shlex.quote(facts['role'])}=NEW, or retire them."
+        f"--rename-role {quoting.quote(facts['role'])}=NEW, or retire them."
     ),
     "wrong_host": "Start it with --allow-host NAME.",
     "damaged_token": "Replace it with --new-token.",

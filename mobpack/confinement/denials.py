@@ -6,7 +6,6 @@ The proxy knows what it refuses. What the kernel refuses is read from the progra
 import logging
 import os
 import re
-import shlex
 import shutil
 from collections import deque
 from collections.abc import Iterator
@@ -14,6 +13,7 @@ from pathlib import Path
 
 from mobpack.confinement.mounts import Layout
 from mobpack.confinement.policy import Policy
+from mobpack.platform import quoting
 from mobpack_runtime.limits import confinement as limits
 from mobpack_runtime.team.definition.powers import UNCONFINED
 
@@ -112,7 +112,7 @@ class Denials:
         return self._describe(f"read {name}", f"read:{path}", remedy)
 
     def _describe(self, act: str, grant: str | None, remedy: str = "") -> str:
-        permit = f"To permit that, add: --allow {shlex.quote(grant)}" if grant else ""
+        permit = f"To permit that, add: --allow {quoting.quote(grant)}" if grant else ""
         denial = f"{self._policy.who} is confined, and may not {act}"
         text = ". ".join(filter(None, [denial, remedy, permit]))
         if len(self._grants) < limits.MAX_DENIALS:

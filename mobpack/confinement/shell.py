@@ -13,6 +13,8 @@ from mobpack_runtime.engine.open_mobs import NotGrantedError
 from mobpack_runtime.team import Team
 
 _VARIABLES = "LOGNAME SHELL USER VIRTUAL_ENV HOMEDRIVE HOMEPATH PROGRAMFILES USERNAME WINDIR"
+# On Windows, Python would write to a pipe in a code page that is not the console's.
+_ENCODING = {"PYTHONIOENCODING": "utf-8"} if sys.platform == "win32" else {}
 
 
 def shell_policy(team: Team, granted: Granted) -> Policy:
@@ -28,7 +30,7 @@ def shell_policy(team: Team, granted: Granted) -> Policy:
         read=tuple(path for path in pythons if not path.resolve().is_relative_to(folder)),
         write=(folder,),
         hosts=granted.hosts,
-        variables=inherited(_VARIABLES.split()),
+        variables=inherited(_VARIABLES.split()) | _ENCODING,
     )
     if policy.is_confined:
         require_mechanism(policy.who, policy.power)

@@ -6,11 +6,13 @@ import sys
 import tempfile
 import threading
 from collections.abc import AsyncIterator, Mapping
-from contextlib import asynccontextmanager, suppress
+from contextlib import asynccontextmanager
 from subprocess import PIPE
 from typing import IO, TypeVar
 
 import msgspec
+
+from mobpack.platform.process_trees import APART, ProcessTree
 
 T = TypeVar("T")
 
@@ -49,16 +51,16 @@ async def running_child(
             stdout=PIPE,
             stderr=log,
             env={**os.environ, **variables},
-            start_new_session=True,  # Ctrl-C may be meant for one reply only
+            **APART,  # Ctrl-C may be meant for one reply only
         )
+        tree = ProcessTree(process.pid)
         assert process.stdin is not None
         try:
             process.stdin.write(msgspec.json.encode(order) + b"\n")
             yield Child(process, log)
         finally:
             process.stdin.close()
-            with suppress(ProcessLookupError):
-                process.kill()
+            tree.kill_group()
             await process.wait()
 
 

@@ -10,11 +10,11 @@ from io import BufferedIOBase
 from typing import TYPE_CHECKING, BinaryIO, NamedTuple
 from zlib import crc32
 
-import zstandard
 from msgspec import Struct, structs
 
 from mobpack.packs.cutting import line_cut
 from mobpack.packs.selection import OpenFile
+from mobpack.platform.zstd import zstd
 from mobpack_runtime.pack import FileEntry, tar
 from mobpack_signing.digest import is_executable
 
@@ -53,9 +53,13 @@ class _Writing(NamedTuple):
 def compress(data: bytes | memoryview) -> bytes:
     if not hasattr(_per_thread, "zstd"):
         # By its checksum, `pull` knows an unchanged frame of a file that has changed.
-        _per_thread.zstd = zstandard.ZstdCompressor(level=_LEVEL, write_checksum=True)
-    compressor: zstandard.ZstdCompressor = _per_thread.zstd
-    return compressor.compress(data)
+        options: dict[int, int] = {
+            zstd.CompressionParameter.compression_level: _LEVEL,
+            zstd.CompressionParameter.checksum_flag: 1,
+        }
+        _per_thread.zstd = zstd.ZstdCompressor(options=options)
+    compressor: zstd.ZstdCompressor = _per_thread.zstd
+    return compressor.compress(data, compressor.FLUSH_FRAME)
 
 
 def _compressed(frames: list[WrittenFrame], data: memoryview) -> list[bytes | memoryview]:

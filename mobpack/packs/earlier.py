@@ -13,7 +13,6 @@ from pathlib import Path
 from typing import BinaryIO
 from zlib import crc32
 
-import zstandard
 from msgspec import Raw, Struct, msgpack
 
 from mobpack.packs.body import Body, Bundle, StaleError
@@ -21,6 +20,7 @@ from mobpack.packs.selection import Selection, SourceFile
 from mobpack.platform.atomic import atomic_file
 from mobpack.platform.home import user_folder
 from mobpack.platform.replaceable import open_replaceable
+from mobpack.platform.zstd import zstd
 
 # What decides a frame's bytes, and whether a file may be packed.
 _RECIPE_MODULES = (
@@ -59,7 +59,7 @@ class Record(Struct):
 
 def _recipe() -> str:
     sources = [Path(str(import_module(name).__file__)).read_bytes() for name in _RECIPE_MODULES]
-    return f"{sha256(b''.join(sources)).hexdigest()} {zstandard.ZSTD_VERSION} {zstandard.backend}"
+    return f"{sha256(b''.join(sources)).hexdigest()} {zstd.zstd_version}"
 
 
 def _record_file(folder: Path) -> Path:

@@ -9,6 +9,7 @@ file that it locked is still the one of that name.
 
 import hashlib
 import os
+import re
 import sqlite3
 import threading
 from collections.abc import Callable
@@ -55,7 +56,8 @@ class FileLocks:
                     _remove(file.with_suffix(_FLAG_SUFFIX))
 
     def is_held(self, name: str) -> bool:
-        address = f"{self._flag(name).absolute().as_uri()}?mode=ro"
+        # SQLite takes the server of a Windows share only as a part of the path.
+        address = re.sub("^file://(?!/)", "file:////", f"{self._flag(name).as_uri()}?mode=ro")
         try:
             with closing(sqlite3.connect(address, uri=True, timeout=0)) as flag:
                 flag.execute("PRAGMA schema_version")

@@ -6,9 +6,8 @@ from collections.abc import Callable, Coroutine
 from pathlib import Path
 from typing import Any, BinaryIO, TypeVar
 
-import zstandard
-
 from mobpack.platform.replaceable import open_replaceable
+from mobpack.platform.zstd import zstd
 from mobpack_runtime.pack import ByteSource, UnverifiedPack, VerifiedPack
 from mobpack_runtime.pack.body import Container
 from mobpack_runtime.pack.framed import FramedArchive
@@ -43,14 +42,15 @@ class FileSource:
 
 
 class NativePlatform:
-    def __init__(self) -> None:
-        self._zstd = zstandard.ZstdDecompressor()
-
     def decompress(self, frame: bytes, size: int) -> bytes:
+        decompressor = zstd.ZstdDecompressor()
         try:
-            return self._zstd.decompress(frame, max_output_size=size)
-        except zstandard.ZstdError as error:
+            data = decompressor.decompress(frame, size + 1)
+        except zstd.ZstdError as error:
             raise ValueError(str(error)) from None
+        if not decompressor.eof or len(data) > size:
+            raise ValueError("the frame is cut short or too long")
+        return data
 
     async def verify_signature(self, public_key: bytes, signature: bytes, message: bytes) -> bool:
         from mobpack_signing.keys import signature_holds

@@ -7,6 +7,8 @@ from pathlib import Path
 from threading import Event
 from typing import NamedTuple
 
+from mobpack.platform.process_trees import ATTACHED, ProcessTree
+
 _POLL_SECONDS = 0.1
 
 
@@ -35,11 +37,13 @@ def run_to_end(
         stdin=subprocess.DEVNULL,
         stdout=subprocess.PIPE,
         stderr=subprocess.PIPE,
+        **ATTACHED,
     ) as process:
+        tree = ProcessTree(process.pid)
         try:
             written = _outputs(process, seconds, stop or Event())
         finally:
-            process.kill()
+            tree.kill_all(has_exited=process.returncode is not None)
             process.wait()  # which `with` skips after Ctrl-C
     output, errors = ((data or b"").decode(errors="replace") for data in written)
     return Ended(has_failed=process.returncode != 0, output=output, errors=errors)

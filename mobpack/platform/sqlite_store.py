@@ -1,4 +1,7 @@
-"""The `Store` port on SQLite: WAL, synced at every commit, shared between processes."""
+"""The `Store` port on SQLite: synced at every commit, and shared between processes.
+
+It uses WAL, whose index is shared memory, so only on a local disk; see https://sqlite.org/wal.html.
+"""
 
 import asyncio
 import sqlite3
@@ -12,6 +15,7 @@ from typing import Any, TypeVar
 
 from mobpack.platform.busy_store import Patience
 from mobpack.platform.file_locks import FileLocks, is_busy
+from mobpack.platform.network_folders import is_on_a_network
 from mobpack.platform.suspending import not_suspended
 from mobpack_runtime.errors import StoreError
 from mobpack_runtime.limits.runs import STORE_BUSY_SECONDS
@@ -98,8 +102,11 @@ class SqliteStore:
                 code="store_too_new",
             )
         _sync_fully(self._db)
+        if is_on_a_network(self.path):
+            self._leave_wal()
+        elif version == 0:  # never later, for the file server sees a shared store as local
+            self._switch_journal("WAL")
         if version == 0:
-            self._switch_to_wal()
             self._db.executescript(_SCHEMA)
         self._db.execute(f"PRAGMA wal_autocheckpoint = {_CHECKPOINT_PAGES}")
         self._count_rows()
@@ -111,12 +118,25 @@ class SqliteStore:
         (indexed,) = self._db.execute("SELECT upto FROM indexed").fetchone()
         self._unindexed = self._last_row - indexed
 
-    def _switch_to_wal(self) -> None:
+    def _leave_wal(self) -> None:
+        try:
+            self._switch_journal("DELETE")
+        except sqlite3.OperationalError as error:
+            if not is_busy(error):
+                raise
+            self._db.close()
+            raise StoreError(
+                f"{self.path} is on a network file system, and another process has it open in a "
+                "way that is unsafe there; end that process, or upgrade its mobpack",
+                code="store_busy",
+            ) from None
+
+    def _switch_journal(self, mode: str) -> None:
         # The one statement that does not wait for another process, which may be doing the same.
         deadline = time.monotonic() + STORE_BUSY_SECONDS
         while True:
             try:
-                self._db.execute("PRAGMA journal_mode = WAL")
+                self._db.execute(f"PRAGMA journal_mode = {mode}")
                 return
             except sqlite3.OperationalError as error:
                 if not is_busy(error) or time.monotonic() > deadline:
@@ -151,7 +171,7 @@ class SqliteStore:
     async def _query(
         self, statement: str, values: Sequence[object] | Mapping[str, object]
     ) -> list[Any]:
-        """A writer locks no reader out. Only a process that opens or closes the log does."""
+        """With WAL, only a process that opens or closes the log locks a reader out."""
 
         async def attempt() -> list[Any]:
             with not_suspended:
@@ -194,7 +214,6 @@ class SqliteStore:
                 [(ids.get(name) or self._id(name), number, data) for name, number, data in rows],
             )
             self._unindexed += len(rows)
-            self._last_row += len(rows)
             if self._shared:
                 self._index("ABORT")
             elif self._unindexed >= _UNINDEXED_ROWS:
@@ -204,6 +223,7 @@ class SqliteStore:
                     db.execute("DELETE FROM documents WHERE key = ?", (key,))
                 else:
                     db.execute("INSERT OR REPLACE INTO documents VALUES (?, ?)", (key, value))
+        self._last_row += len(rows)  # only now: without WAL, a reader can make the commit fail
 
     def _append_quickly(self, rows: Sequence[Row]) -> bool:
         """A serial turn's commit, as one statement instead of four. False if it takes more."""
@@ -320,7 +340,7 @@ def _bounds(prefix: str) -> tuple[str, str]:
 
 
 def _sync_fully(db: sqlite3.Connection) -> None:
-    db.execute("PRAGMA synchronous = FULL")
+    db.execute("PRAGMA synchronous = EXTRA")  # FULL, and without WAL the folder is synced too
     db.execute("PRAGMA fullfsync = ON")  # on macOS a plain sync stops at the drive's cache
 
 

@@ -1,9 +1,8 @@
 """The `shell` tool."""
 
 import asyncio
+import codecs
 import locale
-import os
-import signal
 import subprocess
 import sys
 from collections.abc import AsyncIterator, Sequence
@@ -15,6 +14,7 @@ from msgspec import Meta, structs
 from mobpack.confinement.policy import Granted, Policy
 from mobpack.confinement.sandbox import Sandbox
 from mobpack.confinement.shell import shell_policy
+from mobpack.platform.process_trees import APART, ProcessTree
 from mobpack_runtime.agent.tools import CallContext, Tool, ToolError
 from mobpack_runtime.agent.typed_tools import Arguments, typed_tool
 from mobpack_runtime.engine.features import Feature
@@ -57,12 +57,13 @@ async def _run(args: Command, policy: Policy, told: set[str]) -> object:
             "stderr": subprocess.STDOUT,
             "cwd": policy.folder,
             "env": launch.variables,
-            "start_new_session": True,
+            **APART,
         }
         if policy.is_confined:
             transport, child = await loop.subprocess_exec(_Child, *launch.command, **options)
         else:  # which quotes as cmd.exe needs it, too
             transport, child = await loop.subprocess_shell(_Child, args.command, **options)
+        tree = ProcessTree(transport.get_pid())
     except (OSError, ValueError) as error:
         raise ToolError(f"the command could not start: {error}") from None
     try:
@@ -70,7 +71,7 @@ async def _run(args: Command, policy: Policy, told: set[str]) -> object:
             await asyncio.wait([child.exited], timeout=args.timeout_seconds)
     finally:
         code = transport.get_returncode()
-        _kill_tree(transport.get_pid(), has_exited=code is not None)
+        tree.kill_all(has_exited=code is not None)
         try:
             await asyncio.wait([child.closed], timeout=limits.SHELL_DRAIN_SECONDS)
         finally:
@@ -89,7 +90,7 @@ async def _run(args: Command, policy: Policy, told: set[str]) -> object:
 @asynccontextmanager
 async def _guarding(group: int) -> AsyncIterator[None]:
     """Were this process killed, nothing would end the command. A guard sees its input close."""
-    if sys.platform == "win32":
+    if sys.platform == "win32":  # where its job does that
         yield
         return
     guard = await asyncio.create_subprocess_shell(
@@ -119,7 +120,7 @@ class _Child(asyncio.SubprocessProtocol):
         self._size = 0
 
     def pipe_data_received(self, fd: int, data: bytes | str) -> None:
-        assert isinstance(data, bytes)
+        assert not isinstance(data, str)
         half = limits.SHELL_OUTPUT_BYTES // 2
         self._size += len(data)
         self._kept += data
@@ -136,25 +137,21 @@ class _Child(asyncio.SubprocessProtocol):
         half = limits.SHELL_OUTPUT_BYTES // 2
         if dropped := self._size - len(kept):
             kept = kept[:half] + b"\n[%d bytes left out]\n" % dropped + kept[half:]
-        return kept.decode(locale.getpreferredencoding(False), errors="replace")
+        return _decoded(bytes(kept))
 
 
-def _kill_tree(shell_pid: int, *, has_exited: bool) -> None:
-    """Its descendants, and the orphans in its session. `timeout`, for one, leaves its group."""
-    import psutil
+def _decoded(output: bytes) -> str:
+    if sys.platform == "win32":
+        import ctypes
 
-    doomed: list[psutil.Process] = []
-    if not has_exited:
-        with suppress(psutil.Error):
-            root = psutil.Process(shell_pid)
-            doomed += [root, *root.children(recursive=True)]
-    if sys.platform != "win32":
-        with suppress(OSError):
-            os.killpg(shell_pid, signal.SIGKILL)
-        for pid in psutil.pids():
-            with suppress(OSError, psutil.Error):
-                if os.getsid(pid) == shell_pid:
-                    doomed.append(psutil.Process(pid))
-    for process in doomed:
-        with suppress(psutil.Error):
-            process.kill()
+        # cmd.exe and the system's programs write in the console's code page, and most others UTF-8.
+        kernel = ctypes.windll.kernel32
+        page = kernel.GetConsoleOutputCP() or kernel.GetOEMCP()
+
+        def decoded_line(line: bytes) -> str:
+            with suppress(UnicodeDecodeError):
+                return line.decode()
+            return codecs.code_page_decode(page, line, "replace", True)[0]
+
+        return "".join(map(decoded_line, output.splitlines(keepends=True)))
+    return output.decode(locale.getpreferredencoding(False), errors="replace")

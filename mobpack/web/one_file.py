@@ -16,10 +16,9 @@ from concurrent.futures import ThreadPoolExecutor
 from importlib import resources
 from pathlib import Path
 
-import zstandard
-
 from mobpack.packs.in_page import PACK_ELEMENT, holds_pack
 from mobpack.platform.atomic import atomic_file
+from mobpack.platform.zstd import zstd
 from mobpack.web.cache import Files, cached, content_key
 from mobpack.web.folder import PublicFile
 from mobpack.web.pack_files import PackFiles
@@ -98,7 +97,7 @@ def _stored(path: str, files: Files, inflated: Collection[str]) -> tuple[str, by
         return "application/gzip", cached("compressed", key, lambda: gzip.compress(data, mtime=0))
     if path.endswith(".bin"):  # an import cannot wait for the browser, so Python inflates these
         key = content_key(data) + f".{_ZSTD_LEVEL}.zst"
-        return "", cached("compressed", key, lambda: zstandard.compress(data, _ZSTD_LEVEL))
+        return "", cached("compressed", key, lambda: zstd.compress(data, _ZSTD_LEVEL))
     if path.endswith(".js"):
         data = _with_whole_addresses(path, data.decode(errors="replace"), files).encode()
     return _TYPES.get(posixpath.splitext(path)[1], ""), data

@@ -1,7 +1,6 @@
 """`mobpack run`."""
 
 import os
-import shlex
 import sys
 from pathlib import Path
 
@@ -27,6 +26,7 @@ from mobpack.cli.run_options import (
     quiet_option,
     split_pairs,
 )
+from mobpack.platform import quoting
 from mobpack_runtime.errors import InputError
 from mobpack_runtime.limits.runs import Limits
 from mobpack_runtime.runs.reports import RunReport
@@ -45,9 +45,9 @@ class _RunCommand(click.Command):
         if not extra or ctx.resilient_parsing:
             return extra
         if os.path.isfile(extra[0]):  # noqa: PTH113 (which never raises)
-            remedy = f"To pass it as a file, give --file NAME={shlex.quote(extra[0])}"
+            remedy = f"To pass it as a file, give --file NAME={quoting.quote(extra[0])}"
         else:
-            remedy = f"To pass it as the task, give --prompt {shlex.quote(' '.join(extra))}"
+            remedy = f"To pass it as the task, give --prompt {quoting.quote(' '.join(extra))}"
         raise click.UsageError(printable(f"Got an extra argument after the pack. {remedy}"), ctx)
 
 

@@ -3,8 +3,6 @@
 import asyncio
 import logging
 import os
-import signal
-import sys
 import threading
 from collections.abc import Collection
 from contextlib import suppress
@@ -18,6 +16,7 @@ from mobpack.confinement.policy import Granted
 from mobpack.confinement.python_tools import Screen, ToolSandboxes
 from mobpack.confinement.sandbox import Launch
 from mobpack.platform.folder_use import FolderUse
+from mobpack.platform.process_trees import APART, ProcessTree
 from mobpack.tools.python.environments import environment_for
 from mobpack.tools.python.inputs import place_inputs
 from mobpack.tools.python.own_python import make_python
@@ -132,6 +131,8 @@ class Processes:
 
 
 class Child(Runner, asyncio.SubprocessProtocol):
+    _tree: ProcessTree
+
     def __init__(self, screen: Screen) -> None:
         super().__init__()
         self._screen = screen
@@ -146,8 +147,9 @@ class Child(Runner, asyncio.SubprocessProtocol):
             *launch.command,
             cwd=folder,
             env=launch.variables,
-            start_new_session=True,
+            **APART,
         )
+        child._tree = ProcessTree(child._process.get_pid())
         return child
 
     async def ask(self, request: object, seconds: float) -> str | msgspec.Raw:
@@ -164,12 +166,8 @@ class Child(Runner, asyncio.SubprocessProtocol):
         self._process.get_pipe_transport(0).write(line + b"\n")
 
     def kill(self) -> None:
-        """What the tool started goes too, where the system has process groups."""
-        with suppress(OSError):
-            if sys.platform == "win32":
-                self._process.kill()
-            else:
-                os.killpg(self._process.get_pid(), signal.SIGKILL)
+        """What the tool started goes too."""
+        self._tree.kill_group()
         if self.exited.done():
             self._process.close()
 

@@ -101,8 +101,8 @@ class Unpacked:
                 return
             if self._by_digest.get(self._digest) is self:
                 del self._by_digest[self._digest]
+        self._use.close()  # first, since Windows removes no open file
         self._folder.cleanup()
-        self._use.close()
 
     def link(self, pack: VerifiedPack, path: str, link: Path) -> bool:
         """False where the file system has no hard links."""
