@@ -74,8 +74,10 @@ def python_files(
     def make() -> bytes:
         progress("Compiling Python for the browser")
         library = unzip(pyodide["python_stdlib.zip"])
-        shares = _sources(library), _sources(theirs) | ours  # which take about as long
-        files = bytecode.compile_all(pyodide, *shares)
+        pdf = {path: data for path, data in theirs.items() if path.startswith("pypdf/")}
+        rest = {path: data for path, data in theirs.items() if path not in pdf}
+        # Two shares that take about as long.
+        files = bytecode.compile_all(pyodide, _sources(library | pdf), _sources(rest) | ours)
         files |= {path: data for path, data in theirs.items() if not path.endswith(".py")}
         magic = files.pop("magic")
         whole = pyodide | {"python.mjs": boot_script} | _write(files, magic, lambda _: "startup")
@@ -93,8 +95,8 @@ def python_files(
                 return "zones"
             if package in _READER_LIBRARIES:
                 return _READER_LIBRARIES[package]
-            rest = "seldom" if package in SELDOM_IMPORTED else "library"
-            return "schemas" if package in _SCHEMA_LIBRARIES else stages.get(module, rest)
+            untraced = "seldom" if package in SELDOM_IMPORTED else "library"
+            return "schemas" if package in _SCHEMA_LIBRARIES else stages.get(module, untraced)
 
         return marshal.dumps(_write(files, magic, bundle_of))
 

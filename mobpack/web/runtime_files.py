@@ -11,7 +11,7 @@ from mobpack.web.bundles import READER_BUNDLES, python_files
 from mobpack.web.cache import Files, read_folder
 from mobpack.web.console import console_files, first_screen
 from mobpack.web.downloads import PYODIDE_ABI, Downloads
-from mobpack.web.folder import hashed
+from mobpack.web.folder import compressing, hashed
 from mobpack.web.licenses import license_text
 from mobpack_runtime.limits.web import PACK_HEAD_BYTES
 from mobpack_runtime.team import Team
@@ -57,7 +57,14 @@ def runtime_files(
     pyodide = downloads.pyodide()
     wheels = downloads.wheels()
     console, libraries = console_files(downloads)
-    python = python_files(pyodide, [files for _, files in wheels], scripts["python.js"], progress)
+    # Some hosts call `.mjs` plain text, which a browser will not run.
+    interpreter = {name.replace(".mjs", ".js"): data for name, data in pyodide.items()}
+    del interpreter["python_stdlib.zip"]
+    _, interpreter_files = hashed("pyodide", interpreter)
+    with compressing(interpreter_files):  # while Pyodide starts, which leaves a core idle
+        python = python_files(
+            pyodide, [files for _, files in wheels], scripts["python.js"], progress
+        )
     if not has_tools:
         del python["tools.bin"]
     site = {name: scripts.pop(source) for name, source in _AT_THE_ROOT.items()}
@@ -68,9 +75,6 @@ def runtime_files(
         site.update(placed)
         return folder
 
-    # Some hosts call `.mjs` plain text, which a browser will not run.
-    interpreter = {name.replace(".mjs", ".js"): data for name, data in pyodide.items()}
-    del interpreter["python_stdlib.zip"]
     # A folder each, so that a change to one leaves the others in visitors' caches.
     paths = {name: add("python", {name: data}) + name for name, data in python.items()}
     stdlib = paths.pop("python_stdlib.zip")
