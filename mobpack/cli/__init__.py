@@ -1,7 +1,10 @@
 """The `mobpack` command. A command's module is imported only when that command runs."""
 
+import os
 import sys
+from collections.abc import Sequence
 from importlib import import_module
+from typing import Any
 
 import click
 
@@ -57,6 +60,16 @@ _NAMES = [name for section in COMMANDS.values() for name in section]
 
 
 class _Commands(click.Group):
+    def main(self, args: Sequence[str] | None = None, *rest: Any, **options: Any) -> Any:
+        # On Windows click would expand $NAME, %NAME% and * in every word, even in a prompt.
+        # Only `test` takes a list of files, for which the shells there expand no pattern.
+        if sys.platform == "win32" and args is None and sys.argv[1:2] != ["test"]:
+            args = [
+                os.path.expanduser(word) if word.startswith(("~/", "~\\")) else word  # noqa: PTH111
+                for word in sys.argv[1:]
+            ]
+        return super().main(args, *rest, **options)
+
     def list_commands(self, ctx: click.Context) -> list[str]:
         return list(_NAMES)
 
