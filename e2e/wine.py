@@ -9,8 +9,10 @@ import os
 import platform
 import shutil
 import subprocess
+import sysconfig
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
+from pathlib import Path
 
 from uv import find_uv_bin
 
@@ -100,6 +102,11 @@ def set_up():
     with (HOME / "lock").open("w") as lock, ThreadPoolExecutor() as pool:
         fcntl.flock(lock, fcntl.LOCK_EX)
         list(pool.map(_make, [PREFIX, PYTHON], [_make_prefix, _make_python]))
+        # mobpack reads its own version and licence from its installation.
+        (described,) = Path(sysconfig.get_path("purelib")).glob("mobpack-*.dist-info")
+        shutil.copytree(
+            described, PYTHON / "Lib/site-packages" / described.name, dirs_exist_ok=True
+        )
 
 
 @contextmanager

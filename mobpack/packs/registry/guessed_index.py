@@ -11,11 +11,11 @@ from hashlib import sha256
 from itertools import accumulate, pairwise
 
 import msgspec
-import zstandard
 from msgspec import structs
 
 from mobpack.packs.body import compress
 from mobpack.platform.pack_reading import FileSource, NativePlatform, complete
+from mobpack.platform.zstd import zstd
 from mobpack_runtime.limits import packs as limits
 from mobpack_runtime.pack import FileEntry, PackError, tar
 from mobpack_runtime.pack.archive import check_expansion
@@ -30,11 +30,10 @@ _MOST_NEW_BYTES = 32 << 20  # they are held in memory
 def outline_of(start: bytes) -> Index | None:
     """The index without its files, if this much of a pack has all the rest of it."""
     try:
-        with zstandard.ZstdDecompressor().stream_reader(start) as reader:
-            text = reader.read(limits.MAX_INDEX_BYTES)[tar.BLOCK :]
+        text = zstd.ZstdDecompressor().decompress(start, limits.MAX_INDEX_BYTES)[tar.BLOCK :]
         before, found, _ = text.partition(_FILES)
         return msgspec.json.decode(before + found + b"]}", type=Index)
-    except (zstandard.ZstdError, ValueError, RecursionError):
+    except (zstd.ZstdError, ValueError, RecursionError):
         return None
 
 
