@@ -19,6 +19,7 @@ from mobpack.packs.signer import PackSigner
 from mobpack.packs.source import Source, meerkat_obstacles, read_source
 from mobpack.packs.writing import Progress, Writer
 from mobpack.platform.atomic import atomic_file
+from mobpack.platform.collecting import fewer_collections
 from mobpack_runtime.limits import packs as limits
 from mobpack_runtime.pack import PackError
 from mobpack_runtime.pack.paths import SEARCH_FOLDER, check_identity
@@ -88,7 +89,7 @@ def build(
     own_files = {output: private.OWN_OUTPUT}
     if sign is not None:
         own_files[key_path(sign)] = private.PRIVATE_KEY
-    with atomic_file(output, sync=False) as out, ExitStack() as stack:
+    with fewer_collections(), atomic_file(output, sync=False) as out, ExitStack() as stack:
         earlier = Earlier.find(folder) if format == "mobpack" else None
         if earlier:
             stack.enter_context(closing(earlier)).begin_copy(out)
