@@ -238,3 +238,52 @@ def test_the_wider_suite(windows, with_pytest, tests):
     )
 
     assert " passed" in said
+
+
+WHILE_OPEN = """
+import asyncio, os, random
+from pathlib import Path
+
+import mobpack
+from mobpack.packs.kept_packs import PacksInFolder
+from mobpack.packs.opening import open_pack
+
+async def main():
+    os.mkdir("in use ✓")
+    os.chdir("in use ✓")
+    mobpack.init("team")
+    mobpack.keygen("a.key")
+    trust = mobpack.trust_policy(keys=["a.key.pub"])
+    Path("team/assets").mkdir(exist_ok=True)
+    Path("team/assets/film.mp4").write_bytes(random.randbytes(9 << 20))
+    note = Path("team/assets/note.txt")
+    kept = PacksInFolder("kept", trust)
+    packs = []
+    for edition in b"one", b"two":
+        note.write_bytes(edition)
+        os.utime(note, (1e9, 1e9))
+        mobpack.build("team", "t.mobpack", sign="a.key")
+        packs.append(await open_pack("t.mobpack", trust))
+        await kept.keep(packs[-1])
+        mobpack.sign("t.mobpack", "a.key")
+    kept.wait()
+    packs += [await kept.reopen(pack.digest) for pack in packs]
+    for pack in packs:
+        await pack.check_all()
+        print((await pack.read("assets/note.txt")).decode())
+        pack.close()
+    print(mobpack.verify("t.mobpack", trust).digest == packs[1].digest)
+    print(*sorted(os.listdir()))
+    print(*sorted(path.suffix for path in Path("kept").glob("v1/*/[!.]*")))
+
+asyncio.run(main())
+"""
+
+
+def test_a_pack_that_is_open_is_built_again_and_signed_in_place(windows):
+    assert windows.script(WHILE_OPEN).splitlines() == [
+        *["one", "two"] * 2,
+        "True",
+        "a.key a.key.pub kept t.mobpack team",
+        ".pieces .pieces",
+    ]
