@@ -3,6 +3,7 @@
 Start times run from navigation to a verified, runnable team on the real page with its console,
 and for stock Pyodide until a bare `loadPyodide()` in a worker returns. One server sends both,
 compressed. Each visitor is a new profile on disk, whose third visit is the repeat visit.
+The first ends when the site has its copy for offline use. One file is opened from disk.
 """
 
 import argparse
@@ -99,18 +100,22 @@ class _Relay(socketserver.BaseRequestHandler):
 
 
 @contextmanager
-def visitor(playwright):
+def visitor(playwright, **options):
     with tempfile.TemporaryDirectory() as profile:
-        context = playwright.chromium.launch_persistent_context(profile, **launch_options())
+        context = playwright.chromium.launch_persistent_context(
+            profile, **launch_options(), **options
+        )
         time.sleep(1)  # until the browser has finished starting
         yield context.pages[0]
         context.close()
 
 
-def visit(page, url):
+def visit(page, url, *, is_copied=False):
     """Milliseconds from navigation until ready."""
     page.goto(url, wait_until="domcontentloaded")
     elapsed = page.evaluate(STOCK_READY if url.endswith("stock.html") else READY)
+    if is_copied:
+        page.evaluate("async () => void (await navigator.serviceWorker.ready)")
     page.wait_for_timeout(700)  # the browser writes its caches, and the console loads the rest
     page.goto("about:blank")
     page.wait_for_timeout(300)
@@ -123,16 +128,16 @@ def start_times(playwright, urls, rounds):
     for _ in range(rounds):
         for url in urls:
             with visitor(playwright) as page:
-                first, _, repeat = [visit(page, url) for _ in range(3)]
+                first, _, repeat = [visit(page, url, is_copied=url.endswith("/")) for _ in range(3)]
             times[url].append((first, repeat))
     return [list(map(statistics.median, zip(*times[url], strict=True))) for url in urls]
 
 
-def over_the_wire(playwright, wire, path, *, gzip_only=False, rate=None):
+def over_the_wire(playwright, wire, path, *, gzip_only=False, rate=None, is_copied=False):
     """Milliseconds and megabytes of a first visit."""
     wire.sent, wire.gzip_only, wire.rate = 0, gzip_only, rate
-    with visitor(playwright) as page:
-        return visit(page, wire.url + path), wire.sent / 1e6
+    with visitor(playwright, service_workers="allow" if is_copied else "block") as page:
+        return visit(page, wire.url + path, is_copied=is_copied), wire.sent / 1e6
 
 
 def form_usable(playwright, url):
@@ -175,10 +180,18 @@ def measure(author, stack, rounds):
     add_stock(site)
     url, large_url = (stack.enter_context(author.serve(folder)) for folder in (site, large))
 
-    ours, stock, heavy = start_times(playwright, [url, f"{url}stock.html", large_url], rounds)
-    yield "first visit, ms", ours[0], stock[0], f"{stock[0] / ours[0]:.2f}x faster", "2x"
-    yield "repeat visit, ms", ours[1], stock[1], f"{stock[1] / ours[1]:.2f}x faster", "3x"
+    one_file = author.site(pack, output=author.folder / "team.html")
+    urls = [url, f"{url}stock.html", large_url, one_file.as_uri()]
+    ours, stock, heavy, from_disk = start_times(playwright, urls, rounds)
+    yield "first visit, ms", ours[0], stock[0], f"{stock[0] / ours[0]:.2f}x faster", "3x"
+    yield "repeat visit, ms", ours[1], stock[1], f"{stock[1] / ours[1]:.2f}x faster", "5x"
     yield "200 MB pack (small one), ms", heavy[0], ours[0], f"{heavy[0] / ours[0]:.2f}x", "1.3x"
+    yield "one file (site), ms", from_disk[0], ours[0], f"{from_disk[0] / ours[0]:.2f}x", "1.5x"
+    yield "  opened again, ms", from_disk[1], ours[1], f"{from_disk[1] / ours[1]:.2f}x", ""
+    yield "  release-triage, MB", one_file.stat().st_size / 1e6, None, "", "10"
+    author.mobpack("init", review := author.folder / "review", "--template", "document-review")
+    one_file = author.site(author.pack(review), "--allow", "python", output=one_file)
+    yield "  document-review, MB", one_file.stat().st_size / 1e6, None, "", ""
 
     form = statistics.median(form_usable(playwright, url)[0] for _ in range(rounds))
     yield "form usable, ms", form, stock[0], f"{stock[0] / form:.2f}x sooner", "8x"
@@ -195,6 +208,8 @@ def measure(author, stack, rounds):
     form, kilobytes = form_usable(playwright, wire.url)
     yield "form usable at 20 Mbit/s, ms", form, stock_time, f"{stock_time / form:.2f}x sooner", "8x"
     yield "  after kB", kilobytes, None, "", "150"
+    _, size = over_the_wire(playwright, wire, "", is_copied=True)
+    yield "visit and offline copy, MB", size, None, "", ""
 
     crowd = stack.enter_context(author.serve(author.site(author.pack(CROWD))))
     seen = fifty_members(playwright, crowd)

@@ -35,7 +35,7 @@ IMPORT_ALL = """
 import importlib, json
 def attempt(name):
     try:
-        importlib.import_module(name)
+        hasattr(importlib.import_module(name), "anything")  # which runs one that was put off
     except Exception:
         return name
 failed = json.dumps([name for name in NAMES if attempt(name)])

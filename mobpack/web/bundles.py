@@ -21,9 +21,19 @@ from mobpack.web.downloads import unzip
 # What Python needs before it runs `sitecustomize`, which finds the rest.
 _FIRST = ("encodings/__init__.pyc", "encodings/aliases.pyc", "encodings/utf_8.pyc")
 _FINDER = "mobpack_runtime/browser/bundles.pyc"
-_COMMON_CODEC = "mobpack_runtime.providers.chat"
-# Naming a part of a module loads one that was put off.
-_LATER = ("jsonschema", "_colorize.get_theme", "locale.getlocale")
+# The probe's rehearsal imports none of these, and most first runs in the console do.
+_FOR_A_FIRST_RUN = tuple(
+    f"mobpack_runtime.{name}"
+    for name in (
+        "providers.client",
+        "providers.chat",
+        "prices.pricing",
+        "rpc.wiring",
+        "rpc.lookups",
+    )
+)
+_FOR_FAULTS = {"_colorize", "logging", "traceback"}
+_LATER = ("jsonschema", "linecache", "locale")
 _SCHEMA_LIBRARIES = (
     "jsonschema",
     "jsonschema_specifications",
@@ -81,7 +91,7 @@ def python_files(
         files |= {path: data for path, data in theirs.items() if not path.endswith(".py")}
         magic = files.pop("magic")
         whole = pyodide | {"python.mjs": boot_script} | _write(files, magic, lambda _: "startup")
-        stages = _trace(whole, ours)
+        stages, patterns = _trace(whole, ours)
 
         def bundle_of(module: str) -> str:
             if module.startswith(_FOR_TOOLS):
@@ -98,7 +108,7 @@ def python_files(
             untraced = "seldom" if package in SELDOM_IMPORTED else "library"
             return "schemas" if package in _SCHEMA_LIBRARIES else stages.get(module, untraced)
 
-        return marshal.dumps(_write(files, magic, bundle_of))
+        return marshal.dumps(_write(files, magic, bundle_of, patterns))
 
     key = content_key(pyodide, ours, theirs, recipe, boot_script)
     files: Files = marshal.loads(cached("python", key, make))
@@ -114,13 +124,17 @@ def _sources(files: Files) -> Files:
     return {path: data for path, data in files.items() if path.endswith(".py")}
 
 
-def _trace(site: Files, ours: Files) -> dict[str, str]:
-    """The bundle for each module that a real start and run import, or that the runtime may."""
+def _trace(site: Files, ours: Files) -> tuple[dict[str, str], bytes]:
+    """The bundle for each module that a real start and run import, or that the runtime may.
+
+    With it come the regular expressions of that start and run, compiled.
+    """
     pack, rehearsal = probe.rehearsal()
     ours = {path: source for path, source in ours.items() if _module(path) not in _READERS}
     stages = {
-        "startup": [_COMMON_CODEC],
-        "runtime": sorted({*map(_module, ours), *_standard_imports(ours), *_LATER}),
+        "startup": [*_FOR_A_FIRST_RUN],
+        "runtime": sorted({*map(_module, ours), *_standard_imports(ours), *_LATER} - _FOR_FAULTS),
+        "faults": sorted(_FOR_FAULTS),
         "documents": [*_READERS, *_READER_LIBRARIES],  # with the standard modules that they need
     }
     calls = [node.Call("pack/info", imports=modules) for modules in stages.values()]
@@ -128,7 +142,7 @@ def _trace(site: Files, ours: Files) -> dict[str, str]:
     found: dict[str, str] = {}
     for name, step in zip(stages, steps, strict=True):
         found = dict.fromkeys(step.modules, name) | found
-    return found
+    return found, bytes.fromhex(steps[0].patterns)
 
 
 def _standard_imports(sources: Files) -> set[str]:
@@ -147,7 +161,9 @@ def _module(path: str) -> str:
     return path.partition(".")[0].removesuffix("/__init__").replace("/", ".")
 
 
-def _write(files: Files, magic: bytes, bundle_of: Callable[[str], str]) -> Files:
+def _write(
+    files: Files, magic: bytes, bundle_of: Callable[[str], str], patterns: bytes = b""
+) -> Files:
     bundles: dict[str, Files] = {}
     index = {}
     for path, data in sorted(files.items()):
@@ -164,7 +180,7 @@ def _write(files: Files, magic: bytes, bundle_of: Callable[[str], str]) -> Files
     header = magic + (1).to_bytes(4, "little") + bytes(8)  # a .pyc with no source to check
     first = {path: header + files[path] for path in _FIRST}
     first["sitecustomize.pyc"] = header + files[_FINDER]
-    first["index"] = marshal.dumps(index, MARSHAL_VERSION)
+    first["index"] = marshal.dumps((index, patterns), MARSHAL_VERSION)
     written = {
         f"{name}.bin": marshal.dumps(part, MARSHAL_VERSION) for name, part in bundles.items()
     }

@@ -111,13 +111,14 @@ async function boot(job, loadPyodide, pyodideOptions) {
     post: (_kind, _id, text) => answer(JSON.parse(text)),
     onFatal: fail,
   });
-  const finder = pyodide.pyimport("sitecustomize").finder;
+  // `pyimport` would load modules that a page does not.
+  const { finder, patterns } = pyodide._api.sys.modules.get("sitecustomize");
   const steps = [];
   const results = {};
   for (const { method, params, pack, take, imports } of job.calls) {
     for (const name of imports) {
       try {
-        pyodide.pyimport(name);
+        finder.load_now(name);
       } catch (error) {
         if (!/Import|NotFound/.test(error.type)) throw error; // some, like signing, are for CPython
       }
@@ -127,7 +128,7 @@ async function boot(job, loadPyodide, pyodideOptions) {
     receive("call", steps.length, frame, pack ? await openAsBlob(inFolder(pack)) : undefined);
     const reply = await new Promise((done) => (answer = done));
     Object.assign(results, reply.result);
-    steps.push({ error: reply.error, modules: finder.found.toJs(), fetched: [...fetched] });
+    steps.push({ error: reply.error, modules: finder.found.toJs(), patterns: patterns.recorded(), fetched: [...fetched] });
     if (reply.error?.data.code === "internal") throw new Error(`${method} failed`); // Python logged why
     if (reply.error) break;
   }

@@ -35,6 +35,7 @@ class Call(Struct):
 class Step(Struct):
     modules: list[str]  # all that were imported so far
     fetched: list[str]  # likewise, the bundles that were not there at the start
+    patterns: str  # likewise, the compiled regular expressions, from `patterns.recorded`
     error: dict[str, Any] | None = None
 
 

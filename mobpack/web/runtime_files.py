@@ -13,6 +13,7 @@ from mobpack.web.console import console_files, first_screen
 from mobpack.web.downloads import PYODIDE_ABI, Downloads
 from mobpack.web.folder import compressing, hashed
 from mobpack.web.licenses import license_text
+from mobpack.web.symbols import needed_symbols
 from mobpack_runtime.limits.web import PACK_HEAD_BYTES
 from mobpack_runtime.team import Team
 from mobpack_runtime.team.definition.file_reads import file_inputs_of
@@ -81,12 +82,16 @@ def runtime_files(
     bundles = {name.removesuffix(".bin"): path for name, path in paths.items()}
     first = [pyodide["pyodide.asm.wasm"], python["python_stdlib.zip"], python["startup.bin"]]
     pyodide_folder = add("pyodide", interpreter)
+    extensions = [
+        data for _, files in wheels for path, data in files.items() if path.endswith(".so")
+    ]
     described = {
         "abi": PYODIDE_ABI,
         "pyodide": pyodide_folder,
         "stdlib": stdlib,
         "bundles": bundles,
         "downloadBytes": sum(map(len, first)),
+        "symbols": needed_symbols(pyodide["pyodide.asm.mjs"], extensions),
         "packHeadBytes": PACK_HEAD_BYTES,
     }
     modules = {name: data for name, data in scripts.items() if name.endswith(".js")}

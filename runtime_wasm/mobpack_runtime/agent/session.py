@@ -2,14 +2,13 @@
 
 from collections.abc import Awaitable, Callable, Sequence
 
-import msgspec
 from msgspec import Struct
 
 from mobpack_runtime.agent import notes
 from mobpack_runtime.agent.repeats import Attempt, Repeats
 from mobpack_runtime.agent.service import TurnStatus
 from mobpack_runtime.messages import File, Image, Message, Text
-from mobpack_runtime.store.journal import Journal, Stream, decode, encode, read_rows
+from mobpack_runtime.store.journal import Journal, LateDecoder, Stream, decode, encode, read_rows
 from mobpack_runtime.store.messages import MessageLog
 from mobpack_runtime.team.definition.types import ProviderParams
 
@@ -215,8 +214,8 @@ SessionEvent = (
 )
 ReadAttachment = Callable[[Image | File], Awaitable[Image | File | Text]]
 
-EVENTS = msgspec.json.Decoder(list[SessionEvent])
-_SNAPSHOT = msgspec.json.Decoder(tuple[int, SessionState])
+EVENTS = LateDecoder(list[SessionEvent])
+_SNAPSHOT = LateDecoder(tuple[int, SessionState])
 
 
 class Session:

@@ -1,6 +1,5 @@
 """The runtime's own tools are written as functions of one typed argument."""
 
-import inspect
 from collections.abc import Awaitable, Callable
 from functools import cache
 from typing import Any, TypeVar
@@ -50,7 +49,7 @@ def typed_tool(
     **flags: bool,
 ) -> Tool:
     """The function's name and docstring are what the model sees."""
-    description = " ".join((inspect.getdoc(run) or "").split())
+    description = " ".join((run.__doc__ or "").split())
     return Tool(
         run.__name__,
         description,

@@ -2,8 +2,8 @@
 
 import asyncio
 
+import _zstd as zstd  # type: ignore[import-not-found]  # all that this needs of `compression.zstd`
 import js
-from compression import zstd
 from pyodide.ffi import JsException, to_js
 
 from mobpack_runtime.browser.ffi import Js, options

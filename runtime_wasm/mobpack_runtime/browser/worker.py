@@ -2,11 +2,11 @@
 
 import asyncio
 import gc
-import sys
 from collections.abc import Callable
 
 import mobpack_host as host  # type: ignore[import-not-found]
 
+from mobpack_runtime.browser import put_off
 from mobpack_runtime.browser.ffi import Enclosures, Js, enclosures
 from mobpack_runtime.browser.loop import WorkerLoop
 from mobpack_runtime.browser.page_calls import PageCalls
@@ -35,8 +35,8 @@ def start() -> tuple[Callable[[str, int, str, Js], None], Callable[[], None]]:
         elif number in calls:
             calls[number].cancel()
 
-    # For a quick start, `bundles` hid the ssl module and turned the garbage collector off.
-    del sys.modules["ssl"]
+    # For a quick start, `bundles` put modules off and turned the garbage collector off.
+    put_off.end()
     gc.freeze()
     gc.enable()
     return receive, loop.agenda.run_slice

@@ -1,9 +1,10 @@
 """A mob's latest events, held once for all of its readers and bounded in bytes."""
 
 from collections import deque
-from dataclasses import dataclass
 from itertools import islice
 from typing import Any
+
+from msgspec import Struct
 
 from mobpack_runtime.limits import runs as limits
 from mobpack_runtime.state.events import MobEvent
@@ -12,8 +13,7 @@ from mobpack_runtime.store.journal import encode
 _OVERHEAD_BYTES = 256  # of the objects around an event
 
 
-@dataclass(slots=True)
-class Recent:
+class Recent(Struct):
     cursor: int | None  # live activity has none
     follows: int  # the cursor of the last stored event before it
     at: int
@@ -22,8 +22,7 @@ class Recent:
     size: int = 0
 
 
-@dataclass(slots=True)
-class Passage:
+class Passage(Struct):
     """Events in a row, as one stream has sent them and others may."""
 
     text: bytes

@@ -11,11 +11,11 @@ from mobpack_runtime.state.events import Entry, MobEvent
 from mobpack_runtime.state.fold import fold
 from mobpack_runtime.state.ids import mob_prefix
 from mobpack_runtime.state.mob_state import MobState
-from mobpack_runtime.store.journal import Journal, Stream, decode, encode, read_rows
+from mobpack_runtime.store.journal import Journal, LateDecoder, Stream, decode, encode, read_rows
 from mobpack_runtime.store.messages import MessageLog
 
-_ENTRIES = msgspec.json.Decoder(list[Entry])
-_SNAPSHOT = msgspec.json.Decoder(tuple[MobState, int])
+_ENTRIES = LateDecoder(list[Entry])
+_SNAPSHOT = LateDecoder(tuple[MobState, int])
 
 # Replaying an event costs about as much as reading this many bytes of a snapshot.
 _BYTES_PER_EVENT = 100

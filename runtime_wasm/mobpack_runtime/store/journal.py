@@ -8,6 +8,7 @@ start an outside effect awaits `sync`, and all who do so in one pass of the loop
 import asyncio
 from collections.abc import AsyncIterator, Callable
 from contextlib import suppress
+from functools import cached_property
 from typing import Any, Generic, TypeVar
 
 import msgspec
@@ -31,7 +32,18 @@ _ROWS_PER_READ = 256
 encode = msgspec.json.Encoder().encode
 
 
-def decode(decoder: "msgspec.json.Decoder[T]", data: bytes, where: str) -> T:
+class LateDecoder(Generic[T]):
+    """Made at its first use, since that takes long for a large type, and a new mob reads none."""
+
+    def __init__(self, shape: type[T]) -> None:
+        self._shape = shape
+
+    @cached_property
+    def decode(self) -> Callable[[bytes], T]:
+        return msgspec.json.Decoder(self._shape).decode
+
+
+def decode(decoder: "msgspec.json.Decoder[T] | LateDecoder[T]", data: bytes, where: str) -> T:
     """Raises StoreError."""
     try:
         return decoder.decode(data)
@@ -83,7 +95,10 @@ async def check_format(store: Store) -> bool:
 
 
 async def read_rows(
-    store: Store, name: str, decoder: "msgspec.json.Decoder[list[T]]", after: int = 0
+    store: Store,
+    name: str,
+    decoder: "msgspec.json.Decoder[list[T]] | LateDecoder[list[T]]",
+    after: int = 0,
 ) -> AsyncIterator[tuple[int, list[T]]]:
     """A stream's committed entries above `after`, in batches, each with its first number."""
     limit = 4  # most readers want little, so grow only for those that read on

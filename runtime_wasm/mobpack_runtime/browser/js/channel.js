@@ -44,7 +44,7 @@ export class Channel {
   /** @param {import("./download.js").Download} download */
   boot(download) {
     const urls = Object.entries(files.bundles).map(([name, path]) => [name, site.siteUrl(path)]);
-    const boot = { ...download, abi: files.abi, bundles: Object.fromEntries(urls), held: site.held, lock: this.#lock };
+    const boot = { ...download, abi: files.abi, symbols: files.symbols, bundles: Object.fromEntries(urls), held: site.held, lock: this.#lock };
     this.#worker.postMessage({ boot }, [download.stdlib, download.startup]);
   }
 

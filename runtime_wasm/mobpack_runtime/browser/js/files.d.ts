@@ -5,6 +5,7 @@ declare const files: {
   stdlib: string;
   bundles: Record<string, string>;
   downloadBytes: number;
+  symbols: string[];
   packHeadBytes: number;
 };
 export default files;

@@ -32,7 +32,7 @@ export function serve({ startPython }, loader, interpreter) {
 }
 
 /**
- * @param {import("./download.js").Download & {abi: string, bundles: Record<string, string>, held?: Map<string, Blob>}} files
+ * @param {import("./download.js").Download & {abi: string, symbols: string[], bundles: Record<string, string>, held?: Map<string, Blob>}} files
  * @param {typeof import("./python.js").startPython} startPython
  * @param {(options: object) => Promise<any>} loadPyodide
  * @param {unknown} createPyodideModule
@@ -46,7 +46,7 @@ async function boot(files, startPython, loadPyodide, createPyodideModule, die) {
   globalThis.fetch = async (url, init) =>
     String(url).startsWith(indexURL) ? new Response(files.stdlib) : realFetch(url, init);
   WebAssembly.instantiateStreaming = async (_, imports) => {
-    const instance = WebAssembly.instantiate(files.module, imports);
+    const instance = instantiate(files.module, imports, files.symbols);
     instance.catch(die); // Pyodide would only log this, and hang
     return { module: files.module, instance: await instance };
   };
@@ -63,6 +63,24 @@ async function boot(files, startPython, loadPyodide, createPyodideModule, die) {
   } finally {
     [globalThis.fetch, WebAssembly.instantiateStreaming] = [realFetch, realInstantiate];
   }
+}
+
+/**
+ * Emscripten prepares every function of the interpreter for dynamic linking, and compiles a wrapper
+ * for each of WebGL's. That took a sixth of a start, so it sees only those that are of use here.
+ *
+ * @param {WebAssembly.Module} module
+ * @param {any} imports
+ * @param {string[]} symbols
+ */
+async function instantiate(module, imports, symbols) {
+  const nowhere = new WebAssembly.Global({ value: "i32", mutable: true }, 0);
+  /** @type {(_: unknown, name: string) => unknown} */
+  const get = (_, name) => (name.startsWith("emscripten_gl") ? nowhere : imports["GOT.func"][name]);
+  const { exports } = await WebAssembly.instantiate(module, { ...imports, "GOT.func": new Proxy({}, { get }) });
+  const needed = new Set(symbols);
+  const kept = Object.entries(exports).filter(([name, value]) => typeof value !== "function" || needed.has(name));
+  return { exports: Object.fromEntries(kept) };
 }
 
 /** @type {(held: Map<string, Blob>, network: typeof fetch) => typeof fetch} */
