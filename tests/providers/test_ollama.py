@@ -3,11 +3,12 @@
 import json
 
 import pytest
+from msgspec import structs
 
 from mobpack_runtime.errors import ModelError
-from mobpack_runtime.messages import Image, Message, Reasoning, Text, ToolCall, Usage
+from mobpack_runtime.messages import File, Image, Message, Reasoning, Text, ToolCall, Usage
 from mobpack_runtime.team.definition.types import ProviderParams
-from tests.model_server import Verbatim
+from tests.model_server import Verbatim, chunk, sse
 from tests.providers.helpers import SAID, STREAMS, THOUGHT, WEATHER, ask, body_of, decode
 from tests.providers.test_dialects import after, talk
 
@@ -107,3 +108,44 @@ def test_tools_are_left_out_when_none_may_be_called():
     schema = {"type": "object"}
     body = body_of("ollama", ask(tools=[WEATHER], may_call_tools=False, output_schema=schema))
     assert "tools" not in body and body["format"] == schema
+
+
+THROUGH_OPENAI = "openai/qwen3"
+
+
+def with_both_apis(own):
+    """Its Chat Completions endpoint names its maker, and cuts whatever it is told."""
+
+    def answer(body):
+        if "truncate" in body:
+            return own(body)
+        events = chunk(content="cut"), chunk("stop")
+        return Verbatim(sse(*(event | {"system_fingerprint": "fp_ollama"} for event in events)))
+
+    return answer
+
+
+async def test_an_ollama_behind_openai_is_recognised_and_cuts_nothing():
+    long = ask("a " * 20_000, model=THROUGH_OPENAI)
+    reply, server = await talk(with_both_apis(ollama(131_072)), long, long)
+    assert reply.message.text == "whole"
+    assert server.paths == ["/v1/chat/completions", *["/api/chat"] * 3]
+    with pytest.raises(ModelError) as caught:
+        await talk(with_both_apis(ollama(8_192)), long)
+    assert caught.value.code == "context_overflow"
+
+
+@pytest.mark.parametrize("status", [200, 403, 404])
+async def test_a_gateway_without_ollama_s_own_api_is_asked_for_it_once(status):
+    request = ask(model=THROUGH_OPENAI)
+    gateway = with_both_apis(lambda _: Verbatim([b"<html>Not here</html>"], status))
+    reply, server = await talk(gateway, request, request)
+    assert reply.stop_reason == "end_turn"
+    assert server.paths == ["/v1/chat/completions", "/api/chat", *["/v1/chat/completions"] * 2]
+
+
+async def test_a_pdf_is_not_dropped_on_the_way_to_a_recognised_ollama():
+    pdf = File(name="a.pdf", media_type="application/pdf", data="AA==")
+    shown = structs.replace(ask(model=THROUGH_OPENAI), messages=[Message("user", (pdf,))])
+    with pytest.raises(ModelError, match="takes no PDF"):
+        await talk(with_both_apis(ollama(8_192)), ask(model=THROUGH_OPENAI), shown)

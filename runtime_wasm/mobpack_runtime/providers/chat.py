@@ -20,6 +20,7 @@ from mobpack_runtime.messages import (
     Usage,
 )
 from mobpack_runtime.providers.codec import (
+    IS_OLLAMA,
     OPENAI_EFFORTS,
     Call,
     Json,
@@ -34,7 +35,7 @@ from mobpack_runtime.providers.codec import (
     settings,
 )
 from mobpack_runtime.providers.endings import stop_reason
-from mobpack_runtime.providers.failures import failure_from
+from mobpack_runtime.providers.failures import Failure, failure_from
 from mobpack_runtime.providers.model import ModelRequest, OnDelta
 from mobpack_runtime.providers.structured import may_use_tools, openai_format
 
@@ -222,6 +223,7 @@ class _Chunk(Struct, gc=False):
     choices: list[_Choice] | None = None
     usage: _Usage | None = None
     error: Any = None
+    system_fingerprint: Any = None
 
 
 _decode_chunk = msgspec.json.Decoder(_Chunk).decode
@@ -260,6 +262,8 @@ class Decoder(StreamDecoder):
         chunk = _decode_chunk(data)
         if chunk.error:
             raise failure_from(data)
+        if chunk.system_fingerprint == "fp_ollama" and self.stops_at_ollama:
+            raise Failure("the server is Ollama", IS_OLLAMA)
         if chunk.choices:
             choice = chunk.choices[0]
             if delta := choice.delta:

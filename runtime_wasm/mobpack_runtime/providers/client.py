@@ -13,7 +13,7 @@ from mobpack_runtime.limits import models as limits
 from mobpack_runtime.messages import File
 from mobpack_runtime.ports import Http, HttpResponse, NetworkError
 from mobpack_runtime.providers.catalog import Endpoint, Provider
-from mobpack_runtime.providers.codec import Call, Dialect, StreamDecoder, Target
+from mobpack_runtime.providers.codec import IS_OLLAMA, Call, Dialect, StreamDecoder, Target
 from mobpack_runtime.providers.encoding import codec_for, encode
 from mobpack_runtime.providers.failures import Failure, asked_wait, failure_from
 from mobpack_runtime.providers.gate import Gate
@@ -56,13 +56,15 @@ class ProviderClient:
         self, provider: str, model: str, request: ModelRequest, on_delta: OnDelta
     ) -> ModelReply:
         """Raises ModelError, or InputError for parameters that the API cannot take."""
+        dialect = self._dialects.get((provider, model)) or Dialect()
+        if dialect.uses_ollama_api:
+            _refuse_pdfs("Ollama", request)
         if not self._provider.takes_pdfs:
             _refuse_pdfs(provider, request)
         if any(message.has_result_images for message in request.messages):
             from mobpack_runtime.providers.result_images import with_images_apart
 
             request = structs.replace(request, messages=with_images_apart(request.messages))
-        dialect = self._dialects.get((provider, model)) or Dialect()
         target = Target(provider, model, self.base_url, api_key=self._key, dialect=dialect)
         with closing(Retries(self._history)) as retries:
             return await self._complete(target, request, on_delta, retries)
@@ -82,6 +84,7 @@ class ProviderClient:
                 call = encode(request, target)
                 body = msgspec.json.encode(call.body)
                 decoder = codec_for(request, target).Decoder(relay.delta, params.max_output_tokens)
+                decoder.stops_at_ollama = target.dialect.uses_ollama_api is None
                 reply = await self._attempt(call, body, decoder)
                 self._gate.succeed()
                 self._history.note_success()
@@ -92,7 +95,8 @@ class ProviderClient:
                 return relay.reply(reply, len(body))
             except Failure as caught:
                 failure = caught
-                if other := _concession(target, request, failure):
+                other = _concession(target, request, failure)
+                if other := other or _back_from_ollama(target, first_dialect, failure):
                     target = other
                     relay.withdraw()
                     continue
@@ -202,7 +206,7 @@ def _mended(reply: ModelReply, request: ModelRequest, target: Target, relay: Rel
 
 def _concession(target: Target, request: ModelRequest, failure: Failure) -> Target | None:
     """Another way to put a request that was refused."""
-    if failure.code not in ("bad_request", "context_overflow"):
+    if failure.code not in ("bad_request", "context_overflow", IS_OLLAMA):
         return None
     from mobpack_runtime.providers.concessions import concessions
 
@@ -210,6 +214,15 @@ def _concession(target: Target, request: ModelRequest, failure: Failure) -> Targ
         if encode(request, other) != encode(request, target):
             return other
     return None
+
+
+def _back_from_ollama(target: Target, first: Dialect, failure: Failure) -> Target | None:
+    """A gateway may pass on Ollama's replies, and not its own API."""
+    is_untried = target.dialect.uses_ollama_api and not first.uses_ollama_api
+    is_refused = failure.code in ("bad_request", "bad_reply", "unauthorized", "blocked")
+    if not (is_untried and is_refused):
+        return None
+    return structs.replace(target, dialect=structs.replace(first, uses_ollama_api=False))
 
 
 def _host_of(url: str, provider: Provider) -> str:

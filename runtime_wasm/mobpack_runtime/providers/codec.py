@@ -25,6 +25,8 @@ OWN_ID_PREFIX = "call_own"
 # OpenAI and Anthropic refuse a tool whose schema starts with one of these.
 _NOT_AT_ROOT = frozenset({"anyOf", "oneOf", "allOf", "not", "enum", "const", "$ref"})
 
+IS_OLLAMA = "is_ollama"  # the code of a failure that only changes the API
+
 _NO_PARAMS = ProviderParams()
 _decode_items = msgspec.json.Decoder(list[Raw]).decode
 _decode_object = msgspec.json.Decoder(dict[str, Raw]).decode
@@ -41,6 +43,7 @@ class Dialect(Struct, frozen=True):
     has_other_limit_name: bool = False
     max_tools: int | None = None
     context_tokens: int | None = None
+    uses_ollama_api: bool | None = None  # None until a reply shows that the server is Ollama
 
 
 class Target(Struct, frozen=True):
@@ -79,6 +82,7 @@ class StreamDecoder(ABC):
         self._usage = Usage()
         self.stop: StopReason | None = None  # set once the reply is known to be whole
         self.ended = False  # set once nothing more is to come, not even usage
+        self.stops_at_ollama = False  # whose Chat Completions endpoint cuts a prompt in silence
 
     def feed(self, chunk: bytes) -> None:
         """Raises ModelError."""

@@ -10,7 +10,7 @@ from collections.abc import Iterator
 from msgspec.structs import replace
 
 from mobpack_runtime.limits.models import MAX_OFFERED_TOOLS
-from mobpack_runtime.providers.codec import Dialect, Target
+from mobpack_runtime.providers.codec import IS_OLLAMA, Dialect, Target
 from mobpack_runtime.providers.failures import Failure
 from mobpack_runtime.providers.model import ModelRequest
 
@@ -22,7 +22,10 @@ _TOO_MANY_TOOLS = r"(?=.*(tools|function.?declarations)).*(too long|too many|max
 
 def concessions(target: Target, request: ModelRequest, failure: Failure) -> Iterator[Target]:
     """The likeliest first. One that would send the same request again is of no use."""
-    if failure.code == "context_overflow" and target.provider == "ollama":
+    if failure.code == IS_OLLAMA:
+        yield replace(target, dialect=replace(target.dialect, uses_ollama_api=True))
+    is_ollama = target.provider == "ollama" or target.dialect.uses_ollama_api
+    if failure.code == "context_overflow" and is_ollama:
         from mobpack_runtime.providers.ollama import larger_context
 
         size = larger_context(request, target.dialect.context_tokens)

@@ -17,6 +17,8 @@ _CHAT_ONLY_KNOBS = ("seed", "frequency_penalty", "presence_penalty", "top_k", "t
 
 def codec_for(request: ModelRequest, target: Target) -> Codec:
     provider = "openai-responses" if _suits_responses(request, target) else target.provider
+    if target.dialect.uses_ollama_api:
+        provider = "ollama"
     return cast(Codec, import_module(PROVIDERS[provider].codec))
 
 
