@@ -27,6 +27,7 @@ _NO_NETWORK = re.compile("Network is unreachable|failure in name resolution|ENET
 _NO_LISTENER = re.compile("Connection refused|ECONNREFUSED")
 _NO_COMMAND = re.compile(r": ([\w.+-]+): (?:command )?not found")
 _DENO_S_REFUSAL = re.compile(r'Requires net access to "([a-z0-9_.-]+|\[[0-9a-f:.]+\])[:"]')
+_ADDRESS = re.compile(r"[0-9.]+|\[.+\]")
 _CHARS_READ = 8_000
 _log = logging.getLogger("mobpack")
 
@@ -48,6 +49,11 @@ class Denials:
         return text
 
     def refuse_host(self, host: str) -> str:
+        # Deno names the address that a declared host leads to, and a grant of that does help.
+        may_need_grant = _ADDRESS.fullmatch(host) and host not in self._policy.granted.hosts
+        if self._policy.holds_secret and not may_need_grant:
+            rule = "It has a secret, so it reaches only the hosts in its `network`"
+            return self.refuse(f"reach {host}", None, rule)
         if host in self._policy.granted.hosts:
             return self.refuse(
                 f"reach {host}", None, "Only those that list it in their `network` may"

@@ -24,7 +24,7 @@ def options_for(policy: Policy) -> list[str]:
     granted = policy.granted
     shared = [*granted.read, *granted.write]
     hidden = [path for path in granted.hidden if _meets(path, shared)]
-    hosts = sorted(policy.hosts | granted.undeclared_hosts)
+    hosts = sorted(policy.reachable_hosts)
     lists = {
         "--allow-read": _paths([*policy.read, *shared]),
         "--deny-read": _paths(each for path in hidden for each in _around(path, policy.read)),

@@ -64,9 +64,15 @@ class Policy(Struct, frozen=True, kw_only=True):
     write: tuple[Path, ...] = ()
     stand_ins: Mapping[Path, Path] = {}  # a file to show, read-only, in the place of each of these
     hosts: frozenset[str] = frozenset()
+    holds_secret: bool = False
     # Hosts and ports of the operator's own settings, which may be private.
     origins: frozenset[tuple[str, int]] = frozenset()
     variables: Mapping[str, str] = {}
+
+    @property
+    def reachable_hosts(self) -> frozenset[str]:
+        """A secret was granted for the hosts declared beside it, not for another program's."""
+        return self.hosts if self.holds_secret else self.hosts | self.granted.undeclared_hosts
 
     @property
     def is_confined(self) -> bool:

@@ -105,6 +105,7 @@ class ToolSandboxes:
             write=(workspace.resolve(),),
             stand_ins={place.resolve(): file for place, file in stand_ins.items()},
             hosts=scope.network,
+            holds_secret=bool(scope.secrets),
             variables=variables,
         )
         return ToolSandbox(policy, secrets, self._told)
@@ -118,6 +119,7 @@ class ToolSandboxes:
             is_workspace=True,
             read=tuple(read),
             hosts=scope.network,
+            holds_secret=bool(scope.secrets),
         )
 
     def screen_under_deno(self, policy: Policy, scope: Scope) -> Screen:

@@ -54,7 +54,7 @@ def connect(request: Request, policy: Policy, denials: Denials) -> tuple[socket.
 
 def _check_name(host: str, policy: Policy, denials: Denials) -> None:
     """Before any look-up, which would itself carry a name out."""
-    if host in policy.hosts or host in policy.granted.undeclared_hosts:
+    if host in policy.reachable_hosts:
         return
     raise DeniedError(denials.refuse_host(host))
 

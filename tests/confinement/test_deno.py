@@ -120,7 +120,9 @@ def test_it_gets_its_hosts_secrets_and_dependencies(tmp_path, engine, index, mon
         assert "To permit that, add: --allow" in private["message"]
         assert undeclared["message"].endswith("--allow net:127.0.0.1")
         assert given == ["1.0", "[secret:TOKEN]"]
-        assert results(pack, named, allow=[*allow, "net:127.0.0.1"]) == ["hello"]
+        reached, refused = results(pack, named, other, allow=[*allow, "net:127.0.0.1"])
+        assert reached == "hello"
+        assert refused["message"].endswith("only the hosts in its `network`")
 
 
 def test_document_review_reads_and_writes_a_run_s_files(tmp_path, engine):

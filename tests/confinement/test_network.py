@@ -20,6 +20,11 @@ from hypothesis import strategies as st
 import mobpack
 from mobpack.confinement.addresses import is_public
 from mobpack.confinement.proxy_requests import body_of, read_request
+from mobpack.platform.pack_reading import complete
+from mobpack_runtime.files.sources import joined
+from mobpack_runtime.limits.files import PIECE_BYTES
+from mobpack_runtime.tools.mcp.secrets import Secrets
+from mobpack_runtime.tools.python.secret_files import Masking
 from tests.confinement.helpers import KIT, act, confined, failed, kit, unconfined, web_server
 from tests.tools.python.helpers import results, team
 
@@ -250,3 +255,52 @@ def test_hosts_and_secrets_are_powers(tmp_path, monkeypatch):
 def test_a_bad_host_or_secret_is_named(tmp_path, setting):
     (problem,) = mobpack.validate(kit(tmp_path, **setting)).diagnostics
     assert f"tools.f.{next(iter(setting))}" in str(problem)
+
+
+def test_a_secret_is_masked_in_the_files_that_a_tool_writes(tmp_path, monkeypatch):
+    monkeypatch.setenv("TOKEN", "hunter2/key")
+    saving = """
+        start = 'x' * (PIECE - 4)
+        Path('out/log.txt').write_text(start + os.environ['TOKEN'] + ' ?key=hunter2%2Fkey')
+        """.replace("PIECE", str(PIECE_BYTES))
+    calls = (
+        saving,
+        "Path('out/log.txt').read_text().lstrip('x')",
+        "Path('out/cache.db').write_bytes(b'\\0' + os.environ['TOKEN'].encode())",
+        "os.mkdir('out/hunter2')\nPath('out', os.environ['TOKEN']).write_text('a')",
+        "os.listdir('out')",
+    )
+    store = tmp_path / "store" / "runs.db"
+    store.parent.mkdir()
+    pack = kit(tmp_path, secrets=["TOKEN"])
+    _, text, binary, named, kept = confined(pack, *calls, allow=["secret:TOKEN"], storage=store)
+    assert text == "[secret:TOKEN] ?key=[secret:TOKEN]"
+    assert "out/cache.db holds [secret:TOKEN]" in binary["message"]
+    assert "the name out/[secret:TOKEN]" in named["message"]
+    assert kept == ["log.txt"]
+    stored = [path.read_bytes() for path in store.parent.rglob("*") if path.is_file()]
+    assert any(b"x[secret:TOKEN]" in content for content in stored)
+    assert not any(b"hunter2/key" in content for content in stored)
+
+
+def test_a_tool_with_a_secret_reaches_only_the_hosts_that_it_declares(tmp_path, monkeypatch):
+    monkeypatch.setenv("TOKEN", "hunter2")
+    pack = kit(tmp_path, network=["api.test"], secrets=["TOKEN"])
+    with web_server() as server:
+        hosts = "api.test", "other.test", "127.0.0.1", "far.test"
+        calls = [fetch(f"http://{host}:{server.server_port}/") for host in hosts]
+        reached, *refused = confined(pack, *calls, allow=[*API, "net:other.test", "secret:TOKEN"])
+        assert (reached, len(server.seen)) == ("hello", 1)
+    assert all(each["message"].endswith("the hosts in its `network`") for each in refused)
+
+
+@given(st.lists(st.text("ab-", max_size=6), max_size=6))
+def test_masking_is_the_same_however_a_file_is_cut(pieces):
+    secrets = Secrets(["SHORT", "LONG"], {"SHORT": "ab", "LONG": "ab-ab"}, "a tool")
+
+    async def given_pieces():
+        for piece in pieces:
+            yield piece.encode()
+
+    masking = Masking("out/a.txt", secrets.marks)
+    assert complete(joined(masking.apply(given_pieces()))).decode() == secrets.hide("".join(pieces))

@@ -136,6 +136,7 @@ class Child(Runner, asyncio.SubprocessProtocol):
     def __init__(self, screen: Screen) -> None:
         super().__init__()
         self._screen = screen
+        self.secret_marks = screen.secrets.marks
         self.exited: asyncio.Future[None] = asyncio.get_running_loop().create_future()
         self._line = bytearray()
         self._printed = b""

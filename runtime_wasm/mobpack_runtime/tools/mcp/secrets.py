@@ -17,19 +17,19 @@ class Secrets:
     def __init__(self, names: Iterable[str], available: Mapping[str, str], user: str) -> None:
         """Raises InputError for a name that is not available."""
         self.values: dict[str, str] = {}
-        self._marks: dict[str, str] = {}
+        self.marks: dict[str, str] = {}  # what stands for each spelling of a value
         for name in names:
             if not (value := available.get(name, "").strip()):
                 raise InputError(
                     f"{user} needs the environment variable {name}; set it", code="missing_secret"
                 )
             self.values[name] = value
-            self._marks |= dict.fromkeys(_spellings(value), f"[secret:{name}]")
-        longest_first = sorted(self._marks, key=len, reverse=True)
+            self.marks |= dict.fromkeys(_spellings(value), f"[secret:{name}]")
+        longest_first = sorted(self.marks, key=len, reverse=True)
         self._pattern = re.compile("|".join(map(re.escape, longest_first)))
 
     def hide(self, text: str) -> str:
-        return self._pattern.sub(lambda found: self._marks[found[0]], text) if self._marks else text
+        return self._pattern.sub(lambda found: self.marks[found[0]], text) if self.marks else text
 
     def hide_within(self, value: Any) -> Any:
         """For a JSON value."""

@@ -4,6 +4,8 @@ import asyncio
 from binascii import a2b_base64, b2a_base64
 from collections.abc import AsyncIterator, Mapping
 
+from msgspec import structs
+
 from mobpack_runtime.agent.tools import ToolError
 from mobpack_runtime.files import IN, StoredFile
 from mobpack_runtime.files.calls import CallFiles, conflict_over, hash_of
@@ -11,6 +13,7 @@ from mobpack_runtime.files.names import check_output_path
 from mobpack_runtime.files.tables import check_totals
 from mobpack_runtime.limits.files import PIECE_BYTES
 from mobpack_runtime.tools.python.runners import Change, Runner
+from mobpack_runtime.tools.python.secret_files import Masking
 
 _PIECE_OVERHEAD = 32
 
@@ -72,14 +75,17 @@ async def take(
 ) -> None:
     """Hand a call's changes to `files`, whose commit must come next. Raises MobpackError."""
     for path in changes:
+        if (masked := runner.without_secrets(path)) != path:
+            raise ToolError(f"the name {masked} holds a secret; choose another")
         check_output_path(path)
     check_totals(len(changes), sum(change.size for change in changes.values() if change))
     before = {path: runner.shown.pop(path, None) for path in changes}
+    written = {}
     for path, change in changes.items():
         if change is None:
             files.remove(path)
         else:
-            runner.shown[path] = await files.write(path, _pieces(runner, path, change.size))
+            written[path] = await _store(runner, files, path, change.size)
     async with settling:
         table = await files.table()
         for path, change in changes.items():
@@ -87,8 +93,20 @@ async def take(
                 continue
             files.builds_on(path, table.get(path))
             if hash_of(table.get(path)) != hash_of(before[path]):
-                await _reconcile(files, path, change, before[path], runner.shown[path])
+                await _reconcile(files, path, change, before[path], written[path])
         await files.commit_if_apart()
+
+
+async def _store(runner: Runner, files: CallFiles, path: str, size: int) -> StoredFile:
+    pieces = _pieces(runner, path, size)
+    if not runner.secret_marks:
+        runner.shown[path] = await files.write(path, pieces)
+        return runner.shown[path]
+    masking = Masking(path, runner.secret_marks)
+    file = await files.write(path, masking.apply(pieces))
+    # The runner's own copy has the secret. With no hash, it is replaced before the next call.
+    runner.shown[path] = structs.replace(file, sha256="") if masking.has_masked else file
+    return file
 
 
 async def _pieces(runner: Runner, path: str, size: int) -> AsyncIterator[bytes]:

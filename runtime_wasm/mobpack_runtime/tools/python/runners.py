@@ -5,7 +5,7 @@ Each takes one call at a time, so that ending one to stop a call harms no other 
 
 import asyncio
 from abc import ABC, abstractmethod
-from collections.abc import Collection
+from collections.abc import Collection, Mapping
 from typing import Annotated, Literal, Protocol
 
 import msgspec
@@ -72,6 +72,7 @@ class Runner(ABC):
         self.run: str | None = None  # once it has held a run's files, it serves no other
         self.shown: FileTable = {}  # in its `in/` and `out/`
         self.effects = Effects()  # of the last call
+        self.secret_marks: Mapping[str, str] = {}  # what stands for each spelling of a secret
         self._answer: asyncio.Future[_Answer] | None = None
 
     @abstractmethod
