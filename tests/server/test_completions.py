@@ -5,7 +5,10 @@ import json
 
 import openai
 import pytest
+from msgspec import structs
 
+from mobpack.server.completions.requests import read_request, run_params
+from mobpack_runtime.team import team_from_definition
 from tests.cli.teams import asking, write
 from tests.model_server import ModelServer, Verbatim, chunk, error, last_text, sse
 from tests.server.support import PACK, TOKEN, Cues, Served, bearer, eventually, write_pack
@@ -197,3 +200,20 @@ def test_a_file_in_a_message_goes_to_the_team(tmp_path, model):
         )
         assert "".join(c.choices[0].delta.content or "" for c in chunks).startswith("Re: ")
     assert "Rent is 900." in json.dumps(model.requests)
+
+
+def test_no_file_of_a_message_is_dropped_for_an_input_that_takes_one():
+    def message(*names):
+        files = [{"filename": name, "file_data": "YQ=="} for name in names]
+        return {"role": "user", "content": [{"type": "file", "file": file} for file in files]}
+
+    def names_given(*messages):
+        request = read_request(json.dumps({"model": "t", "messages": messages}).encode())
+        return [file["name"] for file in run_params(team, request)["files"]["doc"]]
+
+    team = team_from_definition({"id": "t", "profiles": {"w": {"model": "gpt-x"}}})
+    team = structs.replace(
+        team, extension=structs.replace(team.extension, file_inputs={"doc": "one"})
+    )
+    assert names_given(message("old"), message("new"), message()) == ["new"]
+    assert names_given(message("old"), message("a", "b")) == ["a", "b"]  # which the run refuses

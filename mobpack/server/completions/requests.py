@@ -2,6 +2,7 @@
 
 import base64
 import mimetypes
+from itertools import chain
 from typing import Any, Literal
 
 import msgspec
@@ -162,13 +163,19 @@ def _with_history(messages: list[ChatMessage]) -> str:
 
 
 def _files(team: Team, messages: list[ChatMessage]) -> Json:
-    """Those of every message go to the team's first file input, or the newest if it takes one."""
-    parts = [part for message in messages for part in message.parts]
-    files = [_file_of(part) for part in parts if isinstance(part, ImagePart | FilePart)]
-    if not files:
+    """Those of every message go to the team's first file input, or the newest's if it takes one.
+
+    So two in one message are then refused, and neither is dropped.
+    """
+    by_message = [
+        [_file_of(part) for part in message.parts if isinstance(part, ImagePart | FilePart)]
+        for message in messages
+    ]
+    sent = [files for files in by_message if files]
+    if not sent:
         return {}
     name, count = next(iter(team.extension.file_inputs.items()), ("files", "several"))
-    return {name: files if count == "several" else files[-1:]}
+    return {name: list(chain(*sent)) if count == "several" else sent[-1]}
 
 
 def _file_of(part: ImagePart | FilePart) -> Json:
