@@ -1,6 +1,5 @@
 """A run's files, as a terminal gives and gets them."""
 
-import io
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -9,7 +8,8 @@ from mobpack.cli.output import note, path_argument, size_text
 from mobpack.cli.remedies import explain
 from mobpack.cli.run_options import split_pair
 from mobpack.platform.output_folder import local_names
-from mobpack_runtime.documents.text import read_text
+from mobpack_runtime.documents.extraction import text_as_written
+from mobpack_runtime.documents.problems import no_text
 from mobpack_runtime.errors import InputError, MobpackError
 from mobpack_runtime.files import RunFile
 from mobpack_runtime.limits.files import MAX_PARAM_FILE_BYTES
@@ -52,7 +52,9 @@ def param_texts(pairs: Sequence[str]) -> dict[str, str]:
             raise InputError(f"--param-file: cannot read {path}: {error.strerror}") from None
         if len(data) > MAX_PARAM_FILE_BYTES:
             raise InputError(f"{path} is too long for a parameter; give it with --file")
-        texts[name] = read_text(str(path), io.BytesIO(data))
+        texts[name] = text_as_written(str(path), data, max_chars=MAX_PARAM_FILE_BYTES)
+        if not texts[name].strip():
+            raise no_text(str(path))
     return texts
 
 

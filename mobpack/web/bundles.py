@@ -54,7 +54,7 @@ _READER_LIBRARIES = {
 READER_BUNDLES = frozenset(_READER_LIBRARIES.values())
 _READERS = tuple(
     f"mobpack_runtime.documents.{name}"
-    for name in ("excel", "markup", "office", "pdf", "word", "word_numbering")
+    for name in ("excel", "markup", "office", "pdf", "word", "word_margins", "word_numbering")
 )
 _FOR_TOOLS = ("mobpack_runtime.tools.python", "mobpack_runtime.browser.tools")
 _FOR_PIECES = ("mobpack_runtime.pack.pieces", "mobpack_runtime.browser.pieces")

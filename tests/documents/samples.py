@@ -45,7 +45,7 @@ def paragraph(text, style="Normal"):
     return f'<w:p><w:pPr><w:pStyle w:val="{style}"/></w:pPr><w:r><w:t>{text}</w:t></w:r></w:p>'
 
 
-def docx(*body, prolog="", numbering=""):
+def docx(*body, prolog="", numbering="", parts=None):
     """Its headings' styles are `H1` and `H2`, since Word translates the ids."""
     styles = "".join(
         f'<w:style w:type="paragraph" w:styleId="H{n}"><w:name w:val="heading {n}"/>'
@@ -59,6 +59,7 @@ def docx(*body, prolog="", numbering=""):
             "word/document.xml": document,
             "word/styles.xml": f"<w:styles {WORD}>{styles}</w:styles>",
         }
+        | (parts or {})
         | (
             {"word/numbering.xml": f"<w:numbering {WORD}>{numbering}</w:numbering>"}
             if numbering

@@ -7,7 +7,7 @@ import pytest
 
 from mobpack_runtime.documents import Place, extract, media_type_of
 from mobpack_runtime.errors import InputError
-from tests.documents.samples import OLE, PICTURE, cell, docx, paragraph, pdf, xlsx, zipped
+from tests.documents.samples import OLE, PICTURE, WORD, cell, docx, paragraph, pdf, xlsx, zipped
 
 
 def read(name, data, max_chars=1_000_000):
@@ -235,3 +235,25 @@ def test_any_damage_gives_text_or_an_input_error(name, whole):
             assert read(name, bytes(data)).text.strip().encode()
         except InputError as error:
             assert error.code.startswith("document_")
+
+
+def test_word_gives_each_header_and_footer_once_after_the_body():
+    def part(*body):
+        return f"<w:hdr {WORD}>{''.join(body)}</w:hdr>"
+
+    changed = (
+        "<w:p><w:r><w:t>Ref.</w:t><w:tab/></w:r><w:del><w:r><w:delText>6</w:delText></w:r></w:del>"
+        "<w:ins><w:r><w:t>7</w:t></w:r></w:ins></w:p>"
+    )
+    box = f"<w:p><w:r><w:t>Acme</w:t><w:pict>{paragraph('In a box')}</w:pict></w:r></w:p>"
+    parts = {
+        "word/header1.xml": part(paragraph("Draft, not binding"), changed),
+        "word/header2.xml": part(paragraph("Draft, not binding"), box),
+        "word/footer1.xml": part(paragraph("VAT 123"), paragraph("")),
+    }
+    document = read("a.docx", docx(paragraph("Terms", "H1"), paragraph("Pay"), parts=parts))
+    assert document.text == (
+        "# Terms\n\nPay\n\nPage header:\nDraft, not binding\nRef. 7\nAcme\nIn a box\n\n"
+        "Page footer:\nVAT 123\n\n"
+    )
+    assert places(document)[-1] == Place()

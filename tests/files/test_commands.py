@@ -8,8 +8,10 @@ import pytest
 
 import mobpack as api
 from mobpack.api.mobs import default_store_path
+from mobpack.cli.run_files import param_texts
 from mobpack.testing import run_case
 from tests.cli.commands import background, mobpack, mobpack_json
+from tests.documents.samples import docx, paragraph, pdf
 from tests.files.teams import TEAM, write_team
 from tests.outside_data import OUTSIDE_DATA
 from tests.polling import wait_until
@@ -144,3 +146,15 @@ async def test_an_open_mob_takes_a_path(team, doc, model):
         assert await api.read_file_async(report.run_id, "copy/page.html") == b"Secret clause"
     await api.mob_destroy_async("crew")
     assert stored_contents() == []
+
+
+def test_a_param_file_that_is_a_document_gives_its_words_and_an_empty_one_is_refused(tmp_path):
+    def given(name, content):
+        (tmp_path / name).write_bytes(content)
+        return param_texts([f"note={tmp_path / name}"])["note"]
+
+    assert given("a.pdf", pdf("Rent is due")) == "Rent is due\n\n"
+    assert given("a.docx", docx(paragraph("Rent is due"))) == "Rent is due\n\n"
+    assert given("a.html", b"<p>As written</p>") == "<p>As written</p>"
+    with pytest.raises(api.InputError, match=r"empty\.txt holds no text"):
+        given("empty.txt", b"\r\n")

@@ -10,6 +10,7 @@ from mobpack_runtime.limits.definitions import MAX_FRONT_MATTER_CHARS
 from mobpack_runtime.team.definition.diagnostics import Location, Report, quote
 
 _FRONT_MATTER = re.compile(r"---[ \t]*\n(.*?)^---[ \t]*$", re.DOTALL | re.MULTILINE)
+_UNSEEN = re.compile(r"^ *[\t\xa0]|^ *[\w-]+:\xa0|[\0-\x08\x0b-\x1f\x7f]", re.MULTILINE)
 _LONGEST = {"name": 64, "description": 1_024, "compatibility": 500}
 _FIELDS = (*_LONGEST, "license", "metadata", "allowed-tools")
 _FORM = "start the file with the lines ---, name: NAME, description: WHEN TO USE IT, and ---"
@@ -50,12 +51,28 @@ def _parse(text: str, at: Location, report: Report) -> dict[str, Any] | None:
         problem = "its front matter is not YAML"
         if isinstance(error, yaml.MarkedYAMLError) and error.problem_mark:
             problem = f"line {error.problem_mark.line + 2} is not YAML ({error.problem})"
-        report.error("invalid_syntax", at, f"{problem}; put a value that holds : or # in quotes")
+        problem += "; put a value that holds : or # in quotes"
+        report.error("invalid_syntax", at, _unseen_fault(text) or problem)
         return None
     if not isinstance(fields, dict):
-        report.error("invalid_skill", at, f"its front matter has no fields; {_FORM}")
+        problem = f"its front matter has no fields; {_FORM}"
+        report.error("invalid_skill", at, _unseen_fault(text) or problem)
         return None
     return fields
+
+
+def _unseen_fault(text: str) -> str | None:
+    """YAML's own complaint would send the author looking for something that an editor shows."""
+    found = _UNSEEN.search(text)
+    if found is None:
+        return None
+    line = text.count("\n", 0, found.start()) + 2
+    character = found[0][-1]
+    if character == "\xa0":
+        return f"line {line} holds a no-break space; type a plain space in its place"
+    if character == "\t":
+        return f"line {line} holds a tab; indent with spaces"
+    return f"line {line} holds the control character U+{ord(character):04X}; take it out"
 
 
 def _text(fields: dict[str, Any], key: str, path: str, report: Report) -> str:

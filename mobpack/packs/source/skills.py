@@ -75,7 +75,7 @@ class SkillCompiler:
             return False
         self._files.load(found.path)
         text = read_text(self._files.contents[found.path], (found.path,), self._report)
-        return text is not None and text.startswith("---")
+        return text is not None and text.lstrip().startswith("---")
 
 
 def check_unpacked_skills(draft: Draft, files: FolderFiles, report: Report) -> None:

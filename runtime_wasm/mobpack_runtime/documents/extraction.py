@@ -1,6 +1,7 @@
 """Choosing a file's reader, and holding it to the limit."""
 
 from collections.abc import Iterable, Iterator
+from io import BytesIO
 from typing import BinaryIO
 
 from mobpack_runtime.documents import media_types, problems
@@ -17,6 +18,13 @@ def extract(name: str, file: BinaryIO, *, max_chars: int) -> Document:
     Raises InputError with the fact `file` and one of the codes in `problems.py`.
     """
     return Document(tuple(read_parts(name, file, max_chars=max_chars)))
+
+
+def text_as_written(name: str, data: bytes, *, max_chars: int) -> str:
+    """For what may be a template: only binary documents are extracted, so HTML keeps its markup."""
+    if not data or media_types.is_text(media_types.media_type_of(name, data[:HEAD_BYTES])):
+        return read_text(name, BytesIO(data))
+    return extract(name, BytesIO(data), max_chars=max_chars).text
 
 
 def read_parts(name: str, file: BinaryIO, *, max_chars: int) -> Iterator[Part]:

@@ -7,6 +7,7 @@ import mammoth
 from mobpack_runtime.documents import problems
 from mobpack_runtime.documents.document import Part
 from mobpack_runtime.documents.markup import html_parts
+from mobpack_runtime.documents.word_margins import margin_parts
 from mobpack_runtime.documents.word_numbering import LEVELS, with_numbers
 
 _NUMBERED = [f"p:ordered-list({depth + 1}) => p:fresh" for depth in range(LEVELS)]
@@ -30,7 +31,10 @@ _BACK_LINK = "\u2191</a>"  # after each note
 
 
 def word_parts(name: str, file: BinaryIO) -> list[Part]:
-    """A part for each heading, and one for what precedes the first. Raises InputError."""
+    """A part for each heading, and one for what precedes the first; then headers and footers.
+
+    Raises InputError.
+    """
     pictures = []
 
     def leave_unread(picture: object) -> dict[str, str]:
@@ -47,4 +51,4 @@ def word_parts(name: str, file: BinaryIO) -> list[Part]:
     parts = html_parts(converted.value.replace(_BACK_LINK, "</a>"))
     if pictures and not parts:
         raise problems.scanned(name)
-    return parts
+    return [*parts, *margin_parts(file)]

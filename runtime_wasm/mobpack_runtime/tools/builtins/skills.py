@@ -2,15 +2,12 @@
 
 import unicodedata
 from collections.abc import Sequence
-from io import BytesIO
 
 from mobpack_runtime.agent.tools import CallContext, Tool, ToolError
 from mobpack_runtime.agent.typed_tools import Arguments, typed_tool
-from mobpack_runtime.documents import extract, media_types
-from mobpack_runtime.documents.text import read_text
+from mobpack_runtime.documents.extraction import text_as_written
 from mobpack_runtime.engine.context import MobContext
 from mobpack_runtime.engine.features import Feature
-from mobpack_runtime.limits.documents import HEAD_BYTES
 from mobpack_runtime.limits.tools import MAX_SKILL_FILE_BYTES, NAMED_SKILL_FILES
 from mobpack_runtime.team import Team
 from mobpack_runtime.team.definition.layout import canonical_path
@@ -110,16 +107,8 @@ class _RoleSkills:
                 too_large = f"{path} has more than {MAX_SKILL_FILE_BYTES} bytes"
                 raise ToolError(too_large, code="too_large")
             data = await self._pack.read(path)
-            self._last_read = {path: _text_of(path, data)}
+            self._last_read = {path: text_as_written(path, data, max_chars=MAX_SKILL_FILE_BYTES)}
         return self._last_read[path]
-
-
-def _text_of(path: str, data: bytes) -> str:
-    """A template in HTML is wanted as it is written, so only binary documents are extracted."""
-    media_type = media_types.media_type_of(path, data[:HEAD_BYTES])
-    if not data or media_types.is_text(media_type):
-        return read_text(path, BytesIO(data))
-    return extract(path, BytesIO(data), max_chars=MAX_SKILL_FILE_BYTES).text
 
 
 class Skills(Feature):
