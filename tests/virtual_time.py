@@ -80,6 +80,7 @@ class VirtualLoop(asyncio.SelectorEventLoop):
         self.clock = VirtualClock()
         self.expected = set()
         super().__init__(_JumpingSelector(self.clock, self.expected))
+        self._clock_resolution = 1e-9  # Windows' 16 ms would run timers before their time
 
     def time(self):
         return self.clock.now
