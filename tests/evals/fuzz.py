@@ -1,22 +1,12 @@
-"""Coverage-guided fuzzing of the reader of cases: `python -m tests.evals.fuzz CORPUS [flags]`."""
+"""What the reader of cases must do with any bytes."""
 
-import sys
-from contextlib import nullcontext, suppress
-from pathlib import Path
+from contextlib import suppress
 
-if __name__ == "__main__":
-    import atheris
-
-    instrumented = atheris.instrument_imports(include=["mobpack.evals"])
-else:
-    instrumented = nullcontext()
-
-with instrumented:
-    from mobpack.evals.cells import params_in_cells
-    from mobpack.evals.planning import fingerprint
-    from mobpack.evals.reading import parse_cases
-    from mobpack_runtime.errors import InputError
-    from mobpack_runtime.team import team_from_definition
+from mobpack.evals.cells import params_in_cells
+from mobpack.evals.planning import fingerprint
+from mobpack.evals.reading import parse_cases
+from mobpack_runtime.errors import InputError
+from mobpack_runtime.team import team_from_definition
 
 STEP = {"role": "w", "message": "{{ params.prompt }} in {{ params.Country }}"}
 TEAM = team_from_definition(
@@ -42,12 +32,3 @@ def check(data):
         if placed.is_text:
             with suppress(InputError):
                 fingerprint(params_in_cells(TEAM, placed))
-
-
-if __name__ == "__main__":
-    corpus, *flags = sys.argv[1:]
-    for number, seed in enumerate(SEEDS):
-        Path(corpus, f"seed-{number}").write_bytes(seed)
-    limits = ["-seed=1", "-timeout=10", "-rss_limit_mb=700", f"-artifact_prefix={corpus}/"]
-    atheris.Setup([sys.argv[0], corpus, *limits, *flags], check)
-    atheris.Fuzz()

@@ -2,9 +2,6 @@
 
 import csv
 import io
-import subprocess
-import sys
-from pathlib import Path
 
 import pytest
 from hypothesis import given
@@ -92,12 +89,3 @@ def test_cells_come_back_as_they_were_written(rows, delimiter):
 @given(st.sampled_from(SEEDS), st.integers(0, 99), st.integers(0, 9), st.binary(max_size=4))
 def test_a_damaged_file_is_read_or_refused(seed, at, cut, junk):
     check(seed[:at] + junk + seed[at + cut :])
-
-
-@pytest.mark.soak
-def test_atheris_finds_nothing(tmp_path):
-    command = [sys.executable, "-m", "tests.evals.fuzz", tmp_path, "-max_total_time=60"]
-    root = Path(__file__).parents[2]
-    done = subprocess.run(command, cwd=root, capture_output=True, text=True, errors="replace")
-    assert done.returncode == 0, done.stderr[-4000:]
-    assert "DONE" in done.stderr

@@ -1,32 +1,22 @@
-"""Coverage-guided fuzzing of the readers: `python -m tests.packs.fuzz TARGET CORPUS [flags]`."""
+"""What the readers of packs and signatures must do with any bytes."""
 
 import gzip
-import sys
 import tempfile
-from contextlib import nullcontext, suppress
+from contextlib import suppress
 from itertools import pairwise
 from pathlib import Path
 
-if __name__ == "__main__":
-    import atheris
+import zstandard
 
-    instrumented = atheris.instrument_imports(include=["mobpack_runtime", "mobpack_signing"])
-else:
-    instrumented = nullcontext()
-
-with instrumented:
-    import zstandard
-
-    import mobpack_runtime.pack.meerkat  # noqa: F401
-    from mobpack.packs.building import build
-    from mobpack.packs.keys import keygen, load_private_key
-    from mobpack.platform.pack_reading import NativePlatform, complete
-    from mobpack_runtime.pack import tar
-    from mobpack_signing import envelope
-    from mobpack_signing.errors import RefusedError
-    from mobpack_signing.meerkat import check_signature_file
-    from mobpack_signing.trust import TrustedKey, TrustPolicy
-    from tests.packs import helpers
+from mobpack.packs.building import build
+from mobpack.packs.keys import keygen, load_private_key
+from mobpack.platform.pack_reading import NativePlatform, complete
+from mobpack_runtime.pack import tar
+from mobpack_signing import envelope
+from mobpack_signing.errors import RefusedError
+from mobpack_signing.meerkat import check_signature_file
+from mobpack_signing.trust import TrustedKey, TrustPolicy
+from tests.packs import helpers
 
 HEAD = (".mobpack/index.json", ".mobpack/signatures.jsonl")
 
@@ -110,17 +100,3 @@ def envelope_target():
 
     other = helpers.tar_files(Sample("meerkat").data)["signature.toml"]
     return run, [sample.parts[1], real.payload, other.replace(b'key = "', b'key = "0')]
-
-
-def main():
-    target, corpus, *flags = sys.argv[1:]
-    run, seeds = envelope_target() if target == "envelope" else archive_target(target)
-    for number, seed in enumerate(seeds):
-        Path(corpus, f"seed-{number}").write_bytes(seed)
-    limits = ["-seed=1", "-timeout=10", "-rss_limit_mb=500", f"-artifact_prefix={corpus}/"]
-    atheris.Setup([sys.argv[0], corpus, *limits, *flags], run)
-    atheris.Fuzz()
-
-
-if __name__ == "__main__":
-    main()

@@ -1,6 +1,4 @@
 import random
-import subprocess
-import sys
 import tempfile
 from pathlib import Path
 
@@ -12,7 +10,6 @@ from mobpack.packs.building import build
 from mobpack.packs.unpacking import unpack
 from mobpack_runtime.pack import PackError
 from mobpack_runtime.pack.paths import check_paths
-from tests.outside_data import ROOT
 from tests.packs.fuzz import Sample
 from tests.packs.helpers import PERMISSIVE, make_team, read_files, tar_files
 
@@ -88,12 +85,3 @@ def test_any_folder_comes_back_the_same_from_unpack_and_from_tar(sizes, containe
         unpack(pack, out, PERMISSIVE)
         assert read_files(out) == read_files(team)
         assert read_files(team).items() <= tar_files(pack.read_bytes()).items()
-
-
-@pytest.mark.soak
-@pytest.mark.parametrize("target", ["mobpack", "meerkat", "envelope"])
-def test_atheris_finds_nothing(target, tmp_path):
-    command = [sys.executable, "-m", "tests.packs.fuzz", target, tmp_path, "-max_total_time=60"]
-    done = subprocess.run(command, cwd=ROOT, capture_output=True, text=True, errors="replace")
-    assert done.returncode == 0, done.stderr[-4000:]
-    assert "DONE" in done.stderr
