@@ -8,26 +8,28 @@ from mobpack.platform.collecting import give_back_memory
 from mobpack.server.service import Service
 from mobpack_runtime.errors import MobpackError
 from mobpack_runtime.limits import server as limits
-from mobpack_runtime.limits.runs import QUIET_MOBS_KEPT_OPEN
 from mobpack_runtime.state.feed import timestamp
 from mobpack_runtime.state.ids import root_id
 from mobpack_runtime.state.summaries import stored_summaries
 
 
 async def shrink_after_bursts(service: Service) -> None:
-    """Whenever the open mobs have fallen from many to a few, and stayed so."""
-    most_open = 0
-    last_open = 0
+    """Whenever many runs have ended since the last time, and the server has fallen quiet."""
+    ended_before = 0
+    last_seen = (0, 0)
     while True:
-        await asyncio.sleep(limits.WATCH_SECONDS)
-        now_open = len(service.runtime.open_mobs())
-        most_open = max(most_open, now_open)
-        if now_open == last_open and most_open - now_open > QUIET_MOBS_KEPT_OPEN:
-            for mob in service.runtime.open_mobs():  # these few lie all over what was freed
-                await service.release_if_spare(mob.id)
+        await asyncio.sleep(limits.QUIET_SECONDS)
+        started = service.starts.passed
+        at_work = sum(mob.context.family.has_work() for mob in service.runtime.open_mobs())
+        ended = started - at_work
+        if (started, at_work) == last_seen and ended - ended_before >= limits.BURST_RUNS:
+            # The last few mobs lie all over what was freed.
+            for mob_id in [mob.id for mob in service.runtime.open_mobs()]:
+                await service.release_if_spare(mob_id)
+                await asyncio.sleep(0)
             give_back_memory()
-            most_open = now_open
-        last_open = now_open
+            ended_before = ended
+        last_seen = (started, at_work)
 
 
 async def keep_store_tidy(service: Service, keep_runs: timedelta | None) -> None:

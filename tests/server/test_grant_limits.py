@@ -227,7 +227,7 @@ async def test_after_a_burst_only_the_served_mob_stays_open():
             await desk.owner("run/start", prompt="Go")
         await asyncio.sleep(2)
         gate.open()
-        await asyncio.sleep(5)
+        await asyncio.sleep(12)
         assert [mob.id for mob in desk.runtime.open_mobs()] == ["crew"]
         shrinking.cancel()
 

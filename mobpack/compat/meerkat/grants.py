@@ -19,7 +19,7 @@ async def grant_scopes(gateway: Gateway, given: Given) -> object:
         scopes=given["scopes"],
         expires_at_ms=given.get("expires_at_ms"),
     )
-    return {"record": added["grant"]}
+    return {"record": _record(added["grant"])}
 
 
 @handles(METHODS, "mob/revoke_scopes")
@@ -33,4 +33,10 @@ async def revoke_scopes(gateway: Gateway, given: Given) -> object:
 
 @handles(METHODS, "mob/grants")
 async def grants(gateway: Gateway, given: Given) -> object:
-    return await gateway.call("grant/list", mob_id=given["mob_id"])
+    listed = await gateway.call("grant/list", mob_id=given["mob_id"])
+    return {"grants": [_record(grant) for grant in listed["grants"]]}
+
+
+def _record(grant: dict[str, object]) -> dict[str, object]:
+    """Meerkat's has no limits."""
+    return {name: value for name, value in grant.items() if name != "limits"}
