@@ -37,11 +37,11 @@ class RuntimeFiles(Struct):
     for_node: Files  # the same interpreter and bundles, laid out for `node.boot`
 
     def unused_by(self, team: Team) -> set[str]:
-        """The paths of the readers of documents, if no document can reach the team."""
+        """The paths of the bundles that the team has no use for."""
         has_assets = team.pack and any(map(_may_be_a_document, team.pack.files))
-        if has_assets or file_inputs_of(team.input_schema) or "python" in team.powers:
-            return set()
-        return {self.bundles[name] for name in READER_BUNDLES}
+        meets_documents = has_assets or file_inputs_of(team.input_schema) or "python" in team.powers
+        names = ["seldom"] if meets_documents else ["seldom", *READER_BUNDLES]
+        return {self.bundles[name] for name in names}
 
 
 def _may_be_a_document(path: str) -> bool:
