@@ -4,6 +4,7 @@ from typing import Any
 
 import msgspec
 
+from mobpack.packs.source.key_meanings import MEANINGS
 from mobpack.packs.source.syntax import MobpackToml
 
 
@@ -13,6 +14,9 @@ def toml_schema() -> dict[str, Any]:
     for table in tables.values():
         table["additionalProperties"] = False  # the types are shared with Meerkat's lenient forms
     del tables["ProfileTable"]["properties"]["realm_profile"]
+    for name, meanings in MEANINGS.items():
+        for key, value in tables[name]["properties"].items():
+            value["description"] = meanings[key]
     return {
         "$schema": "https://json-schema.org/draft/2020-12/schema",
         **tables.pop("MobpackToml"),

@@ -1,11 +1,11 @@
 """`mobpack.toml` as it is written: every field of a definition, and shorthand.
 
-The docstrings and descriptions here are what editors show.
+Editors show the docstrings here, and what `key_meanings` says of each key.
 """
 
-from typing import Annotated, Any, Literal
+from typing import Any, Literal
 
-from msgspec import Meta, field
+from msgspec import field
 
 from mobpack_runtime.team.definition.defaults import Budget, Compaction
 from mobpack_runtime.team.definition.extension import Concurrency, MemberCount, ToolSettings
@@ -25,24 +25,15 @@ from mobpack_runtime.team.definition.types import (
     Tools,
 )
 
-Schema = Annotated[
-    str | dict[str, Any] | None, Meta(description="A JSON Schema: a file's path, or a table.")
-]
-Test = Annotated[
-    Condition | str,
-    Meta(description="A table, or one test such as 'steps.check.ok' or 'steps.check.score > 7'."),
-]
+Schema = str | dict[str, Any] | None
+Test = Condition | str
 
 
 class PackTable(Identity, frozen=True):
     """The pack's name and version, and what else goes into it."""
 
-    include: Annotated[
-        tuple[str, ...], Meta(description="More files to pack, as .gitignore patterns.")
-    ] = ()
-    dependencies: Annotated[
-        tuple[str, ...], Meta(description="Packages for the Python tools, such as numpy>=2.")
-    ] = ()
+    include: tuple[str, ...] = ()
+    dependencies: tuple[str, ...] = ()
     id: str | None = None
     orchestrator: str | Orchestrator | None = None
 
@@ -51,11 +42,9 @@ class ToolsTable(Tools, frozen=True):
     """What members of this profile may use."""
 
     comms: bool = True
-    python: Annotated[tuple[str, ...], Meta(description="Names in [tools].")] = ()
-    ask: Annotated[bool, Meta(description="The tool ask_user, to ask a person.")] = False
-    files: Annotated[bool, Meta(description="Tools to read the run's files and write to out/.")] = (
-        False
-    )
+    python: tuple[str, ...] = ()
+    ask: bool = False
+    files: bool = False
 
 
 class ToolTable(ToolSettings, frozen=True):
@@ -65,15 +54,11 @@ class ToolTable(ToolSettings, frozen=True):
 class ProfileTable(Profile, frozen=True):
     """A role: its model, prompt and tools."""
 
-    model: Annotated[str, Meta(description="PROVIDER/MODEL, such as openai/gpt-5.5.")]
-    skills: Annotated[
-        tuple[str, ...], Meta(description="Prompt files, skill folders, or names in [skills].")
-    ] = ()
+    model: str
+    skills: tuple[str, ...] = ()
     tools: ToolsTable = ToolsTable()
-    instructions: Annotated[
-        str | None, Meta(description="Prompt text, which follows the skills.")
-    ] = None
-    count: Annotated[MemberCount, Meta(description="How many members a run starts.")] = 1
+    instructions: str | None = None
+    count: MemberCount = 1
 
 
 class StepTable(Step, frozen=True):
@@ -81,16 +66,11 @@ class StepTable(Step, frozen=True):
 
     role: str = ""
     message: str | list[dict[str, Any]] | None = None  # type: ignore[assignment]
-    tool: Annotated[str | None, Meta(description="A name in [tools], called with no model.")] = None
-    arguments: Annotated[
-        dict[str, Any] | None,
-        Meta(description="The tool's arguments; they may hold placeholders."),
-    ] = None
-    ask: Annotated[str | None, Meta(description="A question for the person who runs this.")] = None
-    for_each: Annotated[
-        str | None, Meta(description="The path of a list. The step runs once for each item.")
-    ] = None
-    concurrency: Annotated[Concurrency | None, Meta(description="How many items at once.")] = None
+    tool: str | None = None
+    arguments: dict[str, Any] | None = None
+    ask: str | None = None
+    for_each: str | None = None
+    concurrency: Concurrency | None = None
     # None leaves these two to the role's count.
     dispatch_mode: Literal["fan_out", "one_to_one", "fan_in"] | None = None  # type: ignore[assignment]
     collection_policy: CollectionPolicy | None = None  # type: ignore[assignment]
@@ -101,7 +81,7 @@ class StepTable(Step, frozen=True):
 class LoopTable(Part, frozen=True):
     """Repeats some of the flow's steps until a condition holds."""
 
-    steps: Annotated[tuple[str, ...], Meta(description="The steps and inner loops to repeat.")]
+    steps: tuple[str, ...]
     until: Test
     max_iterations: Positive
     depends_on: tuple[str, ...] = ()
@@ -113,9 +93,7 @@ class FlowTable(Part, frozen=True):
     """Steps, each of which starts once those that it depends on are done."""
 
     description: str | None = None
-    result: Annotated[
-        str | None, Meta(description="The step whose output is the run's result.")
-    ] = None
+    result: str | None = None
     steps: dict[str, StepTable] = field(default_factory=dict)
     loops: dict[str, LoopTable] = field(default_factory=dict)
     root: Frame | None = None

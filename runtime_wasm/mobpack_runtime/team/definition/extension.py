@@ -54,13 +54,13 @@ class FlowExtras(Part, frozen=True, forbid_unknown_fields=True):
 
 
 class ToolSettings(Part, frozen=True, forbid_unknown_fields=True):
-    function: Annotated[str, Meta(description="FILE:NAME, such as tools/logs.py:search.")]
+    function: str  # FILE:NAME
     read_only: bool = False
     idempotent: bool = False
     approval: bool = False
     timeout_ms: Annotated[int, Meta(ge=1, le=MAX_CALL_MS)] = CALL_MS
-    network: Annotated[tuple[str, ...], Meta(description="The hosts that it may reach.")] = ()
-    secrets: Annotated[tuple[str, ...], Meta(description="The variables that it is given.")] = ()
+    network: tuple[str, ...] = ()  # the hosts that it may reach
+    secrets: tuple[str, ...] = ()  # the variables that it is given
 
     @property
     def path(self) -> str:
