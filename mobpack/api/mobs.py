@@ -54,15 +54,16 @@ class Host:
     """What this process brings to any mob. The defaults are those of the CLI."""
 
     storage: Storage | None = None  # None is the user's run store
-    blob_store: BlobStore | None = None
+    blob_store: BlobStore | None = None  # for images and long results; None keeps them in `storage`
+    # Answers every model call.
     default_llm_client: Model | None = (
         None  # None calls the providers, with keys from the environment
     )
     options: MobOptions = field(default_factory=MobOptions)
     hooks: Hooks = field(default_factory=Hooks)
-    tools: Sequence[Tool] = ()
+    tools: Sequence[Tool] = ()  # for every member
     features: Sequence[FeatureFactory] = ()
-    allow: Collection[str] = ()
+    allow: Collection[str] = ()  # the powers that are granted
     trust: TrustPolicy | None = None  # None is the user's trust store, strictly
     local_models: Collection[str] | None = None  # the ids `local/...` that may run; None is any
 
@@ -71,7 +72,7 @@ class Host:
 class MobBootstrapSpec(Host):
     """All that one mob needs, given at once. Pass it to `open_mob`."""
 
-    definition: TeamSource
+    definition: TeamSource  # a pack, folder or URL, or a definition as a dict
     name: str | None = None  # None is the team's own, so that a restart finds the same mob
     allow_ephemeral_sessions: bool = False
 

@@ -43,13 +43,13 @@ Decisions = Mapping[str, bool | Decision]
 class ResumeOptions(TypedDict, total=False):
     model: str | Model | None  # an id overrides every profile; an object answers every call
     client: Model  # answers every call, whichever id `model` gives
-    allow: Collection[str]
-    trust: TrustPolicy | None
+    allow: Collection[str]  # the powers that are granted
+    trust: TrustPolicy | None  # from `trust_policy`; by default the user's store, strictly
     limits: Limits | Mapping[str, LimitValue]
-    tools: Sequence[Tool]
-    features: Sequence[FeatureFactory]
-    storage: Storage | None
-    on_event: OnEvent | None
+    tools: Sequence[Tool]  # for every member
+    features: Sequence[FeatureFactory]  # such as `McpServers(...)`
+    storage: Storage | None  # an SQLite path; by default the user's run store
+    on_event: OnEvent | None  # gets each `PublicEvent`
     brief: bool  # `on_event` may miss members' work on a map's items, which saves time
     approve: Approver | None  # without one, a run that needs an approval is parked
     ask: Answerer | None  # and without this, one that has a question

@@ -34,6 +34,8 @@ _TAR_BYTES_PER_FILE = 3 << 10  # at most: a long name, a header and padding
 
 
 class BuildReport(Struct, frozen=True):
+    """What `build` has written."""
+
     path: str
     format: str
     name: str

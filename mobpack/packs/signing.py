@@ -30,6 +30,8 @@ _CHUNK_BYTES = 1 << 20
 
 
 class SignReport(Struct, frozen=True):
+    """What `sign` has added."""
+
     path: str
     name: str
     version: str

@@ -17,6 +17,8 @@ from mobpack_signing.trust import TrustPolicy
 
 
 class Validation(Struct, frozen=True):
+    """What `validate` has found."""
+
     valid: bool  # no diagnostic is an error
     name: str
     version: str

@@ -66,11 +66,16 @@ def _uses(tree: ast.Module) -> Iterator[_Use]:
     for node in ast.walk(tree):
         if isinstance(node, ast.ClassDef) and node.name.endswith("Error"):
             yield from _default_of(node)
+    constants = {
+        ast.unparse(node.targets[0]): node.value
+        for node in tree.body
+        if isinstance(node, ast.Assign)
+    }
     for scope in ast.walk(tree):
         if isinstance(scope, ast.FunctionDef | ast.AsyncFunctionDef):
             for node in ast.walk(scope):
                 if isinstance(node, ast.Call):
-                    yield from _raised_by(node, scope)
+                    yield from _raised_by(node, scope, constants)
 
 
 def _default_of(error: ast.ClassDef) -> Iterator[_Use]:
@@ -81,13 +86,15 @@ def _default_of(error: ast.ClassDef) -> Iterator[_Use]:
                 yield _Use(code, about, is_diagnostic=False)
 
 
-def _raised_by(call: ast.Call, scope: ast.AST) -> Iterator[_Use]:
+def _raised_by(call: ast.Call, scope: ast.AST, constants: dict[str, ast.expr]) -> Iterator[_Use]:
     name = ast.unparse(call.func)
     first_argument = call.args[0] if call.args else None
     given = next((keyword.value for keyword in call.keywords if keyword.arg == "code"), None)
     is_diagnostic = "report." in name or any(keyword.arg == "report" for keyword in call.keywords)
     if is_diagnostic and given is None:
         code, message = first_argument, call.args[-1] if call.args else None
+    elif name == "check" and len(call.args) == 3:  # of a role's name: the name, a code, the place
+        code, message, is_diagnostic = call.args[1], ast.Constant("there is no such profile"), True
     elif name == "failed" or name.endswith("._fail"):  # a tool's result: code, then message
         code, message = [None, None, *call.args][-2:]
     elif name.endswith(".refusal"):  # of a limit: message, then code
@@ -96,7 +103,7 @@ def _raised_by(call: ast.Call, scope: ast.AST) -> Iterator[_Use]:
         code, message = given, None if is_diagnostic else first_argument
     choices = [code.body, code.orelse] if isinstance(code, ast.IfExp) else [code]
     for choice in choices:
-        match choice:
+        match constants.get(choice.id) if isinstance(choice, ast.Name) else choice:
             case ast.Constant(str(text)) if _CODE.fullmatch(text):
                 yield _Use(text, _text_of(message, scope), is_diagnostic)
 

@@ -65,6 +65,8 @@ class SettingChange(Struct, frozen=True):
 
 
 class PackDiff(Struct, frozen=True):
+    """What changed from one pack to another."""
+
     before: Side
     after: Side
     powers: Changes[Power]

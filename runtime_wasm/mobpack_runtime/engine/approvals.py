@@ -11,6 +11,8 @@ from mobpack_runtime.state.log import MobLog
 
 
 class Approval(Struct, frozen=True):
+    """A tool call that waits for a person."""
+
     call_id: str
     identity: str  # a member's, or the id of a code step
     tool: str

@@ -62,10 +62,11 @@ class IdentityHooks(Struct, frozen=True, kw_only=True):
 
     # Gets the identities known so far. Without it, those in the journal are kept.
     roster: Callable[[list[str]], Awaitable[Sequence[MemberSpec]]] | None = None
+    # Gets the identities, and gives the pairs to wire.
     edges: Callable[[list[str]], Awaitable[Sequence[tuple[str, str]]]] | None = None
-    leases: LeaseProvider | None = None
-    continuity: ContinuityStore | None = None
-    mode: Literal["eager", "lazy"] = "eager"
+    leases: LeaseProvider | None = None  # None keeps them in this process
+    continuity: ContinuityStore | None = None  # None keeps the records in the mob's store
+    mode: Literal["eager", "lazy"] = "eager"  # `lazy` embodies each when work first comes
     role_migrations: Mapping[str, str] = {}  # each identity's stored role, for this boot only
 
 

@@ -32,7 +32,8 @@ class MemberBuild(Struct):
 class Hooks(Struct, frozen=True, kw_only=True):
     """All are given at once, so there is no order of set-up calls to get wrong."""
 
-    # An error stops the spawn, or leaves a revived member broken.
+    # Called before each spawn and revival, and may edit the build. An error stops the spawn, or
+    # leaves a revived member broken.
     pre_build: Callable[[MemberBuild], Awaitable[None]] | None = None
     # An error is logged and changes nothing.
     after_create: Callable[[MemberBuild], Awaitable[None]] | None = None

@@ -35,12 +35,15 @@ class MemberSpec(Struct, frozen=True, forbid_unknown_fields=True):
     identity: str
     profile: str
     labels: dict[str, str] = {}
-    initial_message: str | None = None
+    initial_message: str | None = None  # for its first turn
+    # An `autonomous_host` has a first turn at once, and its peers wake it. A `turn_driven` member
+    # hears them in the next turn that the host starts.
     runtime_mode: RuntimeMode | None = None
     additional_instructions: tuple[str, ...] = ()
     context: Any = None  # for the host's hooks; no model sees it
-    model: str | None = None
+    model: str | None = None  # overrides the profile's
     launch_mode: LaunchMode = LaunchMode()
+    # A denied tool stays listed, and answers `access_denied`.
     tool_access_policy: ToolAccess | None = None
     addressable: bool | None = None  # overrides the profile's `external_addressable`
     placement: str | None = None  # a bound host's id
@@ -49,11 +52,13 @@ class MemberSpec(Struct, frozen=True, forbid_unknown_fields=True):
 class SpawnSpec(MemberSpec, frozen=True):
     """Adds what only the host program may ask for. Neither is stored."""
 
-    tools: Sequence[Tool] = ()
-    resume_from_role: str | None = None
+    tools: Sequence[Tool] = ()  # they are gone after a restart
+    resume_from_role: str | None = None  # the stored role of a retired member's session
 
 
 class MemberSnapshot(Struct, frozen=True, gc=False):
+    """A member as it stood when it was asked for."""
+
     identity: str
     profile: str
     state: MemberState
@@ -92,6 +97,8 @@ class ReconcileReport(Struct):
 
 
 class WorkResult(Struct, frozen=True):
+    """How one message's turn ended."""
+
     work_ref: str
     identity: str
     status: str

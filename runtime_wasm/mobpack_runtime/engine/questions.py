@@ -17,6 +17,8 @@ from mobpack_runtime.store.journal import encode, storable
 
 
 class Question(Struct, frozen=True):
+    """What a step or a member asks of a person."""
+
     question_id: str
     text: str
     schema: dict[str, Any] | None  # of the answer; without one it is text

@@ -27,6 +27,8 @@ if TYPE_CHECKING:
 
 
 class MobOptions(Struct, frozen=True, kw_only=True):
+    """Settings for every mob of a runtime."""
+
     limits: Limits = Limits()
     named_limits: Collection[str] = ()  # set on purpose, even if to their defaults
     model: str | None = None  # overrides every profile, unless a run names its own

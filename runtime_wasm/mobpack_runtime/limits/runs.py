@@ -12,24 +12,23 @@ LimitValue = int | float | None
 class Limits(Struct, frozen=True, omit_defaults=True, forbid_unknown_fields=True):
     """What the operator may change. A pack can only lower these."""
 
-    # One budget for a run, shared by its members and helpers and kept across resumes.
-    max_tokens: Amount = 2_000_000
-    max_tool_calls: Amount = 10_000
-    max_seconds: Amount = 6 * 3600
-    # Peer messages in a row, each caused by the last, with no outside input and no other tool.
+    max_tokens: Amount = 2_000_000  # no model call starts, and the run fails with its last answer
+    max_tool_calls: Amount = 10_000  # further calls are refused, and the model must answer
+    max_seconds: Amount = 6 * 3600  # the run fails; time while it is interrupted does not count
+    # The run fails and names the members. A hop is a peer message caused only by the last.
     max_hops: Amount = 30
-    max_delegation_depth: Amount = 3
-    max_helpers: Amount = 100
-    max_loop_iterations: Amount = 100_000
-    max_step_retries: Amount = 10
-    step_seconds: Amount = 600  # for a step that names no timeout
-    approval_seconds: Amount = 7 * 24 * 3600  # waiting for a person counts towards no other limit
-    schema_repairs: Amount = 2
-    max_members: Amount = 100_000
-    max_queued: Amount = 20_000  # for each member
-    max_message_chars: Amount = 4_000_000
-    max_tool_result_chars: Amount = 100_000  # the rest goes to the blob store
-    max_cost_usd: Dollars | None = None  # of the run's budget; a price must then be known
+    max_delegation_depth: Amount = 3  # the tool call is refused
+    max_helpers: Amount = 100  # the same; members, mobs and runs that agents start all count
+    max_loop_iterations: Amount = 100_000  # the run fails
+    max_step_retries: Amount = 10  # caps what the pack asks for
+    step_seconds: Amount = 600  # a step that names no timeout fails
+    approval_seconds: Amount = 7 * 24 * 3600  # a call is denied, or a question fails
+    schema_repairs: Amount = 2  # the turn fails
+    max_members: Amount = 100_000  # the spawn is refused
+    max_queued: Amount = 20_000  # a further message to that member is refused
+    max_message_chars: Amount = 4_000_000  # the message is refused
+    max_tool_result_chars: Amount = 100_000  # the model gets the start, and can read on
+    max_cost_usd: Dollars | None = None  # as for tokens; every model needs a known price
 
 
 MAX_IDENTITY_CHARS = 200

@@ -84,6 +84,7 @@ class Mob:
         await self._live.stop()
 
     async def resume(self) -> None:
+        """Go on after `stop`, with each member on its session."""
         await self._live.resume()
 
     async def complete(self) -> None:
@@ -127,9 +128,11 @@ class Mob:
         return await self._view.history(identity, start, limit)
 
     async def events(self, after: int = 0, limit: int = limits.MAX_PAGE) -> list[PublicEvent]:
+        """A page of the stored events."""
         return await self._view.events(after, limit)
 
     def subscribe(self, after: int | None = None) -> Subscription:
+        """Replay the events after a cursor, and then follow."""
         self._live.require_open()
         return self._live.feed.subscribe(after)
 
@@ -142,6 +145,7 @@ class Mob:
         return self._members.snapshot(await self._members.spawn(spec, exist_ok=exist_ok))
 
     async def spawn(self, spec: MemberSpec) -> MemberSnapshot:
+        """Add a member."""
         return await self._committed(await self._spawn(spec))
 
     async def spawn_many(self, specs: Iterable[MemberSpec]) -> list[MemberSnapshot | Failure]:
@@ -296,6 +300,7 @@ class Mob:
             )
 
     async def wait_work(self, work_ref: str, timeout: float | None = None) -> WorkResult:
+        """Wait until the turn for this message has ended."""
         if not self._is_recent(work_ref):
             raise MobError(f"there is no recent work '{work_ref}'", code="work_not_found")
         if timeout is None:
@@ -318,6 +323,7 @@ class Mob:
             await self.hard_cancel(member.spawn.agent_identity)
 
     async def cancel_all_work(self, identity: str, *, fence_token: int | None = None) -> None:
+        """Drop what waits for the member, and end its turn."""
         self._live.require_running("cancel work")
         member = self._members.get(identity, fence_token)
         self._live.lanes.drop(member, member.queue.values(), "canceled")
@@ -348,6 +354,7 @@ class Mob:
         return self._live.approvals.pending()
 
     async def decide(self, call_id: str, approve: bool, reason: str = "") -> None:
+        """Approve or deny a tool call that waits."""
         await decide(self.context, call_id, Decision(approve, reason))
 
     def questions(self) -> list[Question]:
@@ -382,6 +389,7 @@ class Mob:
         model: str | None = None,
         files: "FileInputs | None" = None,
     ) -> str:
+        """Start a run, and return without waiting for it."""
         mob = self.context
         if not files:
             plan = plan_run(self.team, flow, prompt, params, mob.limits)

@@ -26,6 +26,8 @@ Reach = Callable[[str], Awaitable[bool]]
 
 
 class Removed(Struct, frozen=True):
+    """What a removal has erased."""
+
     run_ids: list[str]
     mob_ids: list[str]
     freed_bytes: int  # of kept packs, files and caches; the store's own file shrinks besides
@@ -33,6 +35,8 @@ class Removed(Struct, frozen=True):
 
 
 class ListedMob(Struct, frozen=True, kw_only=True):
+    """A stored mob that was not made for one run."""
+
     mob_id: str
     status: str  # the mob's own, or `Damaged`
     name: str  # of its team

@@ -32,13 +32,15 @@ from mobpack_runtime.store.messages import MessageLog
 
 
 class RunReport(RunSummary, frozen=True, kw_only=True):
-    result: Any
-    outputs: dict[str, Any]
+    """A run as it stands, with all that it has given."""
+
+    result: Any  # the output of the flow's `result` step, or the lead's last reply
+    outputs: dict[str, Any]  # of each completed step outside a loop
     accounting: Accounting
-    approvals: list[Approval] = []
+    approvals: list[Approval] = []  # the calls that wait for a person
     questions: list[Question] = []
-    warnings: list[RunWarning] = []
-    files: list[RunFile] = []
+    warnings: list[RunWarning] = []  # what its status does not say
+    files: list[RunFile] = []  # those that it wrote to out/
 
 
 _DETAIL = msgspec.json.Decoder(tuple[RunState, Budget])

@@ -20,6 +20,8 @@ _WHAT_IT_CUT = {
 
 
 class RunWarning(Struct, frozen=True):
+    """Something that a run's status does not say."""
+
     code: Literal["limit_reached", "step_failed", "result_skipped"]
     message: str
     subject: str  # the limit's name, or the step's

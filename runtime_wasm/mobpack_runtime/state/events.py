@@ -20,6 +20,8 @@ OutputShape = Literal["bare", "by_target", "list", "only_item", "items"]
 
 
 class ToolAccess(Struct, frozen=True, omit_defaults=True, forbid_unknown_fields=True):
+    """Narrows one member's tools. `value` has the names of a list."""
+
     type: Literal["inherit", "allow_list", "deny_list", "read_only"] = "inherit"
     value: tuple[str, ...] = ()
 

@@ -40,6 +40,8 @@ class RunError(Struct, frozen=True):
 
 
 class RunSummary(Struct, frozen=True):
+    """A run as lists show it."""
+
     run_id: str
     mob_id: str
     flow_id: str | None

@@ -20,6 +20,8 @@ Severity = Literal["error", "warning"]
 
 
 class Diagnostic(Struct, frozen=True):
+    """One fault in a team, and where it is."""
+
     code: str
     message: str
     file: str
