@@ -1,6 +1,7 @@
 """Rules for every test: a private home, no provider keys, and no skips in CI."""
 
 import os
+import shutil
 import signal
 
 import pytest
@@ -32,6 +33,8 @@ def pytest_configure():
 def pytest_collection_modifyitems(config, items):
     def wanted(item):
         if item.get_closest_marker("outside_data") and not OUTSIDE_DATA.is_dir():
+            return False
+        if item.get_closest_marker("micromamba") and not (IN_CI or shutil.which("micromamba")):
             return False
         if item.get_closest_marker("wine") and not IN_CI:
             from e2e.wine import can_be_set_up

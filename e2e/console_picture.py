@@ -1,10 +1,11 @@
-"""Take the manual's picture of the console: `python -m e2e.console_picture docs/console.png`.
+"""Take the manual's pictures of the console: `python -m e2e.console_picture docs`.
 
 The page and the runtime are real. The model's words are scripted here.
 """
 
 import sys
 import tempfile
+from pathlib import Path
 
 from playwright.sync_api import expect
 
@@ -41,10 +42,20 @@ def script(body):
     return Answer(FINDING, pause=pause, input_tokens=size, output_tokens=size // 3)
 
 
-def main(path):
+def picture_first_screen(author, browser, path):
+    author.mobpack("init", "review", "--template", "document-review")
+    with plain_host(author.site(author.pack(Path("review")), "--allow", "python")) as url:
+        page = browser.new_page(viewport={"width": 1100, "height": 560}, device_scale_factor=1.25)
+        page.goto(url)
+        expect(page.get_by_text("Platform team").first).to_be_visible(timeout=120_000)
+        page.screenshot(path=path)
+
+
+def main(pictures):
     with tempfile.TemporaryDirectory() as folder, chromium() as browser:
         author = Author(folder)
         author.mobpack("trust", "add", "me.key.pub", "--name", "Platform team")
+        picture_first_screen(author, browser, pictures / "first-screen.png")
         with plain_host(author.site(author.pack())) as url, ModelServer(script) as server:
             page = browser.new_page(
                 viewport={"width": 1320, "height": 780}, device_scale_factor=1.25
@@ -60,8 +71,8 @@ def main(path):
             console.run(PROMPT)
             expect(page.get_by_text("under load before")).to_be_visible()
             page.mouse.move(0, 0)
-            page.screenshot(path=path)
+            page.screenshot(path=pictures / "console.png")
 
 
 if __name__ == "__main__":
-    main(sys.argv[1])
+    main(Path(sys.argv[1]))

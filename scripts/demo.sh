@@ -1,5 +1,5 @@
 #!/usr/bin/env bash
-# Builds, signs, verifies and runs the starter, and builds its site, all inside ./demo.
+# Builds, signs, verifies and runs a team on a document, and builds its page, all inside ./demo.
 set -euo pipefail
 root=$(cd "$(dirname "$0")/.." && pwd)
 demo=${DEMO_DIR:-$root/demo}
@@ -15,7 +15,7 @@ echo "Installing mobpack into $demo/venv"
 venv/bin/python -m pip install --quiet "$root"
 export PATH="$demo/venv/bin:$PATH"
 export MOBPACK_HOME="$demo/home" # so that your own trust store and runs stay as they are
-rm -rf team site me.key me.key.pub home/config
+rm -rf review results me.key me.key.pub home/config
 
 if [ -n "${ANTHROPIC_API_KEY:-}" ]; then
   model=anthropic/claude-sonnet-4-6
@@ -36,13 +36,27 @@ show() {
   printf '\n$ %s\n' "$*"
   "$@"
 }
-show mobpack init team
-show mobpack keygen -o me.key
-show mobpack build team -o team.mobpack
-show mobpack sign team.mobpack --key me.key
-show mobpack trust add me.key.pub
-show mobpack verify team.mobpack
-show mobpack run team.mobpack --prompt "Checkout errors doubled after 14:00" --model "$model"
-show mobpack web build team.mobpack -o site
+cat > lease.md <<'END'
+# Rent
 
-printf '\nTo open the site: %s web serve %s\n' "$demo/venv/bin/mobpack" "$demo/site"
+The rent is 900 euros a month. The landlord may raise it at any time, by any amount.
+
+# Repairs
+
+The tenant pays for all repairs, including those to the roof.
+END
+show mobpack init review --template document-review
+show mobpack keygen -o me.key
+show mobpack build review -o review.mobpack --sign me.key
+show mobpack trust add me.key.pub
+show mobpack verify review.mobpack
+
+# The team asks a question. With no terminal to ask in, its run parks with status 4.
+show mobpack run review.mobpack --file doc=lease.md --allow python --model "$model" </dev/null ||
+  [ $? -eq 4 ]
+run_id=$(python -c "import mobpack; print(mobpack.runs()[0].run_id)")
+show mobpack resume "$run_id" --answer "focus=Risks to the tenant" --allow python --output results
+show cat results/report.md
+show mobpack web build review.mobpack --allow python -o review.html
+
+printf '\nTo use the same team in a browser, open %s\n' "$demo/review.html"

@@ -13,7 +13,7 @@ import mobpack
 from mobpack.cli import main
 from tests.outside_data import ROOT, TEST_CACHE
 
-PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").rglob("*.md"))]
 RELEASED_PAGES = sorted((ROOT / "tests" / "released" / "docs").glob("*/*.md"))
 BLOCK = re.compile(r"^```(\w+)(?: title=\"(.+?)\")?\n(.*?)^```$", re.MULTILINE | re.DOTALL)
 RUNNERS = {"sh": ["bash", "-euo", "pipefail", "-c"], "python": [sys.executable, "-c"]}
@@ -67,7 +67,7 @@ def test_a_pages_examples_run(page, tmp_path, home):
 
 
 def test_links_lead_somewhere_and_the_readme_lists_every_page():
-    for page in PAGES:
+    for page in [*PAGES, ROOT / "CHANGELOG.md", ROOT / "CONTRIBUTING.md"]:
         prose = BLOCK.sub("", page.read_text())
         for target, _, anchor in (
             link.partition("#") for link in re.findall(r"\]\(([^):]+)\)", prose)
@@ -78,11 +78,11 @@ def test_links_lead_somewhere_and_the_readme_lists_every_page():
             slugs = [re.sub(r"[^\w -]", "", text.lower()).replace(" ", "-") for text in headings]
             assert not anchor or anchor in slugs, f"{page.name} links to {target}#{anchor}"
     readme = PAGES[0].read_text()
-    assert [page.name for page in PAGES[1:] if f"docs/{page.name}" not in readme] == []
+    assert [page.name for page in PAGES[1:] if f"/{page.name})" not in readme] == []
 
 
 def test_the_api_page_names_every_export():
-    page = (ROOT / "docs" / "python.md").read_text()
+    page = (ROOT / "docs/reference/python-api.md").read_text()
     assert all(getattr(mobpack, name) is not None for name in mobpack.__all__)
     assert [name for name in mobpack.__all__ if not re.search(rf"`{name}\b", page)] == []
 
