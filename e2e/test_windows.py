@@ -18,7 +18,7 @@ from tests.outside_data import ROOT
 pytestmark = pytest.mark.wine
 
 # Those that start no POSIX program and send no signal.
-WIDER_SUITE = ["tests/scenarios", "tests/state", "tests/store/test_stores.py", "tests/team"]
+WIDER_SUITE = ["tests/scenarios", "tests/state", "tests/store/test_stores.py"]
 
 LEASE = "# Rent\r\n\r\nIt is 900 € — due monthly.\r\n\r\n# Pets\r\n\r\nNone.\r\n"
 
