@@ -187,9 +187,16 @@ def _write(
     return written | {"python_stdlib.zip": _zip(first)}
 
 
+def zip_entry(name: str) -> zipfile.ZipInfo:
+    """The same on every system, so that a site is too."""
+    entry = zipfile.ZipInfo(name)
+    entry.create_system = 3  # Unix
+    return entry
+
+
 def _zip(files: Mapping[str, bytes]) -> bytes:
     buffer = io.BytesIO()
     with zipfile.ZipFile(buffer, "w") as archive:
         for name, data in files.items():
-            archive.writestr(zipfile.ZipInfo(name), data)
+            archive.writestr(zip_entry(name), data)
     return buffer.getvalue()

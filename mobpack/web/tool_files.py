@@ -11,6 +11,7 @@ from msgspec import Struct
 
 from mobpack.tools.python.environments import locked_packages
 from mobpack.web import node, pyodide_build
+from mobpack.web.bundles import zip_entry
 from mobpack.web.cache import Files, cached, content_key, read_folder
 from mobpack.web.downloads import PYODIDE_ABI, Downloads
 from mobpack.web.folder import hashed
@@ -64,7 +65,7 @@ def _zones(downloads: Downloads) -> bytes:
     zipped = io.BytesIO()
     with zipfile.ZipFile(zipped, "w") as archive:
         for path, data in sorted(files.items()):
-            archive.writestr(zipfile.ZipInfo(path), data, zipfile.ZIP_DEFLATED)
+            archive.writestr(zip_entry(path), data, zipfile.ZIP_DEFLATED)
     return zipped.getvalue()
 
 
