@@ -8,18 +8,30 @@ from aiohttp import web
 from benchmarks.workloads.common import ANSWER
 from tests.model_server import chunk, sse
 
+HEADERS = {"access-control-allow-origin": "*", "access-control-allow-headers": "*, authorization"}
+
 calls = 0
+refused = set()
 
 
 def decide(messages):
     """A prompt such as `count 7` asks for seven rounds. Returns text, or tool calls."""
     last, role = messages[-1], messages[0]["content"].split()[0]
     asked = next(m["content"] for m in reversed(messages) if m["role"] == "user")
-    number = int(asked.split()[-1]) if asked.split()[-1].isdigit() else 0
+    last_word = asked.rsplit(maxsplit=1)[-1]
+    number = int(last_word) if last_word.isdigit() else 0
+    done = sum(m["role"] == "tool" for m in messages)
+    if role == "FLAKY" and last_word not in refused:
+        refused.add(last_word)
+        raise web.HTTPBadRequest(text="Only the second attempt is answered.", headers=HEADERS)
     if role == "JUDGE":
         return json.dumps({"ok": sum(m["role"] == "user" for m in messages) >= number})
-    if role == "ADDER" and sum(m["role"] == "tool" for m in messages) < number:
+    if role == "ADDER" and done < number:
         return [("add", {"a": 1, "b": 2})]
+    if role == "WRITER" and done < number:
+        return [("write_file", {"path": f"note-{done}.md", "content": f"{done}. {ANSWER}"})]
+    if "SKILLED" in messages[0]["content"] and done < number:
+        return [("load_skill", {"name": f"s{done}"})]
     if role == "READER" and last["role"] != "tool":
         return [("search_assets", {"query": "socket timeout"})]
     if role in ("A", "B") and last["role"] != "tool" and number:
@@ -30,12 +42,8 @@ def decide(messages):
 
 async def complete(request):
     global calls
-    headers = {
-        "access-control-allow-origin": "*",
-        "access-control-allow-headers": "*, authorization",
-    }
     if request.method != "POST":
-        return web.Response(text=str(calls), headers=headers | {"access-control-max-age": "600"})
+        return web.Response(text=str(calls), headers=HEADERS | {"access-control-max-age": "600"})
     calls += 1
     answer = decide((await request.json())["messages"])
     if isinstance(answer, str):
@@ -47,7 +55,7 @@ async def complete(request):
         chunks = [chunk(tool_calls=made), chunk("tool_calls")]
     usage = {"choices": [], "usage": {"prompt_tokens": 50, "completion_tokens": 50}}
     body = b"".join(sse(*chunks, usage, b"[DONE]"))
-    return web.Response(body=body, content_type="text/event-stream", headers=headers)
+    return web.Response(body=body, content_type="text/event-stream", headers=HEADERS)
 
 
 if __name__ == "__main__":
