@@ -7,6 +7,7 @@ from datetime import timedelta
 import pytest
 
 from mobpack.server.chores import remove_old_runs, shrink_after_bursts
+from mobpack_runtime.engine.grants.records import HOLDERS
 from mobpack_runtime.limits.grants import RUN_RECORD_BYTES
 from mobpack_runtime.mob.runtime import Runtime
 from mobpack_runtime.providers.scripted import ScriptedModel, tool_call
@@ -98,6 +99,24 @@ async def test_a_run_that_another_process_carries_on_is_charged():
         async with Runtime(store=store, model=ScriptedModel(costing(100))) as terminal:
             await terminal.runs.wait(run["run_id"])
         assert (await ana.refusal("run/start", prompt="Go")).code == "grant_spent"
+
+
+async def test_starting_a_run_does_not_read_what_each_earlier_run_spent():
+    class Counting(MemoryStore):
+        scanned = 0
+
+        async def scan(self, prefix):
+            found = await super().scan(prefix)
+            self.scanned += len(found) if HOLDERS in prefix else 0
+            return found
+
+    store = Counting()
+    async with desk_of(costing(1), store) as desk:
+        ana = await desk.grant("ana")
+        for _ in range(20):
+            await ana.run()
+        assert store.scanned < 20
+        assert (await ana.used())["tokens"] == 20
 
 
 async def test_a_reply_that_is_cancelled_before_its_end_is_not_free():

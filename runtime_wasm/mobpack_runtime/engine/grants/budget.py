@@ -1,6 +1,7 @@
 """One grant's budget: the mobs that its holder pays for, and what they have used together."""
 
 import asyncio
+import os
 from collections.abc import Callable
 from contextlib import suppress
 from typing import Protocol
@@ -9,7 +10,7 @@ import msgspec
 from msgspec import Struct
 
 from mobpack_runtime.engine.grants import records
-from mobpack_runtime.engine.grants.records import Share, Terms, read_document
+from mobpack_runtime.engine.grants.records import Share, Terms, Versioned, read_document
 from mobpack_runtime.engine.pack_identity import identity_key
 from mobpack_runtime.errors import RefusedError, StoreError
 from mobpack_runtime.limits.grants import NO_LIMITS, GrantLimits
@@ -62,6 +63,9 @@ class GrantBudget:
         self._has_work: dict[str, Callable[[], bool]] = {}  # of the mobs that are open here
         self._may_be_unfinished: set[str] = set()  # mobs that are not
         self._changing = asyncio.Lock()
+        # As they were at the last reading:
+        self._giver: object | None = None
+        self._change: bytes | None = None
 
     # What it owns
 
@@ -85,6 +89,10 @@ class GrantBudget:
         async with self._changing:
             with suppress(StoreError):  # a failed commit is for its writers
                 await (await self._mobs.journal()).catch_up()
+            giver = self._open_giver()
+            change = await self._mobs.store.get(self._prefix + records.CHANGE)
+            if giver is not None and giver is self._giver and change == self._change:
+                return  # or each run would cost as much as all the holder's earlier ones
             removed = Share()
             for key, stored in await self._mobs.store.scan(self._prefix):
                 name = key.removeprefix(self._prefix)
@@ -92,11 +100,22 @@ class GrantBudget:
                     self._adopt(read_document(_TERMS, stored, key).limits)
                 elif name == records.REMOVED:
                     removed = read_document(_SHARE, stored, key)
-                else:
+                elif name != records.CHANGE:
                     self._take_in(name.removeprefix(records.SHARES), stored, key)
             if self._removed is None:  # later it holds shares that are counted here already
                 self._removed = removed
                 self.total.add(removed)
+            self._giver = giver
+            self._change = change
+
+    def _open_giver(self) -> object | None:
+        """The mob that gave the grant, if this process has its lock."""
+        return self._mobs.find(self.payer.granted_by)
+
+    def _put(self, journal: Journal, key: str, document: Versioned) -> None:
+        journal.put(key, encode(document))
+        if self._open_giver() is None:
+            journal.put(self._prefix + records.CHANGE, encode(os.urandom(8).hex()))
 
     def _take_in(self, mob_id: str, stored: bytes, key: str) -> None:
         known = self._shares.get(mob_id)
@@ -114,7 +133,7 @@ class GrantBudget:
     async def set_limits(self, limits: GrantLimits) -> None:
         async with self._changing:
             journal = await self._mobs.journal()
-            journal.put(self._prefix + records.TERMS, encode(Terms(limits)))
+            self._put(journal, self._prefix + records.TERMS, Terms(limits))
             await journal.sync()
             self._adopt(limits)
 
@@ -131,7 +150,7 @@ class GrantBudget:
                 return
             journal = await self._mobs.journal()
             assert self._removed is not None
-            is_writer = self._mobs.find(self.payer.granted_by) is not None  # it has that lock
+            is_writer = self._open_giver() is not None
             for mob_id in gone:
                 share = self._shares[mob_id]
                 self.total.stored_bytes -= share.stored_bytes
@@ -166,7 +185,7 @@ class GrantBudget:
         share.add(amount)
         share.run_ids += amount.run_ids
         self.total.add(amount)
-        journal.put(self._key_of(mob_id), encode(share))
+        self._put(journal, self._key_of(mob_id), share)
         if could_pay and self.why_spent() is not None:
             self.spent.emit()
 

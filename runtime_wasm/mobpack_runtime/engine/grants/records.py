@@ -23,6 +23,7 @@ HOLDERS = "holder/"  # under the prefix of the mob that gives grants
 TERMS = "terms"
 REMOVED = "removed"  # the sum of the shares of removed mobs
 SHARES = "mob/"
+CHANGE = "change"  # a new random value whenever a process that lacks the giver's lock has written
 
 
 class Versioned(Struct, kw_only=True):
