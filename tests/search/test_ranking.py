@@ -1,4 +1,5 @@
 import random
+import re
 from collections import deque
 
 import pytest
@@ -7,10 +8,15 @@ from hypothesis import strategies as st
 
 from mobpack_runtime.documents import Part
 from mobpack_runtime.documents.text import markdown_parts
-from mobpack_runtime.limits.search import PASSAGE_CHARS, SEARCH_HITS, SNIPPET_CHARS
+from mobpack_runtime.limits.search import (
+    MAX_JOINED_CHARS,
+    PASSAGE_CHARS,
+    SEARCH_HITS,
+    SNIPPET_CHARS,
+)
 from mobpack_runtime.search.index import Index
 from mobpack_runtime.search.ranking import Ranking, snippet_starts
-from mobpack_runtime.search.words import weigh_query
+from mobpack_runtime.search.words import prepared, weigh_query
 
 
 def index_of(texts):
@@ -92,3 +98,14 @@ def test_a_snippet_is_where_most_of_the_query_is():
     (start,) = snippet_starts([text], weigh_query("refund card"))
     assert "The card gets a refund." in text[start : start + SNIPPET_CHARS]
     assert text[start - 1] == " "
+
+
+@given(st.lists(st.sampled_from(["a", "b7", "xyz" * 12, "-", ".", "_", "\n", " "])).map("".join))
+def test_each_pair_of_words_that_a_mark_joins_is_also_indexed_as_one(text):
+    pieces = re.split(r"([a-z0-9]+)", text)
+    joined = [
+        first[-MAX_JOINED_CHARS:] + second[:MAX_JOINED_CHARS]
+        for first, between, second in zip(pieces[1::2], pieces[2::2], pieces[3::2], strict=False)
+        if between in ("-", ".", "_", "-\n")
+    ]
+    assert prepared(text) == " ".join([text, *joined])

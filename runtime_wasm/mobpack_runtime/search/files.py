@@ -5,10 +5,10 @@ a change to one asset leaves most of the index as it was.
 """
 
 from array import array
-from collections import Counter, defaultdict
+from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from hashlib import sha256
-from itertools import accumulate
+from itertools import accumulate, count
 from operator import sub
 from typing import Annotated
 from zlib import crc32
@@ -139,10 +139,10 @@ def segment_files(assets: AssetIndex, paths: Sequence[str]) -> tuple[Segment, di
 def _postings(uses: list[int]) -> list[int]:
     if len(uses) == 1:  # as most are
         return [uses[0], 1]
-    if len(set(uses)) == len(uses):
-        return [*map(sub, uses, [0, *uses]), *[1] * len(uses)]
-    counts = Counter(uses)
-    return [*map(sub, counts, [0, *counts]), *counts.values()]
+    # They ascend, so a passage's count is the gap between where its uses end and the last one's.
+    end_of = dict(zip(uses, count(1), strict=False))
+    ends = end_of.values()
+    return [*map(sub, end_of, [0, *end_of]), *map(sub, ends, [0, *ends])]
 
 
 def _grouped(texts: dict[int, str]) -> list[dict[int, str]]:

@@ -15,7 +15,11 @@ _UNSPACED = "\u0e00-\u0eff\u1000-\u109f\u1780-\u17ff\u3041-\u30ff\u3400-\u9fff\u
 _UNSPACED_RUN = f"[{_UNSPACED}]+"  # compiled on first use, which takes a while
 _LETTER = r"[^\0-/:-@\[-`{-\x7f]"  # as FTS5's `ascii` tokenizer has it
 _WORD = re.compile(f"{_LETTER}+")
-_JOINT = re.compile(rf"[-./:_](?:(?<=-)\n)?(?=({_LETTER}{{1,{MAX_JOINED_CHARS}}}))")
+# A joint is a mark between two letters, and a hyphen may end its line. A search that starts with
+# the mark is quick, so the half before it is found in the reversed text.
+_HALF = f"({_LETTER}{{1,{MAX_JOINED_CHARS}}})"
+_HALF_AFTER_JOINT = re.compile(rf"[-./:_](?<={_LETTER}.)(?:(?<=-)\n)?{_HALF}")
+_HALF_BEFORE_JOINT = re.compile(rf"[-./:_](?:(?<={_LETTER}.)|(?<={_LETTER}\n-)){_HALF}")
 _BEYOND_ASCII = re.compile(r"[^\0-\x7f][^\0-\x7f]*+(?:[ ,.]++[^\0-\x7f]++)*+")
 # Unicode does not count the vowels of Indic scripts and of Thai as letters.
 _NOT_OF_A_WORD = rf"[^\0-\x7f\w\u0900-\u0963\u0966-\u0dff{_UNSPACED}]"
@@ -63,12 +67,11 @@ def prepared(text: str) -> str:
     if not text.isascii():
         text = _BEYOND_ASCII.sub(lambda found: _folded(found[0]), text)
     text = text.lower()
-    joined = []
-    for found in _JOINT.finditer(text):
-        before = text[max(found.start() - MAX_JOINED_CHARS, 0) : found.start()]
-        if backwards := _WORD.match(before[::-1]):
-            joined.append(backwards[0][::-1] + found[1])
-    return " ".join([text, *joined])
+    seconds = _HALF_AFTER_JOINT.findall(text)
+    if not seconds:
+        return text
+    firsts = " ".join(_HALF_BEFORE_JOINT.findall(text[::-1]))[::-1].split(" ")
+    return " ".join([text, *map(add, firsts, seconds)])
 
 
 def words_of(text: str) -> list[str]:
