@@ -17,6 +17,7 @@ from contextlib import ExitStack, closing, suppress
 from hashlib import sha256
 from pathlib import Path
 from typing import BinaryIO
+from weakref import WeakKeyDictionary
 
 from mobpack.packs.framed import is_bulk
 from mobpack.packs.kept_pieces import LIST, PiecesInFolder, write_pieces
@@ -70,9 +71,13 @@ class PacksInFolder:
         self._lock = threading.Lock()
         self._copying: dict[Path, threading.Thread] = {}
         self._uses: dict[str, FolderUse] = {}
+        self._copies: WeakKeyDictionary[VerifiedPack, Path] = WeakKeyDictionary()
 
     async def keep(self, pack: VerifiedPack) -> None:
-        await asyncio.to_thread(self._keep, pack)
+        # Each run asks, and no other mob can open meanwhile.
+        copy = self._copies.get(pack)
+        if copy is None or not _is_whole(copy):
+            await asyncio.to_thread(self._keep, pack)
 
     async def reopen(self, digest: str) -> VerifiedPack:
         """Raises RefusedError if it is no longer trusted, InputError if it was never kept."""
@@ -98,6 +103,7 @@ class PacksInFolder:
 
     def close(self) -> None:
         """Let the packs that were kept through this object be dropped."""
+        self._copies.clear()
         while self._uses:
             self._uses.popitem()[1].close()
 
@@ -123,6 +129,7 @@ class PacksInFolder:
             # The store refers to the pack only once its mob has been committed.
             if pack.digest not in self._uses:
                 self._uses[pack.digest] = FolderUse.creating(whole.parent)
+            self._copies[pack] = whole
             if _is_whole(whole) or (whole in self._copying and self._copying[whole].is_alive()):
                 return
             if source.size <= _ONE_FILE_BYTES:

@@ -66,6 +66,20 @@ def large(ana):
     return build(make_team(files={"assets/big": ASSET}), "large.mobpack", sign=ana).path
 
 
+async def test_a_pack_that_is_kept_is_not_read_again_unless_its_copy_has_gone(ana, monkeypatch):
+    pack = await open_pack(build(make_team(), "small.mobpack", sign=ana).path)
+    kept = kept_packs()
+    await kept.keep(pack)
+    with monkeypatch.context() as patched:
+        patched.setattr(type(pack.source), "read", lambda *_: pytest.fail("it was read again"))
+        await kept.keep(pack)
+    next(Path("kept_packs").glob("v1/*/*.mobpack")).unlink()
+    await kept.keep(pack)
+    assert kept_kinds() == [".mobpack"]
+    pack.close()
+    kept.close()
+
+
 async def keep_until_killed(pack, monkeypatch):
     """As if the process ended before its copying thread had done anything."""
     start = threading.Thread.start
