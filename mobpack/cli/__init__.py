@@ -99,6 +99,9 @@ class _Commands(click.Group):
                 formatter.write_dl(list(section.items()))
 
     def invoke(self, ctx: click.Context) -> object:
+        from mobpack.platform.aiohttp_import import note_only_user
+
+        note_only_user()
         prepare_streams()
         wants_json = "--json" in ctx.args
         try:

@@ -6,6 +6,7 @@ from contextlib import asynccontextmanager
 from functools import cached_property
 from typing import TYPE_CHECKING
 
+from mobpack.platform.aiohttp_import import import_aiohttp
 from mobpack_runtime.limits.models import CONNECT_SECONDS
 from mobpack_runtime.ports import HttpResponse, NetworkError
 
@@ -35,6 +36,7 @@ class HttpClient:
     ) -> AsyncIterator[HttpResponse]:
         """Raises NetworkError."""
         # Both are slow to import, and many commands call no model.
+        import_aiohttp()
         import aiohttp
 
         from mobpack.platform.proxies import proxy_for

@@ -27,7 +27,7 @@ async def as_a_model_call(url):
     http = HttpClient()
     try:
         async with http.post(url, {}, b"") as response:
-            return response.status == 501  # the server knows only GET
+            return response.status == 200
     finally:
         await http.close()
 
