@@ -25,6 +25,7 @@ from mobpack_runtime.limits.files import PIECE_BYTES
 T = TypeVar("T")
 
 _HASH = re.compile("[0-9a-f]{64}")
+_SMALL_BYTES = 64 << 10  # which take less time to move than a thread takes to answer
 _LABEL = "home"  # a file that names its folder's home; written first and removed last
 
 
@@ -63,6 +64,14 @@ class FilesInFolder:
                     await running
                 raise
 
+    async def _transfer(self, size: int, work: Callable[[], T]) -> T:
+        """For reading or writing `size` bytes with no sync."""
+        if size > _SMALL_BYTES:
+            return await self._in_thread(work)
+        await asyncio.sleep(0)  # so that many small files hold nobody up
+        with self._using_disk():
+            return work()
+
     def _mode(self) -> int:
         return self._store_path.stat().st_mode & 0o666
 
@@ -84,8 +93,9 @@ class FilesInFolder:
     async def put(self, home: str, pieces: AsyncIterable[bytes]) -> str:
         temporary = self._folder(home) / f"{os.urandom(8).hex()}.part"
         digest = hashlib.sha256()
-        await self._in_thread(partial(self._make_home, home))
         with self._using_disk():
+            if not (self._folder(home) / _LABEL).exists():
+                await self._in_thread(partial(self._make_home, home))
             file = self._create(temporary)
 
         def write(piece: bytes) -> None:
@@ -102,7 +112,7 @@ class FilesInFolder:
 
         try:
             async for piece in even_pieces(pieces, PIECE_BYTES):
-                await self._in_thread(partial(write, piece))
+                await self._transfer(len(piece), partial(write, piece))
             await self._in_thread(finish)
         finally:
             with suppress(OSError):
@@ -124,8 +134,10 @@ class FilesInFolder:
 
     async def read(self, home: str, sha256: str, start: int = 0) -> AsyncGenerator[bytes, None]:
         with self._open(home, sha256) as file:
-            file.seek(min(start, os.fstat(file.fileno()).st_size))
-            while piece := await self._in_thread(partial(file.read, PIECE_BYTES)):
+            size = os.fstat(file.fileno()).st_size
+            file.seek(min(start, size))
+            read_piece = partial(file.read, PIECE_BYTES)
+            while piece := await self._transfer(size - file.tell(), read_piece):
                 yield piece
 
     async def parse(self, home: str, sha256: str, reader: Callable[[BinaryIO], T]) -> T:
