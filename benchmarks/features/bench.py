@@ -37,7 +37,7 @@ PAGE_HELPERS = """() => {
   };
 }"""
 HAS_COMPLETED = """() => document.querySelector("mob-console").shadowRoot
-  .querySelector(".meta .pill")?.textContent === "Completed" """
+  .querySelector(".meta .pill.completed")"""
 
 
 class Bench:
@@ -132,7 +132,7 @@ class Bench:
             def watch():
                 console.start.click()
                 # Playwright's selectors would run on the thread that is being measured.
-                console.page.wait_for_function(HAS_COMPLETED, polling=50, timeout=600_000)
+                console.page.wait_for_function(HAS_COMPLETED, polling=50, timeout=240_000)
 
             return self._in_page(watch)
 

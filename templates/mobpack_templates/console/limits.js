@@ -1,6 +1,6 @@
 // What keeps a frame short and the page small, however large the team or its output.
 
-export const REDRAW_MS = 80; // between frames that only show streamed text
+export const REDRAW_MS = 80; // between frames that only show streamed text or a map's progress
 export const REFRESH_MS = 200; // between readings of the roster
 export const REFRESH_REST = 4; // or so many times as long as a reading took, if that is more
 export const POLL_MS = 2000; // for runs that are driven elsewhere, and after a lost connection

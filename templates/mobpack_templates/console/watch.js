@@ -3,7 +3,7 @@
 
 import { Conversation } from "./conversation.js";
 import { CostTally } from "./cost.js";
-import { PAGE, POLL_MS, REFRESH_MS, REFRESH_REST } from "./limits.js";
+import { PAGE, POLL_MS, REDRAW_MS, REFRESH_MS, REFRESH_REST } from "./limits.js";
 import { Steps } from "./steps.js";
 import { SERVED_MOB, STATES, Shown, failure, isInterrupted, isPassing, sleep, stateInList } from "./ui.js";
 
@@ -280,6 +280,9 @@ export class Watch {
       const { events, ended } = await this.#app.client.rpc("stream/next", { stream_id });
       this.#take(events);
       if (ended) return;
+      // Each reading takes the runtime from a map's work, and no frame would show it sooner.
+      const isInMap = events.some(({ kind }) => kind.type === "item_completed" && kind.done < kind.count);
+      if (isInMap && events.length < PAGE) await sleep(REDRAW_MS);
     }
   }
 
