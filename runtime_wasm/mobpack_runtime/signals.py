@@ -7,7 +7,10 @@ P = ParamSpec("P")
 
 
 class Signal(Generic[P]):
-    """Listeners are called at once, in the order in which they connected."""
+    """Listeners are called at once, in the order in which they connected.
+
+    Give its parameters in an annotation, since `Signal[[...]]()` makes a new type each time.
+    """
 
     def __init__(self) -> None:
         self._listeners: list[Callable[P, object]] = []

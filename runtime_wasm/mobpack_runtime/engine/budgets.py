@@ -79,8 +79,8 @@ class Budgets:
         self._logs = family.logs
         self.meter = meter
         self.default_limits = limits
-        self.stopped = Signal[[]]()
-        self.spent = Signal[[]]()
+        self.stopped: Signal[[]] = Signal()
+        self.spent: Signal[[]] = Signal()
 
     def chain(self, name: str) -> Chain:
         """Empty if the budget has ended."""

@@ -98,7 +98,7 @@ class Leases:
         self.continuity: ContinuityStore = hooks.continuity or own_records
         self.known = stored_identities(log.state)
         self.serving: set[str] = set()  # embodied here, so they may take turns
-        self.wanted = Signal[[Identity]]()  # work has come for one that is dormant
+        self.wanted: Signal[[Identity]] = Signal()  # work has come for one that is dormant
 
     def hold_or_ask_for(self, identity: str) -> bool:
         """Whether the identity is served here, or is about to be."""

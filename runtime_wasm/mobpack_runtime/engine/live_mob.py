@@ -75,7 +75,7 @@ class LiveMob:
         self.parent = parent
         self.children: dict[str, Self] = {}
         self.closed: asyncio.Future[MobpackError] = asyncio.get_running_loop().create_future()
-        self.released = Signal[[]]()  # it has closed and will write no more
+        self.released: Signal[[]] = Signal()  # it has closed and will write no more
         self.background = BackgroundTasks()
         self.feed = Feed(log)
         self.features = Features()

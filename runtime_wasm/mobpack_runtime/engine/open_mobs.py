@@ -84,7 +84,7 @@ class OpenMobs:
     ) -> None:
         self.store = store
         self.setup = setup
-        self.opened = Signal[[LiveMob]]()  # just before the mob begins to work
+        self.opened: Signal[[LiveMob]] = Signal()  # just before the mob begins to work
         self.kept_packs = kept_packs
         self._stored_grants = stored_grants
         self._features = features

@@ -19,7 +19,7 @@ class ResumeGuard:
     def __init__(self, model: Model) -> None:
         self._model = model
         self._have_answered: set[str] = set()
-        self.tripped = Signal[[ModelError]]()
+        self.tripped: Signal[[ModelError]] = Signal()
 
     def check(self, model: str, params: ProviderParams | None = None) -> None:
         self._model.check(model, params)

@@ -53,7 +53,7 @@ class GrantBudget:
         self.payer = payer
         self.limits = NO_LIMITS
         self.total = Share()
-        self.spent = Signal[[]]()  # no further model call can be paid for
+        self.spent: Signal[[]] = Signal()  # no further model call can be paid for
         self.call_slots: asyncio.Semaphore | None = None
         self.upload_bytes = 0  # of files that no run has taken yet
         self._mobs = mobs
