@@ -30,6 +30,17 @@ async def test_a_step_after_both_steps_of_a_branch_runs_with_the_one_that_won(wo
     assert (report.status, report.result, report.warnings) == ("completed", result, [])
 
 
+@pytest.mark.parametrize(("way", "result"), [("L", "left"), ("R", "right"), ("neither", None)])
+async def test_a_result_step_in_a_branch_stands_for_the_one_that_wins(world, way, result):
+    steps = {name: BRANCHED[name] for name in ("sort", "left", "right")}
+    crew = flow_team(steps, extension={"flows": {"main": {"result": "left"}}})
+    report = await world.run(crew, sorting_to(way))
+    assert (report.result, warned(report)) == (
+        result,
+        [] if result else [("result_skipped", "left")],
+    )
+
+
 async def test_a_skipped_result_step_is_named(world):
     report = await world.run(flow_team(BRANCHED, extension=RESULT), sorting_to("neither"))
     assert (report.status, report.result) == ("completed", None)

@@ -136,8 +136,9 @@ MEANINGS = {
     },
     "FlowTable": {
         "description": "What the flow does, for people and MCP clients.",
-        "result": "The step whose output is the run's result; in a loop, its newest. By default "
-        "it is the only step that nothing depends on.",
+        "result": "The step whose output is the run's result; in a loop, its newest, and in a "
+        "branch, the winner's. By default it is the only step that nothing depends on. If there "
+        'are several, the result is `{"steps": outputs}`.',
         "steps": "Each starts once those that it depends on are done.",
         "loops": "Steps that repeat.",
         "root": "Meerkat's frames, in place of `loops`.",

@@ -73,15 +73,18 @@ class MobRuns(Feature):
         file_values = await self._file_values(plan.flow_id, plan.params, plan.files)
         await self._staff(plan, model, check_models=not parent_budget)
         lead = None if plan.lead_role is None else self._lead(plan.lead_role)
+        result_step = mob.team.extension.flow(plan.flow_id or "").result
+        flow = mob.team.definition.flows.get(plan.flow_id or "")
         start = ev.FlowStarted(
             run_id=run_id or new_id(),
             flow_id=plan.flow_id,
             params=plan.params,
             lead=lead.spawn.agent_identity if lead else None,
-            result_step=mob.team.extension.flow(plan.flow_id or "").result,
+            result_step=result_step,
             model=model,
             limits=mob.limits,
             parent_budget=parent_budget,
+            result_rivals=flow.rivals_of(result_step) if flow and result_step else (),
         )
         self._log.record(start)
         if plan.files:

@@ -103,7 +103,7 @@ async def make_report(
     for step, ended in completed:
         if not ended.place:
             outputs[ended.step_id] = step_output(step, ended, texts)
-        if ended.step_id == run.start.result_step:
+        if run.start.gives_result(ended.step_id):
             result = step_output(step, ended, texts) if ended.place else outputs[ended.step_id]
     if budget.stop and budget.stop.cause == CONCLUDED:
         result = budget.stop.reason

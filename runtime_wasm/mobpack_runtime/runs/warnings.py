@@ -44,7 +44,7 @@ def warnings_of(summary: RunSummary, run: RunState, budget: Budget) -> list[RunW
             message = f"loop '{loop.loop_id}' failed, and the run went on: {loop.reason}"
             found.append(RunWarning("step_failed", message, loop.loop_id))
     result_step = run.start.result_step
-    if result_step is not None and not _has_completed(run, result_step):
+    if result_step is not None and not _has_result(run):
         ended_as = last_ends.get(result_step)
         why = f": {ended_as.reason}" if type(ended_as) is ev.StepSkipped else ""
         fate = "failed" if type(ended_as) is ev.StepFailed else "was skipped"
@@ -53,9 +53,11 @@ def warnings_of(summary: RunSummary, run: RunState, budget: Budget) -> list[RunW
     return found
 
 
-def _has_completed(run: RunState, name: str) -> bool:
+def _has_result(run: RunState) -> bool:
     ends = (step.ended for step in run.steps.values())
-    return any(type(ended) is ev.StepCompleted and ended.step_id == name for ended in ends)
+    return any(
+        type(ended) is ev.StepCompleted and run.start.gives_result(ended.step_id) for ended in ends
+    )
 
 
 def _cut_short(limit: str, count: int) -> RunWarning:

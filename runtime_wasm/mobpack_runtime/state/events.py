@@ -338,6 +338,10 @@ class FlowStarted(Event, tag="flow_started", frozen=True):
     model: str | None
     limits: Limits
     parent_budget: str = ""
+    result_rivals: tuple[str, ...] = ()  # the others in the result step's branch, which may win
+
+    def gives_result(self, step_id: str) -> bool:
+        return step_id == self.result_step or step_id in self.result_rivals
 
 
 class FlowResumed(Event, tag="flow_resumed", frozen=True):

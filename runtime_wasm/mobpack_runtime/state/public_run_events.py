@@ -26,6 +26,7 @@ class FlowStarted(TypedDict):
     params: dict[str, Any]
     lead: str | None
     result_step: str | None
+    result_rivals: list[str]
     model: str | None
     limits: dict[str, LimitValue]
     parent_budget: str

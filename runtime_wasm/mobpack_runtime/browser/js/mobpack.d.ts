@@ -1034,6 +1034,7 @@ export interface FlowStarted {
   params: Record<string, any>;
   lead: string | null;
   result_step: string | null;
+  result_rivals: string[];
   model: string | null;
   limits: Record<string, number | null>;
   parent_budget: string;

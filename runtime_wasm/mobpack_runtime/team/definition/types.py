@@ -132,6 +132,17 @@ class Flow(Part, frozen=True):
     steps: dict[str, Step] = {}
     root: Frame | None = None
 
+    def rivals_of(self, name: str) -> tuple[str, ...]:
+        """The other steps of its branch."""
+        own = self.steps[name]
+        if own.branch is None:
+            return ()
+        return tuple(
+            other
+            for other, step in self.steps.items()
+            if other != name and step.branch == own.branch and step.depends_on == own.depends_on
+        )
+
     def frame(self) -> Frame:
         """The root frame. Without one, each step is a node of the same id."""
         return self.root or Frame(
