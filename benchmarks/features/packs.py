@@ -21,11 +21,15 @@ class Command(NamedTuple):
 
 
 BUILD = "build SOURCE -o PACK --sign me.key"
+FORGET_BUILDS = "rm -rf home/cache/builds"  # or a build would reuse the last one's work
 TAR = "tar c SOURCE | zstd -T0 | openssl dgst -sha256"
 COMMANDS = {
     "validate": Command("validate SOURCE", "validate(SOURCE)", "find SOURCE -size +0"),
     "build and sign": Command(
-        "build SOURCE -o NEW --sign me.key", "build(SOURCE, NEW, sign='me.key')", TAR
+        "build SOURCE -o NEW --sign me.key",
+        "build(SOURCE, NEW, sign='me.key')",
+        TAR,
+        before=FORGET_BUILDS,
     ),
     "rebuild after an edit": Command(
         BUILD,
@@ -53,7 +57,10 @@ ONE_FILE = Command(
     "base64 PACK > NEW; openssl dgst -sha256 NEW",
 )
 INDEXING = Command(
-    "build SOURCE -o NEW", "build(SOURCE, NEW)", f"{sys.executable} {indexing.__file__} SOURCE"
+    "build SOURCE -o NEW",
+    "build(SOURCE, NEW)",
+    f"{sys.executable} {indexing.__file__} SOURCE",
+    before=FORGET_BUILDS,
 )
 
 
