@@ -217,3 +217,27 @@ def test_no_file_of_a_message_is_dropped_for_an_input_that_takes_one():
     )
     assert names_given(message("old"), message("new"), message()) == ["new"]
     assert names_given(message("old"), message("a", "b")) == ["a", "b"]  # which the run refuses
+
+
+@pytest.mark.parametrize(
+    ("messages", "old", "new"),
+    [
+        (["a b"], "a", "b"),
+        (["a", "b"], "a", "b"),
+        (["New.pdf a"], "a", "New.pdf"),
+        (["a b", "c d"], "c", "d"),
+        (["a b", "new.txt"], "a", "new.txt"),
+        (["a b c"], "a", "b c"),  # which the run refuses
+    ],
+)
+def test_files_fill_the_inputs_by_name_and_then_in_order(messages, old, new):
+    def part(name):
+        return {"type": "file", "file": {"filename": name, "file_data": "YQ=="}}
+
+    team = team_from_definition({"id": "t", "profiles": {"w": {"model": "gpt-x"}}})
+    extension = structs.replace(team.extension, file_inputs={"old": "one", "new": "one"})
+    sent = [user(list(map(part, names.split()))) for names in messages]
+    request = read_request(json.dumps({"model": "t", "messages": sent}).encode())
+    given = run_params(structs.replace(team, extension=extension), request)["files"]
+    names = {name: " ".join(file["name"] for file in files) for name, files in given.items()}
+    assert names == {"old": old, "new": new}

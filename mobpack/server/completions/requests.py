@@ -2,7 +2,8 @@
 
 import base64
 import mimetypes
-from itertools import chain
+from collections.abc import Container, Mapping
+from pathlib import PurePosixPath
 from typing import Any, Literal
 
 import msgspec
@@ -163,19 +164,44 @@ def _with_history(messages: list[ChatMessage]) -> str:
 
 
 def _files(team: Team, messages: list[ChatMessage]) -> Json:
-    """Those of every message go to the team's first file input, or the newest's if it takes one.
+    """A file goes to the input that it is named after, and the others fill the inputs in order.
 
-    So two in one message are then refused, and neither is dropped.
+    Where an input takes one file, a later message replaces it. Too many in one message are
+    refused by the run, so none is dropped.
     """
-    by_message = [
-        [_file_of(part) for part in message.parts if isinstance(part, ImagePart | FilePart)]
-        for message in messages
-    ]
-    sent = [files for files in by_message if files]
-    if not sent:
-        return {}
-    name, count = next(iter(team.extension.file_inputs.items()), ("files", "several"))
-    return {name: list(chain(*sent)) if count == "several" else sent[-1]}
+    inputs: Mapping[str, str] = team.extension.file_inputs or {"files": "several"}
+    given: dict[str, list[Json]] = {}
+    for message in messages:
+        files = [_file_of(part) for part in message.parts if isinstance(part, ImagePart | FilePart)]
+        for name, placed in _placed(files, inputs, filled=given).items():
+            if inputs[name] == "several":
+                given.setdefault(name, []).extend(placed)
+            else:
+                given[name] = placed
+    return given
+
+
+def _placed(
+    files: list[Json], inputs: Mapping[str, str], filled: Container[str]
+) -> dict[str, list[Json]]:
+    """One message's files by input. They start again at the first if too few are still empty."""
+    by_folded_name = {name.casefold(): name for name in inputs}
+    placed: dict[str, list[Json]] = {}
+    others = []
+    for file in files:
+        if name := by_folded_name.get(PurePosixPath(file["name"]).stem.casefold()):
+            placed.setdefault(name, []).append(file)
+        else:
+            others.append(file)
+    free = [name for name in inputs if name not in placed or inputs[name] == "several"]
+    with_room = [name for name in free if name not in filled or inputs[name] == "several"]
+    has_room = len(with_room) >= len(others) or "several" in map(inputs.get, with_room)
+    targets = with_room if has_room else free or list(inputs)
+    for file in others:
+        placed.setdefault(targets[0], []).append(file)
+        if inputs[targets[0]] == "one" and len(targets) > 1:
+            del targets[0]
+    return placed
 
 
 def _file_of(part: ImagePart | FilePart) -> Json:
