@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING
 import msgspec
 
 from mobpack.cli.output import note, print_json, say
+from mobpack_runtime.pack.paths import SEARCH_FOLDER
 from mobpack_signing.trust import Signature
 
 if TYPE_CHECKING:
@@ -13,6 +14,11 @@ if TYPE_CHECKING:
 
 
 _VALUE_CHARS = 200
+
+
+def index_line(count: int) -> str:
+    """It stands for the files of a search index, which would hide the author's own."""
+    return f"{SEARCH_FOLDER} (the search index, {count:,} {'file' if count == 1 else 'files'})"
 
 
 def print_line(text: str) -> None:

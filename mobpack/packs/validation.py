@@ -9,7 +9,10 @@ from mobpack.packs.opening import Reference, is_remote, open_pack_now
 from mobpack.packs.selection import Selection
 from mobpack.packs.source.reading import Source, survey_source
 from mobpack.platform.pack_reading import complete
+from mobpack_runtime.documents import media_type_of
 from mobpack_runtime.errors import InputError
+from mobpack_runtime.limits.search import MAX_VALIDATED_BYTES
+from mobpack_runtime.search.assets import DOCUMENTS, FOLDER, check_worth_reading, parts_of
 from mobpack_runtime.team.definition.diagnostics import Diagnostic, Report
 from mobpack_runtime.team.definition.file_checks import check_own_folders
 from mobpack_runtime.team.loading import survey_pack
@@ -64,6 +67,24 @@ def _check_can_pack(source: Source, report: Report) -> None:
         for _ in selection.read(f for f in selection.files if selection.is_searched(f.path)):
             pass  # reading refuses a private key or a token
         selection.check_tokens()
+        if any(profile.tools.builtins for profile in source.team.definition.profiles.values()):
+            _check_can_search(selection, report)
     except InputError as error:
         for problem in str(error).splitlines():
             report.error(error.code, ("",), problem)
+
+
+def _check_can_search(selection: Selection, report: Report) -> None:
+    """A build reads every asset. This reads only a few small documents, up to their first text."""
+    room = MAX_VALIDATED_BYTES
+    assets = [file for file in selection.files if file.path.startswith(FOLDER)]
+    for file in sorted(assets, key=lambda file: file.size):
+        try:
+            check_worth_reading(file.path, file.size)
+            if file.size <= room and media_type_of(file.path, b"") in DOCUMENTS:
+                room -= file.size
+                opened = selection.read([file])
+                data = b"".join(chunk for each in opened for chunk in (each.start, *each.rest))
+                any(part.text.strip() for part in parts_of(file.path, data))
+        except InputError as error:
+            report.warning("unsearchable_asset", ("",), f"cannot be searched: {error}")

@@ -8,12 +8,15 @@ import sys
 from pathlib import Path
 
 import pytest
+from click.testing import CliRunner
 from msgspec import msgpack
 
+from mobpack.cli import main
 from mobpack.packs import search_index
 from mobpack.packs.building import build, pack_for_now
 from mobpack.packs.inspection.changes import diff
 from mobpack.packs.unpacking import unpack
+from mobpack.packs.validation import validate
 from mobpack.platform.pack_reading import NativePlatform
 from mobpack_runtime.errors import InputError
 from mobpack_runtime.limits import search as limits
@@ -113,6 +116,24 @@ def test_the_build_names_each_asset_that_cannot_be_searched(team, tmp_path):
     warnings = build(folder, tmp_path / "pack").warnings
     for warning, (path, (_, cause)) in zip(warnings, causes.items(), strict=True):
         assert warning.startswith(f"cannot be searched: {path} {cause}")
+
+
+def test_validate_names_the_assets_whose_kind_cannot_be_searched(team):
+    assets = {"assets/logo.png": b"\x89PNG", "assets/notes.md": b"Zebras."}
+    (found,) = validate(team(assets)).diagnostics
+    assert found.severity == "warning"
+    assert found.message.startswith("cannot be searched: assets/logo.png is not a kind of file")
+    assert not validate(team(assets, settings="")).diagnostics
+    found = validate(team(assets | {"assets/scan.pdf": pdf(PICTURE), "assets/a.docx": docx()[:99]}))
+    named = [each.message.split()[3] for each in found.diagnostics]
+    assert sorted(named) == ["assets/a.docx", "assets/logo.png", "assets/scan.pdf"]
+
+
+def test_a_person_sees_the_index_as_one_line(team):
+    pack = str(built(team({"assets/notes.md": b"Zebras."})))
+    shown = CliRunner().invoke(main, ["inspect", pack]).output
+    assert shown.count(".mobpack-search/") == 1
+    assert shown.index("assets/notes.md") < shown.index(".mobpack-search/ (the search index, ")
 
 
 async def test_a_pack_that_cannot_search_has_no_index_and_no_warning(team, tmp_path):

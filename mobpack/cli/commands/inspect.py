@@ -12,10 +12,12 @@ from mobpack.cli.pack_display import (
     describe_power,
     describe_signer,
     describe_value,
+    index_line,
     print_line,
     print_section,
 )
 from mobpack.packs.inspection import inspect, mermaid
+from mobpack_runtime.pack.paths import SEARCH_FOLDER
 from mobpack_runtime.team.definition.diagnostics import Diagnostic
 from mobpack_signing.trust import Signature
 
@@ -66,14 +68,18 @@ def _show_pack(about: Mapping[str, Any]) -> None:
     _show_team(about)
     _show_skills(about)
     _show_python(about)
-    files = about["files"]
-    _table(
-        f"Files ({len(files):,}, {sum(file['size'] for file in files):,} bytes)",
-        ["PATH", "BYTES"],
-        [[file["path"], f"{file['size']:,}"] for file in files[:_FILES_SHOWN]],
-    )
-    if len(files) > _FILES_SHOWN:
-        say(f"  and {len(files) - _FILES_SHOWN:,} more, which --json lists")
+    _show_files(about["files"])
+
+
+def _show_files(files: Sequence[Mapping[str, Any]]) -> None:
+    own = [file for file in files if not file["path"].startswith(SEARCH_FOLDER)]
+    size = sum(file["size"] for file in files)
+    rows = [[file["path"], f"{file['size']:,}"] for file in own[:_FILES_SHOWN]]
+    if in_index := len(files) - len(own):
+        rows.append([index_line(in_index), f"{size - sum(file['size'] for file in own):,}"])
+    _table(f"Files ({len(files):,}, {size:,} bytes)", ["PATH", "BYTES"], rows)
+    if len(own) > _FILES_SHOWN:
+        say(f"  and {len(own) - _FILES_SHOWN:,} more, which --json lists")
 
 
 def _show_team(about: Mapping[str, Any]) -> None:

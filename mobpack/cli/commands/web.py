@@ -10,11 +10,13 @@ import click
 
 from mobpack.cli.options import LOCAL_PATH, PATH, trust_options
 from mobpack.cli.output import json_option, note, path_argument, print_json, print_table, say
+from mobpack.cli.pack_display import index_line
 from mobpack.cli.remedies import explain
 from mobpack.packs.in_page import is_page
 from mobpack.packs.trust import trust_policy
 from mobpack.web.building import SiteOptions, SiteReport, build_site
 from mobpack.web.folder import PublicFile
+from mobpack_runtime.pack.paths import SEARCH_FOLDER
 
 _FOLDER = click.Path(exists=True, file_okay=False, path_type=Path)
 _LISTED_PACK_FILES = 30
@@ -122,9 +124,12 @@ def _print_report(report: SiteReport) -> None:
         total = _row("A first visit", [report.first_visit])
         print_table(["FILE", "SIZE", "GZIP", "BROTLI"], [*rows, total])
         say("\nAll of these are public once the site is, and so is every file in the pack:")
-    for path in report.pack_files[:_LISTED_PACK_FILES]:
+    own = [path for path in report.pack_files if not path.startswith(SEARCH_FOLDER)]
+    for path in own[:_LISTED_PACK_FILES]:
         say(f"  {path}")
-    if (more := len(report.pack_files) - _LISTED_PACK_FILES) > 0:
+    if in_index := len(report.pack_files) - len(own):
+        say(f"  {index_line(in_index)}")
+    if (more := len(own) - _LISTED_PACK_FILES) > 0:
         say(f"  and {more:,} more, which --json lists")
     say(f"\nThe page trusts: {', '.join(report.trusted) or 'no key'}")
     if report.model:

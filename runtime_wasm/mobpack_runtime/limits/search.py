@@ -26,3 +26,4 @@ CACHED_INDEXES = 4
 CACHED_WORD_BYTES = 16 << 20  # of one pack's word files
 CACHED_TERMS = 64  # of one pack
 CACHED_TEXTS = 16  # likewise, up to MAX_ASSET_CHARS in all
+MAX_VALIDATED_BYTES = 1 << 20  # of documents that `validate` opens, the smallest first

@@ -12,7 +12,7 @@ from mobpack_runtime.limits import search as limits
 from mobpack_runtime.search.index import Index
 
 FOLDER = "assets/"
-_DOCUMENTS = (media_types.PDF, media_types.WORD, media_types.EXCEL)
+DOCUMENTS = (media_types.PDF, media_types.WORD, media_types.EXCEL)
 
 
 class Unreadable(Struct, frozen=True):
@@ -23,9 +23,9 @@ class Unreadable(Struct, frozen=True):
 def check_worth_reading(path: str, size: int) -> None:
     """By name and size alone, so that a page need not download it. Raises InputError."""
     media_type = media_types.media_type_of(path, b"")
-    if media_type not in _DOCUMENTS and not media_types.is_text(media_type):
+    if media_type not in DOCUMENTS and not media_types.is_text(media_type):
         raise problems.unsupported(path, media_type)
-    limit = limits.MAX_DOCUMENT_BYTES if media_type in _DOCUMENTS else limits.MAX_ASSET_BYTES
+    limit = limits.MAX_DOCUMENT_BYTES if media_type in DOCUMENTS else limits.MAX_ASSET_BYTES
     if size > limit:
         raise problems.too_long(path, limit, "bytes")
 
