@@ -32,7 +32,12 @@ from mobpack_runtime.files.uploads import Uploads
 from mobpack_runtime.messages import File, Native, Reasoning, ToolCall, ToolResult, Usage
 from mobpack_runtime.mob.view import MemberStatus
 from mobpack_runtime.offline.drift import Drift
-from mobpack_runtime.offline.recording import Exchange, RecordedAnswer, RecordedError
+from mobpack_runtime.offline.recording import (
+    Exchange,
+    RecordedAnswer,
+    RecordedDecision,
+    RecordedError,
+)
 from mobpack_runtime.providers.catalog import Endpoint
 from mobpack_runtime.providers.model import ModelReply, ModelRequest, ToolSpec
 from mobpack_runtime.runs.accounting import Accounting, Spent
@@ -111,6 +116,7 @@ __all__ = [
     "Reasoning",
     "ReconcileReport",
     "RecordedAnswer",
+    "RecordedDecision",
     "RecordedError",
     "Removal",
     "ResumeOptions",

@@ -22,6 +22,7 @@ from mobpack.evals.reading import listed_cases, read_cases
 from mobpack.evals.reports import EvalReport
 from mobpack.evals.running import Evaluation, OnTrial, locked_ledger
 from mobpack.evals.trials import TrialRunner
+from mobpack.testing.decisions import decidable_tools
 from mobpack_runtime.agent.tools import Tool
 from mobpack_runtime.errors import InputError
 from mobpack_runtime.limits.evals import CONCURRENT_TRIALS, MAX_CONCURRENT_TRIALS, MAX_TRIALS
@@ -109,6 +110,7 @@ async def eval_async(
             ledger=ledger,
             judge_model=judge_model or "",
             approve=approve,
+            decidable=[decidable_tools(side.team, allow, tools) for side in sides],
         )
         evaluation = Evaluation(jobs, runner, meter=meter, ledger=ledger, on_trial=on_trial)
         await evaluation.run(concurrency)

@@ -21,6 +21,7 @@ class EvalCase(Struct, kw_only=True, forbid_unknown_fields=True):
     params: dict[str, Any] = {}
     files: dict[str, str | list[str]] = {}  # by input, from the folder of the cases
     answers: dict[str, Any] = {}  # by a step's id or a question's text
+    approve: list[str] = []  # the pack's tools whose every call is approved
     expect: EvalExpectations = msgspec.field(default_factory=EvalExpectations)
     rubric: str = ""  # taken here as well as in `expect`
 

@@ -16,10 +16,10 @@ from mobpack_runtime.team import Team
 
 _DELIMITERS = ",;\t|"
 _ROWS_ABOVE_HEADER = 20
-_OWN_FIELDS = ("id", "description", "flow")
+_OWN_FIELDS = ("id", "description", "flow", "approve")
 _NOTES = ("note", "notes", "comment", "comments")
 _BY_NAME = ("params", "files", "answers", "expect.outputs", "expect.files")
-_CHECKS = [name for name in EvalExpectations.__struct_fields__ if name not in ("outputs", "files")]
+_CHECKS = [name for name in EvalExpectations.__struct_fields__ if name != "outputs"]
 _PARAM = re.compile(r"\bparams\.([\w-]+)")
 
 # Where a column's cells go in a case, such as ("expect", "result"). Empty for a column of notes.
@@ -116,7 +116,10 @@ def _plain(heading: str) -> str:
 
 def _choices(inputs: dict[str, Column]) -> str:
     names = ", ".join([*inputs, *_OWN_FIELDS, *_CHECKS])
-    return f"A column is one of {names}, outputs.STEP or params.NAME; start it with # to skip it"
+    return (
+        f"A column is one of {names}, outputs.STEP, answers.STEP or params.NAME; "
+        "start it with # to skip it"
+    )
 
 
 def _columns(header: _Row, inputs: dict[str, Column]) -> list[Column | None]:
@@ -154,7 +157,11 @@ def _fields(cells: list[str], columns: list[Column | None]) -> dict[str, Any]:
                 f"cell {number + 1} has no heading; give it one, or put quotes round a cell that "
                 "holds the delimiter"
             )
-        if cell and column:
+        if cell and column == ("expect", "files"):
+            written = fields.setdefault("expect", {}).setdefault("files", {})
+            for name in _lines(cell):
+                written.setdefault(name, "")
+        elif cell and column:
             table = fields
             for key in column[:-1]:
                 table = table.setdefault(key, {})
@@ -162,12 +169,15 @@ def _fields(cells: list[str], columns: list[Column | None]) -> dict[str, Any]:
     return fields
 
 
+def _lines(cell: str) -> list[str]:
+    return [line.strip() for line in cell.split("\n") if line.strip()]
+
+
 def _value(column: Column, cell: str) -> object:
-    lines = [line.strip() for line in cell.split("\n") if line.strip()]
     match column:
         case ("files", _) | ("expect", "result_contains"):
-            return lines
-        case ("expect", "tools_called" | "tools_not_called"):
+            return _lines(cell)
+        case ("expect", "tools_called" | "tools_not_called") | ("approve",):
             return re.findall(r"[^\s,;]+", cell)
         case ("expect", "max_tokens" | "max_model_calls") if not cell.isdecimal():
             raise ValueError(f"{column[-1]} is {cell!r}; write it with digits only")

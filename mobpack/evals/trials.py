@@ -1,6 +1,6 @@
 """Running one trial, or taking it up where an earlier attempt left it, and grading it."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Mapping, Sequence
 from datetime import datetime
 from functools import partial
 
@@ -12,7 +12,9 @@ from mobpack.evals.ledger import Ledger, Notes
 from mobpack.evals.meter import Meter
 from mobpack.evals.planning import Job, Side
 from mobpack.evals.reports import Trial
-from mobpack.testing.expectations import check_calls, check_values, shown
+from mobpack.testing.decisions import CaseApprover
+from mobpack.testing.expectations import check_calls, check_values, files_to_read, shown
+from mobpack.testing.file_digests import content_digests
 from mobpack.testing.secrets import environment_secrets
 from mobpack_runtime.engine.budgets import BUDGET_EXHAUSTED
 from mobpack_runtime.engine.questions import Question
@@ -39,13 +41,16 @@ class TrialRunner:
         ledger: Ledger,
         judge_model: str,
         approve: Approver | None,
+        decidable: Sequence[Collection[str]],
     ) -> None:
+        """`decidable` has, for each side, what a case may approve if `approve` is None."""
         self._runtime = runtime
         self._sides = sides
         self._meter = meter
         self._ledger = ledger
         self._judge_model = judge_model
         self._approve = approve
+        self._decidable = decidable
         self._secrets = environment_secrets()
 
     def would_agree(self, trial: Trial) -> bool:
@@ -92,8 +97,9 @@ class TrialRunner:
 
     async def _see_through(self, job: Job, run: RunHandle) -> RunReport:
         """The mob is closed afterwards, and its tools' processes with it."""
+        approve = self._approve or CaseApprover(self._decidable[job.side], job.placed.case.approve)
         try:
-            report = await run.wait_or_park(self._approve, partial(_answer, job))
+            report = await run.wait_or_park(approve, partial(_answer, job))
         except InputError:  # the case's answer does not fit its question
             await self._runtime.runs.cancel(run.run_id)
             raise
@@ -120,7 +126,9 @@ class TrialRunner:
             return trial
         if fault := _fault(report, notes):
             return structs.replace(trial, status="error", problems=[self._quoted(fault)])
-        problems = _problems(job, report, notes)
+        names = files_to_read(job.placed.case.expect)
+        digests = await content_digests(self._runtime, report, names)
+        problems = _problems(job, report, notes, digests)
         if not problems and (rubric := job.placed.case.whole_rubric):
             try:
                 judgement = await judge(
@@ -177,13 +185,13 @@ def _fault(report: RunReport, notes: Notes) -> str:
     return timeouts[0] if timeouts and notes.was_cut_off else ""
 
 
-def _problems(job: Job, report: RunReport, notes: Notes) -> list[str]:
+def _problems(job: Job, report: RunReport, notes: Notes, digests: Mapping[str, str]) -> list[str]:
     expect = job.placed.case.expect
     if job.placed.is_text:
         expect = as_the_run_types_them(expect, report)
     spent = report.accounting["usage_total"]
     return [
-        *check_values(expect, report),
+        *check_values(expect, report, digests),
         *check_calls(
             expect, notes.tools_called, calls=spent["model_calls"], tokens=spent["total_tokens"]
         ),

@@ -1,6 +1,7 @@
 """Answers to a run's questions while it is recorded or replayed."""
 
-from collections.abc import Awaitable, Mapping
+from collections.abc import Awaitable, Callable, Mapping
+from contextlib import suppress
 
 from mobpack_runtime.engine.questions import Question
 from mobpack_runtime.offline.recording import RecordedAnswer, Recording
@@ -13,10 +14,15 @@ def case_answerer(
     noted_in: Recording,
     replay: ReplayModel | None,
     person: Answerer | None = None,
+    *,
+    first: Callable[[Question], object] | None = None,
 ) -> Answerer:
-    """It tries what a case gives, then the replay, then the person. Otherwise the run parks."""
+    """It tries `first`, what a case gives, the replay, then the person. Otherwise the run parks."""
 
     async def find(question: Question) -> object:
+        if first is not None:
+            with suppress(EOFError):
+                return first(question)
         for key in (question.identity, question.text):
             if key in given:
                 return given[key]

@@ -11,6 +11,7 @@ from msgspec import UNSET, Struct, UnsetType, structs
 
 from mobpack.platform.atomic import atomic_file
 from mobpack.testing.case_files import InputPaths, keep_files
+from mobpack.testing.file_digests import digest_unread
 from mobpack.testing.secrets import environment_secrets
 from mobpack_runtime.errors import InputError
 from mobpack_runtime.limits.models import MAX_RECORDING_BYTES
@@ -28,7 +29,7 @@ class Expectations(Struct, kw_only=True, omit_defaults=True, forbid_unknown_fiel
     status: RunStatus | UnsetType = UNSET
     result: Any = UNSET
     outputs: dict[str, Any] = {}
-    files: dict[str, str] = {}  # the SHA-256 by name, or "" for any content
+    files: dict[str, str] = {}  # the digest by name, or "" for any content
     result_contains: list[str] = []
     result_schema: dict[str, Any] | None = None
     error_contains: str = ""
@@ -44,6 +45,7 @@ class Case(Struct, kw_only=True, omit_defaults=True, forbid_unknown_fields=True)
     flow: str | None = None
     params: dict[str, Any] = {}
     answers: dict[str, Any] = {}  # by a step's id or a question's text, before the recorded ones
+    approve: list[str] = []  # the pack's tools whose every call is approved
     files: dict[str, list[str]] = {}  # by input, from the case's folder
     limits: Limits = Limits()
     expect: Expectations = msgspec.field(default_factory=Expectations)
@@ -81,15 +83,18 @@ def save_case(
     params: Mapping[str, Any],
     limits: Limits | None = None,
     files: InputPaths | None = None,
+    *,
+    digests: Mapping[str, str] | None = None,
 ) -> None:
     """Write a case that expects what `report` shows. `params` includes the prompt.
 
+    A document or archive that the run wrote may have any content, unless it is in `digests`.
     Where the file holds a case already, the author's choice of checks stays. Raises InputError
     if it holds anything else or is of a newer format, or OSError.
     """
     path = Path(path)
     old = replaced_case(path)
-    written = {file.name: file.sha256 for file in report.files}
+    written = {file.name: digest_unread(file) for file in report.files} | dict(digests or {})
     expect = Expectations(
         status=report.status, result=report.result, outputs=report.outputs, files=written
     )
@@ -105,14 +110,15 @@ def save_case(
     if old is not None:
         case.description = old.description
         case.answers = old.answers
+        case.approve = old.approve
         case.expect = structs.replace(
             old.expect,
             status=report.status,
             result=UNSET if old.expect.result is UNSET else report.result,
             outputs={k: v for k, v in report.outputs.items() if k in old.expect.outputs},
             files={
-                name: old.expect.files[name] and sha256
-                for name, sha256 in written.items()
+                name: old.expect.files[name] and digest
+                for name, digest in written.items()
                 if name in old.expect.files
             },
         )

@@ -1,12 +1,13 @@
 """How a run fails what is expected of it."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from typing import Any
 
 import msgspec
 from msgspec import UNSET
 
 from mobpack.testing.cases import Expectations
+from mobpack.testing.file_digests import ANY_CONTENT, OF_CONTENT
 from mobpack_runtime.offline.drift import in_fixed_order, text_diff
 from mobpack_runtime.runs.reports import RunReport
 from mobpack_runtime.schemas import schema_errors
@@ -20,8 +21,14 @@ def shown(value: Any) -> str:
     return msgspec.json.format(msgspec.json.encode(value, order="sorted"), indent=2).decode()
 
 
-def check_values(expect: Expectations, report: RunReport, respell: Respell = str) -> Iterator[str]:
-    """`respell` is applied to both texts before they are compared."""
+def files_to_read(expect: Expectations) -> set[str]:
+    return {name for name, digest in expect.files.items() if digest.startswith(OF_CONTENT)}
+
+
+def check_values(
+    expect: Expectations, report: RunReport, digests: Mapping[str, str], respell: Respell = str
+) -> Iterator[str]:
+    """`digests` are of `files_to_read`. `respell` is applied to texts before they are compared."""
     status = expect.status or "completed"
     error = report.error.message if report.error else ""
     if report.status != status:
@@ -29,7 +36,11 @@ def check_values(expect: Expectations, report: RunReport, respell: Respell = str
         for question in report.questions:
             yield f"answers: there is none for {question.identity}, which asks {question.text!r}"
         for approval in report.approvals:
-            yield f"nobody is there to approve a call to {approval.tool}"
+            yield (
+                f"nobody is there to approve a call to {approval.tool} with {approval.arguments}; "
+                "a case can list a tool in `approve` if it is one of the pack's own Python tools, "
+                "and confined"
+            )
         return  # all else would only repeat this
     if expect.error_contains not in error:
         yield f"error_contains: {expect.error_contains!r} is not in {error!r}"
@@ -44,10 +55,13 @@ def check_values(expect: Expectations, report: RunReport, respell: Respell = str
             yield from _compare(f"outputs.{step}", expected, report.outputs[step], respell)
 
     written = {file.name: file.sha256 for file in report.files}
-    for name, sha256 in expect.files.items():
+    for name, digest in expect.files.items():
         if name not in written:
             yield f"files.{name}: the run wrote no such file"
-        elif sha256 not in ("", written[name]):
+        elif digest.startswith(OF_CONTENT):
+            if digest != digests.get(name):
+                yield f"files.{name} differs: it has {digests.get(name) or 'no content to compare'}"
+        elif digest not in (ANY_CONTENT, written[name]):
             yield f"files.{name} differs: its SHA-256 is {written[name]}"
 
     for text in expect.result_contains:

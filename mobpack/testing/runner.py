@@ -9,12 +9,14 @@ from pathlib import Path
 from msgspec import Struct
 
 from mobpack.api.forms import plain_form
-from mobpack.api.mobs import TeamSource
+from mobpack.api.mobs import Host, TeamSource, open_runtime, open_team_and_warn
 from mobpack.api.runs import run_async
 from mobpack.testing.answers import case_answerer
 from mobpack.testing.case_files import input_paths
 from mobpack.testing.cases import CasePath, load_case
-from mobpack.testing.expectations import check_calls, check_values
+from mobpack.testing.decisions import CaseApprover, decidable_tools
+from mobpack.testing.expectations import check_calls, check_values, files_to_read
+from mobpack.testing.file_digests import content_digests
 from mobpack.testing.secrets import environment_secrets
 from mobpack_runtime.agent.tools import Tool
 from mobpack_runtime.messages import ToolCall
@@ -74,27 +76,39 @@ async def run_case_async(
     case = load_case(path)
     replay = ReplayModel(case.recording, environment_secrets())
     played = RecordingModel(replay)
-    report = await run_async(
-        team,
-        flow=case.flow,
-        params=case.params,
-        files=input_paths(Path(path), case.files),
-        model=played,
-        ask=case_answerer(case.answers, played.recording, replay),
-        limits=case.limits,
-        allow=allow,
-        trust=trust,
-        tools=tools,
-        storage=MemoryStore(),
-    )
+    files = input_paths(Path(path), case.files)
+    store = MemoryStore()
+    async with open_team_and_warn(team, trust) as opened:
+        report = await run_async(
+            opened,
+            flow=case.flow,
+            params=case.params,
+            files=files,
+            model=played,
+            ask=case_answerer(case.answers, played.recording, replay),
+            approve=CaseApprover(
+                decidable_tools(opened, allow, tools), case.approve, replay=replay
+            ),
+            limits=case.limits,
+            allow=allow,
+            trust=trust,
+            tools=tools,
+            storage=store,
+        )
+    digests = {}
+    if names := files_to_read(case.expect):
+        async with open_runtime(Host(storage=store, default_llm_client=played)) as runtime:
+            digests = await content_digests(runtime, report, names)
     exchanges = played.recording.exchanges
     called = {block.name for e in exchanges for block in e.reply if type(block) is ToolCall}
     tokens = sum(e.usage.input_tokens + e.usage.output_tokens for e in exchanges)
     failures = [
-        *check_values(case.expect, report, replay.as_recorded),
+        *check_values(case.expect, report, digests, replay.as_recorded),
         *check_calls(case.expect, called, calls=len(exchanges), tokens=tokens),
     ]
-    unasked = Counter(exchange.member for exchange in replay.unused)
+    # A run that waits for a person has not come to its later calls, which says nothing of them.
+    unused = [] if report.status == "parked" and failures else replay.unused
+    unasked = Counter(exchange.member for exchange in unused)
     drifts = [Drift(name, f"recorded calls not made: {n}") for name, n in unasked.items()]
     made_with = case.recording.made_with
     return CaseResult(

@@ -89,3 +89,10 @@ def test_cells_come_back_as_they_were_written(rows, delimiter):
 @given(st.sampled_from(SEEDS), st.integers(0, 99), st.integers(0, 9), st.binary(max_size=4))
 def test_a_damaged_file_is_read_or_refused(seed, at, cut, junk):
     check(seed[:at] + junk + seed[at + cut :])
+
+
+def test_a_column_of_files_lists_those_that_the_run_must_write():
+    (case,) = read(b'prompt,files,expect.files.c.txt\na,"a.xlsx\nb.txt",abc')
+    assert case.expect.files == {"a.xlsx": "", "b.txt": "", "c.txt": "abc"}
+    with pytest.raises(InputError, match=r"files, .*answers\.STEP"):
+        read(b"prompt,expected\na,b")

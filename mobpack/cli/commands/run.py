@@ -8,9 +8,10 @@ import click
 
 from mobpack.api import runs as running
 from mobpack.api.forms import wait_for
-from mobpack.api.mobs import open_providers, open_team
+from mobpack.api.mobs import open_team
 from mobpack.api.models import fetch_weights
 from mobpack.cli.driving import drive, resume_command_line
+from mobpack.cli.given_answers import GivenAnswers
 from mobpack.cli.options import LOCAL_PATH, PATH, trust_options
 from mobpack.cli.output import (
     json_option,
@@ -31,7 +32,6 @@ from mobpack_runtime.errors import InputError
 from mobpack_runtime.limits.runs import Limits
 from mobpack_runtime.runs.reports import RunReport
 from mobpack_runtime.runs.typed_params import typed_params
-from mobpack_runtime.team import Team
 from mobpack_signing.trust import TrustPolicy
 
 
@@ -66,6 +66,13 @@ class _RunCommand(click.Command):
 @click.option(
     "--file", "file_pairs", multiple=True, metavar="K=PATH", help="A file for an input. Repeatable."
 )
+@click.option(
+    "--answer",
+    "answer_pairs",
+    multiple=True,
+    metavar="STEP=TEXT",
+    help="Answer a question ahead of time.",
+)
 @click.option("--model", "-m", help="provider/model for all members, 'local' or 'rehearsal'.")
 @click.option("--mob", metavar="NAME", help="Keep the members, so that they remember this run.")
 @click.option("--hosts", is_flag=True, help="Spread the members over the bound hosts.")
@@ -87,6 +94,7 @@ def run_command(
     params: tuple[str, ...],
     param_files: tuple[str, ...],
     file_pairs: tuple[str, ...],
+    answer_pairs: tuple[str, ...],
     model: str | None,
     mob: str | None,
     hosts: bool,
@@ -113,6 +121,9 @@ def run_command(
         prompt = sys.stdin.buffer.read().decode("utf-8-sig", errors="surrogateescape")
     if detach and output:
         raise click.UsageError("--detach runs nothing; get its files later with `mobpack files`")
+    if detach and (record or answer_pairs):
+        raise click.UsageError("--detach runs nothing, so it cannot take --record or --answer")
+    answers = GivenAnswers(split_pairs("--answer", answer_pairs))
     texts = split_pairs("--param", params)
     files: dict[str, list[Path]] = {}
     if param_files or file_pairs:
@@ -146,8 +157,18 @@ def run_command(
             if record and not replay:
                 await fetch_weights(team, model)
             if record or replay:
-                return await _run_with_recording(team, options, files, record, replay)
-            return await running.run_async(team, **options)
+                from mobpack.cli.recorded_runs import run_with_recording
+
+                report = await run_with_recording(
+                    team, options, files=files, given=answers, record=record, replay=replay
+                )
+            else:
+                if answer_pairs:
+                    options["ask"] = answers.before(options.get("ask"))
+                report = await running.run_async(team, **options)
+        for name in sorted(answers.unused):
+            note(f"warning: nothing asked for --answer {name}")
+        return report
 
     if not detach:
         drive(start, quiet, as_json, output=output, overwrite=overwrite)
@@ -157,39 +178,3 @@ def run_command(
     else:
         say(report.run_id)
     note(f"Stored for `mobpack serve` to run. To run it here: {resume_command_line(report.run_id)}")
-
-
-async def _run_with_recording(
-    team: Team,
-    options: running.RunOptions,
-    files: dict[str, list[Path]],
-    record: Path | None,
-    replay: Path | None,
-) -> RunReport:
-    from mobpack.testing.answers import case_answerer
-    from mobpack.testing.case_files import check_can_keep
-    from mobpack.testing.cases import load_case, replaced_case, save_case
-    from mobpack.testing.secrets import environment_secrets
-    from mobpack_runtime.offline.replay import RecordingModel, ReplayModel
-
-    played = load_case(replay) if replay else None
-    answers = played.answers if played else {}
-    if record is not None:  # before the run is paid for
-        check_can_keep(files)
-        if replaced := replaced_case(record):
-            answers = answers | replaced.answers
-        record.parent.mkdir(parents=True, exist_ok=True)
-    async with open_providers() as providers:
-        replayer = ReplayModel(played.recording, environment_secrets()) if played else None
-        recorder = RecordingModel(replayer or providers)
-        options["client"] = recorder if record else replayer or providers
-        options["ask"] = case_answerer(answers, recorder.recording, replayer, options.get("ask"))
-        report = await running.run_async(team, **options)
-    if replayer is not None and replayer.drifts:
-        note(f"warning: {len(replayer.drifts)} prompts differ from the recording; see mobpack test")
-    if record is not None:
-        params = dict(options["params"] or {})
-        limits = options["limits"]
-        assert isinstance(limits, Limits)
-        save_case(record, recorder.recording, report, options["flow"], params, limits, files=files)
-    return report

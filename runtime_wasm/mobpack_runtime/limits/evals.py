@@ -8,3 +8,5 @@ ERRORS_IN_A_ROW = 20  # on one side; after these no further case starts
 MAX_QUOTED_CHARS = 2_000  # of a result or a problem in a report
 MAX_PROBLEMS = 20  # of one trial
 JUDGE_ATTEMPTS = 2
+MAX_COMPARED_BYTES = 64 << 20  # of a written document or archive, unpacked; then any content passes
+MAX_COMPARED_DEPTH = 3  # of archives inside archives

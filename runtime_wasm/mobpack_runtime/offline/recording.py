@@ -63,11 +63,19 @@ class RecordedAnswer(Struct, frozen=True):
     value: Any
 
 
+class RecordedDecision(Struct, frozen=True):
+    tool: str
+    arguments: str  # JSON
+    approve: bool
+    reason: str = ""
+
+
 class Recording(Struct, kw_only=True):
     version: int = VERSION
     exchanges: list[Exchange] = []
     prompts: list[str] = []
     answers: list[RecordedAnswer] = []  # that a person gave
+    decisions: list[RecordedDecision] = []  # on the calls that needed approval
     team: str = ""  # its name, if that was known
     made_with: str = "0.1.0"  # the version of mobpack, which that one did not write down
 

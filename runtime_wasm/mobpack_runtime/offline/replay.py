@@ -61,6 +61,7 @@ class ReplayModel:
         """
         self._paced = paced
         self.drifts: list[Drift] = []
+        self.decisions = recording.decisions
         self._secrets = secrets
         self._exchanges = recording.exchanges
         self._unused = set(range(len(self._exchanges)))

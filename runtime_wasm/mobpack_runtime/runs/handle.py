@@ -14,8 +14,9 @@ from mobpack_runtime.runs.reports import RunReport, with_what_waits
 from mobpack_runtime.state.feed import Subscription
 from mobpack_runtime.store.journal import storable
 
+# Each is plain or async. EOFError means that nobody is there.
 Approver = Callable[[Approval], bool | Decision | Awaitable[bool | Decision]]
-Answerer = Callable[[Question], object]  # plain or async; EOFError means that nobody is there
+Answerer = Callable[[Question], object]
 
 
 async def decide(mob: MobContext, call_id: str, decision: Decision) -> None:
@@ -87,7 +88,10 @@ class RunHandle:
             await mob.family.wait_until(lambda: has_something_to_ask() or mob.is_parked())
             await mob.log.journal.sync()  # a turn that had just been answered goes on meanwhile
             if approver and (approvals := mob.approvals.pending()):
-                await self._ask_approval(approver, approvals[0])
+                try:
+                    await self._ask_approval(approver, approvals[0])
+                except EOFError:
+                    approver = None
             elif answerer and (questions := self.questions()):
                 try:
                     await self._ask_question(answerer, questions[0])
