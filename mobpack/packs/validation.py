@@ -75,7 +75,7 @@ def _check_can_pack(source: Source, report: Report) -> None:
 
 
 def _check_can_search(selection: Selection, report: Report) -> None:
-    """A build reads every asset. This reads only a few small documents, up to their first text."""
+    """A build reads every asset. This reads small documents, and goes by the others' kinds."""
     room = MAX_VALIDATED_BYTES
     assets = [file for file in selection.files if file.path.startswith(FOLDER)]
     for file in sorted(assets, key=lambda file: file.size):
@@ -85,6 +85,6 @@ def _check_can_search(selection: Selection, report: Report) -> None:
                 room -= file.size
                 opened = selection.read([file])
                 data = b"".join(chunk for each in opened for chunk in (each.start, *each.rest))
-                any(part.text.strip() for part in parts_of(file.path, data))
+                list(parts_of(file.path, data))
         except InputError as error:
             report.warning("unsearchable_asset", ("",), f"cannot be searched: {error}")
