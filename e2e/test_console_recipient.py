@@ -189,6 +189,7 @@ def test_a_chat_keeps_its_draft_queue_and_half_reply_and_waits_for_the_key(
 
     server.script = Answer("On and on", hang=True)
     box.press("Enter")
+    expect(console.log).to_contain_text("On and on")
     console.button("Stop").click()
     expect(console.log).to_contain_text("The turn was stopped")
 

@@ -62,10 +62,11 @@ function row(app, run) {
       ${icon(state)}
       <span>
         <b>${titleOf(run)}</b>
-        <small>
-          <span class=${needsPerson(state) ? "needs" : "unseen"}>${STATES[state]} · </span>
-          ${details.filter(Boolean).join(" · ")}
-        </small>
+        ${
+          needsPerson(state)
+            ? html`<small class="needs">${STATES[state]}</small>`
+            : html`<small><span class="unseen">${STATES[state]}, </span>${details.filter(Boolean).join(" · ")}</small>`
+        }
       </span>
     </button>
   </li>`;
@@ -88,13 +89,14 @@ function packPicker(app) {
 function eraseButton(app) {
   if (!app.mob && !(app.runs.length && app.may("run/rm"))) return nothing;
   const label = app.mob ? "Delete everything" : "Delete all runs";
+  const whose = app.pack.served ? ", whoever started them" : ""; // a guest is told of no served mob
   const effect = () => {
     const runs = counted(app.runs.length, "run");
     return app.mob
       ? html`<p>This erases all that this site has stored in your browser: ${runs}, with results and files,
           and your drafts, settings and keys. It cannot be undone.</p>`
-      : html`<p>This erases ${runs} from the server, with results and files: each one in your list, whoever
-          started it. Those under way are stopped. It cannot be undone.</p>`;
+      : html`<p>This erases ${runs} from the server, with results and files${whose}. Those under way are
+          stopped. It cannot be undone.</p>`;
   };
   const body = () => actionForm(app, "Delete", effect(), () => app.removeAll());
   return html`<button class="quiet" aria-haspopup="dialog" @click=${() => app.showDialog({ title: `${label}?`, body })}>

@@ -109,7 +109,7 @@ function modelFault(app, watch, fault) {
   const again = () => app.attempt("retry", () => app.tryAgain(watch));
   const label = html`${icon(app.busy.has("retry") ? "running" : "loop")} Try again`;
   if (!models || !showsFault(models, run, fault)) {
-    const words = `${fault.cause} Whoever put this team here can mend that. Your input is kept.`;
+    const words = html`${fault.cause}<p class="hint">Whoever put this team here can mend that. Your input is kept.</p>`;
     return notice("error", words, html`<button @click=${again}>${label}</button>`);
   }
   const hasMoved = models.entriesFor(run).some((entry) => entry.hasMoved);
