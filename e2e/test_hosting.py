@@ -115,7 +115,8 @@ def test_a_large_pack_runs_and_resumes_without_its_assets_being_downloaded(
     load_mob(page, url, using(server))
     run_id = page.evaluate("async () => (await mob.start({ prompt: 'Hello' })).runId")
     until(page, lambda: server.requests)
-    sizes = [int(r.headers["content-length"]) for r in responses if r.url.endswith(".mobpack")]
+    of_pack = [r for r in responses if "/static/pack-" in r.url or "/static/pieces/" in r.url]
+    sizes = [int(response.headers["content-length"]) for response in of_pack]
     assert 0 < sum(sizes) < 2 << 20
 
     author.site(author.pack(EDITION.format(2)), "--template", bare_template, output=site)
