@@ -113,7 +113,9 @@ def with_a_prompt_changed(pack):
         rest = reader.unused_data
     frame, content = next(entry for entry in frames if b"GUARD" in entry[1])
     candidates = (
-        zstandard.compress(content.replace(b"GUARD", b"GUAR%c" % letter), level)
+        zstandard.ZstdCompressor(level, write_checksum=True).compress(
+            content.replace(b"GUARD", b"GUAR%c" % letter)
+        )
         for level in range(1, 10)
         for letter in b"ABCEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz"
     )

@@ -122,14 +122,14 @@ def test_a_deployment_is_taken_whole_or_not_at_all_and_a_neighbour_is_left_alone
         assert not page.goto(f"{url}next door/site.json").from_service_worker
 
         # The new one is up but for a file that a start does not need.
-        shutil.copytree(second, site, dirs_exist_ok=True)
         down.add("late.txt")
+        shutil.copytree(second, site, dirs_exist_ok=True)
         assert edition_seen() == 2
         page.evaluate(UPDATE)
         down.add("/")
         assert edition_seen() == 1  # although the host would give the new site.json
 
-        down.clear()
+        down.remove("/")  # late.txt stays away, or the new copy might be ready in time
         down.add("site.json")
         page.goto(url)
         page.get_by_text("cannot download").wait_for()  # and not the old one in the new page
