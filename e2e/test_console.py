@@ -93,7 +93,8 @@ def test_it_names_the_signer_and_loads_little_until_a_run(
     verified = json.loads(author.mobpack("verify", starter_pack, "--json").stdout)
     (signer,) = verified["signers"]
     facts = page.get_by_role("region", name="Signature and powers")
-    for text in f"Signed by {signer['name']}", signer["fingerprint"], verified["digest"], "no code":
+    signed = f"Signed by “{signer['name']}”"
+    for text in signed, signer["fingerprint"], verified["digest"], "no code":
         expect(facts).to_contain_text(text)
     expect(page.get_by_role("region", name="Flow")).to_contain_text("decision")
     assert all(url.startswith((starter_url, "blob:")) for url in asked)

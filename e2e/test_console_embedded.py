@@ -86,7 +86,7 @@ def test_each_approval_is_decided_alone(page, visit, gateway, server, audit):
     console = visit(f"{gateway}#token={TOKEN}")
     console.run("Refund both")
     asks = page.get_by_role("form", name="Approval for refund")
-    expect(asks).to_contain_text(["9007199254740993", '"order": 2'])
+    expect(asks.get_by_role("definition")).to_have_text(["9007199254740993", "2"])
     expect(console.status).to_have_text("Needs approval")
     expect(console.member("chair")).to_contain_text("Needs approval")
     audit()

@@ -89,7 +89,7 @@ def test_the_form_is_used_before_the_runtime_comes_and_nothing_is_lost(
     expect(progress).to_contain_text(["Done", "Done", "Lead is working"])
     expect(page.get_by_role("region", name="The answer so far")).to_contain_text("Roll")
     assert "Checkout errors doubled" in last_text(server.requests[0])
-    expect(page.get_by_role("button", name="Signed by me")).to_be_visible()
+    expect(page.get_by_role("button", name="Signed by “me” (key ")).to_be_visible()
     expect(console.log.or_(console.members).or_(console.flow)).to_have_count(0)
     page.evaluate(AN_HOUR_LATER)
     expect(page.get_by_text("The model has sent nothing for 1 h 0 min")).to_be_visible()
@@ -160,6 +160,9 @@ def test_a_chat_keeps_its_draft_queue_and_half_reply_and_waits_for_the_key(
     expect(console.log.locator(".reply").first).to_have_text("Welcome")
     expect(console.button("Delete run")).to_be_visible()
     expect(console.log).not_to_contain_text("Between us")
+    page.evaluate("() => { navigator.clipboard.writeText = async (text) => (window.copy = text) }")
+    console.log.get_by_role("button", name="Copy").first.click()
+    assert page.evaluate("window.copy") == "Welcome"
 
     server.script = Answer("Half a repl", hang=True)
     console.say("Second")
@@ -226,6 +229,28 @@ def test_the_form_asks_what_the_flow_reads_and_a_second_tab_follows_the_run(
     assert last_text(server.requests[0]) == "Tides for Ana"
     other.button("Cancel run").click()
     expect(console.status).to_have_text("Cancelled")
+
+    # An answer that is sent before the key is given again loses neither form.
+    other.page.close()
+    server.script = "The sun too"
+    console.button("Edit and run again").click()
+    console.use(server, "sk-typed")
+    console.start.click()
+    answer = page.get_by_role("textbox", name="Answer")
+    answer.fill("Again")
+    page.reload()
+    key = page.get_by_label("OpenAI key")
+    expect(key).to_be_visible()
+    console.button("Send answer").click()
+    expect(console.alert).to_contain_text("key first")
+    expect(key).to_be_focused()
+    key.fill("sk-typed")
+    console.button("Resume").click()
+    expect(key).to_have_count(0)
+    expect(console.alert).to_have_count(0)
+    expect(answer).to_have_value("Again")
+    console.button("Send answer").click()
+    expect(console.result).to_contain_text("The sun too")
 
 
 def test_safari_on_an_https_site_says_why_it_cannot_call_a_local_model(

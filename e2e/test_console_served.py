@@ -166,7 +166,7 @@ def test_a_grant_sees_true_states_and_only_its_own_controls(page, visit, operato
     for scopes in ["read_history", "subscribe_events"], ["read_history"], ["subscribe_events"], []:
         console = visit(operator.link(operator.server.grant(f"reader {scopes}", "list", *scopes)))
         for title, state, member in [
-            ("Left parked", "Needs approval", "clerk"),
+            ("Left parked", "Waits for the operator", "clerk"),
             ("Under way", "Running", "worker"),
             ("Finished", "Completed", "worker"),
         ]:

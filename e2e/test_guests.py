@@ -1,14 +1,20 @@
 """Two guests and their operator, each in a browser of their own."""
 
+import re
+
 from playwright.sync_api import expect
 
 from e2e.console_fixtures import *  # noqa: F403
 from e2e.console_fixtures import TOKEN
 from e2e.consoles import Console
-from e2e.test_console_embedded import REFUND
 from tests.model_server import Answer, last_text
 from tests.server.support import cli
 
+REFUND = """
+def refund(order: int, note: str) -> str:
+    "Refund an order."
+    return "refunded"
+"""
 SHOP = """
 [mobpack]
 name = "shop"
@@ -31,7 +37,7 @@ approval = true
 """
 CLAIM = [
     Answer(calls=[("ask_user", {"question": "Which order?"})]),
-    Answer(calls=[("refund", {"order": 7})]),
+    Answer(calls=[("refund", {"order": 7, "note": "[a](b) <i>c</i>\u202e\r"})]),
     Answer(calls=[("write_file", {"path": "out/note.txt", "content": "Refunded"})]),
     "Settled.",
 ]
@@ -67,6 +73,9 @@ def test_each_guest_does_a_whole_job_and_sees_nothing_of_the_others(
     approval = ana.page.get_by_role("form", name="Approval for refund")
     expect(approval).to_contain_text("waits for whoever runs the server")
     expect(approval.get_by_role("button", name="Approve")).to_have_count(0)
+    expect(approval.get_by_role("term")).to_have_text(["order", "note"])
+    expect(approval.get_by_role("definition")).to_have_text(["7", r"[a](b) <i>c</i>\u{202e}\u{d}"])
+    expect(ana.page).to_have_title(re.compile(r"^\(1\) Waits for the operator"))
 
     owner = visit(f"{url}#token={TOKEN}")
     owner.runs.get_by_role("button", name="My kettle leaks").click()
@@ -77,7 +86,8 @@ def test_each_guest_does_a_whole_job_and_sees_nothing_of_the_others(
     server.script = lambda body: f"Re: {last_text(body)}"
     ana.say("Thank you")
     expect(ana.log).to_contain_text("Re: Thank you")
-    expect(ana.log).to_contain_text("Sent with receipt.txt")
+    opening = re.compile(r"^\s*My kettle leaks\s*Sent with receipt.txt\s*$")
+    expect(ana.log.locator(".heard").first).to_have_text(opening)
     expect(ana.log).not_to_contain_text("read_file")
 
     ben.page.goto(ana.page.url)

@@ -21,11 +21,19 @@ const IN_SHORT = new Map([
   ["secret", "read secrets"],
 ]);
 
+/**
+ * The name is only a key's label, by default that of its file, so "me" must not read as the visitor.
+ * @param {Pack["signers"][number]} signer
+ */
+export function signerName({ name, fingerprint }) {
+  return html`“<bdi>${name}</bdi>” (key ${fingerprint.replace("SHA256:", "").slice(0, 8)})`;
+}
+
 /** Who signed it, in one line. @type {(pack: Pack, isChecked: boolean) => unknown} */
 export function signature(pack, isChecked) {
   if (!isChecked) return html`<p class="signature pending">${icon("running")}<span>Checking who signed it…</span></p>`;
   const { signers, powers } = pack;
-  const names = signers.map(({ name }, at) => html`${at ? ", " : ""}<bdi>${name}</bdi>`);
+  const names = signers.map((signer, at) => html`${at ? ", " : ""}${signerName(signer)}`);
   const kinds = new Set(powers.map((power) => IN_SHORT.get(power.split(":")[0]) ?? "use this computer"));
   return html`<p class="signature ${signers.length ? "completed" : "waiting"}">
     ${icon(signers.length ? "signed" : "unsigned")}
@@ -44,7 +52,7 @@ export function trust(pack) {
       ({ name, fingerprint }) =>
         html`<div class="signer completed">
           ${icon("signed")}
-          <div><b>Signed by <bdi>${name}</bdi></b><code>${fingerprint}</code></div>
+          <div><b>Signed by “<bdi>${name}</bdi>”</b><code>${fingerprint}</code></div>
         </div>`,
     )}
     ${

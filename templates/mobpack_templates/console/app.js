@@ -204,6 +204,11 @@ export class App {
     return (isElsewhere && this.#tabs?.states.get(run.run_id)) || stateInList(run);
   }
 
+  /** A run's state, as this visitor should read it. @param {string} state */
+  wordsFor(state) {
+    return state === "waiting" && !this.may("approval/decide") ? "Waits for the operator" : STATES[state];
+  }
+
   /** Of the runs that this tab drives. @returns {[runId: string, state: string][]} */
   get drivenStates() {
     const driven = this.runs.filter((run) => run.status === "running" && this.#drives(run));
@@ -225,7 +230,7 @@ export class App {
     const words = this.query.toLocaleLowerCase().split(/\s+/).filter(Boolean);
     if (!words.length) return this.runs;
     return this.runs.filter((run) => {
-      const text = `${titleOf(run)} ${STATES[this.stateOf(run)]}`.toLocaleLowerCase();
+      const text = `${titleOf(run)} ${this.wordsFor(this.stateOf(run))}`.toLocaleLowerCase();
       return words.every((word) => text.includes(word));
     });
   }
@@ -236,7 +241,7 @@ export class App {
     // A run that was started on the served mob has been counted.
     const isCounted = this.waitingRuns.some((run) => run.mob_id === this.pack.served?.mob_id);
     if (this.servedMobState && !isCounted) waits.push(this.servedMobState);
-    if (waits.length) return `(${waits.length}) ${STATES[waits[0]]}`;
+    if (waits.length) return `(${waits.length}) ${this.wordsFor(waits[0])}`;
     return this.watch ? titleOf(this.watch.run) : "";
   }
 
@@ -270,6 +275,14 @@ export class App {
       .then((graph) => (this.views.graph = graph))
       .catch((error) => (this.error = error))
       .finally(() => this.screen.redraw());
+  }
+
+  /** @param {string} text */
+  copy(text) {
+    return this.attempt("copy", async () => {
+      await navigator.clipboard.writeText(text);
+      this.announcement = "Copied";
+    });
   }
 
   keepDrafts() {

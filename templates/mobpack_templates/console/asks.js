@@ -5,7 +5,7 @@ import { repeat } from "./vendor/directives/repeat.js";
 import { AnswerForm } from "./answer-form.js";
 import { ROWS } from "./limits.js";
 import { explain, inWords, notice, onSubmit, typed } from "./ui.js";
-import { markdown, verbatim } from "./values.js";
+import { literal, markdown } from "./values.js";
 
 /** @typedef {import("./app.js").App} App */
 /** @typedef {import("./watch.js").Watch} Watch */
@@ -56,7 +56,7 @@ function approval(app, watch, { call_id, identity, tool, arguments: given }) {
   return html`<form class="card ask approval" aria-label="Approval for ${tool}"
     @submit=${onSubmit((form) => decide(false, typed(form, "reason")))}>
     <h2>${asker(watch, identity)} asks to run <code>${tool}</code></h2>
-    ${verbatim(given)}
+    ${literal(given)}
     ${
       whyNot(app, watch, "approval/decide") ??
       html`<div class="actions">
@@ -87,8 +87,8 @@ function question(app, watch, asked) {
       await watch.act("question/answer", { question_id, value: form.value() });
     } catch (error) {
       const { code, message } = /** @type {Failure} */ (error);
+      if (code === "missing_key") throw error; // said beside the key's form, until that is sent
       form.error = { message: message.replace(` to ${question_id}`, "") }; // the form shows which
-      if (code === "missing_key") app.screen.focus(".key");
       return;
     }
     form.forgetDraft();

@@ -2,6 +2,7 @@
 
 import { html, nothing } from "./vendor/lit-html.js";
 import { repeat } from "./vendor/directives/repeat.js";
+import { copyButton } from "./result.js";
 import { memberState } from "./roster.js";
 import { FROM_PEER, FROM_RUNTIME, composer } from "./transcript.js";
 import { explain, icon, inWords, notice, standIn } from "./ui.js";
@@ -18,11 +19,11 @@ const LIST = new Intl.ListFormat("en");
 /** @type {WeakMap<Message, unknown>} So that a frame parses nothing again. */
 const drawn = new WeakMap();
 
-/** @type {(watch: Watch, files: unknown) => unknown} */
-export function chatLog(watch, files) {
+/** @type {(app: App, watch: Watch, files: unknown) => unknown} */
+export function chatLog(app, watch, files) {
   const lead = watch.members.get(watch.lead ?? "");
   return html`<div class="log" role="log" aria-live="off" aria-label="Messages" tabindex="0">
-    <div>${lead ? messages(watch, lead) : nothing}${files}</div>
+    <div>${lead ? messages(app, watch, lead) : nothing}${files}</div>
   </div>`;
 }
 
@@ -41,42 +42,65 @@ export function stopButton(app, watch) {
   return html`<button @click=${stop}>${icon("stop")} Stop</button>`;
 }
 
-/** @type {(watch: Watch, lead: Member) => unknown} */
-function messages(watch, lead) {
+/** @type {(app: App, watch: Watch, lead: Member) => unknown} */
+function messages(app, watch, lead) {
   const conversation = watch.conversation(lead.identity);
-  const all = conversation.messages(lead).filter((message) => bubble(message) !== nothing);
+  const said = conversation.messages(lead);
+  const view = (/** @type {Message} */ message) => bubble(app, message, message === said[0]);
+  const all = said.filter((message) => view(message) !== nothing);
   const first = Math.max(all.length - conversation.shown.count, 0);
   const { text, trouble } = conversation;
   const isSaidAlready = watch.run.error?.message.includes(trouble);
   return html`${conversation.shown.more(all.length, "Show earlier")}
-    ${repeat(all.slice(first), (_, at) => first + at, bubble)}
+    ${repeat(all.slice(first), (_, at) => first + at, view)}
     ${text ? html`<div class="reply streaming">${markdown(text)}</div>` : cutOffReply(conversation)}
     ${text ? nothing : whoWorks(watch)} ${queuedMessages(conversation)}
     ${trouble && !isSaidAlready ? notice("warning", explain({ message: trouble })) : nothing}`;
 }
 
-/** What members write to one another is left to the details. @param {Message} message */
-function bubble(message) {
+/** @type {(app: App, message: Message, isOpening: boolean) => unknown} */
+function bubble(app, message, isOpening) {
   if (!drawn.has(message)) {
-    const isHeard = message.role === "user";
     const texts = message.blocks.map((block) => (block.type === "text" ? block.text : ""));
-    const text = (isHeard ? withFilesNamed(texts) : texts)
-      .filter((text) => text.trim() && !(isHeard && (FROM_PEER.test(text) || FROM_RUNTIME.test(text))))
-      .join("\n\n");
-    const view = isHeard
-      ? html`<div class="heard">${markdown(text)}</div>`
-      : html`<div class="reply">${readable(parsed(text))}</div>`;
-    drawn.set(message, text ? view : nothing);
+    const written = texts.filter((text) => text.trim());
+    drawn.set(message, message.role === "user" ? heard(written, isOpening) : reply(app, written.join("\n\n")));
   }
   return drawn.get(message);
 }
 
-/** What a member is told of a message's files, with all their text, is not the visitor's words. @param {string[]} texts */
-function withFilesNamed(texts) {
+/** @type {(app: App, text: string) => unknown} */
+function reply(app, text) {
+  return text ? html`<div class="reply">${readable(parsed(text))}</div>${copyButton(app, () => text)}` : nothing;
+}
+
+/**
+ * The visitor's words. What members write to one another, and the text of files, are left to the details.
+ * @type {(texts: string[], isOpening: boolean) => unknown}
+ */
+function heard(texts, isOpening) {
   const at = texts.findIndex((text) => text.startsWith(FILES_GIVEN));
-  if (at < 0) return texts;
-  const names = [...texts[at].matchAll(/^- in\/(.*) \(/gm)].map(([, name]) => name);
-  return [...texts.slice(0, at), `Sent with ${LIST.format(names)}`];
+  const files = [...(texts[at] ?? "").matchAll(/^- in\/(.*) \(/gm)].map(([, name]) => name);
+  const text = (at < 0 ? texts : texts.slice(0, at))
+    .filter((text) => !FROM_PEER.test(text) && !FROM_RUNTIME.test(text))
+    .join("\n\n");
+  if (!text && !files.length) return nothing;
+  return html`<div class="heard">
+    ${isOpening ? opening(text, files) : markdown(text)} ${files.length ? html`<p>Sent with ${LIST.format(files)}</p>` : nothing}
+  </div>`;
+}
+
+/**
+ * A run's prompt is followed by its other parameters, as one line of JSON.
+ * @type {(text: string, files: string[]) => unknown}
+ */
+function opening(text, files) {
+  const lastLine = text.slice(text.lastIndexOf("\n") + 1);
+  const params = lastLine.startsWith('{"') ? parsed(lastLine) : lastLine;
+  if (typeof params === "string") return markdown(text);
+  const paths = new Set(files.map((name) => `in/${name}`));
+  const others = Object.entries(params).filter(([, value]) => ![value].flat().every((part) => paths.has(part)));
+  return html`${markdown(text.slice(0, -lastLine.length))}
+  ${others.length ? readable(Object.fromEntries(others), inWords) : nothing}`;
 }
 
 /** @param {Watch} watch */

@@ -1,7 +1,7 @@
 // What surrounds the form or the run: the bar, the list of runs, and dialogs.
 
 import { html, nothing } from "./vendor/lit-html.js";
-import { team, trust } from "./about.js";
+import { signerName, team, trust } from "./about.js";
 import { runList } from "./run-list.js";
 import { startView } from "./start.js";
 import { explain, hasRoles, icon, iconButton, isSealed, notice } from "./ui.js";
@@ -63,7 +63,7 @@ function seal(app, pack, run) {
   return html`<button class="seal ${signer ? "completed" : "waiting"}" aria-haspopup="dialog" @click=${showAbout}>
     ${icon(signer ? "signed" : "unsigned")}
     <span>
-      ${signer ? html`Signed by <bdi>${signer.name}</bdi>` : "No trusted signer"}
+      ${signer ? html`Signed by ${signerName(signer)}` : "No trusted signer"}
       ${others.length ? `+${others.length}` : nothing}
     </span>
   </button>`;

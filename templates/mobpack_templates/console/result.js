@@ -45,6 +45,12 @@ export function filesCard(app, watch) {
   </section>`;
 }
 
+/** @type {(app: App, text: () => string) => unknown} */
+export function copyButton(app, text) {
+  if (!navigator.clipboard) return nothing;
+  return html`<button class="quiet copy" @click=${() => app.copy(text())}>${icon("copy")} Copy</button>`;
+}
+
 /** @type {(app: App, watch: Watch) => unknown} */
 function resultCard(app, watch) {
   const { run } = watch;
@@ -57,16 +63,11 @@ function resultCard(app, watch) {
     );
   const isText = typeof result === "string";
   const text = () => (isText ? result : stringify(result, 2));
-  const copy = () =>
-    app.attempt("copy", async () => {
-      await navigator.clipboard.writeText(text());
-      app.announcement = "Copied";
-    });
   return html`<section class="card result" aria-labelledby="result">
     <header>
       <h2 id="result">${run.status === "completed" ? "Result" : "Result so far"}</h2>
       <span></span>
-      ${navigator.clipboard ? html`<button class="quiet" @click=${copy}>${icon("copy")} Copy</button>` : nothing}
+      ${copyButton(app, text)}
       <button class="quiet" @click=${() => save(`${fileName(run)}.${isText ? "md" : "json"}`, text())}>
         ${icon("download")} Download
       </button>

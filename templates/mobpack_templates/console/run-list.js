@@ -3,7 +3,7 @@
 import { html, nothing } from "./vendor/lit-html.js";
 import { repeat } from "./vendor/directives/repeat.js";
 import { actionForm } from "./action-form.js";
-import { SERVED_MOB, STATES, counted, icon, needsPerson, standIn, titleOf } from "./ui.js";
+import { SERVED_MOB, counted, icon, needsPerson, standIn, titleOf } from "./ui.js";
 
 /** @typedef {import("./app.js").App} App */
 
@@ -23,7 +23,7 @@ function servedMobButton(app) {
   const state = app.servedMobState;
   return html`<button class="row" aria-current=${app.watch?.run.run_id === SERVED_MOB} @click=${() => app.openServedMob()}>
     ${icon(state ?? "wire")}
-    <span><b>Served mob</b>${state ? html`<small><span class="needs">${STATES[state]}</span></small>` : nothing}</span>
+    <span><b>Served mob</b>${state ? html`<small><span class="needs">${app.wordsFor(state)}</span></small>` : nothing}</span>
   </button>`;
 }
 
@@ -64,8 +64,8 @@ function row(app, run) {
         <b>${titleOf(run)}</b>
         ${
           needsPerson(state)
-            ? html`<small class="needs">${STATES[state]}</small>`
-            : html`<small><span class="unseen">${STATES[state]}, </span>${details.filter(Boolean).join(" · ")}</small>`
+            ? html`<small class="needs">${app.wordsFor(state)}</small>`
+            : html`<small><span class="unseen">${app.wordsFor(state)}, </span>${details.filter(Boolean).join(" · ")}</small>`
         }
       </span>
     </button>

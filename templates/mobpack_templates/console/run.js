@@ -15,7 +15,7 @@ import { roster } from "./roster.js";
 import { fileName, save } from "./saving.js";
 import { transcript } from "./transcript.js";
 import { troubles } from "./troubles.js";
-import { STATES, explain, icon, iconButton, isInterrupted, lasting, notice, short, standIn, titleOf, typed } from "./ui.js";
+import { explain, icon, iconButton, isInterrupted, lasting, notice, short, standIn, titleOf, typed } from "./ui.js";
 import { holdUp } from "./unfinished.js";
 import { Watch } from "./watch.js";
 
@@ -59,7 +59,7 @@ function summary(app, watch) {
 
 /** @type {(app: App, watch: Watch) => unknown} */
 function chat(app, watch) {
-  return html`${chatLog(watch, html`${warnings(watch)}${filesCard(app, watch)}`)} ${chatBox(app, watch)}`;
+  return html`${chatLog(app, watch, html`${warnings(watch)}${filesCard(app, watch)}`)} ${chatBox(app, watch)}`;
 }
 
 /** @type {(app: App, watch: Watch) => unknown} */
@@ -89,7 +89,7 @@ function heading(app, watch) {
       ${run.ended_at && app.may("run/rm") ? iconButton("Delete run", "trash", () => confirmRemoval(app, run)) : nothing}
     </div>
     <p class="meta">
-      <span class="pill ${state}">${icon(state)}${STATES[state]}</span>
+      <span class="pill ${state}">${icon(state)}${app.wordsFor(state)}</span>
       ${
         mode
           ? html`<span class="pill waiting" title=${STAND_INS[mode]}>

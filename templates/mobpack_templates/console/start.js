@@ -6,7 +6,7 @@ import { signature, team, trust } from "./about.js";
 import { faultOf } from "./faults.js";
 import { fieldView } from "./form.js";
 import { modelChoice, modelInWords, showsFault } from "./model-fields.js";
-import { STATES, counted, explain, hasRoles, icon, inWords, isSealed, notice, onSubmit, titleOf } from "./ui.js";
+import { counted, explain, hasRoles, icon, inWords, isSealed, notice, onSubmit, titleOf } from "./ui.js";
 
 /** @typedef {import("./app.js").App} App */
 
@@ -30,7 +30,7 @@ export function startView(app) {
 
 /** @type {(app: App, run: Run) => unknown} */
 function callOf(app, run) {
-  const words = html`<b>${STATES[app.stateOf(run)]}:</b> ${titleOf(run)}`;
+  const words = html`<b>${app.wordsFor(app.stateOf(run))}:</b> ${titleOf(run)}`;
   return notice("warning", words, html`<button @click=${() => app.open(run)}>Open</button>`);
 }
 

@@ -5,7 +5,7 @@ import { Conversation } from "./conversation.js";
 import { CostTally } from "./cost.js";
 import { PAGE, POLL_MS, REDRAW_MS, REFRESH_MS, REFRESH_REST } from "./limits.js";
 import { Steps } from "./steps.js";
-import { SERVED_MOB, STATES, Shown, failure, isInterrupted, isPassing, sleep, stateInList } from "./ui.js";
+import { SERVED_MOB, Shown, failure, isInterrupted, isPassing, sleep, stateInList } from "./ui.js";
 
 const FLOW_PREFIX = "__flow_";
 const RUN_ENDS = ["flow_completed", "flow_failed", "flow_canceled"];
@@ -137,10 +137,17 @@ export class Watch {
 
   /** @type {(method: string, params: object) => Promise<any>} Make a call that may open the mob. */
   async drive(method, params) {
+    const { setback } = this;
     this.setback = null;
     this.follow(null);
-    if (this.hasEvents) await this.#openStream(); // first, since it is how a wrong key or a stopped server is heard of
-    return this.#app.openMob(this.run, method, params);
+    try {
+      if (this.hasEvents) await this.#openStream(); // first, since it is how a wrong key or a stopped server is heard of
+      return await this.#app.openMob(this.run, method, params);
+    } catch (error) {
+      // What stopped the run still stands, and so must the form that mends it.
+      if (isInterrupted(this.run)) this.setback ??= setback;
+      throw error;
+    }
   }
 
   async resume() {
@@ -294,7 +301,7 @@ export class Watch {
     this.#tick();
     if (report.status === before) return;
     this.#refresh();
-    this.#app.announcement = `Run ${STATES[this.state].toLowerCase()}`;
+    this.#app.announcement = `Run ${this.#app.wordsFor(this.state).toLowerCase()}`;
     await this.#app.refreshRuns();
   }
 
