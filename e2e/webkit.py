@@ -5,10 +5,12 @@ import signal
 import socket
 import subprocess
 from contextlib import ExitStack, contextmanager, suppress
+from functools import partial
 from pathlib import Path
 
 import httpx
 
+from e2e.starting import START_SECONDS, started
 from tests.polling import wait_until
 
 # The document-review starter, on a page that has it in `window.mob`.
@@ -72,14 +74,23 @@ def _answers(driver):
         return driver.get("/status").is_success
 
 
-@contextmanager
 def webkit(home):
     """Gives its one page. It can reach nothing but loopback."""
     browser = max(Path("/usr/lib").glob("*/webkit2gtk-*/MiniBrowser"), default=None)
     assert browser, "this test needs WebKitGTK and its driver"
+    failures = (httpx.TransportError, AssertionError)
+    return started(partial(_page, browser, home), failures=failures)
+
+
+@contextmanager
+def _page(browser, home, log):
     with ExitStack() as stack:
         command = ["Xvfb", "-displayfd", "1", "-nolisten", "tcp", "-screen", "0", "1280x900x24"]
-        screen = stack.enter_context(_running(command, signal.SIGTERM, stdout=subprocess.PIPE))
+        screen = stack.enter_context(
+            _running([*command, "-noreset"], signal.SIGTERM, stdout=subprocess.PIPE, stderr=log)
+        )
+        display = screen.stdout.readline()
+        assert display, "Xvfb has ended"
         # The driver cannot choose a port, so this keeps one from others until it listens there.
         reserved = stack.enter_context(socket.socket())
         reserved.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
@@ -88,28 +99,32 @@ def webkit(home):
         closed = stack.enter_context(socket.socket())
         closed.bind(("127.0.0.1", 0))
         env = {
-            "DISPLAY": f":{int(screen.stdout.readline())}",
+            "DISPLAY": f":{int(display)}",
             "HOME": str(home),
             "PATH": os.environ["PATH"],
             "NO_AT_BRIDGE": "1",
             "WEBKIT_DISABLE_COMPOSITING_MODE": "1",
         }
         stack.enter_context(
-            _running(["WebKitWebDriver", f"--port={port}"], signal.SIGKILL, env=env)
+            _running(["WebKitWebDriver", f"--port={port}"], signal.SIGKILL, env=env, stderr=log)
         )
         address = f"http://127.0.0.1:{port}"
-        driver = stack.enter_context(httpx.Client(base_url=address, trust_env=False, timeout=240))
-        wait_until(lambda: _answers(driver))
-        nowhere = f"127.0.0.1:{closed.getsockname()[1]}"
+        driver = stack.enter_context(
+            httpx.Client(base_url=address, trust_env=False, timeout=START_SECONDS)
+        )
+        wait_until(lambda: _answers(driver), START_SECONDS)
+        # Not WebDriver's `proxy`: WebKit reads past the end of its `noProxy`, and at times crashes.
+        arguments = [
+            "--automation",
+            f"--proxy=http://127.0.0.1:{closed.getsockname()[1]}",
+            "--ignore-host=127.0.0.1",
+            "--ignore-host=localhost",
+        ]
         wanted = {
-            "webkitgtk:browserOptions": {"binary": str(browser), "args": ["--automation"]},
+            "webkitgtk:browserOptions": {"binary": str(browser), "args": arguments},
             "timeouts": {"script": 200_000},
-            "proxy": {
-                "proxyType": "manual",
-                "httpProxy": nowhere,
-                "sslProxy": nowhere,
-                "noProxy": ["127.0.0.1", "localhost"],
-            },
         }
+        # If the browser dies while it starts, the driver never answers.
         session = _send(driver, "/session", {"capabilities": {"alwaysMatch": wanted}})
+        driver.timeout = 240
         yield Page(driver, session["sessionId"])

@@ -17,6 +17,7 @@ from pathlib import Path
 from uv import find_uv_bin
 
 from e2e.sites import Author
+from e2e.starting import START_SECONDS, started
 from tests.outside_data import ROOT, TEST_CACHE
 
 SOURCES = (ROOT, ROOT / "runtime_wasm", ROOT / "signing", ROOT / "templates")
@@ -31,6 +32,11 @@ HOME = TEST_CACHE / "wine"
 
 def wine_program():
     return shutil.which("wine64", path="/usr/lib/wine") or shutil.which("wine")
+
+
+# Debian's Wine has no preloader to keep free the fixed address of Windows' shared data. When Linux
+# happens to put the heap there, a program exits with 1 before it begins. Children inherit this.
+WINE = ("setarch", "--addr-no-randomize", wine_program())
 
 
 def can_be_set_up():
@@ -64,7 +70,7 @@ VARIABLES = {
 
 
 def _make_prefix():
-    _run(wine_program(), "winecfg", "-v", "win10", env=os.environ | VARIABLES)
+    _run(*WINE, "winecfg", "-v", "win10", env=os.environ | VARIABLES)
     system = PREFIX / "drive_c/windows/system32"
     if not (library := system / "bcryptprimitives.dll").exists():
         (exports := PREFIX / "random.def").write_text(RANDOM_LIBRARY)
@@ -110,21 +116,34 @@ def set_up():
 
 
 @contextmanager
-def running_wine():
+def _services(log):
     """Wine's services start with its first program, and would keep that one's pipes open."""
+    env = os.environ | VARIABLES | {"WINEDEBUG": "-all,err+all"}
+    options = {"env": env, "stdout": log, "stderr": log}
+    with subprocess.Popen([*WINE, "cmd", "/c", "pause"], stdin=subprocess.PIPE, **options) as first:
+        try:
+            subprocess.run(
+                [*WINE, "cmd", "/c", "exit"],
+                stdin=subprocess.DEVNULL,
+                check=True,
+                timeout=START_SECONDS,
+                **options,
+            )
+            assert first.poll() is None, "the program that keeps Wine running has ended"
+            yield
+        finally:
+            first.kill()
+
+
+def running_wine():
     set_up()
-    command = [wine_program(), "cmd", "/c", "pause"]
-    quiet = {"stdout": subprocess.DEVNULL, "stderr": subprocess.DEVNULL}
-    env = os.environ | VARIABLES
-    with subprocess.Popen(command, stdin=subprocess.PIPE, env=env, **quiet):
-        subprocess.run([wine_program(), "cmd", "/c", "exit"], env=env, check=True, **quiet)
-        yield
+    return started(_services, failures=(subprocess.SubprocessError, AssertionError))
 
 
 class WindowsAuthor(Author):
     """Give it paths relative to its folder, or through `windows_path`."""
 
-    python = (wine_program(), PYTHON / "python.exe")
+    python = (*WINE, PYTHON / "python.exe")
 
     def __init__(self, folder):
         (HOME / "programs").mkdir(exist_ok=True)
@@ -139,7 +158,7 @@ class WindowsAuthor(Author):
 
     def run(self, *command, env=None):
         """Run any program of Windows, and give what it printed."""
-        options = self.start_with((), env) | {"args": [wine_program(), *map(str, command)]}
+        options = self.start_with((), env) | {"args": [*WINE, *map(str, command)]}
         done = subprocess.run(**options, capture_output=True)
         assert done.returncode == 0, done.stdout + done.stderr
         return done.stdout
