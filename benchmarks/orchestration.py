@@ -39,7 +39,7 @@ def main():
         ("ours", "floor", 200),
         ("ours", "chain", 2000),
     )
-    ratio = f"{peer['seconds'] / ours['seconds']:.1f}x (3x)"
+    ratio = f"{peer['seconds'] / ours['seconds']:.1f}x (4x)"
     rates = [f"{200 / side['seconds']:,.0f}" for side in (ours, peer, floor)]
     row("chain of 200, turns/s", rates[0], f"LangGraph {rates[1]}, floor {rates[2]}", ratio)
     row("chain of 2,000, turns/s", f"{2000 / tenfold['seconds']:,.0f}", "", "")
@@ -47,7 +47,7 @@ def main():
     ours, peer, tenfold = medians(
         ("ours", "fan_out", 1000), ("langgraph_peer", "fan_out", 1000), ("ours", "fan_out", 10_000)
     )
-    ratio = f"{peer['seconds'] / ours['seconds']:.1f}x (4x)"
+    ratio = f"{peer['seconds'] / ours['seconds']:.1f}x (10x)"
     row("fan-out to 1,000, s", f"{ours['seconds']:.3f}", f"LangGraph {peer['seconds']:.3f}", ratio)
     row("fan-out to 10,000, s", f"{tenfold['seconds']:.3f}", "", "")
 
@@ -70,7 +70,7 @@ def main():
         rounds=3,
     )
     (tenfold,) = medians(("ours", "talk", 40_000), rounds=1)
-    ratio = f"{peer['seconds'] / ours['seconds']:.1f}x (5x)"
+    ratio = f"{peer['seconds'] / ours['seconds']:.1f}x (3.5x)"
     rates = [f"{4000 / side['seconds']:,.0f}" for side in (ours, peer, floor, usual)]
     row(
         "two members, 4,000 messages, turns/s",
