@@ -1,4 +1,5 @@
 import json
+import re
 
 import pytest
 
@@ -19,6 +20,15 @@ RESTORE = """async ({ version, tables }) => {
 }"""
 
 
+def moved_to(server, database):
+    """A run keeps its model's address, and the server that it began with had another port."""
+    address = server.env["OPENAI_BASE_URL"].encode()
+    for entries in database["tables"].values():
+        for entry in entries:
+            entry[1] = list(re.sub(rb"http://127\.0\.0\.1:\d+/v1", address, bytes(entry[1])))
+    return database
+
+
 @pytest.mark.parametrize("archive", sorted(FOLDER.glob("*.tar.gz")), ids=lambda path: path.name)
 def test_a_run_that_a_release_left_in_a_browser_resumes(
     archive, author, bare_template, page, enter, tmp_path
@@ -28,7 +38,7 @@ def test_a_run_that_a_release_left_in_a_browser_resumes(
     url = enter(author.serve(author.site(old / "team.mobpack", *options)))
     server = enter(ModelServer(["second"]))
     page.goto(url)
-    page.evaluate(RESTORE, json.loads((old / "browser.json").read_text()))
+    page.evaluate(RESTORE, moved_to(server, json.loads((old / "browser.json").read_text())))
 
     load_mob(page, url, f"{{ ...{using(server)}, store: 'frozen' }}")
     report = page.evaluate("async () => mob.resume((await mob.runs())[0].run_id)")
