@@ -9,8 +9,8 @@ _PYTHONS_OWN_THRESHOLDS = (700, 2_000)  # for young objects, before and from 3.1
 # for two fifths of its time. The middle one is low so that little garbage waits long.
 _THRESHOLDS = (50_000, 2, 10)
 # A closed mob is some 250 objects of garbage, and freeing those of 200 at once takes 100 ms. A full
-# search takes as long with 1,000 clients, so it waits for a quiet moment, or for some 2,000 runs.
-_SERVER_THRESHOLDS = (5_000, 1, 40)
+# search takes as long with 1,000 clients, so it waits for a quiet moment, or for some 3,000 runs.
+_SERVER_THRESHOLDS = (5_000, 1, 80)
 
 
 @contextmanager
