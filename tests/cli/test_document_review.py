@@ -62,6 +62,7 @@ def files_of(run_id, folder):
     return {name: (folder / name).read_bytes() for name in NAMES}
 
 
+@pytest.mark.outside_data
 def test_python_the_server_and_a_killed_command_give_the_same_files(team, tmp_path, monkeypatch):
     with model_server(monkeypatch):
         report = api.run(
@@ -113,6 +114,7 @@ def test_python_the_server_and_a_killed_command_give_the_same_files(team, tmp_pa
     assert r"!\[a\](b)" in expected["report.md"].decode()
 
 
+@pytest.mark.outside_data
 def test_it_is_clean_and_rehearses_on_a_word_file(team):
     assert api.validate(team).diagnostics == []
     doc = DOCUMENTS / "docx/tables.docx"
@@ -155,6 +157,7 @@ def test_no_text_is_lost(parts):
 @pytest.mark.parametrize(
     "name", ["pdf/habibi.pdf", "pdf/libreoffice-form.pdf", "docx/comments.docx"]
 )
+@pytest.mark.outside_data
 def test_no_text_of_a_real_file_is_lost(name):
     with (DOCUMENTS / name).open("rb") as file:
         check_whole(extract(name, file, max_chars=1_000_000).text)

@@ -70,8 +70,16 @@ def test_a_file_in_the_way_loses_neither_itself_nor_the_report(team, doc, model,
         (["--file", "doc=."], "is a folder"),
         (["--file", "dco={doc}"], "its file inputs are doc, extras"),
         (["--file", "doc={doc}", "--output", "{doc}/below"], "is not a folder"),
-        (["--file", "doc={pdf}/grayscale-image.pdf"], "grayscale-image.pdf holds only pictures"),
-        (["--file", "doc={pdf}/libreoffice-writer-password.pdf"], "password.pdf is encrypted"),
+        pytest.param(
+            ["--file", "doc={pdf}/grayscale-image.pdf"],
+            "grayscale-image.pdf holds only pictures",
+            marks=pytest.mark.outside_data,
+        ),
+        pytest.param(
+            ["--file", "doc={pdf}/libreoffice-writer-password.pdf"],
+            "password.pdf is encrypted",
+            marks=pytest.mark.outside_data,
+        ),
     ],
 )
 def test_bad_input_is_refused_before_anything_is_paid_for(team, doc, model, words, said):
@@ -129,6 +137,7 @@ def test_a_recorded_case_keeps_its_input_and_checks_its_output(team, doc, model)
         run_case(team, case)
 
 
+@pytest.mark.outside_data
 def test_python_takes_a_path_and_writes_a_folder(team, model, tmp_path):
     report = api.run(team, files={"doc": DOCUMENTS / "docx/tables.docx"}, output=tmp_path / "out")
     assert api.files(report.run_id) == report.files
